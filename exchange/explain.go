@@ -1,0 +1,51 @@
+package exchange
+
+import "github.com/settmq/settmq/internal/message"
+
+// Explanation tells how a message is routed.
+type Explanation[Q comparable] struct {
+	// Steps has each exchange that the message reaches, once, starting with the
+	// one it is published to.
+	Steps []Step[Q]
+	// Queues is what Route returns.
+	Queues []Q
+}
+
+// Step is what happens to a message at one exchange.
+type Step[Q comparable] struct {
+	Exchange *Exchange[Q]
+	// Matched holds the bindings that match, each once. It is empty for the
+	// default exchange, which has none.
+	Matched []*Binding[Q]
+	// TriedAlternate says that nothing matched and that the exchange names an
+	// alternate, AlternateName. Alternate is that exchange, or nil if missing.
+	TriedAlternate bool
+	AlternateName  string
+	Alternate      *Exchange[Q]
+}
+
+// Explain takes the same walk as Route and reports its steps.
+func (t *Table[Q]) Explain(x *Exchange[Q], m message.Message) Explanation[Q] {
+	var (
+		r Router[Q]
+		e Explanation[Q]
+	)
+	r.walk(t, x, m, &e)
+	e.Queues = r.queues.items
+	return e
+}
+
+func (e *Explanation[Q]) record(x *Exchange[Q], matches []*Binding[Q], alternate *Exchange[Q]) {
+	if e == nil {
+		return
+	}
+	var matched visited[*Binding[Q]]
+	for _, b := range matches {
+		matched.add(b)
+	}
+	step := Step[Q]{Exchange: x, Matched: matched.items}
+	if len(matches) == 0 && x.hasAlternate && x.index != nil {
+		step.TriedAlternate, step.AlternateName, step.Alternate = true, x.alternate, alternate
+	}
+	e.Steps = append(e.Steps, step)
+}

@@ -1,0 +1,109 @@
+package exchange
+
+import (
+	"github.com/settmq/settmq/binding"
+	"github.com/settmq/settmq/internal/message"
+)
+
+// Router is one goroutine's working memory for routing. The zero value is ready
+// to use, with any number of tables.
+type Router[Q comparable] struct {
+	queues    visited[Q]
+	exchanges visited[*Exchange[Q]]
+	keys      []string
+	scratch   binding.Scratch[*Binding[Q]]
+	last      lastRoute[Q]
+}
+
+// lastRoute says for which messages Router.queues is still the answer.
+type lastRoute[Q comparable] struct {
+	exchange *Exchange[Q] // nil for none
+	version  uint64
+	anyKey   bool
+	key      []byte // a copy, since the message's own would keep its body alive
+}
+
+// Route returns the queues that m reaches when published to x, each once. The
+// result is read-only and valid until the next call.
+//
+// Route allocates nothing once the Router has grown to fit, except to decode
+// CC and BCC keys, a hashed property, or a table or array that is matched on.
+func (r *Router[Q]) Route(t *Table[Q], x *Exchange[Q], m message.Message) []Q {
+	key, oneKey := m.RoutingKey(), !m.HasExtraKeys()
+	last := &r.last
+	if last.exchange == x && last.version == t.version && (last.anyKey || oneKey && string(last.key) == key) {
+		return r.queues.items
+	}
+	last.exchange = nil
+	r.queues.reset()
+
+	// Queues come and go without the table's knowing, so a route through the
+	// default exchange is never remembered.
+	if x.index == nil && oneKey {
+		if q, ok := t.lookup(key); ok {
+			r.queues.items = append(r.queues.items, q)
+		}
+		return r.queues.items
+	}
+	read := r.walk(t, x, m, nil)
+	if read == readsNothing || read == readsKeys && oneKey {
+		*last = lastRoute[Q]{x, t.version, read == readsNothing, append(last.key[:0], key...)}
+	}
+	return r.queues.items
+}
+
+// walk adds the queues that m reaches from start to r.queues, and returns how
+// much of m decided that. It reports each exchange to explanation, if not nil.
+func (r *Router[Q]) walk(t *Table[Q], start *Exchange[Q], m message.Message, explanation *Explanation[Q]) reads {
+	r.keys = append(r.keys[:0], m.RoutingKey())
+	if m.HasExtraKeys() {
+		envelope := m.Envelope()
+		r.keys = append(append(r.keys, envelope.CC...), envelope.BCC...)
+	}
+	var read reads
+	if start.index == nil {
+		for _, key := range r.keys {
+			if q, ok := t.lookup(key); ok {
+				r.queues.add(q)
+			}
+		}
+		explanation.record(start, nil, nil)
+		read = readsProperties
+	} else {
+		read = r.follow(t, start, m, explanation)
+	}
+	for i := range r.keys {
+		r.keys[i] = "" // they alias the message
+	}
+	return read
+}
+
+// follow visits each exchange that m reaches once, so a cycle ends by itself.
+func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, explanation *Explanation[Q]) (read reads) {
+	r.exchanges.reset()
+	r.exchanges.items = append(r.exchanges.items, start)
+	for i := 0; i < len(r.exchanges.items); i++ {
+		x := r.exchanges.items[i]
+		read = max(read, x.reads)
+		matches := x.index.Match(r.keys, m, &r.scratch)
+		for _, b := range matches {
+			if next := b.Destination.Exchange; next != nil {
+				r.exchanges.add(next)
+			} else {
+				r.queues.add(b.Destination.Queue)
+			}
+		}
+		// As in RabbitMQ, any match rules out the alternate, even one that leads
+		// to no queue, and the default exchange cannot serve as an alternate.
+		var alternate *Exchange[Q]
+		if len(matches) == 0 && x.hasAlternate && x.alternate != "" {
+			if alternate = t.exchanges[x.alternate]; alternate != nil {
+				r.exchanges.add(alternate)
+			}
+		}
+		if explanation != nil {
+			explanation.record(x, matches, alternate)
+		}
+	}
+	return read
+}

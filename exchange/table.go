@@ -1,0 +1,236 @@
+package exchange
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/settmq/settmq/binding"
+	"github.com/settmq/settmq/internal/field"
+)
+
+// Destination is where a binding leads: a queue or an exchange, with the other
+// field left zero.
+type Destination[Q comparable] struct {
+	Queue    Q
+	Exchange *Exchange[Q]
+}
+
+// Binding is a binding of a Table. Only its ID may be changed.
+type Binding[Q comparable] struct {
+	Source      *Exchange[Q]
+	Destination Destination[Q]
+	Key         string
+	Arguments   field.Table
+	// ID is for the caller's use.
+	ID uint64
+
+	// Its places in Source.outgoing and in the table's incoming list.
+	outgoingAt, incomingAt int
+}
+
+// identity is what makes two bindings the same one.
+type identity[Q comparable] struct {
+	source         *Exchange[Q]
+	destination    Destination[Q]
+	key, arguments string
+}
+
+// Removed lists everything that a change took out of a Table.
+type Removed[Q comparable] struct {
+	Bindings  []*Binding[Q]
+	Exchanges []*Exchange[Q]
+}
+
+// Table holds the exchanges and bindings of one virtual host. It keeps the
+// strings and arguments it is given, so they must not alias a reused buffer.
+type Table[Q comparable] struct {
+	lookup    func(name string) (Q, bool)
+	queueName func(Q) string
+	exchanges map[string]*Exchange[Q]
+	bindings  map[identity[Q]]*Binding[Q]
+	incoming  map[Destination[Q]][]*Binding[Q] // holds no empty list
+	// version grows with every change that can alter a route.
+	version uint64
+}
+
+// NewTable returns a table that holds only the default exchange, "", which
+// routes to the queue that lookup finds for a key. name is lookup's inverse: a
+// consistent hash needs it to choose the same queues after a restart.
+func NewTable[Q comparable](lookup func(name string) (Q, bool), name func(Q) string) *Table[Q] {
+	t := &Table[Q]{
+		lookup:    lookup,
+		queueName: name,
+		exchanges: make(map[string]*Exchange[Q]),
+		bindings:  make(map[identity[Q]]*Binding[Q]),
+		incoming:  make(map[Destination[Q]][]*Binding[Q]),
+	}
+	t.exchanges[""] = &Exchange[Q]{Definition: Definition{Type: typeDirect, Durable: true}, table: t}
+	return t
+}
+
+// Get returns the named exchange, or nil.
+func (t *Table[Q]) Get(name string) *Exchange[Q] { return t.exchanges[name] }
+
+// All returns every exchange, the default one included, in no particular order.
+func (t *Table[Q]) All() iter.Seq[*Exchange[Q]] { return maps.Values(t.exchanges) }
+
+// BindingsTo returns the bindings that lead to dest, in no particular order and
+// without the default exchange's implicit one. The table must not change during
+// the iteration.
+func (t *Table[Q]) BindingsTo(dest Destination[Q]) iter.Seq[*Binding[Q]] {
+	return slices.Values(t.incoming[dest])
+}
+
+// Add adds an exchange. It fails if the name is taken, or as ValidateDefinition
+// does.
+func (t *Table[Q]) Add(def Definition) (*Exchange[Q], error) {
+	if t.exchanges[def.Name] != nil {
+		return nil, fmt.Errorf("exchange '%s' already exists", def.Name)
+	}
+	index, reads, err := newIndex[*Binding[Q]](def)
+	if err != nil {
+		return nil, err
+	}
+	x := &Exchange[Q]{Definition: def, table: t, index: index, reads: reads}
+	x.SetAlternate("", false)
+	t.exchanges[def.Name] = x
+	t.version++
+	return x, nil
+}
+
+// Bind adds a binding, or returns the one that has the same source, destination
+// and key, and equal arguments. It fails as ValidateBinding does, or if either
+// end is the default exchange or a deleted one.
+func (t *Table[Q]) Bind(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) (b *Binding[Q], created bool, err error) {
+	if !t.bindable(source) || dest.Exchange != nil && !t.bindable(dest.Exchange) {
+		return nil, false, errors.New("the default exchange and deleted ones cannot be bound")
+	}
+	if err := ValidateBinding(source.Type, key, arguments); err != nil {
+		return nil, false, err
+	}
+	id := identity[Q]{source, dest, key, arguments.Canonical()}
+	if b := t.bindings[id]; b != nil {
+		return b, false, nil
+	}
+	b = &Binding[Q]{
+		Source: source, Destination: dest, Key: key, Arguments: arguments,
+		outgoingAt: len(source.outgoing), incomingAt: len(t.incoming[dest]),
+	}
+	t.bindings[id] = b
+	source.outgoing = append(source.outgoing, b)
+	t.incoming[dest] = append(t.incoming[dest], b)
+	source.index.Add(t.indexed(b))
+	t.version++
+	return b, true, nil
+}
+
+func (t *Table[Q]) bindable(x *Exchange[Q]) bool {
+	return x.Name != "" && t.exchanges[x.Name] == x
+}
+
+func (t *Table[Q]) indexed(b *Binding[Q]) binding.Binding[*Binding[Q]] {
+	entry := binding.Binding[*Binding[Q]]{Key: b.Key, Arguments: b.Arguments, Value: b}
+	if b.Source.Type != typeConsistentHash {
+		return entry
+	}
+	// A queue and an exchange may share a name.
+	if x := b.Destination.Exchange; x != nil {
+		entry.Destination = "exchange " + x.Name
+	} else {
+		entry.Destination = "queue " + t.queueName(b.Destination.Queue)
+	}
+	return entry
+}
+
+// Unbind removes a binding, if it exists.
+//
+// Here and in Delete and DeleteQueue, an auto-delete exchange goes with its
+// last outgoing binding, and takes the bindings that lead to it along.
+func (t *Table[Q]) Unbind(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) Removed[Q] {
+	var removed Removed[Q]
+	if b := t.bindings[identity[Q]{source, dest, key, arguments.Canonical()}]; b != nil {
+		t.unbind(b, &removed)
+		t.cascade(&removed)
+	}
+	return removed
+}
+
+// Delete removes an exchange and the bindings from and to it. The exchange is
+// the first in the result. The default exchange is never removed.
+func (t *Table[Q]) Delete(x *Exchange[Q]) Removed[Q] {
+	var removed Removed[Q]
+	if t.bindable(x) {
+		t.drop(x, &removed)
+		t.cascade(&removed)
+	}
+	return removed
+}
+
+// DeleteQueue removes the bindings that lead to q.
+func (t *Table[Q]) DeleteQueue(q Q) Removed[Q] {
+	var removed Removed[Q]
+	t.unbindAllTo(Destination[Q]{Queue: q}, &removed)
+	t.cascade(&removed)
+	return removed
+}
+
+// drop takes x's name out of the table, and leaves its bindings to cascade.
+func (t *Table[Q]) drop(x *Exchange[Q], removed *Removed[Q]) {
+	delete(t.exchanges, x.Name)
+	// Routes through x now end there, and its index need not be kept in step.
+	x.index, x.hasAlternate = binding.NewFanout[*Binding[Q]](), false
+	removed.Exchanges = append(removed.Exchanges, x)
+	t.version++
+}
+
+// cascade removes the bindings of the dropped exchanges, which may drop more.
+func (t *Table[Q]) cascade(removed *Removed[Q]) {
+	for i := 0; i < len(removed.Exchanges); i++ {
+		x := removed.Exchanges[i]
+		for len(x.outgoing) > 0 {
+			t.unbind(x.outgoing[len(x.outgoing)-1], removed)
+		}
+		t.unbindAllTo(Destination[Q]{Exchange: x}, removed)
+	}
+}
+
+func (t *Table[Q]) unbindAllTo(dest Destination[Q], removed *Removed[Q]) {
+	for _, b := range slices.Backward(t.incoming[dest]) {
+		t.unbind(b, removed)
+	}
+}
+
+func (t *Table[Q]) unbind(b *Binding[Q], removed *Removed[Q]) {
+	source, dest := b.Source, b.Destination
+	delete(t.bindings, identity[Q]{source, dest, b.Key, b.Arguments.Canonical()})
+
+	var moved *Binding[Q]
+	source.outgoing, moved = swapOut(source.outgoing, b.outgoingAt)
+	moved.outgoingAt = b.outgoingAt
+	t.incoming[dest], moved = swapOut(t.incoming[dest], b.incomingAt)
+	moved.incomingAt = b.incomingAt
+	if len(t.incoming[dest]) == 0 {
+		delete(t.incoming, dest)
+	}
+	removed.Bindings = append(removed.Bindings, b)
+	t.version++
+
+	if t.bindable(source) {
+		source.index.Remove(t.indexed(b))
+		if source.AutoDelete && len(source.outgoing) == 0 {
+			t.drop(source, removed)
+		}
+	}
+}
+
+// swapOut removes list[i] by moving the last item there, and returns that item.
+func swapOut[T any](list []*T, i int) (rest []*T, moved *T) {
+	last := len(list) - 1
+	moved = list[last]
+	list[i] = moved
+	list[last] = nil
+	return list[:last], moved
+}
