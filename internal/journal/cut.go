@@ -1,0 +1,83 @@
+package journal
+
+import (
+	"sync"
+
+	"github.com/settmq/settmq/persistence"
+)
+
+const slabBytes = 256 << 10
+
+// slabs hold encoded values between a cut and its commit. The pool lets an
+// idle broker give them back.
+var slabs = sync.Pool{New: func() any { return new([slabBytes]byte) }}
+
+// Cut is one commit in the making. Only the committer's goroutine uses it.
+type Cut struct {
+	ticket  Ticket
+	commit  persistence.Commit
+	writers []Writer
+	later   []func() error
+	after   []func()
+
+	slabs []*[slabBytes]byte
+	free  []byte
+}
+
+// Ticket returns the ticket that this cut completes.
+func (c *Cut) Ticket() Ticket { return c.ticket }
+
+// Number returns the number that the commit will have. It is valid in Later.
+func (c *Cut) Number() uint64 { return c.commit.Number }
+
+// Put adds a value as it is: sealing is up to the caller.
+func (c *Cut) Put(space persistence.Space, key, value []byte) {
+	c.commit.Writes = append(c.commit.Writes, persistence.Write{Space: space, Key: key, Value: value})
+}
+
+// Delete adds the removal of a key.
+func (c *Cut) Delete(space persistence.Space, key []byte) { c.Put(space, key, nil) }
+
+// Later runs step once the gate is open again and before the commit, which is
+// the place for encoding and for reading the store: nothing else writes to it.
+// An error ends the journal.
+func (c *Cut) Later(step func() error) { c.later = append(c.later, step) }
+
+// After runs f once the cut is synced. It must not wait for a commit.
+func (c *Cut) After(f func()) { c.after = append(c.after, f) }
+
+// Buffer returns an empty slice of the given capacity, valid until the commit
+// is done.
+func (c *Cut) Buffer(size int) []byte {
+	if size > slabBytes {
+		return make([]byte, 0, size)
+	}
+	if size > len(c.free) {
+		slab := slabs.Get().(*[slabBytes]byte)
+		c.slabs, c.free = append(c.slabs, slab), slab[:]
+	}
+	b := c.free[:0:size]
+	c.free = c.free[size:]
+	return b
+}
+
+func (c *Cut) reset() {
+	for _, slab := range c.slabs {
+		slabs.Put(slab)
+	}
+	c.free = nil
+	c.slabs = emptied(c.slabs)
+	c.commit.Writes = emptied(c.commit.Writes)
+	c.writers = emptied(c.writers)
+	c.later = emptied(c.later)
+	c.after = emptied(c.after)
+}
+
+// emptied keeps a slice's array for reuse, unless one large cut has grown it.
+func emptied[T any](s []T) []T {
+	if cap(s) > 8192 {
+		return nil
+	}
+	clear(s)
+	return s[:0]
+}

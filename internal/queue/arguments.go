@@ -1,0 +1,251 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Type is a value of x-queue-type.
+type Type string
+
+// The queue types.
+const (
+	Classic Type = "classic"
+	Quorum  Type = "quorum"
+)
+
+const argType = "x-queue-type"
+
+func (d *Definition) typ() Type {
+	if v, ok := d.Arguments.Get(argType); ok {
+		name, _ := v.AsString()
+		return Type(name)
+	}
+	return Classic
+}
+
+// argument is a queue argument that the broker knows. Those it does not know
+// are kept, and neither checked nor compared.
+type argument struct {
+	name  string
+	types []Type // that take it
+	// check returns what is wrong with a value, in RabbitMQ's words.
+	check func(field.Value) string
+}
+
+var (
+	everyType   = []Type{Classic, Quorum}
+	classicOnly = []Type{Classic}
+	quorumOnly  = []Type{Quorum}
+)
+
+// arguments is in the order in which RabbitMQ finds faults.
+var arguments = []argument{
+	{"x-expires", everyType, milliseconds(1)},
+	{"x-message-ttl", everyType, milliseconds(0)},
+	{"x-dead-letter-exchange", everyType, text},
+	{"x-dead-letter-routing-key", everyType, text},
+	{"x-dead-letter-strategy", quorumOnly, oneOf("invalid_dlx_strategy", "at-most-once", "at-least-once")},
+	{"x-max-length", everyType, atLeast(0)},
+	{"x-max-length-bytes", everyType, atLeast(0)},
+	{"x-max-in-memory-length", quorumOnly, atLeast(0)},
+	{"x-max-in-memory-bytes", quorumOnly, atLeast(0)},
+	{"x-max-priority", everyType, maxPriority},
+	{"x-overflow", everyType, oneOf("invalid_overflow", "drop-head", "reject-publish", "reject-publish-dlx")},
+	{"x-queue-mode", classicOnly, queueMode},
+	{"x-queue-version", classicOnly, queueVersion},
+	{"x-single-active-consumer", everyType, boolean},
+	{"x-quorum-initial-group-size", quorumOnly, atLeast(1)},
+	{"x-delivery-limit", everyType, anything},
+	{"x-max-age", nil, text},
+	{"x-stream-max-segment-size-bytes", nil, atLeast(0)},
+	{"x-initial-cluster-size", nil, atLeast(1)},
+	{"x-queue-leader-locator", everyType, oneOf("invalid_queue_locator_arg", "client-local", "balanced", "random", "least-leaders")},
+	{"x-queue-master-locator", classicOnly, anything},
+}
+
+// Validate checks the definition of a queue that does not exist yet.
+func (d *Definition) Validate() error {
+	typ := d.typ()
+	if v, ok := d.Arguments.Get(argType); ok {
+		if fault := text(v); fault != "" {
+			return d.invalid(argType, fault)
+		}
+		if !slices.Contains(everyType, typ) {
+			return d.invalid(argType, fmt.Sprintf(`"unsupported queue type '%s'"`, typ))
+		}
+	}
+	for _, a := range arguments {
+		if _, ok := d.Arguments.Get(a.name); ok && !slices.Contains(a.types, typ) {
+			return d.wrongType(a.name)
+		}
+	}
+	if v, ok := d.Arguments.Get("x-dead-letter-exchange"); ok && text(v) != "" {
+		return reply.PreconditionFailed.Errorf("invalid type '%s' for arg 'x-dead-letter-exchange' in %s", v.TypeName(), d.Resource())
+	}
+	for _, a := range arguments {
+		if v, ok := d.Arguments.Get(a.name); ok {
+			if fault := a.check(v); fault != "" {
+				return d.invalid(a.name, fault)
+			}
+		}
+	}
+	return d.validateTogether(typ)
+}
+
+// validateTogether checks what depends on more than one setting.
+func (d *Definition) validateTogether(typ Type) error {
+	has := func(name string) bool {
+		_, ok := d.Arguments.Get(name)
+		return ok
+	}
+	if has("x-dead-letter-routing-key") && !has("x-dead-letter-exchange") {
+		return d.invalid("x-dead-letter-routing-key", "routing_key_but_no_dlx_defined")
+	}
+	if key, _ := d.Arguments.Get("x-dead-letter-routing-key"); len(stringOf(key)) > 255 {
+		return d.invalid("x-dead-letter-routing-key", `"a routing key has at most 255 bytes"`)
+	}
+	if typ == Classic {
+		// A quorum queue takes anything here, as RabbitMQ's does.
+		if v, ok := d.Arguments.Get("x-delivery-limit"); ok && integer(v) != "" {
+			return d.invalid("x-delivery-limit", integer(v))
+		}
+		return nil
+	}
+	property := ""
+	switch {
+	case d.AutoDelete:
+		property = "auto-delete"
+	case d.Owner != 0:
+		property = "exclusive-owner"
+	case !d.Durable:
+		property = "non-durable"
+	default:
+		return nil
+	}
+	return reply.PreconditionFailed.Errorf("invalid property '%s' for %s", property, d.Resource())
+}
+
+// CheckServerNamed refuses a generated name for types that need a chosen one.
+func (d *Definition) CheckServerNamed() error {
+	if typ := d.typ(); typ != Classic && slices.Contains(everyType, typ) {
+		return reply.PreconditionFailed.Errorf("Cannot declare a server-named queue for type rabbit_%s_queue", typ)
+	}
+	return nil
+}
+
+func (d *Definition) invalid(name, fault string) error {
+	return reply.PreconditionFailed.Errorf("invalid arg '%s' for %s: %s", name, d.Resource(), fault)
+}
+
+func (d *Definition) wrongType(name string) error {
+	return reply.PreconditionFailed.Errorf("invalid arg '%s' for %s of queue type rabbit_%s_queue", name, d.Resource(), d.typ())
+}
+
+// Equivalent checks that a second declaration asks for the queue that d is.
+func (d *Definition) Equivalent(again *Definition) error {
+	r := d.Resource()
+	if d.Owner == 0 && again.Durable != d.Durable {
+		return r.Inequivalent("durable", again.Durable, d.Durable)
+	}
+	if again.AutoDelete != d.AutoDelete {
+		return r.Inequivalent("auto_delete", again.AutoDelete, d.AutoDelete)
+	}
+	typ := d.typ()
+	for _, a := range arguments {
+		if slices.Contains(a.types, typ) {
+			if err := r.SameArgument(a.name, again.Arguments, d.Arguments); err != nil {
+				return err
+			}
+		}
+	}
+	if again.typ() != typ {
+		return r.Inequivalent(argType, again.typ(), typ)
+	}
+	return nil
+}
+
+func stringOf(v field.Value) string {
+	s, _ := v.AsString()
+	return s
+}
+
+func anything(field.Value) string { return "" }
+
+func unacceptable(v field.Value) string { return "{unacceptable_type," + v.TypeName() + "}" }
+
+func text(v field.Value) string {
+	if v.Kind() != field.KindString {
+		return unacceptable(v)
+	}
+	return ""
+}
+
+func boolean(v field.Value) string {
+	if v.Kind() != field.KindBool {
+		return unacceptable(v)
+	}
+	return ""
+}
+
+func integer(v field.Value) string {
+	if _, ok := v.AsInt(); !ok {
+		return strconv.Quote("expected integer, got " + v.TypeName())
+	}
+	return ""
+}
+
+func atLeast(least int64) func(field.Value) string {
+	return func(v field.Value) string {
+		switch n, ok := v.AsInt(); {
+		case !ok:
+			return integer(v)
+		case n < 0:
+			return fmt.Sprintf("{value_negative,%d}", n)
+		case n < least:
+			return "{value_zero,0}"
+		}
+		return ""
+	}
+}
+
+func milliseconds(least int64) func(field.Value) string {
+	return func(v field.Value) string {
+		if n, _ := v.AsInt(); n > message.MaxTTL {
+			return fmt.Sprintf("{value_too_large,%d}", n)
+		}
+		return atLeast(least)(v)
+	}
+}
+
+func maxPriority(v field.Value) string {
+	if n, _ := v.AsInt(); n > 255 {
+		return fmt.Sprintf("{max_value_exceeded,%d}", n)
+	}
+	return atLeast(0)(v)
+}
+
+func oneOf(fault string, values ...string) func(field.Value) string {
+	return func(v field.Value) string {
+		if text(v) == "" && !slices.Contains(values, stringOf(v)) {
+			return fault
+		}
+		return text(v)
+	}
+}
+
+func queueMode(v field.Value) string {
+	return oneOf(fmt.Sprintf(`"unsupported queue mode '%s'"`, stringOf(v)), "default", "lazy")(v)
+}
+
+func queueVersion(v field.Value) string {
+	if n, ok := v.AsInt(); ok && n != 1 && n != 2 {
+		return fmt.Sprintf(`"unsupported queue version '%d'"`, n)
+	}
+	return integer(v)
+}

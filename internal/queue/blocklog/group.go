@@ -1,0 +1,177 @@
+package blocklog
+
+import (
+	"container/list"
+	"encoding/binary"
+	"sync"
+
+	"github.com/settmq/settmq/internal/journal"
+)
+
+// Group is the logs of one queue. Every method of it, of its logs and of their
+// refs needs the queue's mutex, and the holder calls Report before unlocking.
+type Group struct {
+	store *Store
+	mu    *sync.Mutex
+	id    uint64
+	label func() string // names the queue in reports of damage
+
+	logs    []*Log
+	lastSeq uint64
+
+	resident  int64 // bytes in memory, as the store knows them
+	grown     int64 // change in resident not yet reported
+	unwritten int64 // bytes for the next cut not yet reported
+	listed    *list.Element
+
+	changed bool // a log has something for the next cut
+	touched bool // and the journal knows
+	deleted bool
+}
+
+// Open returns the group of a queue, with the logs that were stored for it.
+func (s *Store) Open(id uint64, mu *sync.Mutex, label func() string) *Group {
+	g := &Group{store: s, mu: mu, id: id, label: label}
+	s.recovery.restore(g)
+	return g
+}
+
+// Logs returns the group's logs.
+func (g *Group) Logs() []*Log { return g.logs }
+
+// LastSeq returns the sequence number of the newest message. Numbers rise
+// across all logs of a group, which is what orders their messages.
+func (g *Group) LastSeq() uint64 { return g.lastSeq }
+
+// NewLog adds a log. A group has at most one durable and one other log of each
+// class; what classes mean is up to the queue.
+func (g *Group) NewLog(class uint16, durable bool) *Log {
+	l := &Log{group: g, class: class, durable: durable, area: &g.store.spill}
+	if durable {
+		l.area = &g.store.durable
+	}
+	l.prefix = binary.BigEndian.AppendUint16(l.area.key(journal.KindMessages, g.id), class)
+	g.logs = append(g.logs, l)
+	return l
+}
+
+// Report tells the journal and the budget what has changed since the last call.
+func (g *Group) Report() {
+	s := g.store
+	if g.changed && !g.touched {
+		g.touched = true
+		s.journal.Touch(g)
+	}
+	if g.unwritten > 0 {
+		s.journal.Grow(g.unwritten)
+		g.unwritten = 0
+	}
+	grown := g.grown
+	if grown != 0 {
+		g.grown = 0
+		g.resident += grown
+		s.resident.Add(grown)
+	}
+	if g.resident > 0 && g.listed == nil {
+		s.mu.Lock()
+		g.listed = s.groups.PushBack(g)
+		s.mu.Unlock()
+	}
+	if grown > 0 {
+		s.checkBudget()
+	}
+}
+
+// Cut implements journal.Writer.
+func (g *Group) Cut(cut *journal.Cut) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.touched = false
+	g.write(cut, false)
+}
+
+// shed writes all that is only in memory, to forget it after the commit. It
+// returns how many bytes that will free.
+func (g *Group) shed(cut *journal.Cut) int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.write(cut, true)
+	return g.resident
+}
+
+func (g *Group) write(cut *journal.Cut, all bool) {
+	g.changed = false
+	if g.deleted {
+		return
+	}
+	trim := all
+	for _, l := range g.logs {
+		l.write(cut, all)
+		trim = trim || l.overWindow()
+	}
+	g.Report()
+	if !trim {
+		return
+	}
+	cut.After(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if all {
+			g.listed = nil // the store took it off the list
+		}
+		for _, l := range g.logs {
+			l.trim(all)
+		}
+		g.Report()
+	})
+}
+
+// Delete drops every message, taken or not. Refs into the group stay safe to
+// settle.
+func (g *Group) Delete() {
+	s := g.store
+	var swept *area
+	for _, a := range []*area{&s.durable, &s.spill} {
+		for _, l := range g.logs {
+			if l.area != a || !l.written {
+				continue
+			}
+			if l.durable {
+				s.journal.Delete(stateKey(g.id, l.class))
+			}
+			if swept != a {
+				swept = a
+				s.sweeper.add(a, a.key(journal.KindMessages, g.id), a.key(journal.KindMessages, g.id+1))
+			}
+		}
+	}
+	for _, l := range g.logs {
+		for l.front != nil {
+			l.remove(l.front)
+		}
+		l.dirty, l.doomed = nil, nil
+	}
+	g.deleted = true
+	g.Report()
+	if g.listed != nil {
+		s.mu.Lock()
+		s.groups.Remove(g.listed)
+		s.mu.Unlock()
+	}
+}
+
+// SaveDelivered has the next cut record exactly which messages were ever
+// taken, so that after a clean stop no others are flagged as redelivered.
+func (g *Group) SaveDelivered() {
+	for _, l := range g.logs {
+		if l.durable && l.live > 0 && l.takenTo != l.savedTakenTo {
+			l.stale, g.changed = true, true
+		}
+	}
+}
+
+func (g *Group) reportDamage(err error) {
+	g.store.damaged.Add(1)
+	g.store.logger.Error().Err(err).Str("queue", g.label()).
+		Msg("stored messages are damaged and will not be delivered; run settmq check")
+}

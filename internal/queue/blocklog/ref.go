@@ -1,0 +1,68 @@
+package blocklog
+
+// Ref stands for a taken message until it is settled. It keeps only the
+// bookkeeping of the message's block in memory, not the message.
+type Ref struct {
+	segment  *segment
+	seq      uint64
+	size     uint32
+	position uint16
+}
+
+// Seq returns the message's sequence number.
+func (r Ref) Seq() uint64 { return r.seq }
+
+// BodySize returns the size of the message's body. It needs no lock.
+func (r Ref) BodySize() int64 { return int64(r.size) }
+
+// Log returns the log that the message is in.
+func (r Ref) Log() *Log { return r.segment.log }
+
+// Recovered reports whether the message may have been delivered before the
+// broker started.
+func (r Ref) Recovered() bool { return r.seq <= r.segment.log.flagTo }
+
+// Load returns the message, reading it from the store if need be. It returns
+// nil if it is damaged or its group is deleted.
+func (r Ref) Load() *Entry {
+	s := r.segment
+	if s.removed || (s.entries == nil && !s.log.reload(s)) {
+		return nil
+	}
+	return &s.entries[r.position]
+}
+
+// Returns returns the count that SetReturns or Append gave the message.
+func (r Ref) Returns() uint32 { return r.segment.returns[r.position] }
+
+// SetReturns records how often the message has come back.
+func (r Ref) SetReturns(n uint32) {
+	if s := r.segment; !s.removed {
+		s.setReturns(int(r.position), n)
+		s.log.markDirty(s)
+	}
+}
+
+func (s *segment) setReturns(position int, n uint32) {
+	if s.returns == nil {
+		s.returns = map[uint16]uint32{}
+	}
+	s.returns[uint16(position)] = n
+}
+
+// Settle removes the message for good. It is called once for each Ref.
+func (r Ref) Settle() {
+	s := r.segment
+	if s.removed {
+		return
+	}
+	l := s.log
+	s.settled.set(int(r.position))
+	if s.returns != nil {
+		delete(s.returns, r.position)
+	}
+	s.live--
+	l.live--
+	l.liveBytes -= int64(r.size)
+	l.afterSettle(s)
+}

@@ -1,0 +1,121 @@
+// Package blocklog owns where a queue's messages are: in memory, in blocks in
+// the store, or both. It packs them, pages them in and out under one budget for
+// the whole broker, and gives their space back.
+//
+// A Log is one ordered run of messages. A Group is the logs of one queue, all
+// guarded by that queue's mutex. The Store is what every group shares.
+// Whatever changes a log runs inside the journal's gate.
+package blocklog
+
+import (
+	"container/list"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/persistence"
+)
+
+// Tuning holds the sizes that tests shrink to reach every path quickly.
+type Tuning struct {
+	// Budget is how many bytes of messages all logs together keep in memory.
+	Budget int64
+	// DurableWindow and SpillWindow are how many unread bytes one log keeps.
+	// Dropping a stored message is free, while a transient one must be written
+	// first, so those get more room.
+	DurableWindow, SpillWindow int64
+	// BlockMessages is the most messages in a block, up to 512.
+	BlockMessages int
+}
+
+// DefaultTuning is what a broker runs with.
+func DefaultTuning() Tuning {
+	return Tuning{Budget: 48 << 20, DurableWindow: 4 << 20, SpillWindow: 16 << 20, BlockMessages: maxPositions}
+}
+
+// Store is the state that all logs share.
+type Store struct {
+	journal *journal.Journal
+	logger  zerolog.Logger
+	tuning  Tuning
+
+	durable, spill area
+	bodies         bodies
+	sweeper        sweeper
+
+	budget    atomic.Int64
+	resident  atomic.Int64
+	relieving atomic.Bool
+	damaged   atomic.Int64
+
+	mu     sync.Mutex // guards groups; taken after a group's own
+	groups list.List  // of *Group: those that may hold messages in memory, longest first
+
+	recovery recovery
+}
+
+// Resident returns how many bytes of messages are in memory.
+func (s *Store) Resident() int64 { return s.resident.Load() }
+
+// Damaged returns how many times a block was found damaged or missing.
+func (s *Store) Damaged() int64 { return s.damaged.Load() }
+
+// Squeeze cuts the budget to a fraction while the process is short of memory.
+func (s *Store) Squeeze(on bool) {
+	budget := s.tuning.Budget
+	if on {
+		budget /= 8
+	}
+	s.budget.Store(budget)
+	s.checkBudget()
+}
+
+func (s *Store) overBudget() bool { return s.resident.Load() > s.budget.Load() }
+
+func (s *Store) checkBudget() {
+	if s.overBudget() && s.relieving.CompareAndSwap(false, true) {
+		s.journal.Touch((*relief)(s))
+		s.journal.Sync()
+	}
+}
+
+// relief is the Store as a part of a cut that brings memory back under budget.
+type relief Store
+
+// Cut has whole groups write what they hold and then forget it. It goes well
+// below the budget so that the next message does not start another round.
+func (r *relief) Cut(cut *journal.Cut) {
+	s := (*Store)(r)
+	for excess := s.resident.Load() - s.budget.Load()*3/4; excess > 0; {
+		g := s.popGroup()
+		if g == nil {
+			break
+		}
+		excess -= g.shed(cut)
+	}
+	cut.After(func() {
+		s.relieving.Store(false)
+		s.checkBudget()
+	})
+}
+
+func (s *Store) popGroup() *Group {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first := s.groups.Front(); first != nil {
+		return s.groups.Remove(first).(*Group)
+	}
+	return nil
+}
+
+// area is a part of the key space with its own blocks and bodies.
+type area struct {
+	space  persistence.Space
+	prefix []byte
+}
+
+func (a *area) key(kind journal.Kind, ids ...uint64) []byte {
+	return append(a.prefix[:len(a.prefix):len(a.prefix)], kind.Key(ids...)...)
+}

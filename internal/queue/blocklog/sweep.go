@@ -1,0 +1,110 @@
+package blocklog
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/persistence"
+)
+
+// sweepKeys is how many keys one commit deletes for sweeps.
+const sweepKeys = 2048
+
+// sweep is a range of keys that no log needs any more. In the durable area a
+// marker holds it across a restart.
+type sweep struct {
+	area     *area // nil for what earlier runs spilled, where no reference counts
+	from, to []byte
+	next     []byte // only the committer uses it
+}
+
+func (s *sweep) marker() []byte { return append(journal.KindSweep.Key(), s.from...) }
+
+// sweeper deletes purged ranges, a few keys with each commit, so that a purge
+// or a delete costs the same whatever the backlog.
+type sweeper struct {
+	store *Store
+
+	mu      sync.Mutex
+	sweeps  []*sweep
+	touched bool
+}
+
+func (w *sweeper) add(a *area, from, to []byte) {
+	s := &sweep{area: a, from: from, to: to}
+	if a == &w.store.durable {
+		w.store.journal.Put(s.marker(), bytes.Clone(to))
+	}
+	w.resume(s)
+}
+
+func (w *sweeper) resume(s *sweep) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s.next = s.from
+	w.sweeps = append(w.sweeps, s)
+	w.touch()
+}
+
+func (w *sweeper) touch() {
+	if !w.touched && len(w.sweeps) > 0 {
+		w.touched = true
+		w.store.journal.Touch(w)
+	}
+}
+
+// Cut implements journal.Writer. It takes only sweeps whose markers are in this
+// cut or an earlier one.
+func (w *sweeper) Cut(cut *journal.Cut) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.touched = false
+	due := slices.Clone(w.sweeps[:min(len(w.sweeps), sweepKeys)])
+	cut.Later(func() error {
+		finished := 0
+		for room := sweepKeys; finished < len(due) && w.step(cut, due[finished], &room); {
+			finished++
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.sweeps = slices.Delete(w.sweeps, 0, finished)
+		if w.touch(); finished < len(due) || len(due) == sweepKeys {
+			w.store.journal.Sync()
+		}
+		return nil
+	})
+}
+
+// step deletes up to room keys of s, and reports whether s is finished.
+func (w *sweeper) step(cut *journal.Cut, s *sweep, room *int) bool {
+	r := persistence.Range{Space: persistence.Local, From: s.next, To: s.to, KeysOnly: true}
+	if s.area != nil {
+		r.Space = s.area.space
+	}
+	finished := true
+	err := w.store.journal.Store().Scan(r, func(key, _ []byte) bool {
+		key = bytes.Clone(key)
+		switch {
+		case *room == 0:
+			s.next, finished = key, false
+		case s.area == nil:
+			cut.Delete(r.Space, key)
+		default:
+			w.store.bodies.deleteKey(cut, s.area, key)
+		}
+		*room = max(*room-1, 0)
+		return finished
+	})
+	if err != nil {
+		// The marker stays, so these keys are never read as messages.
+		w.store.damaged.Add(1)
+		w.store.logger.Error().Err(err).Msg("cannot free the space of purged messages; run settmq check")
+		return true
+	}
+	if finished && s.area == &w.store.durable {
+		cut.Delete(r.Space, s.marker())
+	}
+	return finished
+}

@@ -1,0 +1,123 @@
+package blocklog
+
+import (
+	"github.com/settmq/settmq/internal/journal"
+)
+
+// Every cut ends a block, so a trickle of messages leaves tiny ones, and a key
+// costs far more than its bytes. Small blocks at the back of a log are
+// therefore kept in memory, and rewritten as one when there are enough.
+const (
+	smallBytes    = 16 << 10
+	mergeSegments = 32
+)
+
+// write adds the log's changes to cut. With all, a log that is not durable
+// writes every message that it has in memory only.
+func (l *Log) write(cut *journal.Cut, all bool) {
+	if l.durable {
+		l.mergeSmall()
+		for _, s := range l.dirty {
+			s.dirty = false
+			if !s.removed {
+				l.writeSegment(cut, s)
+			}
+		}
+		clear(l.dirty)
+		l.dirty = l.dirty[:0]
+	} else {
+		l.spill(cut, all)
+	}
+	for _, key := range l.doomed {
+		l.group.store.bodies.deleteKey(cut, l.area, key)
+	}
+	l.doomed = nil
+	if l.stale && l.durable {
+		key := stateKey(l.group.id, l.class)
+		cut.Put(l.area.space, key, journal.Seal(key, l.state().append(cut.Buffer(stateBytes))))
+		l.savedTakenTo = l.takenTo
+	}
+	l.stale = false
+}
+
+func (l *Log) writeSegment(cut *journal.Cut, s *segment) {
+	l.stale = true
+	if !s.written {
+		l.writeBlock(cut, s)
+		if len(s.returns) == 0 {
+			return
+		}
+	}
+	s.hasRecord = true
+	key := l.key(s.last, kindRecord)
+	cut.Put(l.area.space, key, journal.Seal(key, appendRecord(cut.Buffer(recordBytes(s)), s)))
+}
+
+func (l *Log) writeBlock(cut *journal.Cut, s *segment) {
+	s.written, s.ticket, l.written = true, cut.Ticket(), true
+	key, entries, settled, size := l.key(s.last, s.blockKind()), s.entries, s.settled, int(s.resident)
+	if s.large {
+		cut.Later(func() error {
+			body := l.group.store.bodies.share(cut, l.area, entries[0].Message)
+			cut.Put(l.area.space, key, journal.Seal(key, appendLarge(cut.Buffer(largeBlockBytes), &entries[0], body)))
+			return nil
+		})
+		return
+	}
+	cut.Later(func() error {
+		cut.Put(l.area.space, key, journal.Seal(key, appendBlock(cut.Buffer(size), entries, &settled)))
+		return nil
+	})
+}
+
+// spill writes the newest messages, which will be needed last, until the rest
+// fit the window. The open segment stays open unless all is set.
+func (l *Log) spill(cut *journal.Cut, all bool) {
+	excess := l.ahead - l.group.store.tuning.SpillWindow
+	for s := l.back; s != nil && (all || (excess > 0 && !s.used)); s = s.prev {
+		if !all && s == l.back && !s.large {
+			continue
+		}
+		if !s.written {
+			l.writeBlock(cut, s)
+		}
+		excess -= s.resident
+	}
+}
+
+// small reports whether s is worth merging with its neighbours, and can be:
+// nothing points into it and it has no history.
+func (s *segment) small() bool {
+	return s.entries != nil && !s.used && !s.large && s.resident < smallBytes &&
+		s.unread == s.positions && len(s.returns) == 0
+}
+
+// mergeSmall replaces the small segments at the back with one new segment.
+func (l *Log) mergeSmall() {
+	if l.back == nil || l.back.written {
+		return
+	}
+	var first *segment
+	var n, positions int
+	var bytes int64
+	full := false
+	for s := l.back; s != nil && s.small() && !full; s = s.prev {
+		full = bytes+s.resident > blockBytes || positions+s.positions > l.group.store.tuning.BlockMessages
+		if !full {
+			first, n, positions, bytes = s, n+1, positions+s.positions, bytes+s.resident
+		}
+	}
+	if n < 2 || (n < mergeSegments && !full) {
+		return
+	}
+	merged := &segment{first: first.first, last: l.back.last, positions: positions, entries: make([]Entry, 0, positions)}
+	l.insertBefore(merged, first)
+	merged.hold(bytes - int64(n-1)*segmentBytes)
+	for s := merged.next; s != nil; s = merged.next {
+		merged.entries = append(merged.entries, s.entries...)
+		l.count(merged, s.unread, s.unreadBytes)
+		l.remove(s)
+		l.doom(s)
+	}
+	l.markDirty(merged)
+}

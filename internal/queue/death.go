@@ -1,0 +1,105 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
+)
+
+// reason is why a message was dead-lettered, as x-death spells it.
+type reason string
+
+const (
+	reasonRejected      reason = "rejected"
+	reasonExpired       reason = "expired"
+	reasonMaxLength     reason = "maxlen"
+	reasonDeliveryLimit reason = "delivery_limit"
+)
+
+// deaths is the x-death header: a table for each queue and reason, latest first.
+type deaths []field.Value
+
+// deathsOf ignores an x-death header that a client sent, as RabbitMQ 4 does.
+func deathsOf(m message.Message) deaths {
+	if !m.DeadLettered() {
+		return nil
+	}
+	header, _ := m.Header("x-death")
+	all, _ := header.AsArray()
+	return all
+}
+
+func deathField(death field.Value, name string) field.Value {
+	table, _ := death.AsTable()
+	v, _ := table.Get(name)
+	return v
+}
+
+// cycleThrough reports whether the message has died in the queue before with no
+// rejection since. Such a loop has no client in it and would never end.
+func (d deaths) cycleThrough(queue string) bool {
+	for _, death := range d {
+		if reason(stringOf(deathField(death, "reason"))) == reasonRejected {
+			return false
+		}
+		if stringOf(deathField(death, "queue")) == queue {
+			return true
+		}
+	}
+	return false
+}
+
+// recordDeath returns the properties that m has as a dead letter.
+func recordDeath(m message.Message, queue string, why reason, now clock.Time) []byte {
+	p, _ := message.DecodeProperties(m.Properties()) // validated when published
+	history := deathsOf(m)
+
+	var latest field.Table
+	i := slices.IndexFunc(history, func(death field.Value) bool {
+		return stringOf(deathField(death, "queue")) == queue && reason(stringOf(deathField(death, "reason"))) == why
+	})
+	if i >= 0 {
+		count, _ := deathField(history[i], "count").AsInt()
+		latest, _ = history[i].AsTable()
+		latest = latest.With("count", field.Int(count+1))
+		history = slices.Delete(history, i, i+1)
+	} else {
+		latest = firstDeath(m, &p, queue, why, now)
+	}
+
+	headers := p.Headers.Value.With("x-death", field.Array(append([]field.Value{field.Nested(latest)}, history...)...))
+	prefixes := []string{"x-first-death-", "x-last-death-"}
+	if m.DeadLettered() {
+		prefixes = prefixes[1:]
+	}
+	for _, prefix := range prefixes {
+		headers = headers.
+			With(prefix+"exchange", field.String(m.Exchange())).
+			With(prefix+"queue", field.String(queue)).
+			With(prefix+"reason", field.String(string(why)))
+	}
+	p.Headers.Set(headers)
+	p.Expiration.Clear() // or it would expire again in the next queue
+	return p.Append(nil)
+}
+
+func firstDeath(m message.Message, p *message.Properties, queue string, why reason, now clock.Time) field.Table {
+	keys := []field.Value{field.String(m.RoutingKey())}
+	for _, key := range m.Envelope().CC {
+		keys = append(keys, field.String(key))
+	}
+	death := field.Table{
+		{Name: "count", Value: field.Int(1)},
+		{Name: "reason", Value: field.String(string(why))},
+		{Name: "queue", Value: field.String(queue)},
+		{Name: "time", Value: field.Timestamp(uint64(now.Std().Unix()))},
+		{Name: "exchange", Value: field.String(m.Exchange())},
+		{Name: "routing-keys", Value: field.Array(keys...)},
+	}
+	if p.Expiration.Present {
+		death = death.With("original-expiration", field.String(p.Expiration.Value))
+	}
+	return death
+}

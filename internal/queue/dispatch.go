@@ -1,0 +1,136 @@
+package queue
+
+import (
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Claim is the duty to settle a delivered message, exactly once. It does not
+// keep the message in memory.
+type Claim struct {
+	Consumer *Consumer
+	ref      blocklog.Ref
+	expires  clock.Time
+}
+
+// BodySize returns the size of the message's body.
+func (c Claim) BodySize() int64 { return c.ref.BodySize() }
+
+// Delivery is a message on its way to a consumer. One with no message says
+// that the broker has cancelled the consumer.
+type Delivery struct {
+	Claim
+	Message message.Message
+	// Ticket must be done before the consumer may see the message.
+	Ticket journal.Ticket
+	// Returns, if not 0, is the value of x-delivery-count.
+	Returns     uint32
+	Redelivered bool
+}
+
+// dispatch moves messages to outboxes while both last. That it happens under
+// the queue's lock is what keeps a consumer's deliveries in order.
+func (q *Queue) dispatch(op *Op) {
+	if len(q.consumers.tiers) == 0 || q.env.stopping.Load() {
+		return
+	}
+	expiring := q.ready.expiring()
+	for n := q.ready.len(); n > 0; n-- {
+		c := q.consumerWithRoom(op)
+		if c == nil || (expiring && !q.expireThrough(op, op.Now-1)) {
+			return
+		}
+		t, ok := q.ready.take()
+		if !ok {
+			return
+		}
+		q.consumers.tiers[0].turn = c.next
+		if !c.NoAck {
+			c.limiter.unacked++
+		}
+		c.outbox.push(op, q.deliver(c, t))
+	}
+}
+
+// consumerWithRoom returns the consumer whose turn it is, with its outbox locked.
+func (q *Queue) consumerWithRoom(op *Op) *Consumer {
+	for len(q.consumers.tiers) > 0 {
+		c := q.consumers.tiers[0].turn
+		if c.NoAck || c.Prefetch == 0 || c.unacked < c.Prefetch {
+			if op.useOutbox(c.outbox); !c.stall() {
+				return c
+			}
+		}
+		q.consumers.leave(c)
+	}
+	return nil
+}
+
+func (q *Queue) deliver(c *Consumer, t taken) Delivery {
+	d := Delivery{
+		Claim:       Claim{Consumer: c, ref: t.ref, expires: t.entry.Expires},
+		Message:     t.entry.Message,
+		Ticket:      q.holds.ticketFor(t.ref.Seq()),
+		Redelivered: t.redelivered,
+	}
+	if q.rules.countReturns {
+		d.Returns = t.ref.Returns()
+		d.Redelivered = d.Redelivered || d.Returns > 0
+	}
+	if !c.NoAck {
+		c.unacked++
+		q.unacked++
+		q.unackedBytes += t.ref.BodySize()
+	}
+	q.counters.delivered(c, d.Redelivered)
+	return d
+}
+
+// Get takes the next message, as basic.get does, and returns how many are left.
+// The delivery has no message if the queue is empty.
+func (q *Queue) Get(op *Op, noAck bool) (d Delivery, left int, err error) {
+	for again := true; again; {
+		d, left, again, err = q.get(op, noAck)
+		if again {
+			// More has expired than one step may hold.
+			op.End()
+			q.env.Journal.Throttle()
+			op.Begin()
+		}
+	}
+	return d, left, err
+}
+
+func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err error) {
+	q.lock()
+	defer q.unlock(op)
+	if q.deleted {
+		return d, 0, false, q.errGone()
+	}
+	if q.Type == Quorum && q.rules.singleActive {
+		return d, 0, false, reply.ResourceLocked.Errorf(`cannot obtain access to locked %s. `+
+			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, q.Resource())
+	}
+	q.idleSince = op.Now
+	if !q.expireThrough(op, op.Now) {
+		return d, 0, q.step.spent(), nil
+	}
+	t, ok := q.ready.take()
+	if !ok {
+		q.counters.GotEmpty++
+		return d, 0, false, nil
+	}
+	if q.getter == nil || q.getter.NoAck != noAck {
+		q.getter = &Consumer{Subscription: Subscription{NoAck: noAck}, Queue: q}
+	}
+	q.getter.timeout.Store(int64(q.rules.consumerTimeout))
+	d = q.deliver(q.getter, t)
+	if noAck {
+		t.ref.Settle()
+	}
+	q.expire(op)
+	return d, q.ready.len(), false, nil
+}

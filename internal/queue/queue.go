@@ -1,0 +1,173 @@
+// Package queue owns the rules of a queue: which message goes next and to whom,
+// what a full queue does, and what becomes of a message that expires or is
+// returned.
+//
+// A queue is plain state under one mutex, with no goroutine of its own. Every
+// change happens in an Op, which supplies the time and carries out what must
+// wait for the unlock. Lock order: the journal's gate, the vhost, one queue,
+// one outbox.
+package queue
+
+import (
+	"sync"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Definition is what a client declared.
+type Definition struct {
+	VHost, Name         string
+	Durable, AutoDelete bool
+	// Owner is the session that an exclusive queue belongs to, or 0.
+	Owner     uint64
+	Arguments field.Table
+}
+
+// Resource names the queue in a reply text.
+func (d *Definition) Resource() reply.Resource { return reply.Queue(d.VHost, d.Name) }
+
+// Stored reports whether the queue outlives the broker. An exclusive queue dies
+// with its connection even if it was declared durable.
+func (d *Definition) Stored() bool { return d.Durable && d.Owner == 0 }
+
+// Queue is a queue of any type. Its exported fields never change.
+type Queue struct {
+	Definition
+	ID   uint64
+	Type Type
+
+	env  *Env
+	host Host
+
+	mu        sync.Mutex // guards the rest, and the state of its consumers
+	rules     rules
+	logs      *blocklog.Group
+	ready     ready
+	consumers consumers
+	getter    *Consumer // stands for every basic.get
+	parked    *parked
+	holds     holds
+	counters  Counters
+	step      step
+	deleted   bool
+
+	unacked      int
+	unackedBytes int64
+
+	idleSince clock.Time
+	timer     clock.Timer
+	armed     clock.Time // when timer fires; it may be earlier than needed
+}
+
+// New returns a queue with whatever messages are stored under its id. The
+// definition has passed Validate, and policy holds the keys of its policies.
+func New(op *Op, host Host, id uint64, def Definition, policy field.Table) *Queue {
+	q := &Queue{Definition: def, ID: id, Type: def.typ(), env: op.Env, host: host, idleSince: op.Now}
+	q.timer.Fire = q.tick
+	q.logs = op.Env.Blocks.Open(id, &q.mu, q.label)
+
+	q.lock()
+	defer q.mu.Unlock()
+	q.setRules(policy)
+	for _, l := range q.logs.Logs() {
+		if l.Class() == classParked {
+			q.parked = &parked{log: l, retryAt: op.Now}
+		} else {
+			q.ready.adopt(l)
+		}
+	}
+	q.logs.Report()
+	// Finding the first deadline reads a block, which is left to the timer so
+	// that a start costs nothing per message.
+	if q.ready.expiring() || q.parked != nil {
+		q.arm(op.Now)
+	}
+	q.arm(q.unusedAt())
+	return q
+}
+
+func (q *Queue) label() string { return q.Resource().String() }
+
+func (q *Queue) lock() {
+	q.mu.Lock()
+	q.step = step{}
+}
+
+// unlock ends a change: it reports to the journal and sets the timer.
+func (q *Queue) unlock(op *Op) {
+	op.releaseOutbox()
+	if !q.deleted {
+		q.arm(q.deadline(op.Now))
+	}
+	q.logs.Report()
+	q.mu.Unlock()
+}
+
+// SetPolicy replaces the keys that policies give the queue. A lower limit
+// applies at once.
+func (q *Queue) SetPolicy(op *Op, policy field.Table) {
+	q.lock()
+	defer q.unlock(op)
+	q.setRules(policy)
+	q.dropOverflow(op)
+}
+
+// Touch renews the lease that x-expires gives, and returns the counts that
+// queue.declare-ok carries.
+func (q *Queue) Touch(op *Op) (messages, consumers int) {
+	q.lock()
+	defer q.unlock(op)
+	q.idleSince = op.Now
+	q.expire(op)
+	return q.ready.len(), len(q.consumers.all)
+}
+
+// Purge drops the ready messages and returns how many there were.
+func (q *Queue) Purge(op *Op) int {
+	q.lock()
+	defer q.unlock(op)
+	return q.ready.purge() + q.parked.purge()
+}
+
+// Condition restricts Delete.
+type Condition struct {
+	IfUnused, IfEmpty bool
+	// IfExpired asks that x-expires has run out.
+	IfExpired bool
+}
+
+// Delete drops every message, cancels the consumers, and returns how many
+// messages were ready.
+func (q *Queue) Delete(op *Op, when Condition) (int, error) {
+	q.lock()
+	defer q.unlock(op)
+	n := q.ready.len()
+	switch unusedAt := q.unusedAt(); {
+	case when.IfEmpty && n > 0:
+		return 0, reply.PreconditionFailed.Errorf("%s not empty", q.Resource())
+	case when.IfUnused && len(q.consumers.all) > 0, when.IfExpired && (unusedAt == 0 || unusedAt > op.Now):
+		return 0, reply.PreconditionFailed.Errorf("%s in use", q.Resource())
+	}
+	q.deleted = true
+	for _, c := range q.consumers.all {
+		c.cancelled = true
+		op.useOutbox(c.outbox)
+		c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})
+	}
+	q.consumers, q.ready, q.parked = consumers{}, ready{}, nil
+	q.logs.Delete()
+	q.env.Clock.Stop(&q.timer)
+	return n, nil
+}
+
+// SaveDelivered prepares the queue for a clean stop.
+func (q *Queue) SaveDelivered(op *Op) {
+	q.lock()
+	defer q.unlock(op)
+	q.logs.SaveDelivered()
+}
+
+func (q *Queue) errGone() error { return reply.NotFound.Errorf("no %s", q.Resource()) }

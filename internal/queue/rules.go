@@ -1,0 +1,140 @@
+package queue
+
+import (
+	"time"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
+)
+
+type overflow uint8
+
+const (
+	dropHead overflow = iota
+	rejectPublish
+	rejectPublishDLX
+)
+
+const (
+	// none stands for a limit that is not set.
+	none = -1
+	// quorumDeliveryLimit is the delivery limit of a quorum queue that sets none.
+	quorumDeliveryLimit = 20
+	// quorumHighPriority is the least priority of a quorum queue's upper class.
+	quorumHighPriority = 5
+)
+
+// rules is what a queue's type, arguments and policies add up to. A quorum
+// queue is a queue with other rules, not other code.
+type rules struct {
+	ttl, expires, consumerTimeout time.Duration // negative if not set
+	maxLength, maxBytes           int64
+	deliveryLimit                 int64
+	overflow                      overflow
+	deadLetter                    *deadLetterRule
+
+	maxPriority   uint8
+	twoClasses    bool // high and normal priority, served two to one
+	singleActive  bool
+	storeAll      bool // transient messages are stored too
+	awaitCommit   bool // a message is delivered only once it is committed
+	countReturns  bool // and tell consumers in x-delivery-count
+	returnInOrder bool // returned messages go first, in the order they came back
+	returnToBack  bool
+}
+
+type deadLetterRule struct {
+	exchange    string
+	key         string
+	hasKey      bool
+	atLeastOnce bool
+}
+
+// settings looks up a setting, by its name in a policy.
+type settings struct{ arguments, policy field.Table }
+
+// value prefers the argument.
+func (s settings) value(name string) (field.Value, bool) {
+	if v, ok := s.arguments.Get("x-" + name); ok {
+		return v, true
+	}
+	return s.policy.Get(name)
+}
+
+func (s settings) text(name string) (string, bool) {
+	v, _ := s.value(name)
+	return v.AsString()
+}
+
+// limit takes the lower of argument and policy, where a negative one is no limit.
+func (s settings) limit(name string, otherwise int64) int64 {
+	a, _ := s.arguments.Get("x-" + name)
+	p, _ := s.policy.Get(name)
+	x, hasX := a.AsInt()
+	y, hasY := p.AsInt()
+	switch {
+	case hasX && hasY && x >= 0 && y >= 0:
+		return min(x, y)
+	case hasX && hasY:
+		return max(x, y)
+	case hasX:
+		return x
+	case hasY:
+		return y
+	}
+	return otherwise
+}
+
+func (s settings) duration(name string) time.Duration {
+	return time.Duration(min(max(s.limit(name, none), none), message.MaxTTL)) * time.Millisecond
+}
+
+func (q *Queue) setRules(policy field.Table) {
+	s := settings{q.Arguments, policy}
+	r := rules{
+		ttl:             s.duration("message-ttl"),
+		expires:         s.duration("expires"),
+		consumerTimeout: s.duration("consumer-timeout"),
+		maxLength:       s.limit("max-length", none),
+		maxBytes:        s.limit("max-length-bytes", none),
+		deliveryLimit:   s.limit("delivery-limit", none),
+		maxPriority:     uint8(s.limit("max-priority", 0)),
+	}
+	single, _ := s.value("single-active-consumer")
+	r.singleActive, _ = single.AsBool()
+	switch mode, _ := s.text("overflow"); {
+	case mode == "reject-publish":
+		r.overflow = rejectPublish
+	case mode == "reject-publish-dlx" && q.Type == Classic:
+		r.overflow = rejectPublishDLX
+	}
+	if exchange, ok := s.text("dead-letter-exchange"); ok {
+		r.deadLetter = &deadLetterRule{exchange: exchange}
+		r.deadLetter.key, r.deadLetter.hasKey = s.text("dead-letter-routing-key")
+		// Dropping the head would lose what at-least-once promises to keep.
+		strategy, _ := s.text("dead-letter-strategy")
+		r.deadLetter.atLeastOnce = strategy == "at-least-once" && q.Type == Quorum && r.overflow == rejectPublish
+	}
+	r.countReturns = r.deliveryLimit >= 0
+
+	if q.Type == Quorum {
+		r.deliveryLimit = s.limit("delivery-limit", quorumDeliveryLimit)
+		r.storeAll, r.awaitCommit, r.countReturns, r.returnInOrder = true, true, true, true
+		r.returnToBack = r.deliveryLimit < 0
+		r.twoClasses = r.maxPriority == 0
+	}
+	q.rules, q.ready.twoClasses = r, r.twoClasses
+}
+
+func (r *rules) limited() bool { return r.maxLength >= 0 || r.maxBytes >= 0 }
+
+func (r *rules) exceeded(messages int, bytes int64) bool {
+	return (r.maxLength >= 0 && int64(messages) > r.maxLength) || (r.maxBytes >= 0 && bytes > r.maxBytes)
+}
+
+func (r *rules) priorityOf(m message.Message) uint8 {
+	if r.twoClasses {
+		return min(m.Priority()/quorumHighPriority, 1)
+	}
+	return min(m.Priority(), r.maxPriority)
+}

@@ -1,0 +1,148 @@
+package queue
+
+// Outcome is what became of a delivery.
+type Outcome uint8
+
+// The outcomes.
+const (
+	// Ack removes the message.
+	Ack Outcome = iota
+	// Reject dead-letters it.
+	Reject
+	// Requeue returns it, flagged as redelivered.
+	Requeue
+	// unsent returns one that was never written, so it has no new history.
+	unsent
+	unsentRedelivered
+)
+
+// Settle settles claims, which may be on several queues, in order. Any outcome
+// but Ack can bring the messages into memory; see SettleInSteps.
+func (op *Op) Settle(claims []Claim, outcome Outcome) {
+	for rest := claims; len(rest) > 0; {
+		q, n := rest[0].Consumer.Queue, 1
+		for n < len(rest) && rest[n].Consumer.Queue == q {
+			n++
+		}
+		q.settle(op, rest[:n], outcome)
+		rest = rest[n:]
+	}
+	// The channel's room is freed last, and goes to its consumers in turn. Were
+	// it freed first, the queue that was acked would always take it.
+	var limiter *Limiter
+	n := 0
+	for i := range claims {
+		c := claims[i].Consumer
+		if c.NoAck || c.limiter == nil {
+			continue
+		}
+		if c.limiter != limiter && n > 0 {
+			limiter.release(op, n)
+			n = 0
+		}
+		limiter, n = c.limiter, n+1
+	}
+	if n > 0 {
+		limiter.release(op, n)
+	}
+}
+
+// SettleInSteps is Settle as operations of its own, each of a bounded size.
+func (op *Op) SettleInSteps(claims []Claim, outcome Outcome) {
+	for len(claims) > 0 {
+		n := len(claims)
+		if outcome != Ack {
+			op.Env.Journal.Throttle()
+			var s step
+			for n = 0; n < len(claims) && !s.spent(); n++ {
+				s.count(claims[n].BodySize())
+			}
+		}
+		op.Begin()
+		op.Settle(claims[:n], outcome)
+		op.End()
+		claims = claims[n:]
+	}
+}
+
+// Undeliver returns deliveries that were never written, once their consumers
+// are cancelled.
+func (op *Op) Undeliver(deliveries []Delivery) {
+	for i := range deliveries {
+		if d := &deliveries[i]; d.Redelivered {
+			op.Settle([]Claim{d.Claim}, unsentRedelivered)
+		} else if !d.Message.IsZero() {
+			op.Settle([]Claim{d.Claim}, unsent)
+		}
+	}
+}
+
+func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
+	q.lock()
+	defer q.unlock(op)
+	if q.deleted {
+		return
+	}
+	for i := range claims {
+		claim := &claims[i]
+		c := claim.Consumer
+		if !c.NoAck {
+			c.unacked--
+			q.unacked--
+			q.unackedBytes -= claim.BodySize()
+		}
+		switch outcome {
+		case Ack:
+			if !c.NoAck {
+				q.counters.Acked++
+			}
+			claim.ref.Settle()
+		case Reject:
+			q.discard(op, claim, reasonRejected)
+		case Requeue:
+			q.requeue(op, claim)
+		default:
+			q.ready.putBack(*claim, outcome == unsentRedelivered, q.rules.returnInOrder)
+		}
+		if c.next == nil && (i+1 == len(claims) || claims[i+1].Consumer != c) {
+			q.offer(c)
+		}
+	}
+	if outcome != Ack {
+		// What came back is held to the TTL and the length limit before
+		// anybody gets it again.
+		q.dropOverflow(op)
+		q.expire(op)
+	}
+	q.advance(op)
+}
+
+func (q *Queue) requeue(op *Op, claim *Claim) {
+	if !q.rules.countReturns {
+		q.ready.putBack(*claim, true, false)
+		return
+	}
+	returns := claim.ref.Returns() + 1
+	switch {
+	case q.rules.deliveryLimit >= 0 && int64(returns) > q.rules.deliveryLimit:
+		q.discard(op, claim, reasonDeliveryLimit)
+	case q.rules.returnToBack:
+		if e := claim.ref.Load(); e != nil {
+			q.append(e.Message, e.Enqueued, e.Expires, returns, 0)
+		}
+		claim.ref.Settle()
+	default:
+		claim.ref.SetReturns(returns)
+		q.ready.putBack(*claim, true, q.rules.returnInOrder)
+	}
+}
+
+// discard dead-letters or drops a message that was delivered.
+func (q *Queue) discard(op *Op, claim *Claim, why reason) {
+	if q.rules.deadLetter == nil {
+		q.counters.Dropped++
+	} else if e := claim.ref.Load(); e != nil {
+		q.deadLetter(op, e.Message, why)
+	}
+	claim.ref.Settle()
+}
