@@ -1,0 +1,134 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/settmq/settmq/internal/wire"
+)
+
+// consumerConnections bounds the connections that the queues' consumers share.
+const consumerConnections = 10
+
+// consumer is one connection that consumes from a share of the queues. A
+// consumer tag is an index into checkers.
+type consumer struct {
+	run      *run
+	conn     *conn
+	checkers []*checker
+	// subscribed is closed when the broker has accepted every basic.consume.
+	subscribed chan struct{}
+
+	// The rest belongs to the goroutine in consume.
+	accepted    int
+	expect      uint8    // the type of the next frame
+	current     *checker // of the delivery being read
+	deliveryTag uint64
+	acks        []byte
+	latencies   reservoir
+}
+
+func (r *run) newConsumer(first int) (*consumer, error) {
+	conn, err := r.topology.endpoint.dial(r.ctx, 4*frameMax)
+	if err == nil && !r.AutoAck {
+		err = conn.call(&wire.BasicQos{PrefetchCount: uint16(r.Prefetch)})
+	}
+	c := &consumer{run: r, conn: conn, subscribed: make(chan struct{}), expect: wire.FrameMethod}
+	for queue := first; queue < r.Queues; queue += consumerConnections {
+		c.checkers = append(c.checkers, newChecker(r.Workload, queue, r.noise))
+	}
+	return c, err
+}
+
+// subscribe leaves the answers to consume, since deliveries may come among them.
+func (c *consumer) subscribe() error {
+	var out []byte
+	for i, checker := range c.checkers {
+		out = wire.AppendMethod(out, channel, &wire.BasicConsume{
+			Queue: c.run.topology.queue(checker.queue), ConsumerTag: strconv.Itoa(i), NoAck: c.run.AutoAck,
+		})
+	}
+	return c.conn.write(out)
+}
+
+// consume checks and acknowledges deliveries until the connection ends.
+func (c *consumer) consume() error {
+	for {
+		if err := c.conn.fill(); err != nil {
+			return err
+		}
+		n, err := c.takeFrames()
+		if err != nil {
+			return err
+		}
+		// The acks go before the count, so that goodbye cannot overtake them. If
+		// this write fails, so will a read, after any reason the broker gave.
+		_ = c.conn.write(c.acks)
+		c.acks = c.acks[:0]
+		c.run.addDelivered(n)
+	}
+}
+
+// takeFrames handles all that is buffered, and counts the complete deliveries.
+func (c *consumer) takeFrames() (deliveries int64, err error) {
+	r := c.run
+	now, measuring := time.Since(r.began), r.measuring.Load()
+	for {
+		f, ok, err := c.conn.next()
+		switch {
+		case !ok:
+			return deliveries, err
+		case f.Type == wire.FrameHeartbeat:
+		case f.Type != c.expect:
+			return 0, unexpected(f)
+		case f.Type == wire.FrameMethod:
+			err = c.takeMethod(f)
+		case f.Type == wire.FrameHeader:
+			var size uint64
+			if _, size, _, err = wire.ParseContentHeader(f.Payload); err == nil && size != uint64(r.BodySize) {
+				err = fmt.Errorf("queue %d: got a body of %d bytes, want %d", c.current.queue, size, r.BodySize)
+			}
+			c.expect = wire.FrameBody
+		default:
+			var complete bool
+			if complete, err = c.current.add(f.Payload); !complete {
+				break
+			}
+			c.expect = wire.FrameMethod
+			deliveries++
+			if sent := c.current.sent(); sent != 0 && measuring {
+				c.latencies.add(now - sent)
+			}
+			if !r.AutoAck {
+				c.acks = wire.AppendAck(c.acks, channel, c.deliveryTag, false)
+			}
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (c *consumer) takeMethod(f wire.Frame) error {
+	id := wire.PeekMethodID(f.Payload)
+	if id == wire.IDBasicConsumeOk {
+		if c.accepted++; c.accepted == len(c.checkers) {
+			close(c.subscribed)
+		}
+		return nil
+	}
+	if id != wire.IDBasicDeliver {
+		return unexpected(f)
+	}
+	tag, deliveryTag, _, _, _, err := wire.ParseDeliver(f.Payload)
+	if err != nil {
+		return err
+	}
+	i, err := strconv.Atoi(string(tag))
+	if err != nil || i < 0 || i >= len(c.checkers) {
+		return fmt.Errorf("got a delivery for unknown consumer %q", tag)
+	}
+	c.current, c.deliveryTag, c.expect = c.checkers[i], deliveryTag, wire.FrameHeader
+	return nil
+}
