@@ -29,6 +29,7 @@ type Exchange[Q comparable] struct {
 	ID uint64
 
 	table     *Table[Q]
+	serial    uint64
 	index     binding.Index[*Binding[Q]] // nil for the default exchange
 	reads     reads
 	outgoing  []*Binding[Q]

@@ -39,11 +39,14 @@ func (e *Explanation[Q]) record(x *Exchange[Q], matches []*Binding[Q], alternate
 	if e == nil {
 		return
 	}
-	var matched visited[*Binding[Q]]
+	step := Step[Q]{Exchange: x}
+	listed := make(map[*Binding[Q]]bool)
 	for _, b := range matches {
-		matched.add(b)
+		if !listed[b] {
+			listed[b] = true
+			step.Matched = append(step.Matched, b)
+		}
 	}
-	step := Step[Q]{Exchange: x, Matched: matched.items}
 	if len(matches) == 0 && x.hasAlternate && x.index != nil {
 		step.TriedAlternate, step.AlternateName, step.Alternate = true, x.alternate, alternate
 	}

@@ -35,11 +35,11 @@ func (r *Router[Q]) Route(t *Table[Q], x *Exchange[Q], m message.Message) []Q {
 		return r.queues.items
 	}
 	last.exchange = nil
-	r.queues.reset()
 
 	// Queues come and go without the table's knowing, so a route through the
 	// default exchange is never remembered.
 	if x.index == nil && oneKey {
+		r.queues.reset()
 		if q, ok := t.lookup(key); ok {
 			r.queues.items = append(r.queues.items, q)
 		}
@@ -47,28 +47,25 @@ func (r *Router[Q]) Route(t *Table[Q], x *Exchange[Q], m message.Message) []Q {
 	}
 	read := r.walk(t, x, m, nil)
 	if read == readsNothing || read == readsKeys && oneKey {
-		*last = lastRoute[Q]{x, t.version, read == readsNothing, append(last.key[:0], key...)}
+		last.exchange, last.version, last.anyKey = x, t.version, read == readsNothing
+		last.key = append(last.key[:0], key...)
 	}
 	return r.queues.items
 }
 
-// walk adds the queues that m reaches from start to r.queues, and returns how
+// walk puts the queues that m reaches from start in r.queues, and returns how
 // much of m decided that. It reports each exchange to explanation, if not nil.
 func (r *Router[Q]) walk(t *Table[Q], start *Exchange[Q], m message.Message, explanation *Explanation[Q]) reads {
+	r.queues.reset()
 	r.keys = append(r.keys[:0], m.RoutingKey())
 	if m.HasExtraKeys() {
 		envelope := m.Envelope()
 		r.keys = append(append(r.keys, envelope.CC...), envelope.BCC...)
 	}
-	var read reads
+	read := readsProperties
 	if start.index == nil {
-		for _, key := range r.keys {
-			if q, ok := t.lookup(key); ok {
-				r.queues.add(q)
-			}
-		}
+		r.lookUp(t)
 		explanation.record(start, nil, nil)
-		read = readsProperties
 	} else {
 		read = r.follow(t, start, m, explanation)
 	}
@@ -78,19 +75,30 @@ func (r *Router[Q]) walk(t *Table[Q], start *Exchange[Q], m message.Message, exp
 	return read
 }
 
+// lookUp routes through the default exchange.
+func (r *Router[Q]) lookUp(t *Table[Q]) {
+	reached := make(map[Q]bool)
+	for _, key := range r.keys {
+		if q, ok := t.lookup(key); ok && !reached[q] {
+			reached[q] = true
+			r.queues.items = append(r.queues.items, q)
+		}
+	}
+}
+
 // follow visits each exchange that m reaches once, so a cycle ends by itself.
 func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, explanation *Explanation[Q]) (read reads) {
 	r.exchanges.reset()
-	r.exchanges.items = append(r.exchanges.items, start)
+	r.exchanges.add(start.serial, start)
 	for i := 0; i < len(r.exchanges.items); i++ {
 		x := r.exchanges.items[i]
 		read = max(read, x.reads)
 		matches := x.index.Match(r.keys, m, &r.scratch)
 		for _, b := range matches {
 			if next := b.Destination.Exchange; next != nil {
-				r.exchanges.add(next)
+				r.exchanges.add(next.serial, next)
 			} else {
-				r.queues.add(b.Destination.Queue)
+				r.queues.add(b.destinationSerial, b.Destination.Queue)
 			}
 		}
 		// As in RabbitMQ, any match rules out the alternate, even one that leads
@@ -98,7 +106,7 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 		var alternate *Exchange[Q]
 		if len(matches) == 0 && x.hasAlternate && x.alternate != "" {
 			if alternate = t.exchanges[x.alternate]; alternate != nil {
-				r.exchanges.add(alternate)
+				r.exchanges.add(alternate.serial, alternate)
 			}
 		}
 		if explanation != nil {

@@ -29,6 +29,8 @@ type Binding[Q comparable] struct {
 
 	// Its places in Source.outgoing and in the table's incoming list.
 	outgoingAt, incomingAt int
+	// destinationSerial is shared by exactly the bindings to one destination.
+	destinationSerial uint64
 }
 
 // identity is what makes two bindings the same one.
@@ -52,7 +54,8 @@ type Table[Q comparable] struct {
 	exchanges map[string]*Exchange[Q]
 	bindings  map[identity[Q]]*Binding[Q]
 	incoming  map[Destination[Q]][]*Binding[Q] // holds no empty list
-	// version grows with every change that can alter a route.
+	// version grows with every change that can alter a route. That also makes
+	// it the source of serial numbers.
 	version uint64
 }
 
@@ -94,7 +97,7 @@ func (t *Table[Q]) Add(def Definition) (*Exchange[Q], error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &Exchange[Q]{Definition: def, table: t, index: index, reads: reads}
+	x := &Exchange[Q]{Definition: def, table: t, serial: t.version, index: index, reads: reads}
 	x.SetAlternate("", false)
 	t.exchanges[def.Name] = x
 	t.version++
@@ -118,6 +121,10 @@ func (t *Table[Q]) Bind(source *Exchange[Q], dest Destination[Q], key string, ar
 	b = &Binding[Q]{
 		Source: source, Destination: dest, Key: key, Arguments: arguments,
 		outgoingAt: len(source.outgoing), incomingAt: len(t.incoming[dest]),
+		destinationSerial: t.version,
+	}
+	if others := t.incoming[dest]; len(others) > 0 {
+		b.destinationSerial = others[0].destinationSerial
 	}
 	t.bindings[id] = b
 	source.outgoing = append(source.outgoing, b)

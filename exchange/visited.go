@@ -1,37 +1,52 @@
 package exchange
 
-import "slices"
-
-// scanLimit is the number of items up to which searching a slice beats a map.
-const scanLimit = 16
-
-// visited lists distinct items in the order they were first added.
-type visited[T comparable] struct {
+// visited lists distinct items in the order they were first added. Items are
+// told apart by a serial number, in an open-addressed table that empties by
+// starting a new round. A map would cost several times as much for each item,
+// and clearing one as much as the largest route it ever held.
+type visited[T any] struct {
 	items []T
-	later map[T]struct{} // items[scanLimit:]
+	slots []slot // none or a power of two, and at most half are in use
+	round uint64
 }
 
-func (v *visited[T]) add(item T) {
-	if slices.Contains(v.items[:min(len(v.items), scanLimit)], item) {
-		return
-	}
-	if len(v.items) >= scanLimit {
-		if v.later == nil {
-			v.later = make(map[T]struct{})
-		}
-		before := len(v.later)
-		if v.later[item] = struct{}{}; len(v.later) == before {
-			return
-		}
-	}
-	v.items = append(v.items, item)
-}
+type slot struct{ serial, round uint64 }
 
-// reset deletes item by item, since clearing the map would cost as much as the
-// largest route it ever held.
+// reset must precede the first add.
 func (v *visited[T]) reset() {
-	for i := scanLimit; i < len(v.items); i++ {
-		delete(v.later, v.items[i])
-	}
 	v.items = v.items[:0]
+	v.round++
+}
+
+func (v *visited[T]) add(serial uint64, item T) {
+	if 2*len(v.items) >= len(v.slots) {
+		v.grow()
+	}
+	if v.claim(serial) {
+		v.items = append(v.items, item)
+	}
+}
+
+// claim records a serial number and reports whether it is new in this round.
+func (v *visited[T]) claim(serial uint64) bool {
+	mask := uint64(len(v.slots) - 1)
+	for i := serial * 0x9e3779b97f4a7c15 >> 32; ; i++ {
+		switch s := &v.slots[i&mask]; {
+		case s.round != v.round:
+			*s = slot{serial, v.round}
+			return true
+		case s.serial == serial:
+			return false
+		}
+	}
+}
+
+func (v *visited[T]) grow() {
+	old := v.slots
+	v.slots = make([]slot, max(4, 2*len(old)))
+	for _, s := range old {
+		if s.round == v.round {
+			v.claim(s.serial)
+		}
+	}
 }
