@@ -109,35 +109,17 @@ func Run(ctx context.Context, config Config) (Report, error) {
 
 // takeTurns alternates between the brokers, so that a drift in the machine's
 // speed affects them alike.
-func takeTurns(ctx context.Context, config Config, subjects []subject, w Workload) (runs []map[Phase][]Result, err error) {
-	failed := func(s subject, err error) error {
-		return fmt.Errorf("%s on %s: %w", w.Name, s.endpoint.address(), cmp.Or(context.Cause(ctx), err))
-	}
-	var topologies []topology
-	defer func() {
-		for _, t := range topologies {
-			config.progress("%s on %s: cleaning up", w.Name, t.endpoint.address())
-			err = errors.Join(err, t.remove())
-		}
-	}()
-	for _, s := range subjects {
-		config.progress("%s on %s: declaring", w.Name, s.endpoint.address())
-		t := newTopology(s.endpoint, w)
-		err := t.declare(ctx)
-		if !errors.As(err, &untouchedError{}) {
-			topologies = append(topologies, t)
-		}
-		if err != nil {
-			return nil, failed(s, err)
-		}
-		runs = append(runs, map[Phase][]Result{})
+func takeTurns(ctx context.Context, config Config, subjects []subject, w Workload) ([]map[Phase][]Result, error) {
+	runs := make([]map[Phase][]Result, len(subjects))
+	for i := range runs {
+		runs[i] = map[Phase][]Result{}
 	}
 	for n := range config.Runs {
 		for i, s := range subjects {
 			config.progress("%s on %s: run %d of %d", w.Name, s.endpoint.address(), n+1, config.Runs)
-			results, err := measure(ctx, config, topologies[i], s.process)
+			results, err := runOnce(ctx, config, s, w)
 			if err != nil {
-				return nil, failed(s, err)
+				return nil, fmt.Errorf("%s on %s: %w", w.Name, s.endpoint.address(), err)
 			}
 			for phase, result := range results {
 				runs[i][phase] = append(runs[i][phase], result)
@@ -146,6 +128,25 @@ func takeTurns(ctx context.Context, config Config, subjects []subject, w Workloa
 		}
 	}
 	return runs, nil
+}
+
+// runOnce uses new queues. Old ones might not be empty: RabbitMQ's quorum queues
+// can requeue messages that were acknowledged just before a connection closed.
+func runOnce(ctx context.Context, config Config, s subject, w Workload) (results map[Phase]Result, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	c, err := s.endpoint.dial(ctx, frameMin)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	t := newTopology(s.endpoint, w)
+	if err = t.declare(c); err == nil {
+		results, err = measure(ctx, config, t, s.process)
+	}
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err) // an interrupt shows as a closed socket
+	}
+	return results, errors.Join(err, t.remove())
 }
 
 // score is higher for a better run. A paced workload's rate is a given, so it

@@ -107,8 +107,7 @@ func (p *publisher) room() uint64 {
 	if r.Unconfirmed > 0 {
 		return min(p.quota-sent, uint64(r.Unconfirmed)-(sent-p.confirmed.Load()))
 	}
-	undelivered := r.published.Load() - r.delivered.Load()/int64(r.copies())
-	return min(p.quota-sent, uint64(max(r.window()-undelivered, 0)))
+	return min(p.quota-sent, r.windowRoom())
 }
 
 // pace returns how many messages are due, after a short sleep if none is. The

@@ -239,11 +239,24 @@ func (r *run) addDelivered(n int64) {
 	if awaited := r.awaited.Load(); total >= awaited && total-n < awaited {
 		r.arrived <- struct{}{} // only one consumer can cross the mark
 	}
-	if r.Unconfirmed == 0 {
+	if r.Unconfirmed == 0 && r.windowRoom() > 0 {
 		for _, p := range r.publishers {
 			p.nudge()
 		}
 	}
+}
+
+// windowRoom returns how many messages may be sent without confirms. It is 0
+// until a good part of the window is free, or a broker that delivers in small
+// writes would have to share its cores with a stream of small publishes.
+func (r *run) windowRoom() uint64 {
+	delivered := r.delivered.Load() / int64(r.copies())
+	window := r.window(delivered)
+	free := window - (r.published.Load() - delivered)
+	if free <= window/16 {
+		return 0
+	}
+	return uint64(free)
 }
 
 // watch shows progress, and fails the run when the broker has confirmed and

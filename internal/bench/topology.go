@@ -13,7 +13,7 @@ import (
 )
 
 // topology is a workload's queues, exchange and bindings on one broker, under
-// names that nothing else uses. A run leaves the queues empty for the next.
+// names that nothing else uses.
 type topology struct {
 	endpoint endpoint
 	workload Workload
@@ -79,7 +79,8 @@ func (t topology) binding(i int) *wire.QueueBind {
 	return b
 }
 
-func (t topology) declare(ctx context.Context) error {
+// declare closes c when it is done.
+func (t topology) declare(c *conn) error {
 	w := t.workload
 	queueType := "classic"
 	if w.Quorum {
@@ -98,19 +99,8 @@ func (t topology) declare(ctx context.Context) error {
 			methods = append(methods, t.binding(i))
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	c, err := t.endpoint.dial(ctx, frameMin)
-	if err != nil {
-		return untouchedError{err}
-	}
 	return callAndClose(c, methods)
 }
-
-// untouchedError is a failure that left nothing on the broker to remove.
-type untouchedError struct{ error }
-
-func (e untouchedError) Unwrap() error { return e.error }
 
 // remove takes no context, since it must also work after an interrupt.
 func (t topology) remove() error {

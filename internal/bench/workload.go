@@ -188,5 +188,8 @@ func (w Workload) copies() int {
 func (w Workload) targets() int { return w.Queues / w.copies() }
 
 // window bounds the messages published but not yet delivered when no confirms
-// do. Without it a broker would build a backlog that outlasts the run.
-func (w Workload) window() int64 { return int64(min(50_000, max(2, 64<<20/w.BodySize))) }
+// do. It grows with the messages delivered so far, so that a fast broker soon
+// has all of it, and a slow one builds no backlog that outlasts the run.
+func (w Workload) window(delivered int64) int64 {
+	return min(2000+delivered/4, 50_000, int64(max(2, 64<<20/w.BodySize)))
+}
