@@ -46,7 +46,7 @@ func TestTagZeroWithMultipleMeansAll(t *testing.T) {
 	c.must(c.Nack(0, true, true))
 	c.take(q, "a* b*")
 	c.must(c.Ack(0, true))
-	c.must(c.Recover(true))
+	c.must(c.basicRecover(true))
 	c.holds(q, "c")
 }
 
@@ -80,7 +80,7 @@ func TestRequeueRestoresTheOrder(t *testing.T) {
 			return c.Reject(1, true)
 		},
 		"nack with multiple": func(c *client) error { return c.Nack(3, true, true) },
-		"recover":            func(c *client) error { return c.Recover(true) },
+		"recover":            func(c *client) error { return c.basicRecover(true) },
 		"channel close":      func(c *client) error { return c.Close() },
 		"connection close":   func(c *client) error { return c.conn.Close() },
 	} {
@@ -104,7 +104,7 @@ func TestRequeuedMessageGetsANewTag(t *testing.T) {
 		s := c.consume(q, 0, nil)
 		c.must(s.gets("a")[0].Reject(true))
 		c.equal("tag", s.gets("a*")[0].DeliveryTag, uint64(2))
-		c.must(c.Recover(true))
+		c.must(c.basicRecover(true))
 		c.equal("tag", s.gets("a*")[0].DeliveryTag, uint64(3))
 		c.refused(c.Ack(2, false), 406, "unknown delivery tag 2")
 	})
@@ -117,6 +117,6 @@ func TestRejectWithoutRequeueDiscards(t *testing.T) {
 	d := c.take(q, "a b c d")
 	c.must(d[3].Reject(false))
 	c.must(d[1].Nack(true, false))
-	c.must(c.Recover(true))
+	c.must(c.basicRecover(true))
 	c.holds(q, "c*")
 }

@@ -181,7 +181,7 @@ func (c *client) holdsWhatPurgeSpared(q string, b backlog) {
 func TestPurgeSparesUnackedMessages(t *testing.T) {
 	c := start(t)
 	q := c.purgeAroundUnacked(smallBodies)
-	c.must(c.Recover(true))
+	c.must(c.basicRecover(true))
 	c.holdsWhatPurgeSpared(q, smallBodies)
 }
 

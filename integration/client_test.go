@@ -441,6 +441,10 @@ func (s *consumer) cancel() {
 	}
 }
 
+func (c *client) basicRecover(requeue bool) error {
+	return c.Recover(requeue) //nolint:staticcheck // The library deprecates it, but applications still send it.
+}
+
 // Refusals.
 
 var replyNames = map[int]string{

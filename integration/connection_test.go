@@ -91,7 +91,7 @@ func TestPublishThenCloseAtOnce(t *testing.T) {
 func TestNotImplemented(t *testing.T) {
 	c := start(t)
 	c.refused(c.Publish("", "key", false, true, msg{}), 540, "immediate=true")
-	c.refused(c.Recover(false), 540, "requeue=false")
+	c.refused(c.basicRecover(false), 540, "requeue=false")
 	c.refused(c.Flow(false), 540, "active=false")
 	c.must(c.Flow(true))
 }
@@ -148,7 +148,7 @@ func TestDropConnections(t *testing.T) {
 	c.send("", q, transient("a"))
 	c.take(q, "a")
 	c.server.DropConnections()
-	receive(t, "the connection's end", c.closed)
+	_ = receive(t, "the connection's end", c.closed)
 
 	c = c.connect()
 	c.holds(q, "a*")
