@@ -1,0 +1,16 @@
+// Package differential plays seeded random sequences of AMQP methods against
+// two brokers in step, and compares all that a client can see: reply codes,
+// confirms, returns, counts, and each message's order, flags and properties.
+// A sequence that shows a difference is shrunk and printed.
+//
+// One broker is settmq, which some sequences also restart. The other is the one
+// in AMQP_URL or, without that, a settmq that is never restarted.
+//
+//	AMQP_URL=amqp://localhost go test ./integration/differential -v -sequences 2000
+//	AMQP_URL=amqp://localhost go test ./integration/differential -seed 1234 -sequences 1
+//
+// Sequences stay clear of the differences in docs/compatibility.md, and of what
+// two correct brokers need not agree on: streams, the queue that a consistent
+// hash picks, TTLs other than zero or hours, and the order of messages that
+// race each other into a queue.
+package differential
