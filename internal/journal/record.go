@@ -42,6 +42,10 @@ func (k Kind) Key(ids ...uint64) []byte {
 // Named returns the key made of the kind and a name.
 func (k Kind) Named(name string) []byte { return append([]byte{byte(k)}, name...) }
 
+// MaxRecordBytes is the most that Put may be given. Owners refuse more, since a
+// commit that the store refuses would end the journal.
+const MaxRecordBytes = 512 << 10
+
 // SealBytes is how much Seal adds to a value.
 const SealBytes = crc32.Size
 

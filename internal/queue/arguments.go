@@ -85,9 +85,6 @@ func (d *Definition) Validate() error {
 			return d.wrongType(a.name)
 		}
 	}
-	if v, ok := d.Arguments.Get("x-dead-letter-exchange"); ok && text(v) != "" {
-		return reply.PreconditionFailed.Errorf("invalid type '%s' for arg 'x-dead-letter-exchange' in %s", v.TypeName(), d.Resource())
-	}
 	for _, a := range arguments {
 		if v, ok := d.Arguments.Get(a.name); ok {
 			if fault := a.check(v); fault != "" {

@@ -79,7 +79,10 @@ func (c *Consumer) Start(op *Op) {
 	q := c.Queue
 	q.lock()
 	defer q.unlock(op)
-	c.started = true
+	if c.started = true; c.cancelled {
+		c.notifyCancelled(op) // the queue went since Subscribe
+		return
+	}
 	q.expire(op)
 	q.offer(c)
 	q.advance(op)
@@ -103,6 +106,12 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 		q.advance(op)
 	}
 	return q.AutoDelete && len(q.consumers.all) == 0
+}
+
+func (c *Consumer) notifyCancelled(op *Op) {
+	op.useOutbox(c.outbox)
+	c.unstall()
+	c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})
 }
 
 // resume lets c have deliveries again after its outbox or channel was full.

@@ -184,9 +184,11 @@ func (q *Queue) sendAll(op *Op, rule *deadLetterRule, m message.Message) bool {
 		m = rule.address(m, m.Properties()) // a policy has changed since
 	}
 	targets := q.targets(op, rule, m)
-	sent := len(targets) > 0 && !slices.ContainsFunc(targets, func(t *Queue) bool { return t.WouldRefuse(m) })
-	for i := 0; sent && i < len(targets); i++ {
-		sent = len(targets[i].Enqueue(op, []message.Message{m}, nil)) == 0
+	if slices.ContainsFunc(targets, func(t *Queue) bool { return !t.Admits(m) }) {
+		return false
 	}
-	return sent
+	for _, t := range targets {
+		t.EnqueueAdmitted(op, m)
+	}
+	return len(targets) > 0
 }

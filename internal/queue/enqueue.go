@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
@@ -11,6 +12,29 @@ import (
 // Enqueue adds a run of messages under one lock, and appends to refused the
 // indexes of those that a length limit turned away.
 func (q *Queue) Enqueue(op *Op, run []message.Message, refused []int) []int {
+	return q.enqueue(op, run, refused, false)
+}
+
+// Admits reports whether a length limit has room for the whole run. An empty
+// queue with a consumer waiting is taken to have room for any run it can start.
+func (q *Queue) Admits(run ...message.Message) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ready.len() == 0 && len(q.consumers.tiers) > 0 {
+		return !slices.ContainsFunc(run, func(m message.Message) bool { return q.refuses(1, int64(m.BodySize())) })
+	}
+	var bytes int64
+	for _, m := range run {
+		bytes += int64(m.BodySize())
+	}
+	return !q.refuses(len(run), bytes)
+}
+
+// EnqueueAdmitted adds all of a run that Admits has accepted, even if that now
+// takes the queue past its limit. It is how several queues get all or nothing.
+func (q *Queue) EnqueueAdmitted(op *Op, run ...message.Message) { q.enqueue(op, run, nil, true) }
+
+func (q *Queue) enqueue(op *Op, run []message.Message, refused []int, admitted bool) []int {
 	q.lock()
 	defer q.unlock(op)
 	if q.deleted {
@@ -23,7 +47,7 @@ func (q *Queue) Enqueue(op *Op, run []message.Message, refused []int) []int {
 	// of delivery before the next arrives.
 	oneByOne := q.rules.limited() || q.rules.maxPriority > 0 || len(q.ready.lanes) > 1
 	for i, m := range run {
-		if oneByOne && q.refuses(m) {
+		if oneByOne && !admitted && q.refuses(1, int64(m.BodySize())) {
 			refused = append(refused, i)
 			if q.rules.overflow == rejectPublishDLX {
 				q.deadLetter(op, m, reasonMaxLength)
@@ -68,19 +92,12 @@ func (q *Queue) expiryOf(m message.Message, now clock.Time) clock.Time {
 	return expires
 }
 
-func (q *Queue) refuses(m message.Message) bool {
+func (q *Queue) refuses(messages int, bytes int64) bool {
 	if q.rules.overflow == dropHead {
 		return false
 	}
 	parked, parkedBytes := q.parked.size()
-	return q.rules.exceeded(q.ready.len()+parked+1, q.ready.bytes()+parkedBytes+int64(m.BodySize()))
-}
-
-// WouldRefuse reports whether a length limit would turn m away now.
-func (q *Queue) WouldRefuse(m message.Message) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.refuses(m)
+	return q.rules.exceeded(q.ready.len()+parked+messages, q.ready.bytes()+parkedBytes+bytes)
 }
 
 func (q *Queue) overflowing() bool {

@@ -153,9 +153,9 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 	}
 	q.deleted = true
 	for _, c := range q.consumers.all {
-		c.cancelled = true
-		op.useOutbox(c.outbox)
-		c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})
+		if c.cancelled = true; c.started {
+			c.notifyCancelled(op)
+		}
 	}
 	q.consumers, q.ready, q.parked = consumers{}, ready{}, nil
 	q.logs.Delete()

@@ -157,7 +157,7 @@ func (l *Log) pageIn(span *segment) bool {
 		if !l.failing {
 			l.group.reportDamage(err)
 		}
-		l.failing = true
+		l.failing, l.headSeq = true, 0
 		return false
 	}
 	l.failing = false

@@ -1,0 +1,96 @@
+package amqp
+
+import (
+	"slices"
+
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/wire"
+)
+
+// confirms is a channel's publisher confirms. They go out strictly in order, so
+// one with multiple set never covers a message that is unfinished or refused.
+type confirms struct {
+	on              bool // written only by the reader, which may read it unlocked
+	published, sent uint64
+	pending         []confirm
+}
+
+// confirm stands for the publishes after the one before it, up to upTo.
+type confirm struct {
+	upTo   uint64
+	ticket journal.Ticket
+	nack   bool
+}
+
+func (ch *channel) selectConfirms(m *wire.ConfirmSelect) error {
+	if ch.tx != nil {
+		return reply.PreconditionFailed.Errorf("cannot switch from tx to confirm mode")
+	}
+	ch.connection.mu.Lock()
+	ch.confirms.on = true
+	ch.connection.mu.Unlock()
+	return ch.answer(&wire.ConfirmSelectOk{}, m.NoWait, nil)
+}
+
+// addConfirm needs the connection's mutex.
+func (c *connection) addConfirm(ch *channel, ticket journal.Ticket, nack bool) {
+	cs := &ch.confirms
+	cs.published++
+	if len(cs.pending) == 0 {
+		c.confirming = append(c.confirming, ch)
+	} else if last := &cs.pending[len(cs.pending)-1]; last.nack == nack && last.ticket >= ticket {
+		last.upTo = cs.published
+		return
+	}
+	cs.pending = append(cs.pending, confirm{cs.published, ticket, nack})
+}
+
+// pumpConfirms encodes the confirms whose commits are done, and has the writer
+// woken for the others. It needs the connection's mutex.
+func (c *connection) pumpConfirms() {
+	if len(c.confirming) == 0 {
+		return
+	}
+	c.confirming = slices.DeleteFunc(c.confirming, func(ch *channel) bool {
+		cs := &ch.confirms
+		n := 0
+		for ; n < len(cs.pending) && c.env.Journal.Done(cs.pending[n].ticket); n++ {
+			next := cs.pending[n]
+			if multiple := next.upTo > cs.sent+1; next.nack {
+				c.out.frames = wire.AppendNack(c.out.ready(), ch.number, next.upTo, multiple, false)
+			} else {
+				c.out.frames = wire.AppendAck(c.out.ready(), ch.number, next.upTo, multiple)
+			}
+			cs.sent = next.upTo
+		}
+		if cs.pending = slices.Delete(cs.pending, 0, n); len(cs.pending) == 0 {
+			return true
+		}
+		c.wakeAfter(cs.pending[0].ticket)
+		return false
+	})
+}
+
+// wakeAfter has the writer woken when t is done, unless it will be for an
+// earlier ticket, when it looks again. It needs the connection's mutex.
+func (c *connection) wakeAfter(t journal.Ticket) {
+	if t < c.awaited || (t > c.awaited && c.env.Journal.Done(c.awaited)) {
+		c.awaited = t
+		c.env.Journal.Notify(t, c.wakeUp)
+	}
+}
+
+// awaitConfirms sends the pending confirms before the broker closes the channel,
+// so that the publisher need not wonder about them.
+func (ch *channel) awaitConfirms() {
+	c := ch.connection
+	c.mu.Lock()
+	waiting := len(ch.confirms.pending) > 0
+	c.mu.Unlock()
+	if waiting && c.env.Journal.Flush() == nil {
+		c.mu.Lock()
+		c.pumpConfirms()
+		c.mu.Unlock()
+	}
+}

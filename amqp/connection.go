@@ -1,0 +1,248 @@
+package amqp
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/wire"
+)
+
+// closeTimeout is how long a closing connection waits for the client to read
+// what is left and answer.
+const closeTimeout = 30 * time.Second
+
+// connection is two goroutines. The reader parses frames and acts on them, and
+// is the only one to change channels. The writer sends all that waits.
+//
+// mu is never held across a socket call or a call into a queue.
+type connection struct {
+	server  *Server
+	socket  net.Conn
+	env     *queue.Env
+	outbox  *queue.Outbox
+	wakeUp  func() // wakes the writer
+	wake    chan struct{}
+	done    chan struct{}
+	events  events
+	pulse   pulse
+	timeout clock.Timer // of the consumer timeout
+
+	// Fixed by the handshake.
+	login   login
+	session *vhost.Session
+
+	// The reader's own.
+	in        input
+	last      *channel // where the last frame went
+	publishes publishRun
+	settles   settleRun
+	held      held
+	halfSent  int64 // bytes of the bodies that are on their way
+	txBytes   int64 // held by the open transactions
+
+	mu         sync.Mutex // guards the rest, and what channel says it does
+	channels   map[uint16]*channel
+	out        output
+	spare      []queue.Delivery // the outbox's other array
+	confirming []*channel       // those with confirms to send
+	awaited    journal.Ticket
+	timeoutAt  clock.Time
+	lastWrite  bool // the writer ends when out is written
+
+	writerGone atomic.Bool
+}
+
+func newConnection(s *Server, socket net.Conn) *connection {
+	c := &connection{
+		server: s, socket: socket, env: s.config.Registry.Env,
+		wake: make(chan struct{}, 1), done: make(chan struct{}),
+		channels: map[uint16]*channel{},
+	}
+	c.events.nudge = make(chan struct{}, 1)
+	c.wakeUp = func() { signal(c.wake) }
+	c.outbox = queue.NewOutbox(c.wakeUp)
+	c.timeout.Fire = func() { c.post(eventTimeout) }
+	return c
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// transport returns the socket under any TLS.
+func (c *connection) transport() net.Conn {
+	if secure, ok := c.socket.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return c.socket
+}
+
+// abort cuts the connection from any goroutine, without waiting.
+func (c *connection) abort() {
+	_ = c.transport().Close() // it may be closed already
+	c.post(eventAbort)
+}
+
+func (c *connection) log(level zerolog.Level) *zerolog.Event {
+	e := c.server.config.Logger.WithLevel(level).Stringer("peer", c.socket.RemoteAddr())
+	if c.session != nil {
+		e = e.Str("user", c.login.user).Str("vhost", c.session.VHost().Name)
+	}
+	return e
+}
+
+// serve is the reader's goroutine, from the first byte to the last.
+func (c *connection) serve() {
+	var writer sync.WaitGroup
+	writer.Go(c.writeLoop)
+
+	deadline := time.AfterFunc(handshakeTimeout, c.abort)
+	err := c.handshake()
+	if deadline.Stop(); err == nil {
+		c.log(zerolog.InfoLevel).Msg("connection opened")
+		c.startPulse()
+		err = c.readLoop()
+		c.stopPulse()
+		c.release(err)
+	}
+
+	deadline.Reset(closeTimeout)
+	c.sayGoodbye(err)
+	c.mu.Lock()
+	c.lastWrite = true
+	c.mu.Unlock()
+	c.wakeUp()
+	writer.Wait()
+	_ = c.socket.Close() // there is nobody left to tell
+	deadline.Stop()
+
+	c.env.Clock.Stop(&c.timeout)
+	c.events.stopTidy()
+	c.in.release()
+}
+
+// release gives back all that the connection holds in the broker.
+func (c *connection) release(cause error) {
+	for _, ch := range c.channels {
+		ch.cancelConsumers() // first, so that none is given what another returns
+	}
+	for _, ch := range c.channels {
+		if _, told := errors.AsType[*reply.Error](cause); told {
+			ch.awaitConfirms()
+		}
+		ch.release()
+	}
+	c.session.Close()
+}
+
+// sayGoodbye ends the conversation in the way that its cause asks for.
+func (c *connection) sayGoodbye(cause error) {
+	refusal, told := errors.AsType[*reply.Error](cause)
+	switch {
+	case errors.Is(cause, errPeerClosed):
+		c.log(zerolog.InfoLevel).Msg("connection closed")
+		c.send(0, &wire.ConnectionCloseOk{})
+	case errors.Is(cause, errProtocolHeader):
+		c.log(zerolog.WarnLevel).Err(cause).Msg("connection refused")
+		c.sendRaw(wire.ProtocolHeader)
+		c.drain()
+	case told:
+		level := zerolog.WarnLevel
+		if refusal.Code == reply.ConnectionForced {
+			level = zerolog.InfoLevel
+		}
+		c.log(level).Err(cause).Msg("closing connection")
+		id := methodAtFault(cause)
+		c.send(0, &wire.ConnectionClose{
+			ReplyCode: uint16(refusal.Code), ReplyText: refusal.Error(), ClassID: id.Class(), MethodID: id.Method(),
+		})
+		c.awaitCloseOk()
+	case c.session == nil:
+		// Health checks connect and leave all day.
+		c.log(zerolog.DebugLevel).Err(cause).Msg("connection ended before login")
+		c.abort()
+	default:
+		c.log(zerolog.WarnLevel).Err(cause).Msg("connection lost")
+		c.abort()
+	}
+}
+
+// awaitCloseOk discards frames until the client has taken in our close.
+func (c *connection) awaitCloseOk() {
+	if c.session == nil {
+		// One who has not logged in does not get to hold a socket for long.
+		defer time.AfterFunc(drainTimeout, c.abort).Stop()
+	}
+	for {
+		f, n, err := wire.ParseFrame(c.in.unread(), max(c.login.frameMax, handshakeFrameMax))
+		if err != nil {
+			c.drain()
+			return
+		}
+		if n == 0 {
+			if c.fillWhileClosing() != nil {
+				return
+			}
+			continue
+		}
+		c.in.consume(n)
+		if f.Type != wire.FrameMethod || f.Channel != 0 {
+			continue
+		}
+		switch wire.PeekMethodID(f.Payload) {
+		case wire.IDConnectionClose:
+			c.send(0, &wire.ConnectionCloseOk{})
+			return
+		case wire.IDConnectionCloseOk:
+			return
+		}
+	}
+}
+
+const drainTimeout = time.Second
+
+// drain discards bytes that cannot be parsed, for a moment. Closing a socket
+// with bytes unread resets it, and the client might never see our reason.
+func (c *connection) drain() {
+	defer time.AfterFunc(drainTimeout, c.abort).Stop()
+	for {
+		c.in.consume(len(c.in.unread()))
+		if c.fillWhileClosing() != nil {
+			return
+		}
+	}
+}
+
+// methodError is an error together with the method that caused it.
+type methodError struct {
+	error
+	id wire.MethodID
+}
+
+func (e methodError) Unwrap() error { return e.error }
+
+func during(id wire.MethodID, err error) error {
+	if err == nil {
+		return nil
+	}
+	return methodError{reply.From(err), id}
+}
+
+func methodAtFault(err error) wire.MethodID {
+	e, _ := errors.AsType[methodError](err)
+	return e.id
+}

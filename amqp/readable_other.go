@@ -1,0 +1,9 @@
+//go:build !unix
+
+package amqp
+
+import "net"
+
+// readable cannot look into a socket here, so a catch-up covers only what the
+// reader has already been given.
+func readable(net.Conn) bool { return false }

@@ -1,0 +1,122 @@
+package amqp
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/queue"
+)
+
+// delivered is a delivery that the client has yet to settle.
+type delivered struct {
+	tag      uint64
+	deadline clock.Time
+	claim    queue.Claim
+}
+
+func (d *delivered) settled() bool { return d.claim.Consumer == nil }
+
+func appendClaims(claims []queue.Claim, ds []delivered) []queue.Claim {
+	for i := range ds {
+		claims = append(claims, ds[i].claim)
+	}
+	return claims
+}
+
+// unacked is a channel's unsettled deliveries, by tag. A settled one leaves a
+// hole, and holes are squeezed out once they are half of all, so settling
+// costs the same in any order and one old delivery holds no more than itself.
+type unacked struct {
+	all   []delivered
+	start int // all before it are holes
+	live  int
+}
+
+func (u *unacked) len() int { return u.live }
+
+func (u *unacked) add(d delivered) {
+	if len(u.all) == cap(u.all) && u.live <= len(u.all)/2 {
+		u.squeeze()
+	}
+	u.all = append(u.all, d)
+	u.live++
+}
+
+func (u *unacked) squeeze() {
+	u.all, u.start = slices.DeleteFunc(u.all, func(d delivered) bool { return d.settled() }), 0
+}
+
+func (u *unacked) find(tag uint64) (int, bool) {
+	open := u.all[u.start:]
+	if len(open) == 0 {
+		return 0, false
+	}
+	// Tags mostly run without a gap.
+	i, found := int(min(tag-open[0].tag, uint64(len(open)-1))), true
+	if open[i].tag != tag {
+		i, found = slices.BinarySearchFunc(open, tag, func(d delivered, tag uint64) int { return cmp.Compare(d.tag, tag) })
+	}
+	return u.start + i, found && !open[i].settled()
+}
+
+// take appends the deliveries that an ack covers, and forgets them. It takes
+// none if the tag is unknown.
+func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivered, bool) {
+	last, known := len(u.all)-1, true
+	if tag != 0 || !multiple {
+		if last, known = u.find(tag); !known {
+			return taken, false
+		}
+	}
+	first := last
+	if multiple {
+		first = u.start
+	}
+	for i := first; i <= last; i++ {
+		if d := &u.all[i]; !d.settled() {
+			taken = append(taken, *d)
+			d.claim = queue.Claim{}
+			u.live--
+		}
+	}
+	for u.start < len(u.all) && u.all[u.start].settled() {
+		u.start++
+	}
+	if u.live == 0 {
+		u.all, u.start = u.all[:0], 0
+	}
+	return taken, true
+}
+
+func (u *unacked) takeAll() []queue.Claim {
+	u.squeeze()
+	claims := appendClaims(nil, u.all)
+	*u = unacked{}
+	return claims
+}
+
+// restore puts back what a transaction had taken.
+func (u *unacked) restore(ds []delivered) {
+	u.squeeze()
+	u.all = append(u.all, ds...)
+	u.live = len(u.all)
+	slices.SortFunc(u.all, func(a, b delivered) int { return cmp.Compare(a.tag, b.tag) })
+}
+
+// shrink gives up the room that a burst has left.
+func (u *unacked) shrink() {
+	if cap(u.all) > 4*u.live {
+		u.squeeze()
+		u.all = append([]delivered(nil), u.all...)
+	}
+}
+
+func (u *unacked) firstDue() (first *delivered) {
+	for i := u.start; i < len(u.all); i++ {
+		if d := &u.all[i]; !d.settled() && (first == nil || d.deadline < first.deadline) {
+			first = d
+		}
+	}
+	return first
+}

@@ -1,0 +1,69 @@
+// Package brokertest gives a Go test a real broker of its own:
+//
+//	s := brokertest.New(t)
+//	conn, err := amqp.Dial(s.URL())
+//
+// It runs in memory on a free loopback port, logs nothing, and is stopped with
+// the test. Tests that use it can run in parallel.
+package brokertest
+
+import (
+	"time"
+
+	"github.com/settmq/settmq/internal/node"
+)
+
+// TB is the part of testing.TB that a Server needs.
+type TB interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
+// Server is a broker that belongs to one test.
+type Server struct {
+	t    TB
+	node *node.Node
+}
+
+// New starts a broker, or fails the test.
+func New(t TB) *Server {
+	t.Helper()
+	n, err := node.Start(node.Config{InMemory: true, AMQPAddr: "127.0.0.1:0", MemoryLimit: -1})
+	if err != nil {
+		t.Fatalf("brokertest: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := n.Close(); err != nil {
+			t.Fatalf("brokertest: %v", err)
+		}
+	})
+	return &Server{t, n}
+}
+
+// URL returns the AMQP URL to connect to.
+func (s *Server) URL() string { return s.node.URL().String() }
+
+// Advance moves the broker's clock, which otherwise follows real time, forward
+// by d. It visits each deadline on the way in order, so a whole chain of TTLs
+// and dead-letter hops has fired when it returns. Messages published before the
+// call count as published before the move, confirmed or not.
+//
+// Heartbeats stay on real time. The consumer timeout does not: a delivery left
+// unacknowledged across 30 minutes closes its channel.
+func (s *Server) Advance(d time.Duration) { s.node.Advance(d) }
+
+// Restart stops the broker in good order, closing its clients with reply code
+// 320, and starts it again at the same URL with only its durable state. The
+// clock keeps what Advance has added.
+func (s *Server) Restart() {
+	s.t.Helper()
+	if err := s.node.Restart(); err != nil {
+		s.t.Fatalf("brokertest: %v", err)
+	}
+}
+
+// DropConnections cuts every AMQP connection with no closing handshake, as a
+// network fault would. When it returns, their unacknowledged messages are
+// requeued and their exclusive queues gone.
+func (s *Server) DropConnections() { s.node.DropConnections() }

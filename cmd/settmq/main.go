@@ -1,0 +1,40 @@
+// Command settmq is an AMQP 0-9-1 broker, with the tools to measure and run it.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/broker"
+)
+
+func main() {
+	if err := newApp().Run(os.Args); err != nil {
+		fmt.Fprintln(os.Stderr, "settmq:", err)
+		os.Exit(1)
+	}
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:    "settmq",
+		Usage:   "an AMQP 0-9-1 broker for RabbitMQ's clients",
+		Version: broker.Version(),
+		Commands: []*cli.Command{
+			serveCommand(),
+			benchCommand(),
+		},
+		OnUsageError: usageError,
+	}
+	for _, command := range app.Commands {
+		command.OnUsageError = usageError
+	}
+	return app
+}
+
+// usageError keeps a mistyped flag to one line, in place of the whole help text.
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w (see %s --help)", err, c.Command.HelpName)
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/broker"
+)
+
+func serveCommand() *cli.Command {
+	var c broker.Config
+	var logs logOptions
+	const storage, network, first, limits = "Storage:", "Network:", "First start:", "Limits:"
+	flags := append([]cli.Flag{
+		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from the TOML `FILE`, whose keys are named as these flags"},
+
+		textFlag(storage, "data-dir", "settmq-data", &c.DataDir, "keep durable state in `DIR`"),
+		boolFlag(storage, "in-memory", &c.InMemory, "keep all state in memory, and lose it at exit"),
+
+		textFlag(network, "amqp-addr", "127.0.0.1:5672", &c.AMQPAddr, "listen for AMQP on `HOST:PORT`"),
+		textFlag(network, "amqps-addr", "", &c.AMQPSAddr, "listen for AMQP over TLS on `HOST:PORT`"),
+		textFlag(network, "tls-cert", "", &c.TLSCert, "the certificate chain, a PEM `FILE`; SIGHUP reloads it"),
+		textFlag(network, "tls-key", "", &c.TLSKey, "the certificate's key, a PEM `FILE`"),
+		textFlag(network, "tls-client-ca", "", &c.TLSClientCA, "require AMQPS clients to show a certificate from an authority in this PEM `FILE`"),
+		boolFlag(network, "remote-guest", &c.RemoteGuest, "let the user guest log in from other machines"),
+		textFlag(network, "product-name", "RabbitMQ", &c.ProductName, "announce `NAME` as the product; Celery needs the default"),
+
+		textFlag(first, "default-user", "guest", &c.DefaultUser, "create the administrator `NAME`", "RABBITMQ_DEFAULT_USER"),
+		textFlag(first, "default-pass", "guest", &c.DefaultPass, "give it the `PASSWORD`", "RABBITMQ_DEFAULT_PASS"),
+		textFlag(first, "default-vhost", "/", &c.DefaultVHost, "create the vhost `NAME`", "RABBITMQ_DEFAULT_VHOST"),
+
+		sizeFlag(limits, "max-message-size", "16MiB", &c.MaxMessageSize, "refuse bodies over `SIZE`, at most 512MiB"),
+		sizeFlag(limits, "memory-limit", "60% of the machine or container", &c.MemoryLimit, "page out messages, then block publishers, to stay under `SIZE`"),
+		sizeFlag(limits, "disk-free-limit", "256MiB", &c.DiskFreeLimit, "block publishers when less than `SIZE` is free"),
+		&cli.DurationFlag{
+			Category: limits, Name: "consumer-timeout", EnvVars: env("consumer-timeout"), Value: 30 * time.Minute, Destination: &c.ConsumerTimeout,
+			Usage: "close a channel that leaves a delivery unacknowledged for `DURATION`",
+		},
+	}, logs.flags()...)
+
+	return &cli.Command{
+		Name:  "serve",
+		Usage: "run the broker",
+		Flags: flags,
+		Action: func(ctx *cli.Context) (err error) {
+			if ctx.NArg() > 0 {
+				return fmt.Errorf("serve takes only flags, not %q", ctx.Args().First())
+			}
+			if err := applyConfigFile(ctx); err != nil {
+				return err
+			}
+			if c.Logger, err = logs.logger(os.Stderr); err != nil {
+				return err
+			}
+			return serve(ctx, c)
+		},
+	}
+}
+
+func serve(ctx *cli.Context, c broker.Config) error {
+	// Asked for first, so that a signal during the start is a clean stop too.
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer signal.Stop(signals)
+
+	tuneCollector(c.MemoryLimit)
+	b, err := broker.Start(c)
+	if err != nil {
+		return err
+	}
+	for _, u := range []string{b.URL(), b.TLSURL()} {
+		if u != "" {
+			_, _ = fmt.Fprintln(ctx.App.Writer, "settmq is ready at", withoutSecret(u)) // the broker runs whether or not it is seen
+		}
+	}
+	for {
+		select {
+		case <-b.Done():
+			return b.Err()
+		case s := <-signals:
+			if s != syscall.SIGHUP {
+				c.Logger.Info().Stringer("signal", s).Msg("stopping")
+				return b.Close()
+			}
+			if err := b.ReloadTLS(); err != nil {
+				c.Logger.Error().Err(err).Msg("keeping the old certificates")
+			} else if c.TLSCert != "" {
+				c.Logger.Info().Msg("certificates reloaded")
+			}
+		}
+	}
+}
+
+// withoutSecret leaves out the password, unless it is the one everybody knows.
+func withoutSecret(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return ""
+	}
+	if password, _ := u.User.Password(); password != "guest" {
+		u.User = url.User(u.User.Username())
+	}
+	return u.String()
+}

@@ -1,0 +1,122 @@
+package auth
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/settmq/settmq/internal/pattern"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// User is a user with all its rights. One that Users has handed out never
+// changes. The JSON names are the stored form.
+type User struct {
+	Name     string   `json:"name"`
+	Password Password `json:"password"`
+	Tags     []string `json:"tags,omitempty"`
+	// Permissions has an entry for each vhost that the user may open.
+	Permissions map[string]Permission `json:"permissions,omitempty"`
+	// Topics restricts routing keys, by vhost and then by topic exchange.
+	Topics map[string]map[string]TopicPermission `json:"topics,omitempty"`
+	// Limits holds max-connections and max-channels.
+	Limits map[string]int64 `json:"limits,omitempty"`
+}
+
+// Permission says which names a user has each right on. An empty pattern
+// allows nothing.
+type Permission struct {
+	Configure pattern.Pattern `json:"configure"`
+	Write     pattern.Pattern `json:"write"`
+	Read      pattern.Pattern `json:"read"`
+}
+
+// FullPermission allows everything.
+func FullPermission() Permission {
+	all := pattern.Everything()
+	return Permission{all, all, all}
+}
+
+// TopicPermission says which routing keys a user may publish and bind with.
+// In its patterns {username} and {vhost} stand for those names.
+type TopicPermission struct {
+	Write pattern.Pattern `json:"write"`
+	Read  pattern.Pattern `json:"read"`
+}
+
+// Right is a kind of access.
+type Right string
+
+// The rights.
+const (
+	Configure Right = "configure"
+	Write     Right = "write"
+	Read      Right = "read"
+)
+
+// HasTag reports whether the user has any of the tags.
+func (u *User) HasTag(tags ...string) bool {
+	return slices.ContainsFunc(u.Tags, func(tag string) bool { return slices.Contains(tags, tag) })
+}
+
+// CheckVHost refuses a user who may not open the vhost.
+func (u *User) CheckVHost(vhost string) error {
+	if _, ok := u.Permissions[vhost]; !ok {
+		return reply.NotAllowed.Errorf("access to vhost '%s' refused for user '%s'", vhost, u.Name)
+	}
+	return nil
+}
+
+// Check refuses a user who lacks the right on a queue or an exchange.
+func (u *User) Check(right Right, r reply.Resource) error {
+	if r.Kind == "exchange" && r.Name == "" {
+		r.Name = "amq.default"
+	}
+	permission := u.Permissions[r.VHost]
+	p := permission.Configure
+	switch right {
+	case Write:
+		p = permission.Write
+	case Read:
+		p = permission.Read
+	}
+	if !allows(p, r.Name) {
+		return reply.AccessRefused.Errorf("%s access to %s refused for user '%s'", right, r, u.Name)
+	}
+	return nil
+}
+
+func allows(p pattern.Pattern, name string) bool { return p.String() != "" && p.Match(name) }
+
+// TopicGuard checks routing keys on one topic exchange. A nil one allows all.
+type TopicGuard struct {
+	user     string
+	right    Right
+	exchange reply.Resource
+	keys     pattern.Pattern
+}
+
+// TopicGuard returns the guard for the Write or Read right on a topic exchange.
+func (u *User) TopicGuard(right Right, exchange reply.Resource) *TopicGuard {
+	permission, ok := u.Topics[exchange.VHost][exchange.Name]
+	if !ok {
+		return nil
+	}
+	keys := permission.Read
+	if right == Write {
+		keys = permission.Write
+	}
+	names := strings.NewReplacer("{username}", regexp.QuoteMeta(u.Name), "{vhost}", regexp.QuoteMeta(exchange.VHost))
+	if source := names.Replace(keys.String()); source != keys.String() {
+		keys, _ = pattern.Compile(source) // what does not compile allows nothing
+	}
+	return &TopicGuard{u.Name, right, exchange, keys}
+}
+
+// Check refuses a routing key that the pattern does not allow.
+func (g *TopicGuard) Check(key string) error {
+	if g == nil || allows(g.keys, key) {
+		return nil
+	}
+	return reply.AccessRefused.Errorf("%s access to topic '%s' in %s refused for user '%s'", g.right, key, g.exchange, g.user)
+}

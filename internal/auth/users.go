@@ -1,0 +1,147 @@
+// Package auth owns users: their passwords, tags and permissions, and the
+// checks made against them.
+package auth
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/settmq/settmq/internal/journal"
+)
+
+// Guest is the well-known user, who may log in only from the broker's machine
+// unless the broker is told otherwise.
+const Guest = "guest"
+
+// Users is the broker's users. Changes are made inside the journal's gate.
+type Users struct {
+	journal *journal.Journal
+	version atomic.Uint64
+
+	mu     sync.RWMutex
+	byName map[string]*User
+}
+
+// Load reads the stored users. One that is damaged is reported and left out.
+func Load(j *journal.Journal, damaged func(key []byte, err error)) (*Users, error) {
+	us := &Users{journal: j, byName: map[string]*User{}}
+	err := journal.Load(j.Store(), journal.KindUser, func(_, value []byte) error {
+		u := new(User)
+		if err := json.Unmarshal(value, u); err != nil {
+			return err
+		}
+		us.byName[u.Name] = u
+		return nil
+	}, damaged)
+	return us, err
+}
+
+// Version changes whenever any user does, so checks can be remembered until then.
+func (us *Users) Version() uint64 { return us.version.Load() }
+
+// Get returns the named user, or nil.
+func (us *Users) Get(name string) *User {
+	us.mu.RLock()
+	defer us.mu.RUnlock()
+	return us.byName[name]
+}
+
+// All returns the users by name.
+func (us *Users) All() []*User {
+	us.mu.RLock()
+	defer us.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(us.byName), func(a, b *User) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Login returns the user whose name and password these are. The error is for
+// the log: a client is not told which of the two was wrong.
+func (us *Users) Login(name, password string) (*User, error) {
+	switch u := us.Get(name); {
+	case u == nil:
+		return nil, errors.New("no such user")
+	case !u.Password.Matches(password):
+		return nil, errors.New("wrong password")
+	default:
+		return u, nil
+	}
+}
+
+// Update hands change a copy of the named user, or a new one, and stores it
+// unless change fails.
+func (us *Users) Update(name string, change func(u *User, exists bool) error) error {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	u := &User{Name: name}
+	old, exists := us.byName[name]
+	if exists {
+		*u = *old
+	}
+	u.detach()
+	if err := change(u, exists); err != nil {
+		return err
+	}
+	value, err := json.Marshal(u)
+	if err != nil {
+		return err
+	}
+	if len(value) > journal.MaxRecordBytes {
+		return fmt.Errorf("user %q would take %d bytes, and the limit is %d", name, len(value), journal.MaxRecordBytes)
+	}
+	us.byName[name] = u
+	us.journal.Put(journal.KindUser.Named(name), value)
+	us.version.Add(1)
+	return nil
+}
+
+// detach gives u maps and slices of its own, none of them nil.
+func (u *User) detach() {
+	u.Tags = slices.Clone(u.Tags)
+	u.Permissions, u.Limits, u.Topics = copyOf(u.Permissions), copyOf(u.Limits), copyOf(u.Topics)
+	for vhost, topics := range u.Topics {
+		u.Topics[vhost] = copyOf(topics)
+	}
+}
+
+func copyOf[V any](m map[string]V) map[string]V {
+	c := make(map[string]V, len(m))
+	maps.Copy(c, m)
+	return c
+}
+
+// Delete removes a user, and reports whether there was one.
+func (us *Users) Delete(name string) bool {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	if us.byName[name] == nil {
+		return false
+	}
+	delete(us.byName, name)
+	us.journal.Delete(journal.KindUser.Named(name))
+	us.version.Add(1)
+	return true
+}
+
+// ForgetVHost takes away every right in a deleted vhost, so that a new one of
+// the same name starts with none.
+func (us *Users) ForgetVHost(vhost string) {
+	for _, u := range us.All() {
+		if _, ok := u.Permissions[vhost]; !ok && u.Topics[vhost] == nil {
+			continue
+		}
+		// This fails only for a user who has just been deleted.
+		_ = us.Update(u.Name, func(u *User, exists bool) error {
+			if !exists {
+				return errors.New("no such user")
+			}
+			delete(u.Permissions, vhost)
+			delete(u.Topics, vhost)
+			return nil
+		})
+	}
+}

@@ -1,0 +1,102 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/persistence"
+)
+
+// The defaults of Config, and its one upper bound.
+const (
+	DefaultDataDir         = "settmq-data"
+	DefaultAMQPAddr        = "127.0.0.1:5672"
+	DefaultProductName     = "RabbitMQ"
+	DefaultMaxMessageSize  = 16 << 20
+	DefaultConsumerTimeout = 30 * time.Minute
+
+	LargestMessageSize = 512 << 20
+	leastMemoryLimit   = 32 << 20
+)
+
+// Config is broker.Config, which documents the fields, with a few more for tests.
+type Config struct {
+	DataDir  string
+	InMemory bool
+
+	AMQPAddr, AMQPSAddr          string
+	TLSCert, TLSKey, TLSClientCA string
+
+	DefaultVHost, DefaultUser, DefaultPass string
+	RemoteGuest                            bool
+
+	ProductName     string
+	MaxMessageSize  int64
+	ConsumerTimeout time.Duration
+	// MemoryLimit is negative if memory is not to be watched.
+	MemoryLimit   int64
+	DiskFreeLimit int64
+
+	Logger zerolog.Logger
+
+	// Store, if not nil, is used in place of DataDir, and closed with the node.
+	Store persistence.Store
+	// Tuning, if not nil, replaces the sizes that decide when messages are paged.
+	Tuning *blocklog.Tuning
+}
+
+func (c *Config) complete() error {
+	c.DataDir = cmp.Or(c.DataDir, DefaultDataDir)
+	c.AMQPAddr = cmp.Or(c.AMQPAddr, DefaultAMQPAddr)
+	c.DefaultVHost = cmp.Or(c.DefaultVHost, "/")
+	c.DefaultUser = cmp.Or(c.DefaultUser, "guest")
+	c.DefaultPass = cmp.Or(c.DefaultPass, "guest")
+	c.ProductName = cmp.Or(c.ProductName, DefaultProductName)
+	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, DefaultMaxMessageSize)
+	c.ConsumerTimeout = cmp.Or(c.ConsumerTimeout, DefaultConsumerTimeout)
+	if c.MemoryLimit == 0 {
+		c.MemoryLimit = DefaultMemoryLimit()
+	}
+	if c.Tuning == nil {
+		c.Tuning = new(blocklog.DefaultTuning())
+		if c.MemoryLimit > 0 {
+			c.Tuning.Budget = min(c.Tuning.Budget, c.MemoryLimit/8)
+		}
+	}
+
+	switch {
+	case c.MaxMessageSize < 0 || c.MaxMessageSize > LargestMessageSize:
+		return fmt.Errorf("the largest message size is %d bytes, but must be between 1 and %d", c.MaxMessageSize, LargestMessageSize)
+	case c.ConsumerTimeout < 0:
+		return fmt.Errorf("the consumer timeout is %v, but must be positive", c.ConsumerTimeout)
+	case c.MemoryLimit > 0 && c.MemoryLimit < leastMemoryLimit:
+		return fmt.Errorf("the memory limit is %d bytes, but must be at least %d", c.MemoryLimit, leastMemoryLimit)
+	case c.DiskFreeLimit < 0:
+		return fmt.Errorf("the disk free limit is %d bytes, but must be positive", c.DiskFreeLimit)
+	case len(c.DefaultVHost) > 255 || len(c.DefaultUser) > 255:
+		return errors.New("the names of the default vhost and user have at most 255 bytes")
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("TLS needs both a certificate and its key")
+	case c.TLSCert == "" && (c.AMQPSAddr != "" || c.TLSClientCA != ""):
+		return errors.New("TLS needs a certificate and its key")
+	}
+	return nil
+}
+
+// Version returns the version of settmq that this program was built with.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == "github.com/settmq/settmq" && m.Version != "" && m.Version != "(devel)" {
+				return m.Version
+			}
+		}
+	}
+	return "v0.1.0-dev"
+}

@@ -1,0 +1,77 @@
+package node
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// DefaultMemoryLimit returns 60% of the memory of the container or the machine,
+// or a negative number if that is not known.
+func DefaultMemoryLimit() int64 {
+	total, err := memlimit.FromSystem()
+	if err != nil || total == 0 {
+		return -1
+	}
+	if container, err := memlimit.FromCgroup(); err == nil {
+		total = min(total, container)
+	}
+	return max(int64(total/10*6), leastMemoryLimit)
+}
+
+const guardInterval = 100 * time.Millisecond
+
+// The shares of the memory limit, in percent, at which things happen. They are
+// of live memory, and leave the rest for garbage between collections.
+const (
+	squeezeAt = 40
+	unblockAt = 55
+	blockAt   = 65
+)
+
+// guard watches memory and descriptors. When memory runs short it first has
+// messages paged out, and blocks publishers only if that is not enough.
+func (n *Node) guard() {
+	ticker := time.NewTicker(guardInterval)
+	defer ticker.Stop()
+	var gauge memoryGauge
+	var squeezed, blocked bool
+	for {
+		select {
+		case <-n.stop:
+			return
+		case <-ticker.C:
+		}
+		if n.disk != nil {
+			n.setAlarm("descriptors", n.sockets.alarm())
+		}
+		if n.config.MemoryLimit <= 0 {
+			continue
+		}
+		percent := gauge.live(blocked) * 100 / n.config.MemoryLimit
+		blocked = squeezed && (percent >= blockAt || (blocked && percent >= unblockAt))
+		squeezed = percent >= squeezeAt
+		n.with(func(in *instance) { in.registry.Env.Blocks.Squeeze(squeezed) })
+		if blocked {
+			n.setAlarm("memory", "low on memory")
+		} else {
+			n.setAlarm("memory", "")
+		}
+	}
+}
+
+type memoryGauge struct{ collected time.Time }
+
+// live returns the bytes in use as of the last collection. Blocked publishers
+// make no garbage and so cause no collection, and then it has to force one.
+func (g *memoryGauge) live(blocked bool) int64 {
+	if blocked && time.Since(g.collected) > time.Second {
+		runtime.GC()
+		g.collected = time.Now()
+	}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+}

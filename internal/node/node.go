@@ -1,0 +1,265 @@
+// Package node wires one broker together: a store, the listeners, the guards on
+// memory and descriptors, and the instance that serves from that store.
+// Packages broker and brokertest both wrap it.
+package node
+
+import (
+	"errors"
+	"net"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/persistence"
+)
+
+// Node is a running broker. The store and the listeners last as long as it
+// does, while the instance over them can be replaced.
+type Node struct {
+	config       Config
+	store        persistence.Store
+	disk         *persistence.Disk // the store, if it is on disk
+	sockets      sockets
+	certificates *certificates
+	amqp, amqps  net.Listener
+
+	running sync.WaitGroup
+	stop    chan struct{}
+	done    chan struct{}
+	once    sync.Once
+	err     error // set before done is closed
+
+	// mu is held exclusively while instance is replaced, so that clients who
+	// connect meanwhile wait for the new one.
+	mu       sync.RWMutex
+	instance *instance // nil once the node has stopped
+
+	alarmsMu sync.Mutex // guards the rest; never held while waiting for a commit
+	alarms   map[string]string
+	alarmed  *vhost.Registry
+}
+
+// Start starts a broker, and returns once it accepts clients.
+func Start(config Config) (*Node, error) {
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	n := &Node{config: config, stop: make(chan struct{}), done: make(chan struct{}), alarms: map[string]string{}}
+	if err := n.open(); err != nil {
+		n.closeListeners()
+		if n.store != nil {
+			_ = n.store.Close() // the first error is the one to tell
+		}
+		return nil, err
+	}
+	n.running.Go(func() { n.acceptAMQP(n.amqp, nil) })
+	if n.amqps != nil {
+		n.running.Go(func() { n.acceptAMQP(n.amqps, n.certificates.forAMQP()) })
+	}
+	if config.MemoryLimit > 0 || n.disk != nil {
+		n.running.Go(n.guard)
+	}
+	return n, nil
+}
+
+// open takes the ports before the store, so that a taken port leaves no data
+// directory behind.
+func (n *Node) open() (err error) {
+	c := &n.config
+	if c.TLSCert != "" {
+		if n.certificates, err = loadCertificates(c); err != nil {
+			return err
+		}
+	}
+	if n.amqp, err = n.listen("AMQP", c.AMQPAddr); err != nil {
+		return err
+	}
+	if c.AMQPSAddr != "" {
+		if n.amqps, err = n.listen("AMQPS", c.AMQPSAddr); err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.Store != nil:
+		n.store = c.Store
+	case c.InMemory:
+		n.store = persistence.NewMemory()
+	default:
+		n.disk, err = persistence.Open(c.DataDir, persistence.Options{
+			Logger: c.Logger, FreeLimit: c.DiskFreeLimit, OnAlarm: func(reason string) { n.setAlarm("disk", reason) },
+		})
+		if err != nil {
+			return err
+		}
+		n.store = n.disk
+	}
+	n.sockets.limit, n.sockets.disk = descriptorLimit(), n.disk
+	return n.startInstance(0)
+}
+
+func (n *Node) startInstance(clockOffset time.Duration) error {
+	in, err := openInstance(&n.config, n.store, clockOffset)
+	if err != nil {
+		return err
+	}
+	n.alarmsMu.Lock()
+	n.alarmed = in.registry
+	for source, reason := range n.alarms {
+		in.registry.SetAlarm(source, reason)
+	}
+	n.alarmsMu.Unlock()
+
+	n.instance = in
+	go func() {
+		if err := in.failure(); err != nil {
+			n.config.Logger.Error().Err(err).Msg("storage failed; stopping")
+			n.shutDown(err)
+		}
+	}()
+	return nil
+}
+
+func (n *Node) setAlarm(source, reason string) {
+	n.alarmsMu.Lock()
+	defer n.alarmsMu.Unlock()
+	if n.alarms[source] == reason {
+		return
+	}
+	if n.alarms[source] = reason; n.alarmed != nil {
+		n.alarmed.SetAlarm(source, reason)
+	}
+}
+
+// with runs do on the present instance, unless the node has stopped.
+func (n *Node) with(do func(*instance)) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if n.instance != nil {
+		do(n.instance)
+	}
+}
+
+// Registry returns the core of the present instance, or nil once stopped.
+func (n *Node) Registry() (r *vhost.Registry) {
+	n.with(func(in *instance) { r = in.registry })
+	return r
+}
+
+// URL returns where the default user reaches the default vhost.
+func (n *Node) URL() *url.URL { return n.url("amqp", n.amqp) }
+
+// TLSURL is URL for the TLS listener, or nil if there is none.
+func (n *Node) TLSURL() *url.URL { return n.url("amqps", n.amqps) }
+
+func (n *Node) url(scheme string, l net.Listener) *url.URL {
+	if l == nil {
+		return nil
+	}
+	u := &url.URL{Scheme: scheme, User: url.UserPassword(n.config.DefaultUser, n.config.DefaultPass), Host: dialAddress(l)}
+	// Some clients read a lone slash as the vhost with an empty name.
+	if name := n.config.DefaultVHost; name != "/" {
+		u.Path, u.RawPath = "/"+name, "/"+url.PathEscape(name)
+	}
+	return u
+}
+
+// ReloadTLS reads the certificate files again. If that fails, the old ones stay.
+func (n *Node) ReloadTLS() error {
+	if n.certificates == nil {
+		return nil
+	}
+	return n.certificates.reload()
+}
+
+// Advance moves the broker's clock. What clients have sent by now counts as sent
+// before, and what falls due has happened when it returns.
+func (n *Node) Advance(d time.Duration) {
+	n.with(func(in *instance) {
+		in.amqp.CatchUp()
+		in.clock.Advance(d)
+		in.amqp.CatchUp()
+	})
+}
+
+// DropConnections cuts every AMQP connection with no word.
+func (n *Node) DropConnections() {
+	n.with(func(in *instance) {
+		in.amqp.CatchUp()
+		in.amqp.Drop()
+	})
+}
+
+// Restart stops the instance in good order and builds a new one from the store.
+func (n *Node) Restart() error {
+	n.mu.Lock()
+	in := n.instance
+	if in == nil {
+		n.mu.Unlock()
+		return errors.New("the broker has stopped")
+	}
+	n.instance = nil
+	in.amqp.CatchUp()
+	err := in.close(nil)
+	if err == nil {
+		err = n.startInstance(in.clock.Offset())
+	}
+	if n.mu.Unlock(); err != nil {
+		n.shutDown(err)
+	}
+	return err
+}
+
+// Close stops the broker in good order, and returns once all of it has ended.
+func (n *Node) Close() error {
+	n.shutDown(nil)
+	return n.err
+}
+
+// Done is closed once the broker has stopped.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err returns the failure that stopped the broker, if one did.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+func (n *Node) shutDown(failure error) {
+	n.once.Do(func() {
+		close(n.stop)
+		n.closeListeners()
+		n.running.Wait()
+
+		n.mu.Lock()
+		in := n.instance
+		n.instance = nil
+		n.mu.Unlock()
+		var told, closeErr error
+		if failure != nil {
+			told = reply.InternalError.Errorf("the broker's storage has failed")
+		}
+		if in != nil {
+			closeErr = in.close(told)
+		}
+		storeErr := n.store.Close()
+		// A failure makes the closes fail too, and they would only repeat it.
+		if n.err = failure; failure == nil {
+			n.err = errors.Join(closeErr, storeErr)
+		}
+		close(n.done)
+	})
+}
+
+func (n *Node) closeListeners() {
+	for _, l := range []net.Listener{n.amqp, n.amqps} {
+		if l != nil {
+			_ = l.Close() // it holds nothing that could be lost
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package vhost
+
+import (
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Offer is a message whose body has yet to arrive. Accept keeps no part of it,
+// so it may point into a read buffer.
+type Offer struct {
+	Exchange, RoutingKey string
+	Properties           []byte
+	BodySize             uint64
+	// Room is how much of the body to allocate now. See message.Message.Grow.
+	Room int
+	// ReplyAddress is the queue name of the channel's direct reply-to consumer.
+	ReplyAddress string
+}
+
+// target remembers the last exchange that the user was found free to publish to.
+type target struct {
+	name    string
+	user    *auth.User
+	deletes uint64
+	topics  *auth.TopicGuard
+}
+
+// Accept checks a message, and returns it with the room asked for. The
+// caller fills that in before publishing.
+func (s *Session) Accept(o *Offer) (m message.Message, body []byte, err error) {
+	summary, err := message.Scan(o.Properties)
+	if err != nil {
+		return m, nil, reply.FrameError.Errorf("cannot decode the properties: %v", err)
+	}
+	if limit := s.registry.config.MaxMessageSize; o.BodySize > uint64(limit) {
+		return m, nil, reply.PreconditionFailed.Errorf("message size %d is larger than configured max size %d", o.BodySize, limit)
+	}
+	user := s.User()
+	if t := &s.target; t.user != user || t.name != o.Exchange || t.deletes != s.vhost.exchangeDeletes.Load() {
+		if err := s.aim(user, o.Exchange); err != nil {
+			return m, nil, err
+		}
+	}
+	if err := s.target.topics.Check(o.RoutingKey); err != nil {
+		return m, nil, err
+	}
+	if summary.UserID != nil && string(summary.UserID) != user.Name && !user.HasTag("impersonator") {
+		return m, nil, reply.PreconditionFailed.Errorf("user_id property set to '%s' but authenticated user was '%s'", summary.UserID, user.Name)
+	}
+	if summary.Expiration != nil {
+		if _, err := message.ParseExpiration(summary.Expiration); err != nil {
+			return m, nil, reply.PreconditionFailed.Errorf("invalid expiration '%s': %v", summary.Expiration, err)
+		}
+	}
+
+	to, properties := message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}, o.Properties
+	if summary.HasCC || summary.HasBCC || string(summary.ReplyTo) == ReplyTo {
+		if to, properties, err = s.rewrite(o); err != nil {
+			return m, nil, err
+		}
+		summary, _ = message.Scan(properties) // the broker encoded them itself
+	}
+	m, body = message.Allocate(to, properties, &summary, o.Room)
+	return m, body, nil
+}
+
+func (s *Session) aim(user *auth.User, name string) error {
+	r := s.exchangeResource(name)
+	if err := user.Check(auth.Write, r); err != nil {
+		return err
+	}
+	v := s.vhost
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	x, err := v.exchange(name)
+	if err != nil {
+		return err
+	}
+	if x.Internal {
+		return reply.AccessRefused.Errorf("cannot publish to internal %s", r)
+	}
+	s.target = target{name: x.Name, user: user, deletes: v.exchangeDeletes.Load()}
+	if x.Type == "topic" {
+		s.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
+	}
+	return nil
+}
+
+// rewrite takes the extra routing keys from the headers, hides BCC, and puts the
+// real reply address in the place of the pseudo-queue.
+func (s *Session) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
+	to = message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}
+	p, _ := message.DecodeProperties(o.Properties) // scanned already
+	if to.CC, err = s.extraKeys(p.Headers.Value, "CC"); err != nil {
+		return to, nil, err
+	}
+	if to.BCC, err = s.extraKeys(p.Headers.Value, "BCC"); err != nil {
+		return to, nil, err
+	}
+	p.Headers.Value = p.Headers.Value.Without("BCC")
+	if p.ReplyTo.Value == ReplyTo {
+		if o.ReplyAddress == "" {
+			return to, nil, reply.PreconditionFailed.Errorf("fast reply consumer does not exist")
+		}
+		p.ReplyTo.Value = o.ReplyAddress
+	}
+	return to, p.Append(nil), nil
+}
+
+func (s *Session) extraKeys(headers field.Table, name string) (keys []string, err error) {
+	header, ok := headers.Get(name)
+	if !ok {
+		return nil, nil
+	}
+	values, ok := header.AsArray()
+	if !ok {
+		return nil, reply.PreconditionFailed.Errorf(`invalid message: {unacceptable_type_in_header,"%s",%s}`, name, header.TypeName())
+	}
+	for _, v := range values {
+		if key, _ := v.AsString(); v.Kind() == field.KindString {
+			if err := s.target.topics.Check(key); err != nil {
+				return nil, err
+			}
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}

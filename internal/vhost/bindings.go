@@ -1,0 +1,125 @@
+package vhost
+
+import (
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// BindingDefinition names a binding.
+type BindingDefinition struct {
+	Source, Destination string
+	// ToExchange says that the destination is an exchange, not a queue.
+	ToExchange bool
+	Key        string
+	Arguments  field.Table
+}
+
+// BindingOf returns the definition of b.
+func BindingOf(b *Binding) BindingDefinition {
+	def := BindingDefinition{Source: b.Source.Name, Key: b.Key, Arguments: b.Arguments}
+	if x := b.Destination.Exchange; x != nil {
+		def.Destination, def.ToExchange = x.Name, true
+	} else {
+		def.Destination = b.Destination.Queue.Name
+	}
+	return def
+}
+
+// Bind adds a binding, unless there is an equal one.
+func (s *Session) Bind(def BindingDefinition) error {
+	if err := s.checkBinding(&def); err != nil {
+		return err
+	}
+	return s.change(func(v *VHost) error {
+		source, dest, err := v.ends(def)
+		if err == nil {
+			err = s.checkEnds(source, dest, def.Key)
+		}
+		if err != nil {
+			return err
+		}
+		s.owed = bothStored(source, dest)
+		return v.bind(source, dest, def)
+	})
+}
+
+func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) error {
+	if err := checkSize(def.Arguments, def.Key); err != nil {
+		return err
+	}
+	b, created, err := v.exchanges.Bind(source, dest, def.Key, def.Arguments)
+	if err != nil {
+		return reply.PreconditionFailed.Errorf("%v", err)
+	}
+	if created && bothStored(source, dest) {
+		b.ID = v.registry.ids.next()
+		v.storeBinding(b)
+	}
+	return nil
+}
+
+// Unbind removes a binding if it exists.
+func (s *Session) Unbind(def BindingDefinition) error {
+	if err := s.checkBinding(&def); err != nil {
+		return err
+	}
+	return s.change(func(v *VHost) error {
+		source, dest, missing := v.ends(def)
+		if s.owed = missing != nil; s.owed {
+			return nil
+		}
+		if err := s.checkEnds(source, dest, def.Key); err != nil {
+			return err
+		}
+		s.owed = v.forget(v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothStored(source, dest)
+		return nil
+	})
+}
+
+// checkBinding cleans the names in def, and checks what depends on them alone.
+func (s *Session) checkBinding(def *BindingDefinition) error {
+	def.Source, def.Destination = withoutNewlines(def.Source), withoutNewlines(def.Destination)
+	dest, exchanges := s.queueResource(def.Destination), []string{def.Source}
+	if def.ToExchange {
+		dest, exchanges = s.exchangeResource(def.Destination), append(exchanges, def.Destination)
+	}
+	if err := s.User().Check(auth.Write, dest); err != nil {
+		return err
+	}
+	if err := checkNotDefault(exchanges...); err != nil {
+		return err
+	}
+	return s.User().Check(auth.Read, s.exchangeResource(def.Source))
+}
+
+func (s *Session) checkEnds(source *Exchange, dest destination, key string) error {
+	if source.Type == "topic" {
+		if err := s.User().TopicGuard(auth.Read, s.exchangeResource(source.Name)).Check(key); err != nil {
+			return err
+		}
+	}
+	if dest.Queue != nil {
+		return s.checkOwner(dest.Queue)
+	}
+	return nil
+}
+
+func (v *VHost) ends(def BindingDefinition) (source *Exchange, dest destination, err error) {
+	if source, err = v.exchange(def.Source); err != nil {
+		return nil, dest, err
+	}
+	if def.ToExchange {
+		dest.Exchange, err = v.exchange(def.Destination)
+	} else {
+		dest.Queue, err = v.queue(def.Destination)
+	}
+	return source, dest, err
+}
+
+func bothStored(source *Exchange, dest destination) bool {
+	if dest.Queue != nil {
+		return source.Durable && dest.Queue.Stored()
+	}
+	return source.Durable && dest.Exchange.Durable
+}

@@ -1,0 +1,81 @@
+package vhost
+
+import (
+	"strings"
+
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// ReplyTo is the pseudo-queue of direct reply-to. Behind each of its consumers
+// stands an ordinary exclusive queue with a secret name, the reply address, so
+// replies are bounded, paged and routed like any other message.
+const ReplyTo = "amq.rabbitmq.reply-to"
+
+func isReplyAddress(name string) bool { return strings.HasPrefix(name, ReplyTo+".") }
+
+// Subscribe adds a consumer, which gets nothing until Start.
+func (s *Session) Subscribe(name string, sub queue.Subscription, limiter *queue.Limiter) (*queue.Consumer, error) {
+	var q *queue.Queue
+	var err error
+	switch {
+	case name != ReplyTo:
+		q, err = s.readableQueue(name)
+	case !sub.NoAck:
+		err = reply.PreconditionFailed.Errorf("reply consumer cannot acknowledge")
+	default:
+		sub.Arguments = nil
+		err = s.change(func(v *VHost) (err error) {
+			q, err = s.addQueue(queue.Definition{VHost: v.Name, Name: GenerateName(ReplyTo + "."), AutoDelete: true, Owner: s.id})
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.op.Begin()
+	defer s.op.End()
+	return q.Subscribe(&s.op, sub, limiter)
+}
+
+// Start begins deliveries to a consumer.
+func (s *Session) Start(c *queue.Consumer) {
+	s.op.Begin()
+	defer s.op.End()
+	c.Start(&s.op)
+}
+
+// Cancel ends deliveries to a consumer, and deletes an auto-delete queue that
+// is left with none.
+func (s *Session) Cancel(c *queue.Consumer) {
+	s.op.Begin()
+	defer s.op.End()
+	if c.Cancel(&s.op) {
+		s.vhost.deleteQueueIf(&s.op, c.Queue, queue.Condition{IfUnused: true})
+	}
+}
+
+// CheckConsumer refuses a consumer whose user may no longer read its queue.
+func (s *Session) CheckConsumer(c *queue.Consumer) error {
+	if isReplyAddress(c.Queue.Name) {
+		return nil
+	}
+	return s.User().Check(auth.Read, c.Queue.Resource())
+}
+
+// Get takes one message, and returns how many are left. The delivery has no
+// message if the queue is empty.
+func (s *Session) Get(name string, noAck bool) (queue.Delivery, int, error) {
+	q, err := s.readableQueue(name)
+	if err != nil {
+		return queue.Delivery{}, 0, err
+	}
+	s.op.Begin()
+	d, left, err := q.Get(&s.op, noAck)
+	s.op.End()
+	if err == nil {
+		err = s.registry.Env.Journal.Wait(d.Ticket)
+	}
+	return d, left, err
+}

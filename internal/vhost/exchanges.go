@@ -1,0 +1,150 @@
+package vhost
+
+import (
+	"strings"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+const argAlternate = "alternate-exchange"
+
+func checkNotDefault(names ...string) error {
+	for _, name := range names {
+		if name == "" {
+			return reply.AccessRefused.Errorf("operation not permitted on the default exchange")
+		}
+	}
+	return nil
+}
+
+// DeclareExchange creates an exchange, or checks that the one of that name is
+// the same.
+func (s *Session) DeclareExchange(def exchange.Definition) (created bool, err error) {
+	def.Name = withoutNewlines(def.Name)
+	r := s.exchangeResource(def.Name)
+	if def.Type == "" {
+		return false, reply.PreconditionFailed.Errorf("invalid exchange type ''")
+	}
+	if !exchange.KnownType(def.Type) {
+		return false, reply.PreconditionFailed.Errorf("unknown exchange type '%s'", def.Type)
+	}
+	if err := checkNotDefault(def.Name); err != nil {
+		return false, err
+	}
+	if err := s.User().Check(auth.Configure, r); err != nil {
+		return false, err
+	}
+	s.owed = def.Durable
+	err = s.change(func(v *VHost) error {
+		if x := v.exchanges.Get(def.Name); x != nil {
+			return equivalentExchange(r, &def, &x.Definition)
+		}
+		if err := checkNotReserved(r); err != nil {
+			return err
+		}
+		if err := s.checkForwarding(r, def.Arguments, argAlternate); err != nil {
+			return err
+		}
+		created = true
+		return v.addExchange(def)
+	})
+	return created, err
+}
+
+func equivalentExchange(r reply.Resource, again, current *exchange.Definition) error {
+	switch {
+	case again.Type != current.Type:
+		return r.Inequivalent("type", again.Type, current.Type)
+	case again.Durable != current.Durable:
+		return r.Inequivalent("durable", again.Durable, current.Durable)
+	case again.AutoDelete != current.AutoDelete:
+		return r.Inequivalent("auto_delete", again.AutoDelete, current.AutoDelete)
+	case again.Internal != current.Internal:
+		return r.Inequivalent("internal", again.Internal, current.Internal)
+	}
+	return r.SameArgument(argAlternate, again.Arguments, current.Arguments)
+}
+
+func (v *VHost) addExchange(def exchange.Definition) error {
+	if err := checkSize(def.Arguments, def.Name); err != nil {
+		return err
+	}
+	x, err := v.exchanges.Add(def)
+	if err != nil {
+		return reply.PreconditionFailed.Errorf("%v", err)
+	}
+	if x.Durable {
+		x.ID = v.registry.ids.next()
+		v.storeExchange(x)
+	}
+	return nil
+}
+
+// CheckExchange is a passive declare.
+func (s *Session) CheckExchange(name string) error {
+	name = withoutNewlines(name)
+	if err := checkNotDefault(name); err != nil {
+		return err
+	}
+	s.vhost.mu.RLock()
+	defer s.vhost.mu.RUnlock()
+	_, err := s.vhost.exchange(name)
+	return err
+}
+
+func (v *VHost) exchange(name string) (*Exchange, error) {
+	if x := v.exchanges.Get(name); x != nil {
+		return x, nil
+	}
+	return nil, reply.NotFound.Errorf("no %s", reply.Exchange(v.Name, name))
+}
+
+// DeleteExchange deletes an exchange if it exists.
+func (s *Session) DeleteExchange(name string, ifUnused bool) error {
+	name = withoutNewlines(name)
+	r := s.exchangeResource(name)
+	if err := checkNotDefault(name); err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, reservedPrefix) {
+		return reply.AccessRefused.Errorf("deletion of system %s not allowed", r)
+	}
+	if err := s.User().Check(auth.Configure, r); err != nil {
+		return err
+	}
+	return s.change(func(v *VHost) error {
+		x := v.exchanges.Get(name)
+		s.owed = x == nil
+		switch {
+		case x == nil:
+		case ifUnused && x.BindingCount() > 0:
+			return reply.PreconditionFailed.Errorf("%s in use", r)
+		default:
+			s.owed = v.forget(v.exchanges.Delete(x))
+		}
+		return nil
+	})
+}
+
+// forget deletes the records of what has left the routing table, and reports
+// whether there were any.
+func (v *VHost) forget(removed exchange.Removed[*queue.Queue]) (stored bool) {
+	for _, b := range removed.Bindings {
+		if b.ID != 0 {
+			v.unput(journal.KindBinding, b.ID)
+			stored = true
+		}
+	}
+	for _, x := range removed.Exchanges {
+		v.exchangeDeletes.Add(1)
+		if x.ID != 0 {
+			v.unput(journal.KindExchange, x.ID)
+			stored = true
+		}
+	}
+	return stored
+}

@@ -1,0 +1,224 @@
+package vhost
+
+import (
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// QueueDeclaration is what queue.declare asks for. An empty name asks for a
+// generated one.
+type QueueDeclaration struct {
+	Name                           string
+	Durable, Exclusive, AutoDelete bool
+	Arguments                      field.Table
+}
+
+// QueueStatus is the answer to a declare.
+type QueueStatus struct {
+	Name                string
+	Messages, Consumers int
+	Created             bool
+}
+
+// DeclareQueue creates a queue, or checks that the one of that name is the same.
+func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error) {
+	def := queue.Definition{
+		VHost: s.vhost.Name, Name: withoutNewlines(d.Name),
+		Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments,
+	}
+	if def.Name == ReplyTo || isReplyAddress(def.Name) {
+		return s.CheckQueue(def.Name)
+	}
+	if d.Exclusive {
+		def.Owner = s.id
+	}
+	if def.Name == "" {
+		def.Name, err = GenerateName("amq.gen-"), def.CheckServerNamed()
+	} else {
+		err = checkNotReserved(def.Resource())
+	}
+	if err == nil {
+		err = s.User().Check(auth.Configure, def.Resource())
+	}
+	if err != nil {
+		return status, err
+	}
+
+	status.Name, s.owed = def.Name, def.Stored()
+	err = s.change(func(v *VHost) error {
+		q := v.queues[def.Name]
+		if status.Created = q == nil; status.Created {
+			if err := s.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange"); err != nil {
+				return err
+			}
+			_, err := s.addQueue(def)
+			return err
+		}
+		if q.Owner != def.Owner {
+			return errLocked(q)
+		}
+		if err := q.Equivalent(&def); err != nil {
+			return err
+		}
+		status.Messages, status.Consumers = q.Touch(&s.op)
+		return nil
+	})
+	return status, err
+}
+
+func (s *Session) addQueue(def queue.Definition) (*queue.Queue, error) {
+	q, err := s.vhost.addQueue(&s.op, def)
+	if err == nil && q.Owner != 0 {
+		if s.exclusive == nil {
+			s.exclusive = map[*queue.Queue]struct{}{}
+			s.vhost.owners[s.id] = s
+		}
+		s.exclusive[q] = struct{}{}
+	}
+	return q, err
+}
+
+func (v *VHost) addQueue(op *queue.Op, def queue.Definition) (*queue.Queue, error) {
+	if err := checkSize(def.Arguments, def.Name); err != nil {
+		return nil, err
+	}
+	if err := def.Validate(); err != nil {
+		return nil, err
+	}
+	q := v.openQueue(op, v.registry.ids.next(), def)
+	if q.Stored() {
+		v.storeQueue(q)
+	}
+	return q, nil
+}
+
+func (v *VHost) openQueue(op *queue.Op, id uint64, def queue.Definition) *queue.Queue {
+	q := queue.New(op, (*host)(v), id, def, nil)
+	v.queues[q.Name] = q
+	return q
+}
+
+// CheckQueue is a passive declare.
+func (s *Session) CheckQueue(name string) (status QueueStatus, err error) {
+	status.Name = withoutNewlines(name)
+	if status.Name == ReplyTo || (isReplyAddress(status.Name) && s.vhost.Queue(status.Name) != nil) {
+		status.Consumers = 1
+		return status, nil
+	}
+	q, err := s.ownQueue(status.Name)
+	if err != nil {
+		return status, err
+	}
+	s.op.Begin()
+	defer s.op.End()
+	status.Messages, status.Consumers = q.Touch(&s.op)
+	return status, nil
+}
+
+func (v *VHost) queue(name string) (*queue.Queue, error) {
+	if q := v.queues[name]; q != nil {
+		return q, nil
+	}
+	return nil, reply.NotFound.Errorf("no %s", reply.Queue(v.Name, name))
+}
+
+// ownQueue returns a queue that is not exclusive to another session.
+func (s *Session) ownQueue(name string) (*queue.Queue, error) {
+	s.vhost.mu.RLock()
+	defer s.vhost.mu.RUnlock()
+	q, err := s.vhost.queue(name)
+	if err != nil {
+		return nil, err
+	}
+	return q, s.checkOwner(q)
+}
+
+// readableQueue is ownQueue for those who take messages out.
+func (s *Session) readableQueue(name string) (*queue.Queue, error) {
+	if err := s.User().Check(auth.Read, s.queueResource(name)); err != nil {
+		return nil, err
+	}
+	return s.ownQueue(name)
+}
+
+func (s *Session) checkOwner(q *queue.Queue) error {
+	if q.Owner != 0 && q.Owner != s.id {
+		return errLocked(q)
+	}
+	return nil
+}
+
+func errLocked(q *queue.Queue) error {
+	return reply.ResourceLocked.Errorf("cannot obtain exclusive access to locked %s. It could be originally declared "+
+		"on another connection or the exclusive property value does not match that of the original declaration.", q.Resource())
+}
+
+// Purge drops a queue's ready messages and returns how many there were.
+func (s *Session) Purge(name string) (int, error) {
+	q, err := s.readableQueue(name)
+	if err != nil {
+		return 0, err
+	}
+	s.owed = q.Stored()
+	s.op.Begin()
+	defer s.op.End()
+	return q.Purge(&s.op), nil
+}
+
+// DeleteQueue deletes a queue if it exists, and returns how many messages were
+// ready in it.
+func (s *Session) DeleteQueue(name string, when queue.Condition) (messages int, err error) {
+	name = withoutNewlines(name)
+	if err := s.User().Check(auth.Configure, s.queueResource(name)); err != nil {
+		return 0, err
+	}
+	err = s.change(func(v *VHost) error {
+		q := v.queues[name]
+		if s.owed = q == nil || q.Stored(); q == nil {
+			return nil
+		}
+		if err := s.checkOwner(q); err != nil {
+			return err
+		}
+		if q.Type == queue.Quorum && (when.IfUnused || when.IfEmpty) {
+			flag := "if-empty"
+			if when.IfUnused {
+				flag = "if-unused"
+			}
+			return reply.NotImplemented.Errorf("cannot delete %s. queue.delete operations with %s flag set "+
+				"are not supported by quorum queues", q.Resource(), flag)
+		}
+		messages, err = v.deleteQueue(&s.op, q, when)
+		return err
+	})
+	return messages, err
+}
+
+func (v *VHost) deleteQueue(op *queue.Op, q *queue.Queue, when queue.Condition) (int, error) {
+	messages, err := q.Delete(op, when)
+	if err != nil {
+		return 0, err
+	}
+	delete(v.queues, q.Name)
+	if owner := v.owners[q.Owner]; owner != nil {
+		delete(owner.exclusive, q)
+	}
+	if q.Stored() {
+		v.unput(journal.KindQueue, q.ID)
+	}
+	v.forget(v.exchanges.DeleteQueue(q))
+	return messages, nil
+}
+
+// deleteQueueIf is a delete that the broker decides on, unless q has gone or
+// come back into use since.
+func (v *VHost) deleteQueueIf(op *queue.Op, q *queue.Queue, when queue.Condition) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.queues[q.Name] == q {
+		_, _ = v.deleteQueue(op, q, when)
+	}
+}

@@ -1,0 +1,210 @@
+package vhost
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/persistence"
+)
+
+// This file is the stored form of the topology; docs/storage.md describes it.
+// A record is a field table, which keeps the types of arguments exact and lets
+// a later release add fields.
+
+type record field.Table
+
+func (r record) get(name string) field.Value {
+	v, _ := field.Table(r).Get(name)
+	return v
+}
+
+func (r record) text(name string) string {
+	s, _ := r.get(name).AsString()
+	return s
+}
+
+func (r record) flag(name string) bool {
+	b, _ := r.get(name).AsBool()
+	return b
+}
+
+// arguments are nested as bytes, so that a table as deep as a client may send
+// can be read back.
+func (r record) arguments() (field.Table, error) { return field.Decode([]byte(r.text("arguments"))) }
+
+func argumentsField(t field.Table) field.Field {
+	return field.Field{Name: "arguments", Value: field.Bytes(field.Append(nil, t))}
+}
+
+func textField(name, s string) field.Field { return field.Field{Name: name, Value: field.String(s)} }
+
+func flagField(name string, b bool) field.Field { return field.Field{Name: name, Value: field.Bool(b)} }
+
+// put stores a record under the vhost's id and its own.
+func (v *VHost) put(kind journal.Kind, id uint64, fields ...field.Field) {
+	v.journal().Put(kind.Key(v.id, id), field.Append(nil, fields))
+}
+
+func (v *VHost) unput(kind journal.Kind, id uint64) { v.journal().Delete(kind.Key(v.id, id)) }
+
+func (v *VHost) store() {
+	var tags []field.Value
+	for _, tag := range v.metadata.Tags {
+		tags = append(tags, field.String(tag))
+	}
+	v.journal().Put(journal.KindVHost.Key(v.id), field.Append(nil, field.Table{
+		textField("name", v.Name),
+		textField("description", v.metadata.Description),
+		{Name: "tags", Value: field.Array(tags...)},
+	}))
+}
+
+func (r *Registry) loadVHost(id uint64, rec record) *VHost {
+	m := Metadata{Description: rec.text("description")}
+	tags, _ := rec.get("tags").AsArray()
+	for _, tag := range tags {
+		s, _ := tag.AsString()
+		m.Tags = append(m.Tags, s)
+	}
+	return r.newVHost(id, rec.text("name"), m)
+}
+
+func (v *VHost) storeExchange(x *Exchange) {
+	v.put(journal.KindExchange, x.ID, textField("name", x.Name), textField("type", x.Type),
+		flagField("auto-delete", x.AutoDelete), flagField("internal", x.Internal), argumentsField(x.Arguments))
+}
+
+func (v *VHost) loadExchange(_ *queue.Op, id uint64, rec record, arguments field.Table) error {
+	x, err := v.exchanges.Add(exchange.Definition{
+		Name: rec.text("name"), Type: rec.text("type"),
+		Durable: true, AutoDelete: rec.flag("auto-delete"), Internal: rec.flag("internal"), Arguments: arguments,
+	})
+	if err == nil {
+		x.ID = id
+	}
+	return err
+}
+
+func (v *VHost) storeQueue(q *queue.Queue) {
+	v.put(journal.KindQueue, q.ID, textField("name", q.Name), flagField("auto-delete", q.AutoDelete), argumentsField(q.Arguments))
+}
+
+func (v *VHost) loadQueue(op *queue.Op, id uint64, rec record, arguments field.Table) error {
+	v.openQueue(op, id, queue.Definition{
+		VHost: v.Name, Name: rec.text("name"), Durable: true, AutoDelete: rec.flag("auto-delete"), Arguments: arguments,
+	})
+	return nil
+}
+
+func (v *VHost) storeBinding(b *Binding) {
+	ends := BindingOf(b)
+	v.put(journal.KindBinding, b.ID, textField("source", ends.Source), textField("destination", ends.Destination),
+		flagField("to-exchange", ends.ToExchange), textField("key", b.Key), argumentsField(b.Arguments))
+}
+
+func (v *VHost) loadBinding(_ *queue.Op, id uint64, rec record, arguments field.Table) error {
+	def := BindingDefinition{
+		Source: rec.text("source"), Destination: rec.text("destination"), ToExchange: rec.flag("to-exchange"), Key: rec.text("key"),
+	}
+	source, dest, err := v.ends(def)
+	if err != nil {
+		return err
+	}
+	b, _, err := v.exchanges.Bind(source, dest, def.Key, arguments)
+	if err == nil {
+		b.ID = id
+	}
+	return err
+}
+
+// load reads the topology. Nothing else runs yet, so it takes no lock.
+func (r *Registry) load(op *queue.Op) error {
+	store := r.Env.Journal.Store()
+	r.ids.load(r.Env.Journal)
+	byID := map[uint64]*VHost{}
+	each := func(kind journal.Kind, use func(vhost, id uint64, rec record) error) error {
+		return journal.Load(store, kind, func(key, value []byte) error {
+			rec, err := field.Decode(value)
+			if err != nil || len(key) < 9 {
+				return fmt.Errorf("%w: malformed record", persistence.ErrDamaged)
+			}
+			return use(binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint64(key[len(key)-8:]), record(rec))
+		}, r.reportDamage)
+	}
+	err := each(journal.KindVHost, func(id, _ uint64, rec record) error {
+		byID[id] = r.loadVHost(id, rec)
+		return nil
+	})
+	for _, part := range []struct {
+		kind journal.Kind
+		load func(*VHost, *queue.Op, uint64, record, field.Table) error
+	}{
+		{journal.KindExchange, (*VHost).loadExchange},
+		{journal.KindQueue, (*VHost).loadQueue},
+		{journal.KindBinding, (*VHost).loadBinding},
+	} {
+		err = errors.Join(err, each(part.kind, func(vhost, id uint64, rec record) error {
+			if byID[vhost] == nil {
+				return fmt.Errorf("the vhost of %q is missing", rec.text("name"))
+			}
+			arguments, err := rec.arguments()
+			if err != nil {
+				return err
+			}
+			return part.load(byID[vhost], op, id, rec, arguments)
+		}))
+	}
+	if err != nil {
+		return fmt.Errorf("reading the topology: %w", err)
+	}
+	return nil
+}
+
+func (r *Registry) reportDamage(key []byte, err error) {
+	r.damaged.Add(1)
+	r.config.Logger.Error().Err(err).Hex("key", key).Msg("a stored definition is damaged and was left out; run settmq check")
+}
+
+// idBlock is how many ids one write reserves.
+const idBlock = 4096
+
+// ids hands out numbers that are never used twice, not even across a crash:
+// the reservation is in the same cut as any use of it, or an earlier one.
+type ids struct {
+	journal *journal.Journal
+
+	mu             sync.Mutex
+	last, reserved uint64
+}
+
+func idsKey() []byte { return journal.KindNode.Named("ids") }
+
+func (i *ids) load(j *journal.Journal) {
+	i.journal = j
+	value, err := journal.Read(j.Store(), persistence.Replicated, idsKey())
+	switch {
+	case err == nil && len(value) == 8:
+		i.reserved = binary.BigEndian.Uint64(value)
+	case j.Store().Last() > 0:
+		// The reservation is lost. No commit has ever used up this many.
+		i.reserved = (j.Store().Last() + 1) << 28
+	}
+	i.last = i.reserved
+}
+
+// next is called inside the gate.
+func (i *ids) next() uint64 {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.last++; i.last > i.reserved {
+		i.reserved += idBlock
+		i.journal.Put(idsKey(), binary.BigEndian.AppendUint64(nil, i.reserved))
+	}
+	return i.last
+}

@@ -1,0 +1,243 @@
+// Package vhost owns the broker's core, which every protocol calls alike: the
+// virtual hosts with their exchanges, queues and bindings, and the sessions
+// that change them, publish and consume under a user's permissions.
+//
+// Lock order: the journal's gate, the registry, one vhost, one queue.
+package vhost
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Config is what a Registry is made from.
+type Config struct {
+	Journal *journal.Journal
+	Clock   *clock.Clock
+	Logger  zerolog.Logger
+	Tuning  blocklog.Tuning
+	// Seed is used only by a store that has never been started.
+	Seed Seed
+	// RemoteGuest lets the user guest log in from other machines.
+	RemoteGuest bool
+	// MaxMessageSize is the largest body that is accepted.
+	MaxMessageSize int64
+}
+
+// Seed is the first vhost, and the administrator who may do everything in it.
+type Seed struct{ VHost, User, Password string }
+
+// Registry is all the vhosts and users of one broker.
+type Registry struct {
+	Env    *queue.Env
+	Users  *auth.Users
+	config Config
+	ids    ids
+
+	alarm      atomic.Pointer[string]
+	damaged    atomic.Int64
+	sessionIDs atomic.Uint64
+
+	mu       sync.RWMutex // guards the rest
+	vhosts   map[string]*VHost
+	sessions map[*Session]struct{}
+	alarms   map[string]string // by source
+}
+
+// Open rebuilds the broker's state from the journal's store. It returns once
+// messages may be delivered.
+func Open(config Config) (*Registry, error) {
+	r := &Registry{
+		config: config,
+		vhosts: map[string]*VHost{}, sessions: map[*Session]struct{}{}, alarms: map[string]string{},
+	}
+	blocks, err := blocklog.Recover(config.Journal, config.Logger, config.Tuning)
+	if err != nil {
+		return nil, err
+	}
+	r.Env = &queue.Env{Journal: config.Journal, Clock: config.Clock, Blocks: blocks}
+	if r.Users, err = auth.Load(config.Journal, r.reportDamage); err != nil {
+		return nil, err
+	}
+	fresh := config.Journal.Store().Last() == 0
+
+	op := r.begin()
+	if err = r.load(op); err == nil && fresh {
+		err = r.seed(config.Seed)
+	}
+	op.End()
+	if err != nil {
+		return nil, err
+	}
+	return r, blocks.Start()
+}
+
+func (r *Registry) seed(s Seed) error {
+	r.addVHost(s.VHost, Metadata{})
+	return r.Users.Update(s.User, func(u *auth.User, _ bool) error {
+		u.Password, u.Tags = auth.HashPassword(s.Password), []string{"administrator"}
+		u.Permissions[s.VHost] = auth.FullPermission()
+		return nil
+	})
+}
+
+func (r *Registry) begin() *queue.Op {
+	op := &queue.Op{Env: r.Env}
+	op.Begin()
+	return op
+}
+
+// durably runs change as one operation, and returns once it is synced.
+func (r *Registry) durably(change func(*queue.Op) error) error {
+	op := r.begin()
+	err := change(op)
+	op.End()
+	if err != nil {
+		return err
+	}
+	return r.Env.Journal.Flush()
+}
+
+// Stop records a clean stop with the journal's next cut. Deliveries have been
+// stopped and every session is closed.
+func (r *Registry) Stop() {
+	op := r.begin()
+	defer op.End()
+	for _, v := range r.VHosts() {
+		for _, q := range v.Queues() {
+			q.SaveDelivered(op)
+		}
+	}
+	r.Env.Blocks.MarkClean()
+}
+
+// MaxMessageSize returns the size of the largest body that is accepted.
+func (r *Registry) MaxMessageSize() int64 { return r.config.MaxMessageSize }
+
+// Damaged returns how many times stored data was found damaged since the start.
+func (r *Registry) Damaged() int64 { return r.damaged.Load() + r.Env.Blocks.Damaged() }
+
+// VHost returns the named vhost, or nil.
+func (r *Registry) VHost(name string) *VHost {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.vhosts[name]
+}
+
+// VHosts returns the vhosts by name.
+func (r *Registry) VHosts() []*VHost {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(r.vhosts), func(a, b *VHost) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// PutVHost creates a vhost, or replaces the metadata of one that exists.
+func (r *Registry) PutVHost(name string, m Metadata) (created bool, err error) {
+	err = r.durably(func(*queue.Op) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		v := r.vhosts[name]
+		if created = v == nil; created {
+			r.addVHost(name, m)
+			return nil
+		}
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.metadata = m
+		v.store()
+		return nil
+	})
+	return created, err
+}
+
+func (r *Registry) addVHost(name string, m Metadata) *VHost {
+	v := r.newVHost(r.ids.next(), name, m)
+	v.store()
+	return v
+}
+
+// DeleteVHost deletes a vhost with all that is in it, and closes its sessions.
+func (r *Registry) DeleteVHost(name string) error {
+	return r.durably(func(op *queue.Op) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		v := r.vhosts[name]
+		if v == nil {
+			return reply.NotFound.Errorf("vhost %s not found", name)
+		}
+		delete(r.vhosts, name)
+		v.delete(op)
+		r.Users.ForgetVHost(name)
+		for s := range r.sessions {
+			if s.vhost == v {
+				s.client.Close(v.errDeleted())
+			}
+		}
+		return nil
+	})
+}
+
+// UpdateUser creates or changes a user, as auth.Users.Update does. Open
+// sessions are held to the new permissions.
+func (r *Registry) UpdateUser(name string, change func(u *auth.User, exists bool) error) error {
+	return r.durably(func(*queue.Op) error {
+		// The lock keeps a vhost from going between change's look and its write.
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		err := r.Users.Update(name, func(u *auth.User, exists bool) error {
+			if err := change(u, exists); err != nil {
+				return err
+			}
+			for _, vhost := range slices.AppendSeq(slices.Collect(maps.Keys(u.Permissions)), maps.Keys(u.Topics)) {
+				if r.vhosts[vhost] == nil {
+					return reply.NotFound.Errorf("vhost %s not found", vhost)
+				}
+			}
+			return nil
+		})
+		r.eachClientOf(name, Client.Recheck)
+		return err
+	})
+}
+
+// DeleteUser deletes a user and closes its sessions.
+func (r *Registry) DeleteUser(name string) error {
+	return r.durably(func(*queue.Op) error {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
+		if !r.Users.Delete(name) {
+			return reply.NotFound.Errorf("user '%s' not found", name)
+		}
+		r.eachClientOf(name, func(c Client) { c.Close(reply.ConnectionForced.Errorf("user '%s' is deleted", name)) })
+		return nil
+	})
+}
+
+func (r *Registry) eachClientOf(user string, do func(Client)) {
+	for s := range r.sessions {
+		if s.userName == user {
+			do(s.client)
+		}
+	}
+}
+
+// CheckOrigin refuses the user guest anywhere but on the broker's machine.
+func (r *Registry) CheckOrigin(u *auth.User, loopback bool) error {
+	if u.Name == auth.Guest && !loopback && !r.config.RemoteGuest {
+		return errors.New("the user guest may log in only from loopback")
+	}
+	return nil
+}

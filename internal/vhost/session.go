@@ -1,0 +1,174 @@
+package vhost
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"strings"
+
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Client is the protocol's side of a session. Its methods are called from any
+// goroutine, with locks held, and only leave word for the client's own.
+type Client interface {
+	// Close asks the client to end the session for the given reason.
+	Close(reason error)
+	// Recheck says that the alarms or the user's permissions have changed.
+	Recheck()
+}
+
+// Session is one user at work in one vhost: a connection, or an HTTP request.
+// One goroutine uses it. Every method checks the user's present permissions.
+type Session struct {
+	registry *Registry
+	vhost    *VHost
+	client   Client
+	id       uint64
+	userName string
+
+	user        *auth.User
+	userVersion uint64
+
+	op        queue.Op
+	owed      bool // the last answer is a durable one
+	exclusive map[*queue.Queue]struct{}
+	target    target
+}
+
+// Connect opens a session for a user who has logged in. client is nil for one
+// that is too short to need telling anything.
+func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Session, error) {
+	s := &Session{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s.vhost = r.vhosts[vhost]; s.vhost == nil {
+		return nil, reply.NotAllowed.Errorf("vhost %s not found", vhost)
+	}
+	if err := s.User().CheckVHost(vhost); err != nil {
+		return nil, err
+	}
+	if client != nil {
+		r.sessions[s] = struct{}{}
+	}
+	s.id = r.sessionIDs.Add(1)
+	return s, nil
+}
+
+// Close deletes the session's exclusive queues. Its consumers are cancelled and
+// its claims settled by then.
+func (s *Session) Close() {
+	s.op.Begin()
+	s.vhost.mu.Lock()
+	for q := range s.exclusive {
+		_, _ = s.vhost.deleteQueue(&s.op, q, queue.Condition{}) // with no condition it cannot fail
+	}
+	delete(s.vhost.owners, s.id)
+	s.vhost.mu.Unlock()
+	s.op.End()
+
+	s.registry.mu.Lock()
+	defer s.registry.mu.Unlock()
+	delete(s.registry.sessions, s)
+}
+
+// VHost returns the session's vhost.
+func (s *Session) VHost() *VHost { return s.vhost }
+
+// Op returns the session's operation, for settling. It is not begun.
+func (s *Session) Op() *queue.Op { return &s.op }
+
+// User returns the user as it is now. Once deleted, it has no rights.
+func (s *Session) User() *auth.User {
+	if version := s.registry.Users.Version(); s.user == nil || version != s.userVersion {
+		s.userVersion = version
+		if s.user = s.registry.Users.Get(s.userName); s.user == nil {
+			s.user = &auth.User{Name: s.userName}
+		}
+	}
+	return s.user
+}
+
+// Sync returns once the last declare, bind, delete or purge is on disk, if it
+// concerned anything durable. It comes before the answer. It waits even if the
+// call changed nothing, since whoever did make the change may not be synced yet.
+func (s *Session) Sync() error {
+	if !s.owed {
+		return nil
+	}
+	s.owed = false
+	return s.registry.Env.Journal.Flush()
+}
+
+// change runs one change to the topology.
+func (s *Session) change(do func(v *VHost) error) error {
+	s.op.Begin()
+	defer s.op.End()
+	s.vhost.mu.Lock()
+	defer s.vhost.mu.Unlock()
+	if s.vhost.deleted {
+		return s.vhost.errDeleted()
+	}
+	return do(s.vhost)
+}
+
+func (s *Session) queueResource(name string) reply.Resource { return reply.Queue(s.vhost.Name, name) }
+
+func (s *Session) exchangeResource(name string) reply.Resource {
+	return reply.Exchange(s.vhost.Name, name)
+}
+
+// checkForwarding checks the rights needed to have a new queue or exchange pass
+// its messages on to the exchange that an argument names.
+func (s *Session) checkForwarding(from reply.Resource, arguments field.Table, argument string) error {
+	v, ok := arguments.Get(argument)
+	if !ok {
+		return nil
+	}
+	if v.Kind() != field.KindString {
+		return reply.PreconditionFailed.Errorf("invalid type '%s' for arg '%s' in %s", v.TypeName(), argument, from)
+	}
+	if err := s.User().Check(auth.Read, from); err != nil {
+		return err
+	}
+	to, _ := v.AsString()
+	return s.User().Check(auth.Write, s.exchangeResource(to))
+}
+
+// checkSize refuses a definition that would not fit a record. Only the HTTP API
+// can ask for one: a frame is smaller.
+func checkSize(arguments field.Table, names ...string) error {
+	for _, name := range names {
+		if len(name) > 255 {
+			return reply.PreconditionFailed.Errorf("a name or key has at most 255 bytes, not %d", len(name))
+		}
+	}
+	if n, limit := len(field.Append(nil, arguments)), journal.MaxRecordBytes/2; n > limit {
+		return reply.PreconditionFailed.Errorf("arguments take %d bytes, and the limit is %d", n, limit)
+	}
+	return nil
+}
+
+const reservedPrefix = "amq."
+
+func checkNotReserved(r reply.Resource) error {
+	if strings.HasPrefix(r.Name, reservedPrefix) {
+		return reply.AccessRefused.Errorf("%s name '%s' contains reserved prefix 'amq.*'", r.Kind, r.Name)
+	}
+	return nil
+}
+
+// withoutNewlines removes what RabbitMQ silently removes from a name.
+func withoutNewlines(name string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(name, "\n", ""), "\r", "")
+}
+
+// GenerateName returns prefix followed by 22 characters that nobody can guess.
+func GenerateName(prefix string) string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return prefix + base64.RawURLEncoding.EncodeToString(random[:])
+}

@@ -1,0 +1,142 @@
+package vhost
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+type (
+	// Exchange is an exchange of a vhost.
+	Exchange = exchange.Exchange[*queue.Queue]
+	// Binding is a binding of a vhost. Its ID is 0 unless it is stored.
+	Binding = exchange.Binding[*queue.Queue]
+
+	destination = exchange.Destination[*queue.Queue]
+	router      = exchange.Router[*queue.Queue]
+)
+
+// Metadata is what an operator has said about a vhost.
+type Metadata struct {
+	Description string
+	Tags        []string
+}
+
+// VHost is a virtual host: a name space of exchanges and queues.
+type VHost struct {
+	Name     string
+	id       uint64
+	registry *Registry
+	routers  sync.Pool // of *router, for dead letters
+
+	// exchangeDeletes tells publishers that the exchange they checked may be gone.
+	exchangeDeletes atomic.Uint64
+
+	mu        sync.RWMutex // guards the rest, and the sessions' exclusive queues
+	metadata  Metadata
+	exchanges *exchange.Table[*queue.Queue]
+	queues    map[string]*queue.Queue
+	owners    map[uint64]*Session // of exclusive queues, by id
+	deleted   bool
+}
+
+// newVHost registers a vhost with its built-in exchanges, which are not stored.
+func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
+	v := &VHost{Name: name, id: id, registry: r, metadata: m, queues: map[string]*queue.Queue{}, owners: map[uint64]*Session{}}
+	v.routers.New = func() any { return new(router) }
+	v.exchanges = exchange.NewTable(func(name string) (*queue.Queue, bool) {
+		q, ok := v.queues[name]
+		return q, ok
+	}, func(q *queue.Queue) string { return q.Name })
+
+	builtIn := []exchange.Definition{
+		{Name: "amq.direct", Type: "direct"},
+		{Name: "amq.fanout", Type: "fanout"},
+		{Name: "amq.headers", Type: "headers"},
+		{Name: "amq.match", Type: "headers"},
+		{Name: "amq.topic", Type: "topic"},
+		{Name: "amq.rabbitmq.trace", Type: "topic", Internal: true},
+	}
+	if name == "/" {
+		builtIn = append(builtIn, exchange.Definition{Name: "amq.rabbitmq.log", Type: "topic", Internal: true})
+	}
+	for _, def := range builtIn {
+		def.Durable = true
+		_, _ = v.exchanges.Add(def) // valid, and the table is empty
+	}
+	r.vhosts[name] = v
+	return v
+}
+
+func (v *VHost) journal() *journal.Journal { return v.registry.Env.Journal }
+
+func (v *VHost) errDeleted() error {
+	return reply.ConnectionForced.Errorf("vhost '%s' is deleted", v.Name)
+}
+
+// Metadata returns the vhost's metadata.
+func (v *VHost) Metadata() Metadata {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.metadata
+}
+
+// Queue returns the named queue, or nil.
+func (v *VHost) Queue(name string) *queue.Queue {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.queues[name]
+}
+
+// Queues returns the queues by name, without those behind direct reply-to.
+func (v *VHost) Queues() []*queue.Queue {
+	v.mu.RLock()
+	queues := make([]*queue.Queue, 0, len(v.queues))
+	for name, q := range v.queues {
+		if !isReplyAddress(name) {
+			queues = append(queues, q)
+		}
+	}
+	v.mu.RUnlock()
+	slices.SortFunc(queues, func(a, b *queue.Queue) int { return strings.Compare(a.Name, b.Name) })
+	return queues
+}
+
+func (v *VHost) delete(op *queue.Op) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.deleted = true
+	for _, q := range v.queues {
+		_, _ = v.deleteQueue(op, q, queue.Condition{}) // with no condition it cannot fail
+	}
+	for _, x := range slices.Collect(v.exchanges.All()) {
+		v.forget(v.exchanges.Delete(x))
+	}
+	v.journal().Delete(journal.KindVHost.Key(v.id))
+}
+
+// host is a VHost as its queues see it.
+type host VHost
+
+func (h *host) Route(m message.Message, into []*queue.Queue) []*queue.Queue {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	x := h.exchanges.Get(m.Exchange())
+	if x == nil {
+		return into
+	}
+	r := h.routers.Get().(*router)
+	defer h.routers.Put(r)
+	return append(into, r.Route(h.exchanges, x, m)...)
+}
+
+func (h *host) Expire(op *queue.Op, q *queue.Queue) {
+	(*VHost)(h).deleteQueueIf(op, q, queue.Condition{IfExpired: true})
+}
