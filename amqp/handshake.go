@@ -141,6 +141,12 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 		return nil, during(start.ID(), reply.CommandInvalid.Errorf("unknown authentication mechanism '%s'", start.Mechanism))
 	}
 
+	v, _ := start.ClientProperties.Get("capabilities")
+	capabilities, _ := v.AsTable()
+	has := func(name string) bool {
+		v, _ := capabilities.Get(name)
+		return v.Equal(field.Bool(true))
+	}
 	registry := c.server.config.Registry
 	name, user, err := identify(registry.Users, start, certificate)
 	if err == nil {
@@ -148,16 +154,15 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 	}
 	if err != nil {
 		c.log(zerolog.WarnLevel).Str("user", name).Str("mechanism", start.Mechanism).Err(err).Msg("login refused")
+		if !has("authentication_failure_close") {
+			// Such clients know a bad login by the silence: amqp091-go returns
+			// ErrCredentials, which programs compare with.
+			return nil, err
+		}
 		return nil, reply.AccessRefused.Errorf(
 			"Login was refused using authentication mechanism %s. For details see the broker logfile.", start.Mechanism)
 	}
 
-	v, _ := start.ClientProperties.Get("capabilities")
-	capabilities, _ := v.AsTable()
-	has := func(name string) bool {
-		v, _ := capabilities.Get(name)
-		return v.Equal(field.Bool(true))
-	}
 	c.login = login{
 		user: user.Name, mechanism: start.Mechanism, properties: start.ClientProperties,
 		cancelNotify: has("consumer_cancel_notify"), blockedNotify: has("connection.blocked"),

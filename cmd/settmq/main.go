@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -22,10 +23,12 @@ func newApp() *cli.App {
 		Name:    "settmq",
 		Usage:   "an AMQP 0-9-1 broker for RabbitMQ's clients",
 		Version: broker.Version(),
-		Commands: []*cli.Command{
-			serveCommand(),
-			benchCommand(),
-		},
+		Commands: slices.Concat(
+			[]*cli.Command{serveCommand(), benchCommand()},
+			apiCommands(),
+			storeCommands(),
+			clusterCommands(),
+		),
 		OnUsageError: usageError,
 	}
 	for _, command := range app.Commands {
