@@ -1,0 +1,137 @@
+package backup
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"github.com/settmq/settmq/persistence"
+)
+
+// maxRecordBytes is past the largest key and value of a store. It keeps a
+// damaged length from being allocated.
+const maxRecordBytes = 2 << 20
+
+// Summary describes a whole backup.
+type Summary struct {
+	Keys  int64 `json:"keys"`
+	Bytes int64 `json:"bytes"`
+	// Commit is at or past the last commit in the backup.
+	Commit uint64 `json:"commit"`
+}
+
+// Verify reads a backup to its end, and fails unless it is whole.
+func Verify(ctx context.Context, r io.Reader) (Summary, error) {
+	return read(ctx, r, func(_, _ []byte) error { return nil })
+}
+
+// Restore loads a backup into dir, which must be empty or missing, and which
+// is left empty if that fails.
+func Restore(ctx context.Context, r io.Reader, dir string) (s Summary, err error) {
+	err = persistence.Restore(dir, persistence.Options{}, func(put func(key, value []byte) error) (uint64, error) {
+		var err error
+		s, err = read(ctx, r, put)
+		return s.Commit, err
+	})
+	return s, err
+}
+
+// read hands put each key and value, in buffers that it reuses.
+func read(ctx context.Context, r io.Reader, put func(key, value []byte) error) (s Summary, err error) {
+	in := reader{from: bufio.NewReaderSize(r, bufferBytes)}
+	if err := in.header(); err != nil {
+		return s, err
+	}
+	for {
+		if err := context.Cause(ctx); err != nil {
+			return s, err
+		}
+		key, value, err := in.record()
+		if err != nil {
+			return s, err
+		}
+		if len(key) == 0 {
+			s.Bytes = in.offset
+			s.Commit, err = in.end(value)
+			return s, err
+		}
+		if err := put(key, value); err != nil {
+			return s, err
+		}
+		s.Keys++
+	}
+}
+
+type reader struct {
+	from   *bufio.Reader
+	buffer []byte
+	offset int64
+	sum    uint32
+}
+
+var errCutShort = errors.New("the backup is cut short")
+
+// next returns n bytes, valid until it is called again.
+func (r *reader) next(n int) ([]byte, error) {
+	r.buffer = slices.Grow(r.buffer[:0], n)[:n]
+	got, err := io.ReadFull(r.from, r.buffer)
+	r.offset += int64(got)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("%w after %d bytes", errCutShort, r.offset)
+	}
+	return r.buffer[:got], err
+}
+
+func (r *reader) header() error {
+	b, err := r.next(len(magic) + 2)
+	if n := min(len(b), len(magic)); string(b[:n]) != magic[:n] {
+		return errors.New("this is not a settmq backup")
+	}
+	if err != nil {
+		return err
+	}
+	if v := binary.BigEndian.Uint16(b[len(magic):]); v != version {
+		return fmt.Errorf("the backup is in format %d, and this settmq reads only format %d", v, version)
+	}
+	r.sum = crc32.Update(r.sum, castagnoli, b)
+	return nil
+}
+
+func (r *reader) record() (key, value []byte, err error) {
+	start := r.offset
+	b, err := r.next(8)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.sum = crc32.Update(r.sum, castagnoli, b)
+	keyBytes := int64(binary.BigEndian.Uint32(b))
+	size := keyBytes + int64(binary.BigEndian.Uint32(b[4:]))
+	if size > maxRecordBytes {
+		return nil, nil, fmt.Errorf("the backup is damaged: the record at byte %d claims %d bytes", start, size)
+	}
+	if b, err = r.next(int(size) + crc32.Size); err != nil {
+		return nil, nil, err
+	}
+	if r.sum = crc32.Update(r.sum, castagnoli, b[:size]); r.sum != binary.BigEndian.Uint32(b[size:]) {
+		return nil, nil, fmt.Errorf("the backup is damaged: the record at byte %d fails its checksum", start)
+	}
+	return b[:keyBytes], b[keyBytes:size], nil
+}
+
+// end returns the commit number in the end record's value.
+func (r *reader) end(value []byte) (uint64, error) {
+	if len(value) != 8 {
+		return 0, errors.New("the backup is damaged: its end record is malformed")
+	}
+	if _, err := r.from.ReadByte(); err == nil {
+		return 0, fmt.Errorf("the backup is damaged: more follows its end at byte %d", r.offset)
+	} else if err != io.EOF {
+		return 0, err
+	}
+	return binary.BigEndian.Uint64(value), nil
+}
