@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"net/url"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -11,7 +12,7 @@ import (
 )
 
 // Config configures a broker. The zero value is that of "settmq serve" with no
-// flags, except that it logs nothing.
+// flags, except that it logs nothing and has no HTTP listener.
 type Config struct {
 	// DataDir is where durable state lives; the default is "settmq-data".
 	DataDir string
@@ -23,6 +24,12 @@ type Config struct {
 	AMQPAddr string
 	// AMQPSAddr, if set, is the address for AMQP over TLS.
 	AMQPSAddr string
+	// HTTPAddr, if set, is the address for the HTTP API, the console and metrics.
+	HTTPAddr string
+	// HTTPSAddr, if set, is the address for the same over TLS.
+	HTTPSAddr string
+	// Pprof serves Go's profiles to administrators, under /debug/pprof/.
+	Pprof bool
 	// TLSCert and TLSKey name the PEM files of the broker's certificate chain
 	// and its key.
 	TLSCert, TLSKey string
@@ -33,6 +40,9 @@ type Config struct {
 	// DefaultVHost, DefaultUser and DefaultPass are the vhost and administrator
 	// that a first start creates; the defaults are "/", "guest" and "guest".
 	DefaultVHost, DefaultUser, DefaultPass string
+	// Definitions, if set, names a file in the format of RabbitMQ's export, which
+	// is imported at every start. If it has users, no default user is created.
+	Definitions string
 	// RemoteGuest lets the user guest log in from other machines.
 	RemoteGuest bool
 
@@ -66,6 +76,7 @@ func Start(c Config) (*Broker, error) {
 	n, err := node.Start(node.Config{
 		DataDir: c.DataDir, InMemory: c.InMemory,
 		AMQPAddr: c.AMQPAddr, AMQPSAddr: c.AMQPSAddr, TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA,
+		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,
 		MemoryLimit: c.MemoryLimit, DiskFreeLimit: c.DiskFreeLimit, Logger: c.Logger,
@@ -81,11 +92,20 @@ func Start(c Config) (*Broker, error) {
 func (b *Broker) URL() string { return b.node.URL().String() }
 
 // TLSURL is URL for the TLS listener, or "" if there is none.
-func (b *Broker) TLSURL() string {
-	if u := b.node.TLSURL(); u != nil {
-		return u.String()
+func (b *Broker) TLSURL() string { return text(b.node.TLSURL()) }
+
+// HTTPURL returns the address of the HTTP API and the console, such as
+// "http://127.0.0.1:15672", or "" if there is no such listener.
+func (b *Broker) HTTPURL() string { return text(b.node.HTTPURL()) }
+
+// HTTPSURL is HTTPURL for the TLS listener.
+func (b *Broker) HTTPSURL() string { return text(b.node.HTTPSURL()) }
+
+func text(u *url.URL) string {
+	if u == nil {
+		return ""
 	}
-	return ""
+	return u.String()
 }
 
 // ReloadTLS reads the TLS files again, for new connections. If that fails, the

@@ -3,7 +3,7 @@
 //	s := brokertest.New(t)
 //	conn, err := amqp.Dial(s.URL())
 //
-// It runs in memory on a free loopback port, logs nothing, and is stopped with
+// It runs in memory on free loopback ports, logs nothing, and is stopped with
 // the test. Tests that use it can run in parallel.
 package brokertest
 
@@ -29,7 +29,7 @@ type Server struct {
 // New starts a broker, or fails the test.
 func New(t TB) *Server {
 	t.Helper()
-	n, err := node.Start(node.Config{InMemory: true, AMQPAddr: "127.0.0.1:0", MemoryLimit: -1})
+	n, err := node.Start(node.Config{InMemory: true, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MemoryLimit: -1})
 	if err != nil {
 		t.Fatalf("brokertest: %v", err)
 	}
@@ -43,6 +43,10 @@ func New(t TB) *Server {
 
 // URL returns the AMQP URL to connect to.
 func (s *Server) URL() string { return s.node.URL().String() }
+
+// HTTPURL returns the address of the HTTP API and the console, such as
+// "http://127.0.0.1:41234". The user guest logs in with the password guest.
+func (s *Server) HTTPURL() string { return s.node.HTTPURL().String() }
 
 // Advance moves the broker's clock, which otherwise follows real time, forward
 // by d. It visits each deadline on the way in order, so a whole chain of TTLs

@@ -21,10 +21,14 @@ func serveCommand() *cli.Command {
 		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from the TOML `FILE`, whose keys are named as these flags"},
 
 		textFlag(storage, "data-dir", "settmq-data", &c.DataDir, "keep durable state in `DIR`"),
+		textFlag(storage, "definitions", "", &c.Definitions, "import the users, queues and so on in `FILE`, a RabbitMQ export, at every start"),
 		boolFlag(storage, "in-memory", &c.InMemory, "keep all state in memory, and lose it at exit"),
 
 		textFlag(network, "amqp-addr", "127.0.0.1:5672", &c.AMQPAddr, "listen for AMQP on `HOST:PORT`"),
 		textFlag(network, "amqps-addr", "", &c.AMQPSAddr, "listen for AMQP over TLS on `HOST:PORT`"),
+		textFlag(network, "http-addr", "127.0.0.1:15672", &c.HTTPAddr, "serve the API, the console and metrics on `HOST:PORT`, or with \"\" nowhere"),
+		textFlag(network, "https-addr", "", &c.HTTPSAddr, "serve the same over TLS on `HOST:PORT`"),
+		boolFlag(network, "pprof", &c.Pprof, "serve Go's profiles to administrators under /debug/pprof/"),
 		textFlag(network, "tls-cert", "", &c.TLSCert, "the certificate chain, a PEM `FILE`; SIGHUP reloads it"),
 		textFlag(network, "tls-key", "", &c.TLSKey, "the certificate's key, a PEM `FILE`"),
 		textFlag(network, "tls-client-ca", "", &c.TLSClientCA, "require AMQPS clients to show a certificate from an authority in this PEM `FILE`"),
@@ -77,6 +81,11 @@ func serve(ctx *cli.Context, c broker.Config) error {
 	for _, u := range []string{b.URL(), b.TLSURL()} {
 		if u != "" {
 			_, _ = fmt.Fprintln(ctx.App.Writer, "settmq is ready at", withoutSecret(u)) // the broker runs whether or not it is seen
+		}
+	}
+	for _, u := range []string{b.HTTPURL(), b.HTTPSURL()} {
+		if u != "" {
+			_, _ = fmt.Fprintln(ctx.App.Writer, "the console and the API are at", u)
 		}
 	}
 	for {

@@ -31,9 +31,12 @@ type Config struct {
 	InMemory bool
 
 	AMQPAddr, AMQPSAddr          string
+	HTTPAddr, HTTPSAddr          string
 	TLSCert, TLSKey, TLSClientCA string
+	Pprof                        bool
 
 	DefaultVHost, DefaultUser, DefaultPass string
+	Definitions                            string
 	RemoteGuest                            bool
 
 	ProductName     string
@@ -83,7 +86,7 @@ func (c *Config) complete() error {
 		return errors.New("the names of the default vhost and user have at most 255 bytes")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("TLS needs both a certificate and its key")
-	case c.TLSCert == "" && (c.AMQPSAddr != "" || c.TLSClientCA != ""):
+	case c.TLSCert == "" && (c.AMQPSAddr != "" || c.HTTPSAddr != "" || c.TLSClientCA != ""):
 		return errors.New("TLS needs a certificate and its key")
 	}
 	return nil

@@ -2,12 +2,12 @@ package node
 
 import (
 	"errors"
-	"os"
 	"time"
 
 	"github.com/settmq/settmq/amqp"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -15,29 +15,34 @@ import (
 // instance is one life of a broker over an open store: all the state that is
 // rebuilt from the store at a start.
 type instance struct {
-	journal  *journal.Journal
-	clock    *clock.Clock
-	registry *vhost.Registry
-	amqp     *amqp.Server
+	journal    *journal.Journal
+	clock      *clock.Clock
+	registry   *vhost.Registry
+	amqp       *amqp.Server
+	management *management.Server
 }
 
-func openInstance(c *Config, store persistence.Store, clockOffset time.Duration) (*instance, error) {
-	in := &instance{journal: journal.New(store, nil), clock: clock.New(clockOffset)}
+func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) (*instance, error) {
+	c, api := &n.config, n.managementConfig()
+	api.Commits = management.NewCommits()
+	in := &instance{journal: journal.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	var err error
 	in.registry, err = vhost.Open(vhost.Config{
 		Journal: in.journal, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
 		Seed:        vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
-		RemoteGuest: c.RemoteGuest, MaxMessageSize: c.MaxMessageSize,
+		Definitions: n.definitions, RemoteGuest: c.RemoteGuest, MaxMessageSize: c.MaxMessageSize,
 	})
 	if err != nil {
 		_ = in.journal.Close() // the first error is the one to tell
 		return nil, err
 	}
-	host, _ := os.Hostname() // the name is only shown
+	n.definitions = nil
 	in.amqp = amqp.NewServer(amqp.Config{
 		Registry: in.registry, Logger: c.Logger, Product: c.ProductName, Version: Version(),
-		ClusterName: func() string { return "settmq@" + host }, ConsumerTimeout: c.ConsumerTimeout,
+		ClusterName: in.registry.ClusterName, ConsumerTimeout: c.ConsumerTimeout,
 	})
+	api.Registry = in.registry
+	in.management = management.New(api)
 	in.clock.Start()
 	return in, nil
 }
@@ -55,6 +60,7 @@ func (in *instance) failure() error {
 // close closes the clients with the given reason, or nil for a shutdown, and
 // commits what they have left.
 func (in *instance) close(reason error) error {
+	in.management.Close()
 	in.registry.Env.StopDeliveries()
 	in.amqp.Close(reason)
 	in.clock.Close()

@@ -6,6 +6,7 @@ package node
 import (
 	"errors"
 	"net"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -24,6 +25,8 @@ type Node struct {
 	sockets      sockets
 	certificates *certificates
 	amqp, amqps  net.Listener
+	web          web
+	definitions  *vhost.Definitions // until an instance has imported them
 
 	running sync.WaitGroup
 	stop    chan struct{}
@@ -58,6 +61,7 @@ func Start(config Config) (*Node, error) {
 	if n.amqps != nil {
 		n.running.Go(func() { n.acceptAMQP(n.amqps, n.certificates.forAMQP()) })
 	}
+	n.startHTTP(http.HandlerFunc(n.serveHTTP))
 	if config.MemoryLimit > 0 || n.disk != nil {
 		n.running.Go(n.guard)
 	}
@@ -73,6 +77,9 @@ func (n *Node) open() (err error) {
 			return err
 		}
 	}
+	if n.definitions, err = c.readDefinitions(); err != nil {
+		return err
+	}
 	if n.amqp, err = n.listen("AMQP", c.AMQPAddr); err != nil {
 		return err
 	}
@@ -80,6 +87,9 @@ func (n *Node) open() (err error) {
 		if n.amqps, err = n.listen("AMQPS", c.AMQPSAddr); err != nil {
 			return err
 		}
+	}
+	if err = n.listenHTTP(); err != nil {
+		return err
 	}
 	switch {
 	case c.Store != nil:
@@ -100,7 +110,7 @@ func (n *Node) open() (err error) {
 }
 
 func (n *Node) startInstance(clockOffset time.Duration) error {
-	in, err := openInstance(&n.config, n.store, clockOffset)
+	in, err := n.openInstance(n.store, clockOffset)
 	if err != nil {
 		return err
 	}
@@ -247,6 +257,7 @@ func (n *Node) shutDown(failure error) {
 		if in != nil {
 			closeErr = in.close(told)
 		}
+		n.web.close()
 		storeErr := n.store.Close()
 		// A failure makes the closes fail too, and they would only repeat it.
 		if n.err = failure; failure == nil {
@@ -257,7 +268,7 @@ func (n *Node) shutDown(failure error) {
 }
 
 func (n *Node) closeListeners() {
-	for _, l := range []net.Listener{n.amqp, n.amqps} {
+	for _, l := range []net.Listener{n.amqp, n.amqps, n.web.plain, n.web.secure} {
 		if l != nil {
 			_ = l.Close() // it holds nothing that could be lost
 		}

@@ -8,6 +8,7 @@ package vhost
 import (
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,9 @@ type Config struct {
 	Tuning  blocklog.Tuning
 	// Seed is used only by a store that has never been started.
 	Seed Seed
+	// Definitions, if not nil, are imported at the start. If they have users, the
+	// seed's user is not created.
+	Definitions *Definitions
 	// RemoteGuest lets the user guest log in from other machines.
 	RemoteGuest bool
 	// MaxMessageSize is the largest body that is accepted.
@@ -122,6 +126,12 @@ func (r *Registry) Stop() {
 		}
 	}
 	r.Env.Blocks.MarkClean()
+}
+
+// ClusterName returns the name that the broker announces.
+func (r *Registry) ClusterName() string {
+	host, _ := os.Hostname() // the name is only shown
+	return "settmq@" + host
 }
 
 // MaxMessageSize returns the size of the largest body that is accepted.

@@ -1,0 +1,57 @@
+package management
+
+import (
+	"net/http"
+	"net/netip"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// Config is what a Server is made from.
+type Config struct {
+	Registry *vhost.Registry
+	Logger   zerolog.Logger
+	// Version is that of settmq.
+	Version   string
+	Listeners []Listener
+	Resources func() Resources
+	Commits   *Commits
+	// Pprof serves Go's profiles to administrators under /debug/pprof/.
+	Pprof bool
+
+	// NodeName is this node's name; the default is settmq@ and the host's name.
+	NodeName string
+	// Members, if not nil, lists a cluster's members, this node among them.
+	Members func() []Member
+	// AdminRoutes are further routes that only administrators may use, by their
+	// http.ServeMux pattern, such as "POST /api/cluster/members".
+	AdminRoutes map[string]http.Handler
+}
+
+// Listener is an address that the node listens on.
+type Listener struct {
+	// Protocol is amqp, amqp/ssl, http or https.
+	Protocol string
+	Addr     netip.AddrPort
+}
+
+// Resources is what the node has of its machine. A limit of 0 is none.
+type Resources struct {
+	MemoryLimit                  int64
+	DiskFree, DiskFreeLimit      int64
+	Descriptors, DescriptorLimit int
+}
+
+// Member is one node of a cluster.
+type Member struct {
+	Name    string `json:"-"`
+	Running bool   `json:"-"`
+	ID      uint64 `json:"id"`
+	Address string `json:"address"`
+	// Role is leader, follower or learner.
+	Role string `json:"role"`
+	// Lag is how many commits it is behind.
+	Lag uint64 `json:"lag"`
+}

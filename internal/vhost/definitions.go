@@ -1,0 +1,4 @@
+package vhost
+
+// Definitions is topology, users and policies, to be imported together.
+type Definitions struct{}
