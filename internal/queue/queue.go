@@ -81,8 +81,9 @@ func New(op *Op, host Host, id uint64, def Definition, policy field.Table) *Queu
 	}
 	q.logs.Report()
 	// Finding the first deadline reads a block, which is left to the timer so
-	// that a start costs nothing per message.
-	if q.ready.expiring() || q.parked != nil {
+	// that a start costs nothing per message. So is the trim of a queue that a
+	// crash has given its unacknowledged messages back.
+	if q.ready.expiring() || q.parked != nil || q.overflowing() {
 		q.arm(op.Now)
 	}
 	q.arm(q.unusedAt())
