@@ -83,6 +83,12 @@ func TestLoginRefused(t *testing.T) {
 	}
 }
 
+func TestLoginRefusedInSilenceWithoutTheCapability(t *testing.T) {
+	r, _ := newEnv(t).greet()
+	r.write(method(0, &wire.ConnectionStartOk{Mechanism: "PLAIN", Response: "\x00nobody\x00x", Locale: "en_US"}))
+	r.equal("sent before hanging up", string(r.rest(0)), "")
+}
+
 func TestUnknownVhost(t *testing.T) {
 	e := newEnv(t)
 	for _, vhost := range []string{e.prefix, ""} {
@@ -95,10 +101,9 @@ func TestUnknownVhost(t *testing.T) {
 func TestBadLoginStep(t *testing.T) {
 	t.Parallel()
 	for name, m := range map[string]wire.Method{
-		"unknown mechanism":                      &wire.ConnectionStartOk{Mechanism: "OTHER", Locale: "en_US"},
-		"refusal to a client with no capability": &wire.ConnectionStartOk{Mechanism: "PLAIN", Response: "\x00nobody\x00x", Locale: "en_US"},
-		"tune-ok out of turn":                    &defaultTune,
-		"open out of turn":                       &wire.ConnectionOpen{VirtualHost: "/"},
+		"unknown mechanism":   &wire.ConnectionStartOk{Mechanism: "OTHER", Locale: "en_US"},
+		"tune-ok out of turn": &defaultTune,
+		"open out of turn":    &wire.ConnectionOpen{VirtualHost: "/"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := newEnv(t).greet()
