@@ -101,3 +101,11 @@ func TestRejectPublishWithoutConfirmsDropsSilently(t *testing.T) {
 	c.fill(q, "a b")
 	c.holds(q, "a")
 }
+
+func TestLimitKillsBeforeATTLOfZero(t *testing.T) {
+	eachQueueType(t, func(c *client) {
+		q, dead := c.deadLettering(table{"x-max-length": 0, "x-message-ttl": 0})
+		c.fill(q, "a")
+		c.died(c.holds(dead, "a")[0], q, "maxlen")
+	})
+}

@@ -75,3 +75,10 @@ func TestPurgeCoversEveryPriority(t *testing.T) {
 	c.equal("purged", c.purge(q), 3)
 	c.holds(q, "")
 }
+
+func TestMaxPriorityZeroActsAsOne(t *testing.T) {
+	c := start(t)
+	q := c.queue(table{"x-max-priority": 0})
+	c.fillRanked(q, "a0", "b1", "c9")
+	c.holds(q, "b1 c9 a0")
+}

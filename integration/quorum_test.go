@@ -135,6 +135,17 @@ func TestQuorumRequeueOrder(t *testing.T) {
 	}
 }
 
+func TestQuorumWithNoLimitReturnsWhatAConsumerLeftToTheFront(t *testing.T) {
+	c := start(t)
+	q := c.queue(quorum(table{"x-delivery-limit": -1}))
+	c.fill(q, "a b c")
+	worker := c.channel()
+	worker.consume(q, 2, nil).gets("a b")
+	c.must(worker.Close())
+	c.ready(q, 3)
+	c.holds(q, "a* b* c")
+}
+
 func TestQuorumServesTwoHighToOneNormal(t *testing.T) {
 	c := start(t)
 	q := c.queue(quorum(nil))

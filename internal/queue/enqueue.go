@@ -70,8 +70,8 @@ func (q *Queue) enqueue(op *Op, run []message.Message, refused []int, admitted b
 // its one chance.
 func (q *Queue) advance(op *Op) {
 	q.dispatch(op)
+	q.dropOverflow(op) // first: what is both too much and too late dies as maxlen
 	q.expire(op)
-	q.dropOverflow(op)
 }
 
 // append reports whether the message went to a durable log.

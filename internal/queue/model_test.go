@@ -113,8 +113,8 @@ func (m *model) flow() {
 		m.delivered = append(m.delivered, m.pop())
 		m.room--
 	}
-	m.expireThrough(m.now)
 	m.trim()
+	m.expireThrough(m.now)
 }
 
 func (m *model) publish(it item, ttl int) (refused bool) {

@@ -100,6 +100,9 @@ func (q *Queue) setRules(policy field.Table) {
 		deliveryLimit:   s.limit("delivery-limit", none),
 		maxPriority:     uint8(s.limit("max-priority", 0)),
 	}
+	if _, ok := s.value("max-priority"); ok {
+		r.maxPriority = max(r.maxPriority, 1) // RabbitMQ takes 0 for 1
+	}
 	single, _ := s.value("single-active-consumer")
 	r.singleActive, _ = single.AsBool()
 	switch mode, _ := s.text("overflow"); {

@@ -126,7 +126,8 @@ func (q *Queue) requeue(op *Op, claim *Claim) {
 	switch {
 	case q.rules.deliveryLimit >= 0 && int64(returns) > q.rules.deliveryLimit:
 		q.discard(op, claim, reasonDeliveryLimit)
-	case q.rules.returnToBack:
+	case q.rules.returnToBack && !claim.Consumer.cancelled:
+		// What a consumer leaves behind goes to the front all the same.
 		if e := claim.ref.Load(); e != nil {
 			q.append(e.Message, e.Enqueued, e.Expires, returns, 0)
 		}
