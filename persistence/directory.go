@@ -38,7 +38,10 @@ type directory struct {
 }
 
 // activeLogs names the logs that Badger wrote to at the last sync.
-type activeLogs struct{ wal, log, nextWAL, nextLog string }
+type activeLogs struct {
+	wal, log, nextWAL, nextLog string
+	logStartTs                 uint64 // about when log was started
+}
 
 // files lists the numbers of Badger's files, in order.
 type files struct{ wals, logs, tables []uint64 }
@@ -171,8 +174,8 @@ func (dir *directory) list() (found files, err error) {
 }
 
 // sync makes the names of Badger's files durable, which Badger does not do for
-// a new log, and returns them.
-func (dir *directory) sync() (files, error) {
+// a new log, and returns them. ts is the present timestamp.
+func (dir *directory) sync(ts uint64) (files, error) {
 	dir.mu.Lock()
 	defer dir.mu.Unlock()
 	found, err := dir.list()
@@ -189,10 +192,13 @@ func (dir *directory) sync() (files, error) {
 	if len(found.wals) > 0 { // there is none for a moment during a rotation
 		wal = slices.Max(found.wals)
 	}
-	next := activeLogs{dir.walPath(wal), dir.logPath(log), dir.walPath(wal + 1), dir.logPath(log + 1)}
-	if previous := dir.active.Swap(&next); previous == nil || *previous != next {
-		adviseLogs(next, previous)
+	next := activeLogs{dir.walPath(wal), dir.logPath(log), dir.walPath(wal + 1), dir.logPath(log + 1), ts}
+	previous := dir.active.Load()
+	if previous != nil && previous.log == next.log {
+		next.logStartTs = previous.logStartTs
 	}
+	dir.active.Store(&next)
+	adviseLogs(next, previous)
 	return found, nil
 }
 

@@ -21,7 +21,7 @@ const (
 	// Lowering this needs a new format: Badger exits the process when it
 	// replays a write-ahead log larger than its memtable.
 	defaultMemtableBytes = 4 << 20
-	tableBytes           = 2 << 20
+	tableBytes           = 3 << 20
 	minLogBytes          = 4 << 20
 	maxLogBytes          = 64 << 20
 )
@@ -61,10 +61,10 @@ type Disk struct {
 	dir     *directory
 	db      *badger.DB
 
-	// writeMu is held while writing a batch. It guards the next two fields.
+	// writeMu is held while writing a batch. It guards head, and changes of ts.
 	writeMu sync.Mutex
 	head    head
-	ts      uint64 // of the newest transaction, whole commit or not
+	ts      atomic.Uint64 // of the newest transaction, whole commit or not
 
 	last    atomic.Uint64
 	readers readers
@@ -112,9 +112,6 @@ func (d *Disk) open(path string) (err error) {
 		return err
 	}
 	if err := d.recoverStore(); err != nil {
-		return err
-	}
-	if err := d.survey(); err != nil {
 		return err
 	}
 	_, err = d.checkSpace()

@@ -31,7 +31,8 @@ func (l badgerLogger) Infof(format string, args ...any) {
 	case "Attempting to compact with %+v\n":
 		l.d.beforeCompaction()
 	case "Rewriting fid: %d":
-		l.d.reclaim.collecting, _ = args[0].(uint32)
+		n, _ := args[0].(uint32)
+		l.d.beforeCollection(n)
 	case "Total entries: %d. Moved: %d":
 		read, _ := args[0].(int)
 		l.d.beforeLogRemoval(read)

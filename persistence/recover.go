@@ -31,13 +31,13 @@ func (d *Disk) recoverStore() error {
 		return errors.New("opening Badger: " + logLine("%v", []any{err}))
 	}
 	d.db = db
+	newestTs := db.MaxVersion()
+	d.ts.Store(newestTs)
 	if err := d.survey(); err != nil {
 		return err
 	}
 
-	witness := d.dir.readWitness()
-	d.ts = d.db.MaxVersion()
-	h, loss := d.findHead(tablesTs, witness)
+	h, loss := d.findHead(tablesTs, newestTs, d.dir.readWitness())
 	if loss != "" {
 		known.Loss = loss
 	}
@@ -45,7 +45,7 @@ func (d *Disk) recoverStore() error {
 		return err
 	}
 	d.publish(h)
-	if known.Loss == "" && h.ts == d.ts {
+	if known.Loss == "" && h.ts == newestTs {
 		return nil
 	}
 	return d.undoParts()
@@ -82,25 +82,25 @@ func (d *Disk) prepareLogs() error {
 // findHead returns the last whole commit, and says what was lost if Badger cut
 // a write-ahead log short, which it does in silence at the first bad entry.
 // Transactions up to tablesTs are in tables; later ones came from those logs.
-func (d *Disk) findHead(tablesTs uint64, witness head) (h head, loss string) {
+func (d *Disk) findHead(tablesTs, newestTs uint64, witness head) (h head, loss string) {
 	txn := d.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	it := txn.NewKeyIterator([]byte(headKey), badger.IteratorOptions{})
 	defer it.Close()
 	it.Rewind()
-	if d.ts > 0 {
+	if newestTs > 0 {
 		err := ErrNotFound
-		if it.Valid() && it.Item().Version() == d.ts {
+		if it.Valid() && it.Item().Version() == newestTs {
 			h, err = decodeHead(it.Item())
 		}
 		if err != nil {
-			return head{number: witness.number, ts: d.ts}, "the record of the last commit is gone"
+			return head{number: witness.number, ts: newestTs}, "the record of the last commit is gone"
 		}
 	}
 	if h.number < witness.number {
 		return h, fmt.Sprintf("commit %d was synced, but the store ends at commit %d", witness.number, h.number)
 	}
-	for ts := d.ts; ts > tablesTs; ts-- {
+	for ts := newestTs; ts > tablesTs; ts-- {
 		if !it.Valid() || it.Item().Version() != ts {
 			return h, fmt.Sprintf("a write-ahead log is cut short, and commits before %d are missing", h.number)
 		}
@@ -112,7 +112,7 @@ func (d *Disk) findHead(tablesTs uint64, witness head) (h head, loss string) {
 // undoParts gives each key written by an unfinished batch the value it had
 // before. That is a batch too, so a crash meanwhile only means doing it again.
 func (d *Disk) undoParts() error {
-	txn := d.db.NewTransactionAt(d.ts, false)
+	txn := d.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	it := txn.NewIterator(badger.IteratorOptions{AllVersions: true, SinceTs: d.head.ts})
 	defer it.Close()

@@ -38,10 +38,11 @@ func TestCrashBetweenParts(t *testing.T) {
 	}
 	expect(t, open(t, crashCopy(t, d), o), Range{}, modelOf(before, staged))
 
+	interruptions := 0
 	for _, dir := range crashes {
 		// Recovery is itself stopped after its first part, if it has several.
 		interrupted := o
-		interrupted.afterPart = func() error { return errors.New("crash") }
+		interrupted.afterPart = func() error { interruptions++; return errors.New("crash") }
 		if d, err := Open(dir, interrupted); err == nil {
 			check(t, d.Close())
 		}
@@ -53,6 +54,9 @@ func TestCrashBetweenParts(t *testing.T) {
 		round(t, d)
 		expect(t, d, Range{}, modelOf(before))
 		check(t, d.Close())
+	}
+	if interruptions == 0 {
+		t.Fatal("no recovery was interrupted")
 	}
 }
 

@@ -82,7 +82,7 @@ func tablesFor(lsmBytes int64) int64 {
 
 // survey syncs the directory and takes stock of it.
 func (d *Disk) survey() error {
-	found, err := d.dir.sync()
+	found, err := d.dir.sync(d.ts.Load())
 	if err != nil {
 		return err
 	}

@@ -121,7 +121,7 @@ func (d *Disk) betweenParts() error {
 func (b *batch) finish(number uint64, garbageBytes int64) error {
 	d := b.d
 	next := d.head
-	next.number, next.ts = number, d.ts+1
+	next.number, next.ts = number, d.ts.Load()+1
 	next.garbageBytes = max(0, next.garbageBytes+garbageBytes)
 	if err := b.commitPart(next); err != nil {
 		return err
@@ -145,7 +145,7 @@ func (d *Disk) publish(h head) {
 
 func (b *batch) transaction() *badger.Txn {
 	if b.txn == nil {
-		b.txn = b.d.db.NewTransactionAt(b.d.ts, true)
+		b.txn = b.d.db.NewTransactionAt(b.d.ts.Load(), true)
 	}
 	return b.txn
 }
@@ -156,8 +156,7 @@ func (b *batch) commitPart(h head) error {
 	if err := txn.Set([]byte(headKey), h.encode()); err != nil {
 		return d.fail(fmt.Errorf("writing to Badger: %w", err))
 	}
-	d.ts++
-	return d.commitAt(txn, d.ts)
+	return d.commitAt(txn, d.ts.Add(1))
 }
 
 // commitAt returns nil only if txn, and the names of the files it went to, are
