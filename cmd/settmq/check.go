@@ -1,5 +1,59 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
 
-func storeCommands() []*cli.Command { return nil }
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/internal/check"
+	"github.com/settmq/settmq/internal/node"
+)
+
+func storeCommands() []*cli.Command {
+	var dir string
+	var drop bool
+	return []*cli.Command{{
+		Name:  "check",
+		Usage: "verify the data directory of a stopped broker",
+		Flags: []cli.Flag{
+			textFlag("", "data-dir", node.DefaultDataDir, &dir, "verify `DIR`"),
+			// It has no variable: dropping data is never to be inherited from an environment.
+			&cli.BoolFlag{Name: "drop-damaged", Destination: &drop, DisableDefaultText: true, Usage: "drop what is damaged, for good, and say what"},
+		},
+		Action: func(ctx *cli.Context) error {
+			if ctx.NArg() > 0 {
+				return fmt.Errorf("check takes only flags, not %q; name the directory with --data-dir", ctx.Args().First())
+			}
+			report, err := check.Directory(dir, drop)
+			if err != nil {
+				return err
+			}
+			return printCheck(ctx.App.Writer, report, drop)
+		},
+	}}
+}
+
+func printCheck(w io.Writer, report check.Report, dropped bool) error {
+	var text strings.Builder
+	for _, f := range report.Findings {
+		line := f.Subject + ": " + f.Problem
+		if dropped {
+			line += "; " + f.Remedy
+		}
+		// A queue's name may hold anything, also what a terminal would obey.
+		quoted := fmt.Sprintf("%q", line)
+		text.WriteString(strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`) + "\n")
+	}
+	damaged := len(report.Findings) > 0 && !dropped
+	if !damaged {
+		fmt.Fprintf(&text, "sound: %d queues, %d messages, %s\n", report.Queues, report.Messages, humanize.IBytes(report.Bytes))
+	}
+	if _, err := io.WriteString(w, text.String()); err != nil || !damaged {
+		return err
+	}
+	return errors.New("the data directory is damaged; copy it, then run check again with --drop-damaged")
+}

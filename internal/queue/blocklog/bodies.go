@@ -105,6 +105,15 @@ func (b *bodies) deleteKey(cut *journal.Cut, a *area, key []byte) {
 	}
 }
 
+// deleteKeyNow is deleteKey from inside a step of the cut. A step added from
+// there could run after the counts are stored, and start from stale ones.
+func (b *bodies) deleteKeyNow(cut *journal.Cut, a *area, key []byte) {
+	cut.Delete(a.space, key)
+	if _, kind := splitKey(key); kind == kindLarge {
+		b.release(cut, a, key)
+	}
+}
+
 // release takes away the reference stored under key. If that or its count is
 // damaged, the body stays, since other queues may still need it.
 func (b *bodies) release(cut *journal.Cut, a *area, key []byte) {

@@ -118,15 +118,19 @@ func (l *Log) segmentOf(b block) (s *segment, err error) {
 	if s.hasRecord {
 		// Without its record a block is still sound: its acks are lost, which
 		// repeats messages and loses none.
-		record, err := journal.Unseal(l.key(b.last, kindRecord), b.record)
-		if err == nil {
-			err = decodeRecord(record, s)
-		}
-		if err != nil {
+		if err := l.applyRecord(b, s); err != nil {
 			l.group.reportDamage(fmt.Errorf("acks of the block ending at message %d: %w", b.last, err))
 		}
 	}
 	return s, nil
+}
+
+func (l *Log) applyRecord(b block, s *segment) error {
+	record, err := journal.Unseal(l.key(b.last, kindRecord), b.record)
+	if err != nil {
+		return err
+	}
+	return decodeRecord(record, s)
 }
 
 // measure returns the number and body size of the messages not yet settled.

@@ -28,6 +28,8 @@ type Tuning struct {
 	DurableWindow, SpillWindow int64
 	// BlockMessages is the most messages in a block, up to 512.
 	BlockMessages int
+	// SweepKeys is how many purged keys one commit deletes; 0 means 2048.
+	SweepKeys int
 }
 
 // DefaultTuning is what a broker runs with.

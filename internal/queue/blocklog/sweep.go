@@ -2,6 +2,7 @@ package blocklog
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"sync"
 
@@ -9,8 +10,7 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-// sweepKeys is how many keys one commit deletes for sweeps.
-const sweepKeys = 2048
+const defaultSweepKeys = 2048
 
 // sweep is a range of keys that no log needs any more. In the durable area a
 // marker holds it across a restart.
@@ -61,6 +61,7 @@ func (w *sweeper) Cut(cut *journal.Cut) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.touched = false
+	sweepKeys := cmp.Or(w.store.tuning.SweepKeys, defaultSweepKeys)
 	due := slices.Clone(w.sweeps[:min(len(w.sweeps), sweepKeys)])
 	cut.Later(func() error {
 		finished := 0
@@ -92,7 +93,7 @@ func (w *sweeper) step(cut *journal.Cut, s *sweep, room *int) bool {
 		case s.area == nil:
 			cut.Delete(r.Space, key)
 		default:
-			w.store.bodies.deleteKey(cut, s.area, key)
+			w.store.bodies.deleteKeyNow(cut, s.area, key)
 		}
 		*room = max(*room-1, 0)
 		return finished

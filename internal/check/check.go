@@ -1,0 +1,154 @@
+// Package check owns the verification of a stopped store, and the dropping of
+// what is damaged in it.
+//
+// It starts a broker whose commits are discarded, so that definitions are judged
+// by the code that loads them, and then reads every block and body.
+package check
+
+import (
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/persistence"
+)
+
+// Report is what a check found.
+type Report struct {
+	Findings []blocklog.Finding
+	// What is sound. Bytes are those of the messages' bodies.
+	Queues          int
+	Messages, Bytes uint64
+}
+
+// Directory checks a data directory that no broker is using. With drop it
+// carries out the remedy of every finding.
+func Directory(dir string, drop bool) (report Report, err error) {
+	// Opening would make a store of any path.
+	if _, err := os.Stat(filepath.Join(dir, "LOCK")); err != nil {
+		if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
+			return report, fmt.Errorf("%s is not a data directory: %w", dir, err)
+		}
+	}
+	var log errorLog
+	disk, err := persistence.Open(dir, persistence.Options{Logger: log.logger(), AcceptLoss: drop})
+	if errors.Is(err, persistence.ErrDamaged) && !drop {
+		return Report{Findings: []blocklog.Finding{storageFinding(err.Error())}}, nil
+	}
+	if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, disk.Close()) }()
+	var losses []blocklog.Finding
+	for _, e := range log.take() {
+		losses = append(losses, storageFinding(e.String()))
+	}
+
+	report, err = Store(disk)
+	if errors.Is(err, persistence.ErrDamaged) && !drop {
+		losses, err = append(losses, storageFinding(err.Error())), nil
+	}
+	if report.Findings = append(losses, report.Findings...); err != nil || !drop {
+		return report, err
+	}
+	return report, report.Repair(disk)
+}
+
+func storageFinding(problem string) blocklog.Finding {
+	return blocklog.Finding{Subject: "storage", Problem: problem, Remedy: "accepted the loss"}
+}
+
+// Store checks a store, and changes nothing. An error means that a part of it
+// could not be looked at.
+func Store(store persistence.Store) (report Report, err error) {
+	var log errorLog
+	audit := blocklog.NewAudit(store)
+	j := journal.New(audit, nil)
+	registry, err := vhost.Open(vhost.Config{
+		Journal: j, Clock: clock.Frozen(1), Logger: log.logger(), Tuning: blocklog.DefaultTuning(),
+		Seed: vhost.Seed{VHost: "/", User: "guest"}, // a store that is still empty needs one
+	})
+	if err = errors.Join(err, j.Close()); err != nil {
+		return report, err
+	}
+	for _, v := range registry.VHosts() {
+		report.Queues += len(v.Queues())
+	}
+	for _, e := range log.take() {
+		// The audit finds again, and says more about, what concerns messages.
+		if key, _ := hex.DecodeString(e.Key); len(key) > 0 && journal.Kind(key[0]) != journal.KindMessages {
+			report.Findings = append(report.Findings, blocklog.Finding{
+				Subject: definitionName(key), Problem: e.Error, Remedy: "dropped it", Writes: []persistence.Write{{Key: key}},
+			})
+		}
+	}
+	err = audit.Run(j)
+	report.Findings = append(report.Findings, audit.Findings...)
+	report.Messages, report.Bytes = audit.Messages, audit.Bytes
+	return report, err
+}
+
+// Repair carries out every remedy, in one commit.
+func (r *Report) Repair(store persistence.Store) error {
+	commit := persistence.Commit{Number: store.Last() + 1}
+	for _, f := range r.Findings {
+		commit.Writes = append(commit.Writes, f.Writes...)
+	}
+	if len(commit.Writes) == 0 {
+		return nil
+	}
+	return store.Apply(&commit)
+}
+
+func definitionName(key []byte) string {
+	if journal.Kind(key[0]) == journal.KindUser {
+		return fmt.Sprintf("user %q", key[1:])
+	}
+	return "the definition of " + cmp.Or(map[journal.Kind]string{
+		journal.KindBinding: "a binding", journal.KindExchange: "an exchange", journal.KindQueue: "a queue",
+		journal.KindVHost: "a vhost", journal.KindPolicy: "a policy", journal.KindParameter: "a parameter",
+	}[journal.Kind(key[0])], "something")
+}
+
+// errorLog collects what the store and the broker log as errors, which is how
+// both tell of damage that they work around.
+type errorLog struct {
+	mu     sync.Mutex
+	events []event
+}
+
+type event struct{ Message, Error, Key string }
+
+func (e event) String() string { return cmp.Or(e.Error, e.Message) }
+
+func (l *errorLog) logger() zerolog.Logger { return zerolog.New(l).Level(zerolog.ErrorLevel) }
+
+func (l *errorLog) Write(line []byte) (int, error) {
+	var e event
+	if err := json.Unmarshal(line, &e); err != nil {
+		return 0, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.events = append(l.events, e)
+	return len(line), nil
+}
+
+func (l *errorLog) take() []event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	events := l.events
+	l.events = nil
+	return events
+}

@@ -1,0 +1,152 @@
+package simulation
+
+import (
+	"bytes"
+	"errors"
+	"sync/atomic"
+	"testing/synctest"
+
+	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/persistence"
+)
+
+var errDisk = errors.New("simulated disk failure")
+
+// verdict is what becomes of a commit.
+type verdict uint8
+
+const (
+	succeed verdict = iota
+	failUnwritten
+	failWritten // the sync reports an error although the data got through
+)
+
+// disk is a store whose commits each wait for a verdict. Once verdicts is
+// closed they all succeed.
+type disk struct {
+	*persistence.Memory
+	verdicts chan verdict
+	stepping atomic.Bool
+	writing  atomic.Bool
+}
+
+func (d *disk) Apply(c *persistence.Commit) error {
+	v := succeed
+	if d.stepping.Load() {
+		d.writing.Store(true)
+		v = <-d.verdicts
+		d.writing.Store(false)
+	}
+	if v == failUnwritten {
+		return errDisk
+	}
+	if err := d.Memory.Apply(c); err != nil || v == succeed {
+		return err
+	}
+	return errDisk
+}
+
+// brake stops the committer at the end of a cut until it is released.
+type brake chan struct{}
+
+func (b brake) Cut(cut *journal.Cut) { cut.After(func() { <-b }) }
+
+// broker is one life of the core.
+type broker struct {
+	*vhost.Registry
+	disk    *disk
+	journal *journal.Journal
+	clock   *clock.Clock
+	brake   brake
+	log     bytes.Buffer // of errors, of which there should be none
+}
+
+// open starts a broker on store. Its committer runs freely until step.
+func open(store *persistence.Memory, tuning blocklog.Tuning, now clock.Time) *broker {
+	b := &broker{disk: &disk{Memory: store, verdicts: make(chan verdict)}, clock: clock.Frozen(now), brake: make(brake)}
+	b.journal = journal.New(b.disk, nil)
+	var err error
+	b.Registry, err = vhost.Open(vhost.Config{
+		Journal: b.journal, Clock: b.clock, Tuning: tuning, MaxMessageSize: 16 << 20,
+		Logger: zerolog.New(zerolog.SyncWriter(&b.log)).Level(zerolog.ErrorLevel),
+		Seed:   vhost.Seed{VHost: "/", User: "guest", Password: "guest"},
+	})
+	if err != nil {
+		_ = b.journal.Close() // err is the cause
+		violate("the broker does not start: %v", err)
+	}
+	return b
+}
+
+// step has the committer move only in turn from now on.
+func (b *broker) step() {
+	synctest.Wait()
+	b.disk.stepping.Store(true)
+	b.journal.Touch(b.brake)
+	b.journal.Sync()
+	synctest.Wait()
+}
+
+// turn has the committer take a cut or, if it has one, write it.
+func (b *broker) turn() {
+	if b.disk.writing.Load() {
+		b.disk.verdicts <- succeed
+	} else {
+		b.journal.Touch(b.brake)
+		b.journal.Sync()
+		b.brake <- struct{}{}
+	}
+	synctest.Wait()
+}
+
+// close commits what is left, unless the journal has failed, and ends it.
+func (b *broker) close() {
+	if b.disk.verdicts == nil {
+		return
+	}
+	b.disk.stepping.Store(false)
+	close(b.disk.verdicts)
+	close(b.brake)
+	_ = b.journal.Close() // a failure was the run's own doing
+	b.disk.verdicts = nil
+}
+
+func (b *broker) session() *vhost.Session {
+	return must(b.Connect(b.Users.Get("guest"), "/", nil))
+}
+
+func (b *broker) checkUndamaged() {
+	if b.Damaged() > 0 || b.log.Len() > 0 {
+		violate("the broker reports damage: %s", b.log.String())
+	}
+}
+
+// checkNothingLeaks deletes every queue, and looks for keys that stay.
+func (b *broker) checkNothingLeaks() {
+	s := b.session()
+	for _, q := range s.VHost().Queues() {
+		must(s.DeleteQueue(q.Name, unconditionally))
+	}
+	for last := uint64(0); last != b.disk.Last(); synctest.Wait() {
+		last = b.disk.Last()
+		check(b.journal.Flush())
+	}
+	b.checkUndamaged()
+	if n := b.Env.Blocks.Resident(); n != 0 {
+		violate("with no queue left, %d bytes count as resident", n)
+	}
+	kept := []byte{byte(journal.KindExchange), byte(journal.KindNode), byte(journal.KindUser), byte(journal.KindVHost)}
+	for _, space := range []persistence.Space{persistence.Replicated, persistence.Local} {
+		check(b.disk.Scan(persistence.Range{Space: space, KeysOnly: true}, func(key, _ []byte) bool {
+			if !bytes.Contains(kept, key[:1]) {
+				violate("with no queue left, key %c %x is leaked", key[0], key[1:])
+			}
+			return true
+		}))
+	}
+}
