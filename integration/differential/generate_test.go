@@ -67,7 +67,7 @@ func generate(seed uint64) []step {
 }
 
 func (g *generator) add(s step) {
-	if longer := append(g.steps, s); !hasRace(longer) {
+	if longer := append(g.steps, s); !hasRace(longer) && !meetsListedDifference(longer) {
 		g.steps = longer
 	}
 }

@@ -30,10 +30,11 @@ type player struct {
 	conn   *amqp.Connection
 	// channels holds a channel for each queue's gets and their answers, so that
 	// no step requeues into two queues at once, and some for the other methods.
-	channels map[string]*channel
-	quorum   map[string]bool // for each queue that exists
-	declared map[string]bool // every name to clean up
-	err      error           // why the broker can no longer be played against
+	channels  map[string]*channel
+	quorum    map[string]bool // for each queue that exists
+	unlimited map[string]bool // whether a queue has no delivery limit
+	declared  map[string]bool // every name to clean up
+	err       error           // why the broker can no longer be played against
 }
 
 type channel struct {
@@ -53,7 +54,7 @@ const (
 )
 
 func newPlayer(t target) *player {
-	p := &player{target: t, prefix: "diff-" + rand.Text()[:10] + "-", quorum: map[string]bool{}, declared: map[string]bool{}}
+	p := &player{target: t, prefix: "diff-" + rand.Text()[:10] + "-", quorum: map[string]bool{}, unlimited: map[string]bool{}, declared: map[string]bool{}}
 	p.connect()
 	return p
 }
@@ -215,6 +216,7 @@ func (p *player) call(ch *channel, s step) (seen string, err error) {
 		q, err := ch.QueueDeclare(queue, !s.has(transient), s.has(autoDelete), false, false, table)
 		if err == nil {
 			p.quorum[s.queue] = table["x-queue-type"] == "quorum"
+			p.unlimited[s.queue] = s.liftsDeliveryLimit()
 		}
 		return fmt.Sprintf("%d messages, %d consumers", q.Messages, q.Consumers), err
 	case deleteQueue:
@@ -225,8 +227,15 @@ func (p *player) call(ch *channel, s step) (seen string, err error) {
 	case publish:
 		return ch.publish(exchange, key, table, s)
 	case get:
-		return ch.get(queue, s.has(autoAck))
+		return ch.get(queue, s.has(autoAck), p.quorum[s.queue])
 	case closeChannel:
+		// With no delivery limit, a close sends what a get took to the back here and
+		// to the front in RabbitMQ. They agree about a nack.
+		if p.unlimited[s.queue] && len(ch.unacked) > 0 {
+			if err := ch.Nack(0, true, true); err != nil {
+				return "", err
+			}
+		}
 		return "ok", ch.Close()
 	}
 	return ch.answer(s)
@@ -274,7 +283,7 @@ func (ch *channel) publish(exchange, key string, headers amqp.Table, s step) (st
 	return seen, err
 }
 
-func (ch *channel) get(queue string, autoAck bool) (string, error) {
+func (ch *channel) get(queue string, autoAck, quorum bool) (string, error) {
 	d, ok, err := ch.Get(queue, autoAck)
 	if !ok {
 		return "empty", err
@@ -282,8 +291,12 @@ func (ch *channel) get(queue string, autoAck bool) (string, error) {
 	if !autoAck {
 		ch.unacked = append(ch.unacked, d.DeliveryTag)
 	}
-	return fmt.Sprintf("%s tag=%d left=%d redelivered=%v exchange=%s key=%s mode=%d priority=%d expiration=%s %s",
-		d.Body, d.DeliveryTag, d.MessageCount, d.Redelivered, d.Exchange, d.RoutingKey,
+	left := fmt.Sprint(d.MessageCount)
+	if quorum {
+		left = "?" // RabbitMQ still counts what expires on reaching the head
+	}
+	return fmt.Sprintf("%s tag=%d left=%s redelivered=%v exchange=%s key=%s mode=%d priority=%d expiration=%s %s",
+		d.Body, d.DeliveryTag, left, d.Redelivered, d.Exchange, d.RoutingKey,
 		d.DeliveryMode, d.Priority, d.Expiration, show(d.Headers)), nil
 }
 

@@ -14,8 +14,24 @@ import (
 // It assumes that everything ever declared or bound exists throughout and that
 // every binding matches. So leaving out a step or an argument never adds a race.
 func hasRace(steps []step) bool {
-	g := flows{next: map[string][]string{}, deadLetters: map[string][]string{}, sheds: map[string]bool{}}
-	var sources [][]string
+	g, sources := flowsOf(steps)
+	for _, source := range sources {
+		reached := map[string]bool{}
+		for _, first := range g.queues(source) {
+			for _, queue := range g.downstream(first) {
+				if reached[queue] {
+					return true
+				}
+				reached[queue] = true
+			}
+		}
+	}
+	return false
+}
+
+// flowsOf also returns where each publish and each dead letter sets out.
+func flowsOf(steps []step) (g flows, sources [][]string) {
+	g = flows{next: map[string][]string{}, deadLetters: map[string][]string{}, sheds: map[string]bool{}}
 	for _, s := range steps {
 		switch s.method {
 		case declareExchange:
@@ -40,18 +56,7 @@ func hasRace(steps []step) bool {
 			sources = append(sources, publishedTo(s))
 		}
 	}
-	for _, source := range sources {
-		reached := map[string]bool{}
-		for _, first := range g.queues(source) {
-			for _, queue := range g.downstream(first) {
-				if reached[queue] {
-					return true
-				}
-				reached[queue] = true
-			}
-		}
-	}
-	return false
+	return g, sources
 }
 
 // publishedTo returns a step's exchange or, for the default one, its queues.

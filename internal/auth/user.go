@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -107,7 +108,8 @@ func (u *User) TopicGuard(right Right, exchange reply.Resource) *TopicGuard {
 		keys = permission.Write
 	}
 	names := strings.NewReplacer("{username}", regexp.QuoteMeta(u.Name), "{vhost}", regexp.QuoteMeta(exchange.VHost))
-	if source := names.Replace(keys.String()); source != keys.String() {
+	// As in RabbitMQ, the empty pattern allows the empty key.
+	if source := cmp.Or(names.Replace(keys.String()), "^$"); source != keys.String() {
 		keys, _ = pattern.Compile(source) // what does not compile allows nothing
 	}
 	return &TopicGuard{u.Name, right, exchange, keys}
