@@ -4,4 +4,6 @@
 //
 // install.sh installs the clients on Debian. A test whose client is missing is
 // skipped, or fails if SETTMQ_TEST_CLIENTS is "required".
+//
+// amqp091-go.sh runs that client's own integration suite against settmq.
 package clients

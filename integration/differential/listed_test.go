@@ -10,7 +10,7 @@ import (
 // hasRace, it assumes that all that was ever declared exists throughout.
 func meetsListedDifference(steps []step) bool {
 	var quorum []string
-	var ranks, ranked, expires, restarts, unlimited bool
+	var ranks, ranked, expires, restarts, unlimited, errs bool
 	for _, s := range steps {
 		if s.table["x-queue-type"] == "quorum" {
 			quorum = append(quorum, s.queue)
@@ -20,6 +20,7 @@ func meetsListedDifference(steps []step) bool {
 		expires = expires || s.expiration == "0"
 		restarts = restarts || s.method == restart
 		unlimited = unlimited || s.liftsDeliveryLimit()
+		errs = errs || s.has(unknownTag)
 		if repeatsBCC(s) {
 			return true
 		}
@@ -30,6 +31,9 @@ func meetsListedDifference(steps []step) bool {
 		return true
 	case len(quorum) > 0 && restarts:
 		// A restart forgets the turn of the priorities and the order of returns.
+		return true
+	case unlimited && errs:
+		// The error closes the channel; see closeChannel in player.call.
 		return true
 	case unlimited && ranked:
 		// RabbitMQ takes the priority from a message that it sends to the back.

@@ -218,7 +218,8 @@ func (p *player) call(ch *channel, s step) (seen string, err error) {
 			p.quorum[s.queue] = table["x-queue-type"] == "quorum"
 			p.unlimited[s.queue] = s.liftsDeliveryLimit()
 		}
-		return fmt.Sprintf("%d messages, %d consumers", q.Messages, q.Consumers), err
+		// There are no consumers, but RabbitMQ's quorum queues count gets as such.
+		return fmt.Sprint(q.Messages, " messages"), err
 	case deleteQueue:
 		return p.deleteQueue(ch, s)
 	case purge:

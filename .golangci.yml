@@ -1,0 +1,98 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bidichk # invisible characters in source
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint # comparisons that miss a wrapped error
+    - gocheckcompilerdirectives
+    - nolintlint
+    - zerologlint # a log event that is never sent
+  settings:
+    errorlint:
+      errorf: false # %v is how a cause is kept from callers on purpose
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    depguard:
+      # Imports run one way, from the top of this list to the bottom. Tests may
+      # import anything.
+      #   cmd
+      #   broker, bench
+      #   node
+      #   amqp, management, cluster
+      #   vhost
+      #   exchange, queue, auth
+      #   binding, persistence, wire, journal
+      #   message
+      #   field
+      rules:
+        badger:
+          files: ["!$test", "!${config-path}/persistence/**"]
+          deny:
+            - { pkg: github.com/dgraph-io/badger, desc: only persistence knows Badger }
+        frames:
+          files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/bench/**"]
+          deny:
+            - { pkg: github.com/settmq/settmq/internal/wire, desc: only amqp and bench know frames }
+        above-node:
+          files:
+            - "!$test"
+            - "${config-path}/{internal/node,amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/bench, desc: imports run downwards }
+        above-amqp:
+          files:
+            - "!$test"
+            - "${config-path}/{amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
+        above-vhost:
+          files:
+            - "!$test"
+            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/cluster, desc: imports run downwards }
+        above-exchange:
+          files:
+            - "!$test"
+            - "${config-path}/{exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/internal/vhost, desc: imports run downwards }
+        above-binding:
+          files:
+            - "!$test"
+            - "${config-path}/{binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/exchange, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/queue, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/auth, desc: imports run downwards }
+        above-message:
+          files:
+            - "!$test"
+            - "${config-path}/{internal/message,internal/field}/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/binding, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/persistence, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/wire, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/journal, desc: imports run downwards }
+        above-field:
+          files:
+            - "!$test"
+            - "${config-path}/internal/field/**"
+          deny:
+            - { pkg: github.com/settmq/settmq/internal/message, desc: imports run downwards }
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable:
+    - gofmt
