@@ -140,7 +140,7 @@ func (ch *channel) recover(requeue, answer bool) error {
 		c.out.frames = wire.AppendMethod(c.out.ready(), ch.number, &wire.BasicRecoverOk{})
 	}
 	c.mu.Unlock()
-	c.session.Op().SettleInSteps(claims, queue.Requeue)
+	c.session.Op().SettleInSteps(claims, queue.Nack)
 	c.wakeUp()
 	return nil
 }

@@ -32,9 +32,12 @@ func (ch *channel) gatherSettle(id wire.MethodID, payload []byte) error {
 		return malformed(id, err)
 	}
 	outcome := queue.Ack
-	if requeue {
+	switch {
+	case requeue && id == wire.IDBasicNack:
+		outcome = queue.Nack
+	case requeue:
 		outcome = queue.Requeue
-	} else if id != wire.IDBasicAck {
+	case id != wire.IDBasicAck:
 		outcome = queue.Reject
 	}
 	c := ch.connection

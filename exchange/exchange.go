@@ -27,6 +27,9 @@ type Exchange[Q comparable] struct {
 	Definition
 	// ID is for the caller's use.
 	ID uint64
+	// Delay is where a delayed exchange sends a message that is not due yet. The
+	// caller sets it before the first route.
+	Delay Q
 
 	table     *Table[Q]
 	serial    uint64

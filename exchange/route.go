@@ -93,6 +93,13 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 	for i := 0; i < len(r.exchanges.items); i++ {
 		x := r.exchanges.items[i]
 		read = max(read, x.reads)
+		if x.Delayed() {
+			if read = readsProperties; m.Delay() > 0 {
+				r.queues.add(x.serial, x.Delay)
+				explanation.record(x, nil, nil)
+				continue
+			}
+		}
 		matches := x.index.Match(r.keys, m, &r.scratch)
 		for _, b := range matches {
 			if next := b.Destination.Exchange; next != nil {

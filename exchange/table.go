@@ -111,7 +111,7 @@ func (t *Table[Q]) Bind(source *Exchange[Q], dest Destination[Q], key string, ar
 	if !t.bindable(source) || dest.Exchange != nil && !t.bindable(dest.Exchange) {
 		return nil, false, errors.New("the default exchange and deleted ones cannot be bound")
 	}
-	if err := ValidateBinding(source.Type, key, arguments); err != nil {
+	if err := ValidateBinding(source.Matching(), key, arguments); err != nil {
 		return nil, false, err
 	}
 	id := identity[Q]{source, dest, key, arguments.Canonical()}
@@ -140,7 +140,7 @@ func (t *Table[Q]) bindable(x *Exchange[Q]) bool {
 
 func (t *Table[Q]) indexed(b *Binding[Q]) binding.Binding[*Binding[Q]] {
 	entry := binding.Binding[*Binding[Q]]{Key: b.Key, Arguments: b.Arguments, Value: b}
-	if b.Source.Type != typeConsistentHash {
+	if b.Source.Matching() != typeConsistentHash {
 		return entry
 	}
 	// A queue and an exchange may share a name.

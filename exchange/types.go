@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/settmq/settmq/binding"
@@ -13,6 +14,7 @@ const (
 	typeTopic          = "topic"
 	typeHeaders        = "headers"
 	typeConsistentHash = "x-consistent-hash"
+	typeDelayed        = "x-delayed-message"
 )
 
 // reads says how much of a message decides an exchange's matches, and so for
@@ -28,7 +30,7 @@ const (
 // KnownType reports whether t is an exchange type.
 func KnownType(t string) bool {
 	_, _, err := newIndex[struct{}](Definition{Type: t})
-	return err == nil
+	return err == nil || t == typeDelayed
 }
 
 // ValidateDefinition checks an exchange's type and arguments. An error's text
@@ -38,8 +40,22 @@ func ValidateDefinition(def Definition) error {
 	return err
 }
 
+// Matching returns the type by which the exchange matches its bindings, which
+// for a delayed exchange is its x-delayed-type.
+func (d *Definition) Matching() string {
+	if d.Type != typeDelayed {
+		return d.Type
+	}
+	v, _ := d.Arguments.Get("x-delayed-type")
+	matching, _ := v.AsString()
+	return matching
+}
+
+// Delayed reports whether the exchange keeps messages for their x-delay.
+func (d *Definition) Delayed() bool { return d.Type == typeDelayed }
+
 // ValidateBinding checks the key and arguments of a binding whose source has
-// the given type. An error's text is the detail of the 406 that refuses it.
+// the given Matching type. An error's text is the detail of the 406 that refuses it.
 func ValidateBinding(sourceType, key string, arguments field.Table) error {
 	switch sourceType {
 	case typeHeaders:
@@ -54,7 +70,7 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 	if v, ok := def.Arguments.Get(alternateArgument); ok && v.Kind() != field.KindString {
 		return nil, 0, fmt.Errorf("invalid type '%s' for arg '%s' in exchange '%s'", v.TypeName(), alternateArgument, def.Name)
 	}
-	switch def.Type {
+	switch def.Matching() {
 	case typeDirect:
 		return binding.NewKey[T](), readsKeys, nil
 	case typeFanout:
@@ -66,6 +82,9 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 	case typeConsistentHash:
 		index, err := binding.NewHash[T](def.Arguments)
 		return index, readsProperties, err
+	}
+	if def.Delayed() {
+		return nil, 0, errors.New("Invalid argument, 'x-delayed-type' must be an existing exchange type") //nolint:staticcheck // RabbitMQ's words
 	}
 	return nil, 0, fmt.Errorf("unknown exchange type '%s'", def.Type)
 }

@@ -165,10 +165,3 @@ func TestQueueRedeclareComparesType(t *testing.T) {
 		406, c.inequivalentArg("x-queue-type", implicit, "received 'quorum' but current is 'classic'"))
 	c.refused(c.declareQueue(q, durable, nil), 406, c.inequivalentArg("x-queue-type", q, "received 'classic' but current is 'quorum'"))
 }
-
-func TestStreamQueuesAreRefused(t *testing.T) {
-	ours(t, "it has no streams")
-	c := start(t)
-	q := c.name()
-	c.refused(c.declareQueue(q, durable, table{"x-queue-type": "stream"}), 406, c.invalidArg("x-queue-type", q)+"…")
-}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -17,6 +16,9 @@ type Type string
 const (
 	Classic Type = "classic"
 	Quorum  Type = "quorum"
+	Stream  Type = "stream"
+	// Delay is the type of what NewDelay returns. It cannot be declared.
+	Delay Type = "delay"
 )
 
 const argType = "x-queue-type"
@@ -39,34 +41,45 @@ type argument struct {
 }
 
 var (
-	everyType   = []Type{Classic, Quorum}
+	everyType   = []Type{Classic, Quorum, Stream}
+	queueTypes  = []Type{Classic, Quorum}
+	streamOnly  = []Type{Stream}
 	classicOnly = []Type{Classic}
 	quorumOnly  = []Type{Quorum}
 )
 
 // arguments is in the order in which RabbitMQ finds faults.
 var arguments = []argument{
-	{"x-expires", everyType, milliseconds(1)},
-	{"x-message-ttl", everyType, milliseconds(0)},
-	{"x-dead-letter-exchange", everyType, text},
-	{"x-dead-letter-routing-key", everyType, text},
+	{"x-expires", queueTypes, milliseconds(1)},
+	{"x-message-ttl", queueTypes, milliseconds(0)},
+	{"x-dead-letter-exchange", queueTypes, text},
+	{"x-dead-letter-routing-key", queueTypes, text},
 	{"x-dead-letter-strategy", quorumOnly, oneOf("invalid_dlx_strategy", "at-most-once", "at-least-once")},
-	{"x-max-length", everyType, atLeast(0)},
+	{"x-max-length", queueTypes, atLeast(0)},
 	{"x-max-length-bytes", everyType, atLeast(0)},
 	{"x-max-in-memory-length", quorumOnly, atLeast(0)},
 	{"x-max-in-memory-bytes", quorumOnly, atLeast(0)},
-	{"x-max-priority", everyType, maxPriority},
-	{"x-overflow", everyType, oneOf("invalid_overflow", "drop-head", "reject-publish", "reject-publish-dlx")},
+	{"x-max-priority", queueTypes, maxPriority},
+	{"x-overflow", queueTypes, oneOf("invalid_overflow", "drop-head", "reject-publish", "reject-publish-dlx")},
 	{"x-queue-mode", classicOnly, queueMode},
 	{"x-queue-version", classicOnly, queueVersion},
-	{"x-single-active-consumer", everyType, boolean},
+	{"x-single-active-consumer", queueTypes, boolean},
 	{"x-quorum-initial-group-size", quorumOnly, atLeast(1)},
-	{"x-delivery-limit", everyType, anything},
-	{"x-max-age", nil, text},
-	{"x-stream-max-segment-size-bytes", nil, atLeast(0)},
-	{"x-initial-cluster-size", nil, atLeast(1)},
+	{"x-delivery-limit", queueTypes, anything},
+	{"x-max-age", streamOnly, age},
+	{"x-stream-max-segment-size-bytes", streamOnly, atLeast(0)},
+	{"x-initial-cluster-size", streamOnly, atLeast(1)},
 	{"x-queue-leader-locator", everyType, oneOf("invalid_queue_locator_arg", "client-local", "balanced", "random", "least-leaders")},
 	{"x-queue-master-locator", classicOnly, anything},
+
+	{"x-delayed-retry-type", queueTypes, retryType},
+	{"x-delayed-retry-min", queueTypes, retryWait},
+	{"x-delayed-retry-max", queueTypes, retryWait},
+	{"x-delayed-retry-multiplier", queueTypes, multiplier},
+	{"x-message-deduplication", everyType, boolean},
+	{"x-deduplication-property", everyType, dedupProperty},
+	{"x-cache-ttl", everyType, milliseconds(1)},
+	{argOrder, everyType, shortName},
 }
 
 // Validate checks the definition of a queue that does not exist yet.
@@ -107,6 +120,9 @@ func (d *Definition) validateTogether(typ Type) error {
 	if key, _ := d.Arguments.Get("x-dead-letter-routing-key"); len(stringOf(key)) > 255 {
 		return d.invalid("x-dead-letter-routing-key", `"a routing key has at most 255 bytes"`)
 	}
+	if name, fault := (settings{arguments: d.Arguments}).senseless(); fault != "" {
+		return d.invalid("x-"+name, strconv.Quote(fault))
+	}
 	if typ == Classic {
 		// A quorum queue takes anything here, as RabbitMQ's does.
 		if v, ok := d.Arguments.Get("x-delivery-limit"); ok && integer(v) != "" {
@@ -126,6 +142,35 @@ func (d *Definition) validateTogether(typ Type) error {
 		return nil
 	}
 	return reply.PreconditionFailed.Errorf("invalid property '%s' for %s", property, d.Resource())
+}
+
+// senseless returns a setting that would do nothing or that pulls against
+// another, and what is wrong with it.
+func (s settings) senseless() (name, fault string) {
+	has := func(name string) bool {
+		_, ok := s.value(name)
+		return ok
+	}
+	retry, _ := s.text("delayed-retry-type")
+	for _, name := range []string{"delayed-retry-min", "delayed-retry-max", "delayed-retry-multiplier"} {
+		if has(name) && retry == "" {
+			return name, "it needs x-delayed-retry-type"
+		}
+	}
+	for _, name := range []string{"deduplication-property", "cache-ttl"} {
+		if has(name) && dedupRuleOf(s) == nil {
+			return name, "it needs x-message-deduplication to be true"
+		}
+	}
+	switch {
+	case retry != "" && retry != "disabled" && !has("delayed-retry-min"):
+		return "delayed-retry-type", "it needs x-delayed-retry-min"
+	case has("delayed-retry-max") && s.limit("delayed-retry-max", 0) < s.limit("delayed-retry-min", 0):
+		return "delayed-retry-max", "it is less than x-delayed-retry-min"
+	case has("message-group-header") && has("max-priority"):
+		return "message-group-header", "priorities would reorder the messages of a key"
+	}
+	return "", ""
 }
 
 // CheckServerNamed refuses a generated name for types that need a chosen one.
@@ -165,84 +210,4 @@ func (d *Definition) Equivalent(again *Definition) error {
 		return r.Inequivalent(argType, again.typ(), typ)
 	}
 	return nil
-}
-
-func stringOf(v field.Value) string {
-	s, _ := v.AsString()
-	return s
-}
-
-func anything(field.Value) string { return "" }
-
-func unacceptable(v field.Value) string { return "{unacceptable_type," + v.TypeName() + "}" }
-
-func text(v field.Value) string {
-	if v.Kind() != field.KindString {
-		return unacceptable(v)
-	}
-	return ""
-}
-
-func boolean(v field.Value) string {
-	if v.Kind() != field.KindBool {
-		return unacceptable(v)
-	}
-	return ""
-}
-
-func integer(v field.Value) string {
-	if _, ok := v.AsInt(); !ok {
-		return strconv.Quote("expected integer, got " + v.TypeName())
-	}
-	return ""
-}
-
-func atLeast(least int64) func(field.Value) string {
-	return func(v field.Value) string {
-		switch n, ok := v.AsInt(); {
-		case !ok:
-			return integer(v)
-		case n < 0:
-			return fmt.Sprintf("{value_negative,%d}", n)
-		case n < least:
-			return "{value_zero,0}"
-		}
-		return ""
-	}
-}
-
-func milliseconds(least int64) func(field.Value) string {
-	return func(v field.Value) string {
-		if n, _ := v.AsInt(); n > message.MaxTTL {
-			return fmt.Sprintf("{value_too_large,%d}", n)
-		}
-		return atLeast(least)(v)
-	}
-}
-
-func maxPriority(v field.Value) string {
-	if n, _ := v.AsInt(); n > 255 {
-		return fmt.Sprintf("{max_value_exceeded,%d}", n)
-	}
-	return atLeast(0)(v)
-}
-
-func oneOf(fault string, values ...string) func(field.Value) string {
-	return func(v field.Value) string {
-		if text(v) == "" && !slices.Contains(values, stringOf(v)) {
-			return fault
-		}
-		return text(v)
-	}
-}
-
-func queueMode(v field.Value) string {
-	return oneOf(fmt.Sprintf(`"unsupported queue mode '%s'"`, stringOf(v)), "default", "lazy")(v)
-}
-
-func queueVersion(v field.Value) string {
-	if n, ok := v.AsInt(); ok && n != 1 && n != 2 {
-		return fmt.Sprintf(`"unsupported queue version '%d'"`, n)
-	}
-	return integer(v)
 }

@@ -44,14 +44,23 @@ func (c *Consumer) Timeout() time.Duration { return time.Duration(c.timeout.Load
 // Subscribe adds a consumer whose deliveries count against limiter and go to
 // its outbox. It gets none until Start, so the reply can be sent first.
 func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, error) {
-	c := &Consumer{Subscription: s, Queue: q, limiter: limiter, outbox: limiter.outbox}
+	c := &Consumer{Subscription: s, limiter: limiter, outbox: limiter.outbox}
 	if v, ok := s.Arguments.Get("x-priority"); ok {
 		if c.priority, ok = v.AsInt(); !ok {
 			return nil, q.invalid("x-priority", integer(v))
 		}
 	}
-	if _, ok := s.Arguments.Get("x-stream-offset"); ok {
-		return nil, q.wrongType("x-stream-offset")
+	if q.stream != nil {
+		r, err := q.readerFor(op, &c.Subscription, limiter)
+		if err != nil {
+			return nil, err
+		}
+		return r.add(op, c)
+	}
+	for _, name := range []string{argOffset, argGroup, argFilter, argUnfiltered} {
+		if _, ok := s.Arguments.Get(name); ok {
+			return nil, q.wrongType(name)
+		}
 	}
 	if q.Type == Quorum {
 		c.Exclusive = false
@@ -59,9 +68,13 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 			return nil, reply.NotImplemented.Errorf("%s does not support global qos", q.Resource())
 		}
 	}
+	return q.add(op, c)
+}
 
+func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 	q.lock()
 	defer q.unlock(op)
+	c.Queue = q
 	all := q.consumers.all
 	switch {
 	case q.deleted:
@@ -101,6 +114,9 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	q.consumers.remove(c)
 	op.useOutbox(c.outbox)
 	c.unstall()
+	if q.feed != nil && q.feed.group == "" {
+		op.followUp = append(op.followUp, func(op *Op) { closeReader(op, q) })
+	}
 	if q.rules.singleActive {
 		q.elect()
 		q.advance(op)

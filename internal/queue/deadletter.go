@@ -9,8 +9,9 @@ import (
 	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
-// letter is a message that has left its queue for the dead-letter exchange. It
-// exists only inside an Op, so no cut sees the message in neither place.
+// letter is a message that has left its queue for the dead-letter exchange, or
+// with no rule for the delayed exchange that kept it. It exists only inside an
+// Op, so no cut sees the message in neither place.
 type letter struct {
 	from    *Queue
 	rule    *deadLetterRule
@@ -39,6 +40,10 @@ func (q *Queue) deadLetter(op *Op, m message.Message, why reason) {
 }
 
 func (l *letter) send(op *Op) {
+	if l.rule == nil {
+		l.sendDelayed(op)
+		return
+	}
 	m := l.rule.address(l.message, recordDeath(l.message, l.from.Name, l.why, op.Now))
 	for _, target := range l.from.targets(op, l.rule, m) {
 		target.Enqueue(op, []message.Message{m}, nil)
@@ -61,10 +66,7 @@ func (r *deadLetterRule) address(m message.Message, properties []byte) message.M
 
 // targets returns where a dead letter goes. It is valid until op routes again.
 func (q *Queue) targets(op *Op, rule *deadLetterRule, m message.Message) []*Queue {
-	if m.Exchange() != rule.exchange {
-		return nil // too long a name for any exchange to have
-	}
-	op.routes = q.host.Route(m, op.routes[:0])
+	op.routes = q.host.Route(rule.exchange, m, op.routes[:0])
 	if len(op.routes) == 0 {
 		return nil
 	}

@@ -37,13 +37,12 @@ func (q *Queue) dispatch(op *Op) {
 	if len(q.consumers.tiers) == 0 || q.env.stopping.Load() {
 		return
 	}
-	expiring := q.ready.expiring()
-	for n := q.ready.len(); n > 0; n-- {
+	for q.feed != nil || q.ready.len() > q.ready.aside {
 		c := q.consumerWithRoom(op)
-		if c == nil || (expiring && !q.expireThrough(op, op.Now-1)) {
+		if c == nil {
 			return
 		}
-		t, ok := q.ready.take()
+		t, ok := q.next(op, op.Now-1)
 		if !ok {
 			return
 		}
@@ -52,6 +51,33 @@ func (q *Queue) dispatch(op *Op) {
 			c.limiter.unacked++
 		}
 		c.outbox.push(op, q.deliver(c, t))
+	}
+}
+
+// next takes the next message that may be delivered, discarding on the way those
+// that expired by the given time.
+func (q *Queue) next(op *Op, expiredBy clock.Time) (taken, bool) {
+	q.order.scan(q.schedule)
+	for {
+		if q.ready.expiring() && !q.expireThrough(op, expiredBy) {
+			return taken{}, false
+		}
+		if q.ready.aside >= lookAhead && len(q.ready.returned) == 0 {
+			return taken{}, false
+		}
+		t, ok := q.ready.take()
+		switch {
+		case ok && (q.order == nil || q.order.admit(&t)):
+			op.sync = op.sync || !op.Env.Journal.Done(t.ticket)
+			return t, true
+		case ok:
+			q.step.count(t.ref.BodySize())
+		case q.feed == nil || q.ready.len() > q.ready.aside || !q.feed.pull(op):
+			return taken{}, false
+		}
+		if q.step.spent() {
+			return taken{}, false
+		}
 	}
 }
 
@@ -73,7 +99,7 @@ func (q *Queue) deliver(c *Consumer, t taken) Delivery {
 	d := Delivery{
 		Claim:       Claim{Consumer: c, ref: t.ref, expires: t.entry.Expires},
 		Message:     t.entry.Message,
-		Ticket:      q.holds.ticketFor(t.ref.Seq()),
+		Ticket:      max(t.ticket, q.holds.ticketFor(t.ref.Seq())),
 		Redelivered: t.redelivered,
 	}
 	if q.rules.countReturns {
@@ -110,15 +136,18 @@ func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err e
 	if q.deleted {
 		return d, 0, false, q.errGone()
 	}
+	if err := q.CheckTaking("basic.get"); err != nil {
+		return d, 0, false, err
+	}
 	if q.Type == Quorum && q.rules.singleActive {
 		return d, 0, false, reply.ResourceLocked.Errorf(`cannot obtain access to locked %s. `+
 			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, q.Resource())
 	}
 	q.idleSince = op.Now
-	if !q.expireThrough(op, op.Now) {
-		return d, 0, q.step.spent(), nil
+	t, ok := q.next(op, op.Now)
+	if !ok && q.step.spent() {
+		return d, 0, true, nil
 	}
-	t, ok := q.ready.take()
 	if !ok {
 		q.counters.GotEmpty++
 		return d, 0, false, nil
@@ -129,7 +158,8 @@ func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err e
 	q.getter.timeout.Store(int64(q.rules.consumerTimeout))
 	d = q.deliver(q.getter, t)
 	if noAck {
-		t.ref.Settle()
+		q.finish(op, t.ref)
+		q.dispatch(op) // its key may have passed on
 	}
 	q.expire(op)
 	return d, q.ready.len(), false, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // Enqueue adds a run of messages under one lock, and appends to refused the
@@ -40,6 +41,13 @@ func (q *Queue) enqueue(op *Op, run []message.Message, refused []int, admitted b
 	if q.deleted {
 		return refused
 	}
+	if q.Type == Delay {
+		q.delay(op, run)
+		return refused
+	}
+	if q.stream != nil {
+		q.stream.eachReader(op, func(op *Op, r *Queue) { r.poke(op) })
+	}
 	if op.Hold || q.rules.awaitCommit {
 		q.hold(op)
 	}
@@ -47,12 +55,22 @@ func (q *Queue) enqueue(op *Op, run []message.Message, refused []int, admitted b
 	// of delivery before the next arrives.
 	oneByOne := q.rules.limited() || q.rules.maxPriority > 0 || len(q.ready.lanes) > 1
 	for i, m := range run {
+		var key blocklog.Key
+		var newKey, duplicate bool
+		if q.rules.dedup != nil && !op.Again {
+			if key, newKey, duplicate = q.duplicate(op, m); duplicate {
+				continue
+			}
+		}
 		if oneByOne && !admitted && q.refuses(1, int64(m.BodySize())) {
 			refused = append(refused, i)
 			if q.rules.overflow == rejectPublishDLX {
 				q.deadLetter(op, m, reasonMaxLength)
 			}
 			continue
+		}
+		if newKey {
+			q.seen.Add(key, op.Now, op.Now.Add(q.rules.dedup.window))
 		}
 		q.counters.Published++
 		op.Stored = q.append(m, op.Now, q.expiryOf(m, op.Now), 0, len(run)-1-i) || op.Stored
@@ -86,7 +104,7 @@ func (q *Queue) expiryOf(m message.Message, now clock.Time) clock.Time {
 	if q.rules.ttl >= 0 {
 		expires = now.Add(q.rules.ttl)
 	}
-	if ms, ok := m.TTL(); ok {
+	if ms, ok := m.TTL(); ok && q.stream == nil {
 		expires = clock.Sooner(expires, now.Add(time.Duration(ms)*time.Millisecond))
 	}
 	return expires
@@ -100,8 +118,10 @@ func (q *Queue) refuses(messages int, bytes int64) bool {
 	return q.rules.exceeded(q.ready.len()+parked+messages, q.ready.bytes()+parkedBytes+bytes)
 }
 
+// overflowing leaves a stream its last message, which keeps its offsets stored.
 func (q *Queue) overflowing() bool {
-	return q.rules.limited() && q.rules.overflow == dropHead && q.rules.exceeded(q.ready.len(), q.ready.bytes())
+	return q.rules.limited() && q.rules.overflow == dropHead && (q.stream == nil || q.ready.len() > 1) &&
+		q.rules.exceeded(q.ready.len(), q.ready.bytes())
 }
 
 func (q *Queue) dropOverflow(op *Op) {

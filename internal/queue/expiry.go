@@ -6,10 +6,22 @@ import "github.com/settmq/settmq/internal/clock"
 // waits until it gets there, as in RabbitMQ.
 func (q *Queue) expire(op *Op) { q.expireThrough(op, op.Now) }
 
+// headExpires returns the deadline of the next message, or 0. A stream's age
+// limit applies to the messages that it already has, unlike a TTL.
+func (q *Queue) headExpires() clock.Time {
+	if q.rules.maxAge <= 0 {
+		return q.ready.headExpires()
+	}
+	if head, ok := q.stream.log.Head(); ok {
+		return head.Enqueued.Add(q.rules.maxAge)
+	}
+	return 0
+}
+
 // expireThrough reports whether the head is now clear of deadlines up to t.
 func (q *Queue) expireThrough(op *Op, t clock.Time) bool {
 	for {
-		if expires := q.ready.headExpires(); expires == 0 || expires > t {
+		if expires := q.headExpires(); expires == 0 || expires > t {
 			return true
 		}
 		if !q.discardHead(op, reasonExpired) {
@@ -23,11 +35,18 @@ func (q *Queue) discardHead(op *Op, why reason) bool {
 	if q.step.spent() {
 		return false
 	}
-	t, ok := q.ready.take()
+	var t taken
+	var ok bool
+	if why == reasonMaxLength {
+		t, ok = q.order.takeOldest()
+	}
+	if !ok {
+		t, ok = q.ready.take()
+	}
 	if ok {
 		q.step.count(t.ref.BodySize())
 		q.deadLetter(op, t.entry.Message, why)
-		t.ref.Settle()
+		q.finish(op, t.ref)
 	}
 	return ok
 }
@@ -45,7 +64,8 @@ func (q *Queue) deadline(now clock.Time) clock.Time {
 	if q.step.spent() {
 		return now
 	}
-	return clock.Sooner(clock.Sooner(q.ready.headExpires(), q.unusedAt()), q.parked.deadline())
+	at := clock.Sooner(q.headExpires(), q.unusedAt())
+	return clock.Sooner(clock.Sooner(at, q.parked.deadline()), clock.Sooner(q.scheduleDeadline(), q.sweepDeadline()))
 }
 
 // arm only ever moves the timer forward, so a stream of messages with a TTL
@@ -68,6 +88,12 @@ func (q *Queue) tick() {
 	q.armed = 0
 	if q.deleted {
 		return
+	}
+	if q.schedule != nil {
+		q.releaseDue(op)
+	}
+	if q.seen != nil {
+		q.seen.Sweep(op.Now, sweepKeys)
 	}
 	q.expire(op)
 	q.advance(op)

@@ -14,6 +14,8 @@ type Env struct {
 	Journal *journal.Journal
 	Clock   *clock.Clock
 	Blocks  *blocklog.Store
+	// NewID returns a queue id that was never used. It is called inside the gate.
+	NewID func() uint64
 
 	stopping atomic.Bool
 }
@@ -25,8 +27,8 @@ func (e *Env) StopDeliveries() { e.stopping.Store(true) }
 // Host is the vhost, as its queues need it. It is called inside the gate with
 // no other lock held.
 type Host interface {
-	// Route appends the queues that m goes to from the exchange that it names.
-	Route(m message.Message, into []*Queue) []*Queue
+	// Route appends the queues that m goes to from an exchange.
+	Route(exchange string, m message.Message, into []*Queue) []*Queue
 	// Expire deletes q if x-expires has still run out.
 	Expire(op *Op, q *Queue)
 }
@@ -44,6 +46,9 @@ type Op struct {
 	// Hold, set after Begin, keeps all that the operation enqueues from
 	// consumers until it is committed.
 	Hold bool
+	// Again, set after Begin, says that the messages enqueued have been in their
+	// queues before, so none is a duplicate.
+	Again bool
 
 	outbox   *Outbox // locked, while a queue fills it
 	wake     []*Outbox
@@ -56,7 +61,7 @@ type Op struct {
 // Begin starts the operation.
 func (op *Op) Begin() {
 	op.Env.Journal.Enter()
-	op.Now, op.Stored, op.Hold = op.Env.Clock.Now(), false, false
+	op.Now, op.Stored, op.Hold, op.Again = op.Env.Clock.Now(), false, false, false
 }
 
 // End carries out the effects and finishes the operation. The caller holds no

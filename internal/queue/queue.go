@@ -48,11 +48,19 @@ type Queue struct {
 	ready     ready
 	consumers consumers
 	getter    *Consumer // stands for every basic.get
-	parked    *parked
-	holds     holds
-	counters  Counters
-	step      step
-	deleted   bool
+
+	// Each of these is nil until the queue needs it.
+	parked   *parked
+	schedule *schedule
+	seen     *blocklog.Keys
+	order    *order
+	stream   *stream // set at the start, for a stream
+	feed     *feed   // set at the start, for a stream's reader
+
+	holds    holds
+	counters Counters
+	step     step
+	deleted  bool
 
 	unacked      int
 	unackedBytes int64
@@ -65,29 +73,49 @@ type Queue struct {
 // New returns a queue with whatever messages are stored under its id. The
 // definition has passed Validate, and policy holds the keys of its policies.
 func New(op *Op, host Host, id uint64, def Definition, policy field.Table) *Queue {
-	q := &Queue{Definition: def, ID: id, Type: def.typ(), env: op.Env, host: host, idleSince: op.Now}
+	return open(op, host, id, def, policy, nil)
+}
+
+func open(op *Op, host Host, id uint64, def Definition, policy field.Table, f *feed) *Queue {
+	q := &Queue{Definition: def, ID: id, Type: def.typ(), env: op.Env, host: host, idleSince: op.Now, feed: f}
+	if f != nil {
+		f.reader = q
+	}
 	q.timer.Fire = q.tick
 	q.logs = op.Env.Blocks.Open(id, &q.mu, q.label)
 
 	q.lock()
 	defer q.mu.Unlock()
-	q.setRules(policy)
 	for _, l := range q.logs.Logs() {
-		if l.Class() == classParked {
-			q.parked = &parked{log: l, retryAt: op.Now}
-		} else {
-			q.ready.adopt(l)
-		}
+		q.adopt(l, op.Now)
 	}
+	if q.Type == Stream {
+		q.openStream()
+	}
+	q.setRules(policy)
 	q.logs.Report()
 	// Finding the first deadline reads a block, which is left to the timer so
 	// that a start costs nothing per message. So is the trim of a queue that a
 	// crash has given its unacknowledged messages back.
-	if q.ready.expiring() || q.parked != nil || q.overflowing() {
+	if q.ready.expiring() || q.parked != nil || q.schedule != nil || q.seen != nil || q.rules.maxAge > 0 || q.overflowing() {
 		q.arm(op.Now)
 	}
 	q.arm(q.unusedAt())
 	return q
+}
+
+// adopt gives a stored log its place.
+func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
+	switch {
+	case l.Class() == classParked:
+		q.parked = &parked{log: l, retryAt: now}
+	case l.Class() == classSeen:
+		q.seen = q.logs.NewKeys(l)
+	case isSlot(l):
+		q.scheduled().adopt(l)
+	default:
+		q.ready.adopt(l)
+	}
 }
 
 func (q *Queue) label() string { return q.Resource().String() }
@@ -112,13 +140,25 @@ func (q *Queue) unlock(op *Op) {
 func (q *Queue) SetPolicy(op *Op, policy field.Table) {
 	q.lock()
 	defer q.unlock(op)
+	if q.deleted {
+		return
+	}
 	q.setRules(policy)
 	q.dropOverflow(op)
+	q.advance(op)
+	if s := q.stream; s != nil {
+		inherited := s.inherited
+		s.eachReader(op, func(op *Op, r *Queue) { r.SetPolicy(op, inherited) })
+	}
 }
 
 // Touch renews the lease that x-expires gives, and returns the counts that
 // queue.declare-ok carries.
 func (q *Queue) Touch(op *Op) (messages, consumers int) {
+	if q.stream != nil {
+		stats := q.Stats()
+		return stats.Ready, stats.Consumers
+	}
 	q.lock()
 	defer q.unlock(op)
 	q.idleSince = op.Now
@@ -126,11 +166,30 @@ func (q *Queue) Touch(op *Op) (messages, consumers int) {
 	return q.ready.len(), len(q.consumers.all)
 }
 
-// Purge drops the ready messages and returns how many there were.
+// Purge drops every message that no consumer holds, and returns how many there
+// were. It leaves a stream alone; see CheckTaking.
 func (q *Queue) Purge(op *Op) int {
+	if q.stream != nil {
+		return 0
+	}
 	q.lock()
 	defer q.unlock(op)
-	return q.ready.purge() + q.parked.purge()
+	return q.purge()
+}
+
+func (q *Queue) purge() int {
+	n := q.ready.len()
+	q.order.purge()
+	q.ready.purge()
+	return n + q.parked.purge() + q.schedule.purge()
+}
+
+// CheckTaking refuses a method that takes messages out, if the queue is a stream.
+func (q *Queue) CheckTaking(method string) error {
+	if q.stream != nil {
+		return q.errNotForStreams(method)
+	}
+	return nil
 }
 
 // Condition restricts Delete.
@@ -147,7 +206,9 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 	defer q.unlock(op)
 	n := q.ready.len()
 	switch unusedAt := q.unusedAt(); {
-	case when.IfEmpty && n > 0:
+	case q.deleted:
+		return 0, nil
+	case when.IfEmpty && n+q.schedule.len() > 0:
 		return 0, reply.PreconditionFailed.Errorf("%s not empty", q.Resource())
 	case when.IfUnused && len(q.consumers.all) > 0, when.IfExpired && (unusedAt == 0 || unusedAt > op.Now):
 		return 0, reply.PreconditionFailed.Errorf("%s in use", q.Resource())
@@ -158,7 +219,11 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 			c.notifyCancelled(op)
 		}
 	}
-	q.consumers, q.ready, q.parked = consumers{}, ready{}, nil
+	q.consumers, q.ready = consumers{}, ready{}
+	q.parked, q.schedule, q.seen, q.order = nil, nil, nil, nil
+	if q.stream != nil {
+		q.stream.eachReader(op, closeReader)
+	}
 	q.logs.Delete()
 	q.env.Clock.Stop(&q.timer)
 	return n, nil
@@ -169,6 +234,9 @@ func (q *Queue) SaveDelivered(op *Op) {
 	q.lock()
 	defer q.unlock(op)
 	q.logs.SaveDelivered()
+	if q.stream != nil {
+		q.stream.eachReader(op, func(op *Op, r *Queue) { r.SaveDelivered(op) })
+	}
 }
 
 func (q *Queue) errGone() error { return reply.NotFound.Errorf("no %s", q.Resource()) }

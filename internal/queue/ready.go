@@ -5,11 +5,16 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // A log's class is the priority of its messages, or one of these.
-const classParked = 256
+const (
+	classParked   = 256 // dead letters that no target has taken yet
+	classSeen     = 257 // deduplication keys
+	classSchedule = 512 // and up: the slots of the schedule
+)
 
 // ready is the messages that wait for a consumer, and their order.
 type ready struct {
@@ -22,6 +27,11 @@ type ready struct {
 	returned      returnedHeap
 	returnedBytes int64
 	returnCount   uint64
+	returnedTimed bool // one of them may have a deadline
+
+	// Messages that wait behind their keys are ready, but cannot be taken.
+	aside      int
+	asideBytes int64
 }
 
 // lane is the messages of one priority. Stored and transient ones lie in two
@@ -36,6 +46,7 @@ type taken struct {
 	ref         blocklog.Ref
 	entry       *blocklog.Entry // valid until the queue changes
 	redelivered bool
+	ticket      journal.Ticket // that its key waits for
 }
 
 func (r *ready) lane(priority uint8) *lane {
@@ -74,7 +85,7 @@ func (r *ready) logs(yield func(*blocklog.Log) bool) {
 }
 
 func (r *ready) len() int {
-	n := len(r.returned)
+	n := len(r.returned) + r.aside
 	for l := range r.logs {
 		n += l.Len()
 	}
@@ -82,7 +93,7 @@ func (r *ready) len() int {
 }
 
 func (r *ready) bytes() int64 {
-	n := r.returnedBytes
+	n := r.returnedBytes + r.asideBytes
 	for l := range r.logs {
 		n += l.Bytes()
 	}
@@ -95,7 +106,7 @@ func (r *ready) expiring() bool {
 			return true
 		}
 	}
-	return false
+	return r.returnedTimed && len(r.returned) > 0
 }
 
 // older returns the log whose first message came first. Either may be nil or
@@ -103,10 +114,10 @@ func (r *ready) expiring() bool {
 func older(a, b *blocklog.Log) *blocklog.Log {
 	hasA, hasB := a != nil && a.Len() > 0, b != nil && b.Len() > 0
 	if hasA && hasB {
-		var seqA, seqB uint64
-		seqA, _, hasA = a.Head()
-		seqB, _, hasB = b.Head()
-		hasA = hasA && (!hasB || seqA < seqB)
+		var headA, headB blocklog.Entry
+		headA, hasA = a.Head()
+		headB, hasB = b.Head()
+		hasA = hasA && (!hasB || headA.Seq < headB.Seq)
 	}
 	switch {
 	case hasA:
@@ -141,8 +152,8 @@ func (r *ready) headExpires() clock.Time {
 		return 0
 	}
 	if l := r.source(); l != nil {
-		_, expires, _ := l.Head()
-		return expires
+		head, _ := l.Head()
+		return head.Expires
 	}
 	if len(r.returned) > 0 {
 		return r.returned[0].expires
@@ -163,7 +174,7 @@ func (r *ready) take() (taken, bool) {
 			}
 			r.turn = (r.turn + 1) % 3
 			ref := l.Take()
-			return taken{ref, entry, ref.Recovered()}, true
+			return taken{ref: ref, entry: entry, redelivered: ref.Recovered()}, true
 		}
 		if len(r.returned) == 0 {
 			return taken{}, false
@@ -171,27 +182,26 @@ func (r *ready) take() (taken, bool) {
 		first := r.returned.pop()
 		r.returnedBytes -= first.ref.BodySize()
 		if entry := first.ref.Load(); entry != nil {
-			return taken{first.ref, entry, first.redelivered}, true
+			return taken{ref: first.ref, entry: entry, redelivered: first.redelivered}, true
 		}
 		first.ref.Settle()
 	}
 }
 
-// putBack returns a message to its original place, or with inOrder to the
-// front, behind those that came back before it.
-func (r *ready) putBack(c Claim, redelivered, inOrder bool) {
-	m := returned{ref: c.ref, expires: c.expires, rank: c.ref.Seq(), priority: uint8(c.ref.Log().Class()), redelivered: redelivered}
+// insert adds a message that is taken in its log. Among those of its priority it
+// goes by its rank, or with inOrder behind those that came back before it.
+func (r *ready) insert(m returned, inOrder bool) {
 	if inOrder {
 		r.returnCount++
-		m.rank, m.priority = r.returnCount, 255
+		m.rank = r.returnCount
 	}
-	r.returnedBytes += c.ref.BodySize()
+	r.returnedTimed = m.expires != 0 || (r.returnedTimed && len(r.returned) > 0)
+	r.returnedBytes += m.ref.BodySize()
 	r.returned = append(r.returned, m)
 	heap.Fix(&r.returned, len(r.returned)-1)
 }
 
-func (r *ready) purge() int {
-	n := r.len()
+func (r *ready) purge() {
 	for _, m := range r.returned {
 		m.ref.Settle()
 	}
@@ -199,7 +209,6 @@ func (r *ready) purge() int {
 	for l := range r.logs {
 		l.Purge()
 	}
-	return n
 }
 
 type returned struct {
@@ -225,12 +234,13 @@ func (h returnedHeap) Less(i, j int) bool {
 }
 
 func (h *returnedHeap) Push(x any) { *h = append(*h, x.(returned)) }
-func (h *returnedHeap) Pop() any   { return h.dropLast() }
+func (h *returnedHeap) Pop() any   { return dropLast((*[]returned)(h)) }
 
-func (h *returnedHeap) dropLast() returned {
+// dropLast gives up a large array once it is empty.
+func dropLast[T any](h *[]T) T {
 	s := *h
 	last := s[len(s)-1]
-	s[len(s)-1] = returned{}
+	clear(s[len(s)-1:])
 	if *h = s[:len(s)-1]; len(s) == 1 && cap(s) > 64 {
 		*h = nil
 	}
@@ -239,7 +249,7 @@ func (h *returnedHeap) dropLast() returned {
 
 func (h *returnedHeap) pop() returned {
 	h.Swap(0, len(*h)-1)
-	first := h.dropLast()
+	first := dropLast((*[]returned)(h))
 	if len(*h) > 0 {
 		heap.Fix(h, 0)
 	}

@@ -32,6 +32,9 @@ type rules struct {
 	deliveryLimit                 int64
 	overflow                      overflow
 	deadLetter                    *deadLetterRule
+	retry                         *retryRule
+	dedup                         *dedupRule
+	maxAge                        time.Duration // of a stream's messages
 
 	maxPriority   uint8
 	twoClasses    bool // high and normal priority, served two to one
@@ -41,6 +44,7 @@ type rules struct {
 	countReturns  bool // and tell consumers in x-delivery-count
 	returnInOrder bool // returned messages go first, in the order they came back
 	returnToBack  bool
+	dropReturns   bool // a message that comes back is not delivered again
 }
 
 type deadLetterRule struct {
@@ -91,6 +95,51 @@ func (s settings) duration(name string) time.Duration {
 
 func (q *Queue) setRules(policy field.Table) {
 	s := settings{q.Arguments, policy}
+	header, _ := s.text("message-group-header")
+	if q.stream != nil {
+		q.rules, q.stream.inherited = streamRules(s), inheritedSettings(s)
+		return
+	}
+	r := q.queueRules(s)
+	if r.maxPriority > 0 {
+		header = "" // only a policy gets this far, and priorities overrule it
+	}
+	if header != "" {
+		r.twoClasses, r.returnToBack = false, false
+	}
+	if q.feed != nil {
+		r.storeAll, r.dropReturns = true, q.feed.group == ""
+	}
+	q.rules, q.ready.twoClasses = r, r.twoClasses
+	q.setOrder(header)
+}
+
+func streamRules(s settings) rules {
+	r := rules{
+		ttl: none, expires: none, consumerTimeout: none, maxLength: none, deliveryLimit: none,
+		maxBytes: s.limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true,
+	}
+	argument, _ := s.arguments.Get("x-max-age")
+	policy, _ := s.policy.Get("max-age")
+	for _, v := range []field.Value{argument, policy} {
+		if age, ok := parseAge(stringOf(v)); ok && (r.maxAge == 0 || age < r.maxAge) {
+			r.maxAge = age
+		}
+	}
+	return r
+}
+
+// inheritedSettings returns the settings of a stream that are for its readers.
+func inheritedSettings(s settings) (inherited field.Table) {
+	for _, name := range []string{"message-group-header", "consumer-timeout"} {
+		if v, ok := s.value(name); ok {
+			inherited = inherited.With(name, v)
+		}
+	}
+	return inherited
+}
+
+func (q *Queue) queueRules(s settings) rules {
 	r := rules{
 		ttl:             s.duration("message-ttl"),
 		expires:         s.duration("expires"),
@@ -118,7 +167,10 @@ func (q *Queue) setRules(policy field.Table) {
 		strategy, _ := s.text("dead-letter-strategy")
 		r.deadLetter.atLeastOnce = strategy == "at-least-once" && q.Type == Quorum && r.overflow == rejectPublish
 	}
-	r.countReturns = r.deliveryLimit >= 0
+	r.retry, r.dedup = retryRuleOf(s), dedupRuleOf(s)
+	r.countReturns = r.deliveryLimit >= 0 || r.retry != nil
+	// A key without its message would turn away the publisher's second try.
+	r.storeAll, r.awaitCommit = r.dedup != nil, r.dedup != nil && q.Stored()
 
 	if q.Type == Quorum {
 		r.deliveryLimit = s.limit("delivery-limit", quorumDeliveryLimit)
@@ -126,7 +178,7 @@ func (q *Queue) setRules(policy field.Table) {
 		r.returnToBack = r.deliveryLimit < 0
 		r.twoClasses = r.maxPriority == 0
 	}
-	q.rules, q.ready.twoClasses = r, r.twoClasses
+	return r
 }
 
 func (r *rules) limited() bool { return r.maxLength >= 0 || r.maxBytes >= 0 }

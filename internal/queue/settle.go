@@ -1,5 +1,7 @@
 package queue
 
+import "github.com/settmq/settmq/internal/queue/blocklog"
+
 // Outcome is what became of a delivery.
 type Outcome uint8
 
@@ -9,8 +11,12 @@ const (
 	Ack Outcome = iota
 	// Reject dead-letters it.
 	Reject
-	// Requeue returns it, flagged as redelivered.
+	// Requeue returns it as failed, flagged as redelivered: basic.reject, or a
+	// channel that has gone.
 	Requeue
+	// Nack is Requeue by basic.nack or basic.recover, which a retry rule can
+	// tell from a failure.
+	Nack
 	// unsent returns one that was never written, so it has no new history.
 	unsent
 	unsentRedelivered
@@ -96,13 +102,13 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 			if !c.NoAck {
 				q.counters.Acked++
 			}
-			claim.ref.Settle()
+			q.finish(op, claim.ref)
 		case Reject:
 			q.discard(op, claim, reasonRejected)
-		case Requeue:
-			q.requeue(op, claim)
+		case Requeue, Nack:
+			q.requeue(op, claim, outcome)
 		default:
-			q.ready.putBack(*claim, outcome == unsentRedelivered, q.rules.returnInOrder)
+			q.putBack(claim, outcome == unsentRedelivered)
 		}
 		if c.next == nil && (i+1 == len(claims) || claims[i+1].Consumer != c) {
 			q.offer(c)
@@ -117,15 +123,44 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 	q.advance(op)
 }
 
-func (q *Queue) requeue(op *Op, claim *Claim) {
+// finish settles a message that leaves the queue for good.
+func (q *Queue) finish(op *Op, ref blocklog.Ref) {
+	if q.order != nil {
+		q.order.release(op, ref)
+	}
+	ref.Settle()
+}
+
+// putBack makes a message ready again: in its original place, or in a quorum
+// queue at the front.
+func (q *Queue) putBack(claim *Claim, redelivered bool) {
+	ref := claim.ref
+	m := returned{ref: ref, expires: claim.expires, rank: ref.Seq(), priority: uint8(ref.Log().Class()), redelivered: redelivered}
+	if q.rules.returnInOrder {
+		m.priority = 255
+	} else if isSlot(ref.Log()) {
+		if e := ref.Load(); e != nil {
+			m.priority = q.rules.priorityOf(e.Message)
+		}
+	}
+	q.ready.insert(m, q.rules.returnInOrder)
+}
+
+func (q *Queue) requeue(op *Op, claim *Claim, outcome Outcome) {
+	if q.rules.dropReturns {
+		q.finish(op, claim.ref)
+		return
+	}
 	if !q.rules.countReturns {
-		q.ready.putBack(*claim, true, false)
+		q.putBack(claim, true)
 		return
 	}
 	returns := claim.ref.Returns() + 1
 	switch {
 	case q.rules.deliveryLimit >= 0 && int64(returns) > q.rules.deliveryLimit:
 		q.discard(op, claim, reasonDeliveryLimit)
+	case q.rules.retry.covers(outcome):
+		q.retryLater(op, claim, returns)
 	case q.rules.returnToBack && !claim.Consumer.cancelled:
 		// What a consumer leaves behind goes to the front all the same.
 		if e := claim.ref.Load(); e != nil {
@@ -134,7 +169,7 @@ func (q *Queue) requeue(op *Op, claim *Claim) {
 		claim.ref.Settle()
 	default:
 		claim.ref.SetReturns(returns)
-		q.ready.putBack(*claim, true, q.rules.returnInOrder)
+		q.putBack(claim, true)
 	}
 }
 
@@ -145,5 +180,5 @@ func (q *Queue) discard(op *Op, claim *Claim, why reason) {
 	} else if e := claim.ref.Load(); e != nil {
 		q.deadLetter(op, e.Message, why)
 	}
-	claim.ref.Settle()
+	q.finish(op, claim.ref)
 }

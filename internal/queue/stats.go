@@ -8,6 +8,13 @@ type Counters struct {
 	Got, GotNoAck, GotEmpty   uint64
 	Redelivered, Acked        uint64
 	DeadLettered, Dropped     uint64
+	Duplicates                uint64
+}
+
+func (n *Counters) addDeliveries(other Counters) {
+	n.Delivered += other.Delivered
+	n.Redelivered += other.Redelivered
+	n.Acked += other.Acked
 }
 
 func (n *Counters) delivered(c *Consumer, again bool) {
@@ -32,12 +39,34 @@ type Stats struct {
 	Ready, Unacked, Parked   int
 	ReadyBytes, UnackedBytes int64
 	Consumers                int
+	// Scheduled messages wait for a retry, or in a delayed exchange.
+	Scheduled int
+	// WaitingForKey is the ready messages that are known to be behind their keys.
+	WaitingForKey int
+	// FirstOffset and NextOffset are a stream's.
+	FirstOffset, NextOffset uint64
 }
 
 // Stats returns the queue's counts, changing nothing.
 func (q *Queue) Stats() Stats {
 	q.mu.Lock()
-	defer q.mu.Unlock()
+	stats := q.stats()
+	var readers []*Queue
+	if q.stream != nil {
+		readers = q.stream.readers
+		stats.addDeliveries(q.stream.retired)
+		stats.FirstOffset, stats.NextOffset = q.offsets()
+	}
+	q.mu.Unlock()
+	for _, r := range readers {
+		reader := r.Stats()
+		stats.addDeliveries(reader.Counters)
+		stats.Consumers += reader.Consumers
+	}
+	return stats
+}
+
+func (q *Queue) stats() Stats {
 	parked, _ := q.parked.size()
 	return Stats{
 		Counters: q.counters,
@@ -45,5 +74,6 @@ func (q *Queue) Stats() Stats {
 		Unacked: q.unacked, UnackedBytes: q.unackedBytes,
 		Parked:    parked,
 		Consumers: len(q.consumers.all),
+		Scheduled: q.schedule.len(), WaitingForKey: q.ready.aside,
 	}
 }

@@ -25,6 +25,7 @@ type target struct {
 	user    *auth.User
 	deletes uint64
 	topics  *auth.TopicGuard
+	delayed bool
 }
 
 // Accept checks a message, and returns it with the room asked for. The
@@ -54,6 +55,11 @@ func (s *Session) Accept(o *Offer) (m message.Message, body []byte, err error) {
 			return m, nil, reply.PreconditionFailed.Errorf("invalid expiration '%s': %v", summary.Expiration, err)
 		}
 	}
+	if s.target.delayed {
+		if err := checkDelay(summary.Headers); err != nil {
+			return m, nil, err
+		}
+	}
 
 	to, properties := message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}, o.Properties
 	if summary.HasCC || summary.HasBCC || string(summary.ReplyTo) == ReplyTo {
@@ -81,8 +87,8 @@ func (s *Session) aim(user *auth.User, name string) error {
 	if x.Internal {
 		return reply.AccessRefused.Errorf("cannot publish to internal %s", r)
 	}
-	s.target = target{name: x.Name, user: user, deletes: v.exchangeDeletes.Load()}
-	if x.Type == "topic" {
+	s.target = target{name: x.Name, user: user, deletes: v.exchangeDeletes.Load(), delayed: x.Delayed()}
+	if x.Matching() == "topic" {
 		s.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
 	}
 	return nil

@@ -72,7 +72,7 @@ func (s *Session) Unbind(def BindingDefinition) error {
 		if err := s.checkEnds(source, dest, def.Key); err != nil {
 			return err
 		}
-		s.owed = v.forget(v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothStored(source, dest)
+		s.owed = v.forget(&s.op, v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothStored(source, dest)
 		return nil
 	})
 }
@@ -94,7 +94,7 @@ func (s *Session) checkBinding(def *BindingDefinition) error {
 }
 
 func (s *Session) checkEnds(source *Exchange, dest destination, key string) error {
-	if source.Type == "topic" {
+	if source.Matching() == "topic" {
 		if err := s.User().TopicGuard(auth.Read, s.exchangeResource(source.Name)).Check(key); err != nil {
 			return err
 		}

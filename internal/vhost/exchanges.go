@@ -50,7 +50,7 @@ func (s *Session) DeclareExchange(def exchange.Definition) (created bool, err er
 			return err
 		}
 		created = true
-		return v.addExchange(def)
+		return v.addExchange(&s.op, def)
 	})
 	return created, err
 }
@@ -66,10 +66,13 @@ func equivalentExchange(r reply.Resource, again, current *exchange.Definition) e
 	case again.Internal != current.Internal:
 		return r.Inequivalent("internal", again.Internal, current.Internal)
 	}
+	if current.Delayed() && again.Matching() != current.Matching() {
+		return r.Inequivalent("x-delayed-type", again.Matching(), current.Matching())
+	}
 	return r.SameArgument(argAlternate, again.Arguments, current.Arguments)
 }
 
-func (v *VHost) addExchange(def exchange.Definition) error {
+func (v *VHost) addExchange(op *queue.Op, def exchange.Definition) error {
 	if err := checkSize(def.Arguments, def.Name); err != nil {
 		return err
 	}
@@ -77,10 +80,12 @@ func (v *VHost) addExchange(def exchange.Definition) error {
 	if err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
+	v.applyToExchange(x)
 	if x.Durable {
 		x.ID = v.registry.ids.next()
 		v.storeExchange(x)
 	}
+	v.openDelay(op, x)
 	return nil
 }
 
@@ -124,7 +129,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 		case ifUnused && x.BindingCount() > 0:
 			return reply.PreconditionFailed.Errorf("%s in use", r)
 		default:
-			s.owed = v.forget(v.exchanges.Delete(x))
+			s.owed = v.forget(&s.op, v.exchanges.Delete(x))
 		}
 		return nil
 	})
@@ -132,7 +137,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 
 // forget deletes the records of what has left the routing table, and reports
 // whether there were any.
-func (v *VHost) forget(removed exchange.Removed[*queue.Queue]) (stored bool) {
+func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (stored bool) {
 	for _, b := range removed.Bindings {
 		if b.ID != 0 {
 			v.unput(journal.KindBinding, b.ID)
@@ -141,6 +146,10 @@ func (v *VHost) forget(removed exchange.Removed[*queue.Queue]) (stored bool) {
 	}
 	for _, x := range removed.Exchanges {
 		v.exchangeDeletes.Add(1)
+		if x.Delay != nil {
+			_, _ = x.Delay.Delete(op, queue.Condition{}) // with no condition it cannot fail
+		}
+		v.meters.Delete(x)
 		if x.ID != 0 {
 			v.unput(journal.KindExchange, x.ID)
 			stored = true

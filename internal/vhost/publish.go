@@ -34,6 +34,7 @@ func (s *Session) Publish(run []Publication) (stored bool) {
 		}
 	}
 	s.op.End()
+	s.account(run)
 	return s.op.Stored
 }
 
@@ -64,6 +65,7 @@ func (s *Session) Commit(run []Publication, settlements []Settlement) error {
 		b := &sorted.batches[i]
 		b.queue.EnqueueAdmitted(&s.op, b.messages...)
 	}
+	s.account(run)
 	for _, settlement := range settlements {
 		s.op.Settle(settlement.Claims, settlement.Outcome)
 	}

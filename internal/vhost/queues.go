@@ -49,9 +49,15 @@ func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err erro
 
 	status.Name, s.owed = def.Name, def.Stored()
 	err = s.change(func(v *VHost) error {
+		if d.Name != "" {
+			def.Arguments = v.metadata.typed(&def)
+		}
 		q := v.queues[def.Name]
 		if status.Created = q == nil; status.Created {
 			if err := s.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange"); err != nil {
+				return err
+			}
+			if err := v.checkQueueLimit(def.Name); err != nil {
 				return err
 			}
 			_, err := s.addQueue(def)
@@ -96,7 +102,7 @@ func (v *VHost) addQueue(op *queue.Op, def queue.Definition) (*queue.Queue, erro
 }
 
 func (v *VHost) openQueue(op *queue.Op, id uint64, def queue.Definition) *queue.Queue {
-	q := queue.New(op, (*host)(v), id, def, nil)
+	q := queue.New(op, (*host)(v), id, def, v.queuePolicy(&def))
 	v.queues[q.Name] = q
 	return q
 }
@@ -159,6 +165,9 @@ func errLocked(q *queue.Queue) error {
 // Purge drops a queue's ready messages and returns how many there were.
 func (s *Session) Purge(name string) (int, error) {
 	q, err := s.readableQueue(name)
+	if err == nil {
+		err = q.CheckTaking("queue.purge")
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -203,13 +212,14 @@ func (v *VHost) deleteQueue(op *queue.Op, q *queue.Queue, when queue.Condition) 
 		return 0, err
 	}
 	delete(v.queues, q.Name)
+	v.retired.Add(new(q.Stats().Counters))
 	if owner := v.owners[q.Owner]; owner != nil {
 		delete(owner.exclusive, q)
 	}
 	if q.Stored() {
 		v.unput(journal.KindQueue, q.ID)
 	}
-	v.forget(v.exchanges.DeleteQueue(q))
+	v.forget(op, v.exchanges.DeleteQueue(q))
 	return messages, nil
 }
 

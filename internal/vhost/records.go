@@ -58,15 +58,16 @@ func (v *VHost) store() {
 	for _, tag := range v.metadata.Tags {
 		tags = append(tags, field.String(tag))
 	}
-	v.journal().Put(journal.KindVHost.Key(v.id), field.Append(nil, field.Table{
+	v.journal().Put(journal.KindVHost.Key(v.id), field.Append(nil, append(field.Table{
 		textField("name", v.Name),
 		textField("description", v.metadata.Description),
 		{Name: "tags", Value: field.Array(tags...)},
-	}))
+	}, v.metadata.settingFields()...)))
 }
 
 func (r *Registry) loadVHost(id uint64, rec record) *VHost {
 	m := Metadata{Description: rec.text("description")}
+	m.loadSettings(rec)
 	tags, _ := rec.get("tags").AsArray()
 	for _, tag := range tags {
 		s, _ := tag.AsString()
@@ -80,13 +81,15 @@ func (v *VHost) storeExchange(x *Exchange) {
 		flagField("auto-delete", x.AutoDelete), flagField("internal", x.Internal), argumentsField(x.Arguments))
 }
 
-func (v *VHost) loadExchange(_ *queue.Op, id uint64, rec record, arguments field.Table) error {
+func (v *VHost) loadExchange(op *queue.Op, id uint64, rec record, arguments field.Table) error {
 	x, err := v.exchanges.Add(exchange.Definition{
 		Name: rec.text("name"), Type: rec.text("type"),
 		Durable: true, AutoDelete: rec.flag("auto-delete"), Internal: rec.flag("internal"), Arguments: arguments,
 	})
 	if err == nil {
 		x.ID = id
+		v.openDelay(op, x)
+		v.applyToExchange(x)
 	}
 	return err
 }
@@ -145,6 +148,7 @@ func (r *Registry) load(op *queue.Op) error {
 		kind journal.Kind
 		load func(*VHost, *queue.Op, uint64, record, field.Table) error
 	}{
+		{journal.KindPolicy, (*VHost).loadPolicy},
 		{journal.KindExchange, (*VHost).loadExchange},
 		{journal.KindQueue, (*VHost).loadQueue},
 		{journal.KindBinding, (*VHost).loadBinding},
@@ -160,7 +164,7 @@ func (r *Registry) load(op *queue.Op) error {
 			return part.load(byID[vhost], op, id, rec, arguments)
 		}))
 	}
-	if err != nil {
+	if err = errors.Join(err, r.loadGroups(op)); err != nil {
 		return fmt.Errorf("reading the topology: %w", err)
 	}
 	return nil

@@ -6,9 +6,9 @@
 package vhost
 
 import (
+	"encoding/json"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -54,11 +54,14 @@ type Registry struct {
 	alarm      atomic.Pointer[string]
 	damaged    atomic.Int64
 	sessionIDs atomic.Uint64
+	admitting  sync.Mutex // held from counting a user's channels to adding one
 
-	mu       sync.RWMutex // guards the rest
-	vhosts   map[string]*VHost
-	sessions map[*Session]struct{}
-	alarms   map[string]string // by source
+	mu         sync.RWMutex // guards the rest
+	vhosts     map[string]*VHost
+	sessions   map[*Session]struct{}
+	alarms     map[string]string // by source
+	parameters map[string]json.RawMessage
+	retired    Totals // the counters of deleted vhosts
 }
 
 // Open rebuilds the broker's state from the journal's store. It returns once
@@ -72,14 +75,18 @@ func Open(config Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Env = &queue.Env{Journal: config.Journal, Clock: config.Clock, Blocks: blocks}
+	r.Env = &queue.Env{Journal: config.Journal, Clock: config.Clock, Blocks: blocks, NewID: r.ids.next}
 	if r.Users, err = auth.Load(config.Journal, r.reportDamage); err != nil {
 		return nil, err
 	}
 	fresh := config.Journal.Store().Last() == 0
 
 	op := r.begin()
-	if err = r.load(op); err == nil && fresh {
+	switch err = errors.Join(r.loadParameters(), r.load(op)); {
+	case err != nil:
+	case config.Definitions != nil:
+		err = r.importAtStart(op, *config.Definitions, fresh)
+	case fresh:
 		err = r.seed(config.Seed)
 	}
 	op.End()
@@ -126,12 +133,6 @@ func (r *Registry) Stop() {
 		}
 	}
 	r.Env.Blocks.MarkClean()
-}
-
-// ClusterName returns the name that the broker announces.
-func (r *Registry) ClusterName() string {
-	host, _ := os.Hostname() // the name is only shown
-	return "settmq@" + host
 }
 
 // MaxMessageSize returns the size of the largest body that is accepted.
@@ -188,8 +189,13 @@ func (r *Registry) DeleteVHost(name string) error {
 		if v == nil {
 			return reply.NotFound.Errorf("vhost %s not found", name)
 		}
+		if v.Metadata().Protected {
+			return reply.PreconditionFailed.Errorf("Refusing to delete virtual host '%s' because it is protected from deletion", name)
+		}
 		delete(r.vhosts, name)
 		v.delete(op)
+		last := v.Totals()
+		r.retired.Add(&Totals{Stats: queue.Stats{Counters: last.Counters}, Traffic: last.Traffic})
 		r.Users.ForgetVHost(name)
 		for s := range r.sessions {
 			if s.vhost == v {

@@ -19,6 +19,12 @@ type Client interface {
 	Close(reason error)
 	// Recheck says that the alarms or the user's permissions have changed.
 	Recheck()
+
+	// Name tells the client from all others. It and the two below are for
+	// operators, and are called with no lock of the core held.
+	Name() string
+	ChannelCount() int
+	Describe() Description
 }
 
 // Session is one user at work in one vhost: a connection, or an HTTP request.
@@ -33,10 +39,12 @@ type Session struct {
 	user        *auth.User
 	userVersion uint64
 
-	op        queue.Op
-	owed      bool // the last answer is a durable one
-	exclusive map[*queue.Queue]struct{}
-	target    target
+	op         queue.Op
+	owed       bool // the last answer is a durable one
+	exclusive  map[*queue.Queue]struct{}
+	target     target
+	metered    lastMeter
+	clientName string // once it has been asked for
 }
 
 // Connect opens a session for a user who has logged in. client is nil for one
@@ -52,6 +60,9 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Sessi
 		return nil, err
 	}
 	if client != nil {
+		if err := s.checkConnectionLimits(); err != nil {
+			return nil, err
+		}
 		r.sessions[s] = struct{}{}
 	}
 	s.id = r.sessionIDs.Add(1)

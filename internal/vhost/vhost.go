@@ -27,6 +27,12 @@ type (
 type Metadata struct {
 	Description string
 	Tags        []string
+	// DefaultQueueType is for durable queues that name no type; empty is classic.
+	DefaultQueueType queue.Type
+	// Protected keeps the vhost from being deleted.
+	Protected bool
+	// Limits holds MaxConnections and MaxQueues. It is replaced, never changed.
+	Limits map[string]int64
 }
 
 // VHost is a virtual host: a name space of exchanges and queues.
@@ -39,11 +45,18 @@ type VHost struct {
 	// exchangeDeletes tells publishers that the exchange they checked may be gone.
 	exchangeDeletes atomic.Uint64
 
+	traffic     meter
+	meters      sync.Map // *Exchange to *meter, for those that were published to
+	unroutables unroutables
+	replaying   sync.Mutex // held, outside the gate, for each step of a replay
+
 	mu        sync.RWMutex // guards the rest, and the sessions' exclusive queues
 	metadata  Metadata
 	exchanges *exchange.Table[*queue.Queue]
 	queues    map[string]*queue.Queue
 	owners    map[uint64]*Session // of exclusive queues, by id
+	policies  Policies
+	retired   queue.Counters // of deleted queues
 	deleted   bool
 }
 
@@ -56,6 +69,15 @@ func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 		return q, ok
 	}, func(q *queue.Queue) string { return q.Name })
 
+	for _, def := range builtInExchanges(name) {
+		def.Durable = true
+		_, _ = v.exchanges.Add(def) // valid, and the table is empty
+	}
+	r.vhosts[name] = v
+	return v
+}
+
+func builtInExchanges(name string) []exchange.Definition {
 	builtIn := []exchange.Definition{
 		{Name: "amq.direct", Type: "direct"},
 		{Name: "amq.fanout", Type: "fanout"},
@@ -67,12 +89,7 @@ func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 	if name == "/" {
 		builtIn = append(builtIn, exchange.Definition{Name: "amq.rabbitmq.log", Type: "topic", Internal: true})
 	}
-	for _, def := range builtIn {
-		def.Durable = true
-		_, _ = v.exchanges.Add(def) // valid, and the table is empty
-	}
-	r.vhosts[name] = v
-	return v
+	return builtIn
 }
 
 func (v *VHost) journal() *journal.Journal { return v.registry.Env.Journal }
@@ -117,7 +134,10 @@ func (v *VHost) delete(op *queue.Op) {
 		_, _ = v.deleteQueue(op, q, queue.Condition{}) // with no condition it cannot fail
 	}
 	for _, x := range slices.Collect(v.exchanges.All()) {
-		v.forget(v.exchanges.Delete(x))
+		v.forget(op, v.exchanges.Delete(x))
+	}
+	for _, p := range v.policies {
+		v.unput(journal.KindPolicy, p.id)
 	}
 	v.journal().Delete(journal.KindVHost.Key(v.id))
 }
@@ -125,10 +145,10 @@ func (v *VHost) delete(op *queue.Op) {
 // host is a VHost as its queues see it.
 type host VHost
 
-func (h *host) Route(m message.Message, into []*queue.Queue) []*queue.Queue {
+func (h *host) Route(exchange string, m message.Message, into []*queue.Queue) []*queue.Queue {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	x := h.exchanges.Get(m.Exchange())
+	x := h.exchanges.Get(exchange)
 	if x == nil {
 		return into
 	}

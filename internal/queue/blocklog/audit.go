@@ -91,7 +91,7 @@ func (a *Audit) listLogs() ([]string, error) {
 	found := map[string]bool{}
 	var err error
 	for kind, keyBytes := range map[journal.Kind]int{journal.KindLog: 1 + idBytes, journal.KindMessages: 1 + idBytes + 9} {
-		err = errors.Join(err, a.keys(kind.Key(), (kind + 1).Key(), func(key []byte) bool {
+		err = errors.Join(err, a.keys(kind.Key(), (kind+1).Key(), func(key []byte) bool {
 			if len(key) == keyBytes {
 				found[string(key[1:1+idBytes])] = true
 			}

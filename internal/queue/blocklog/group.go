@@ -17,6 +17,7 @@ type Group struct {
 	label func() string // names the queue in reports of damage
 
 	logs    []*Log
+	keys    *Keys
 	lastSeq uint64
 
 	resident  int64 // bytes in memory, as the store knows them
@@ -106,6 +107,9 @@ func (g *Group) write(cut *journal.Cut, all bool) {
 	g.changed = false
 	if g.deleted {
 		return
+	}
+	if g.keys != nil {
+		g.keys.write(cut)
 	}
 	trim := all
 	for _, l := range g.logs {

@@ -1,6 +1,8 @@
 package blocklog
 
 import (
+	"maps"
+
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/message"
 )
@@ -24,23 +26,24 @@ type Log struct {
 	unreadBytes, liveBytes int64 // of bodies
 	ahead                  int64 // bytes resident in segments that nothing was taken from
 
-	// The first unread message, remembered so that looking at it again does
-	// not page it back in. headSeq is 0 when it is not known.
-	headSeq     uint64
-	headExpires clock.Time
-	expiring    bool // a live message may have a deadline
+	// first is the first unread entry without its message, remembered so that
+	// looking at it again does not page it back in. Its Seq is 0 if not known.
+	first    Entry
+	cold     bool // nobody will read it soon
+	expiring bool // a live message may have a deadline
 
 	lastSeq      uint64
 	takenTo      uint64 // the newest message that may have been delivered
 	savedTakenTo uint64
 	flagTo       uint64 // takenTo at start: these come back as redelivered
 
-	dirty   []*segment // with something to write
-	doomed  [][]byte   // keys to delete
-	stale   bool       // the stored state is out of date
-	written bool       // something of this log is or will be in the store
-	holes   []seqRange // purged before the start, but not yet swept
-	failing bool       // the last read failed, and that has been reported
+	dirty   []*segment       // with something to write
+	edits   map[uint64]*edit // by block
+	doomed  [][]byte         // keys to delete
+	stale   bool             // the stored state is out of date
+	written bool             // something of this log is or will be in the store
+	holes   []seqRange       // purged before the start, but not yet swept
+	failing bool             // the last read failed, and that has been reported
 }
 
 // Class returns the class that the log was made with.
@@ -125,18 +128,24 @@ func (l *Log) Peek() *Entry {
 				s.cursor++
 			}
 			e := &s.entries[s.cursor]
-			l.headSeq, l.headExpires = e.Seq, e.Expires
+			l.first.Seq, l.first.Enqueued, l.first.Expires = e.Seq, e.Enqueued, e.Expires
 			return e
 		}
 	}
 	return nil
 }
 
-// Head is Peek for those who need only the order or the deadline.
-func (l *Log) Head() (seq uint64, expires clock.Time, ok bool) {
-	ok = l.headSeq != 0 || (l.unread > 0 && l.Peek() != nil)
-	return l.headSeq, l.headExpires, ok
+// Head is Peek for those who do not need the message itself. It returns the
+// zero Entry if there is none.
+func (l *Log) Head() (Entry, bool) {
+	if l.first.Seq == 0 && (l.unread == 0 || l.Peek() == nil) {
+		return Entry{}, false
+	}
+	return l.first, true
 }
+
+// KeepCold has the log keep next to nothing in memory once it is stored.
+func (l *Log) KeepCold() { l.cold = true }
 
 // Take takes the message that Peek has just returned.
 func (l *Log) Take() Ref {
@@ -152,7 +161,7 @@ func (l *Log) Take() Ref {
 	s.unreadBytes -= int64(r.size)
 	l.unread--
 	l.unreadBytes -= int64(r.size)
-	l.headSeq, l.takenTo = 0, max(l.takenTo, r.seq)
+	l.first.Seq, l.takenTo = 0, max(l.takenTo, r.seq)
 	return r
 }
 
@@ -174,7 +183,8 @@ func (l *Log) Purge() {
 		l.remove(s)
 		s = next
 	}
-	l.headSeq = 0
+	l.first.Seq = 0
+	maps.DeleteFunc(l.edits, func(last uint64, _ *edit) bool { return last >= from })
 	if written {
 		l.stale, l.group.changed = true, true
 		l.group.store.sweeper.add(l.area, l.key(from, kindRecord), l.key(l.lastSeq+1, kindRecord))
@@ -187,7 +197,7 @@ func (l *Log) dropRest(s *segment) {
 		s.settled.set(s.cursor)
 	}
 	l.discardUnread(s)
-	l.headSeq = 0
+	l.first.Seq = 0
 	l.afterSettle(s)
 }
 
@@ -213,9 +223,16 @@ func (l *Log) doom(s *segment) {
 }
 
 func (l *Log) overWindow() bool {
+	return l.ahead > l.window()
+}
+
+func (l *Log) window() int64 {
 	t := &l.group.store.tuning
-	if l.durable {
-		return l.ahead > t.DurableWindow
+	switch {
+	case !l.durable:
+		return t.SpillWindow
+	case l.cold:
+		return min(t.DurableWindow, blockBytes)
 	}
-	return l.ahead > t.SpillWindow
+	return t.DurableWindow
 }

@@ -71,6 +71,9 @@ func (l *Log) scanBlocks(from, to uint64, visit func(block) bool) error {
 		if recordOf == last {
 			b.record = record
 		}
+		if e := l.edits[last]; e != nil {
+			b.record = e.record
+		}
 		return visit(b)
 	})
 }
@@ -161,7 +164,7 @@ func (l *Log) pageIn(span *segment) bool {
 		if !l.failing {
 			l.group.reportDamage(err)
 		}
-		l.failing, l.headSeq = true, 0
+		l.failing, l.first.Seq = true, 0
 		return false
 	}
 	l.failing = false

@@ -15,6 +15,7 @@ const (
 // write adds the log's changes to cut. With all, a log that is not durable
 // writes every message that it has in memory only.
 func (l *Log) write(cut *journal.Cut, all bool) {
+	l.writeEdits(cut)
 	if l.durable {
 		l.mergeSmall()
 		for _, s := range l.dirty {
@@ -73,7 +74,7 @@ func (l *Log) writeBlock(cut *journal.Cut, s *segment) {
 // spill writes the newest messages, which will be needed last, until the rest
 // fit the window. The open segment stays open unless all is set.
 func (l *Log) spill(cut *journal.Cut, all bool) {
-	excess := l.ahead - l.group.store.tuning.SpillWindow
+	excess := l.ahead - l.window()
 	for s := l.back; s != nil && (all || (excess > 0 && !s.used)); s = s.prev {
 		if !all && s == l.back && !s.large {
 			continue

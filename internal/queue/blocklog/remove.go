@@ -1,0 +1,103 @@
+package blocklog
+
+import (
+	"slices"
+
+	"github.com/settmq/settmq/internal/journal"
+)
+
+// edit is an ack record that is newer than the store's. It stands in for that
+// one until it is committed, which lets a block lose messages without being
+// paged in.
+type edit struct {
+	record []byte // sealed
+	// gone says that the block is deleted, so the record is not to be stored.
+	gone    bool
+	written bool
+}
+
+// Remove settles unread messages from anywhere in the log. The sequence numbers
+// come from a Browse under the same lock, in order.
+func (l *Log) Remove(seqs []uint64) {
+	for s := l.head; s != nil && len(seqs) > 0; {
+		if s.last < seqs[0] {
+			s = s.next
+			continue
+		}
+		next, target, entries := s.next, s, s.entries
+		if entries == nil {
+			b, found, err := l.nextBlock(seqs[0], s.last)
+			var stored *segment
+			if err == nil && found {
+				stored, err = l.segmentOf(b)
+			}
+			if err != nil || !found {
+				seqs = seqs[1:] // it has been damaged since, and paging in will say so
+				continue
+			}
+			if entries = stored.entries; s.span {
+				target = stored
+			}
+		}
+		n, _ := slices.BinarySearch(seqs, target.last+1)
+		l.removeFrom(s, target, entries, seqs[:n])
+		if seqs = seqs[n:]; s.removed {
+			s = next
+		}
+	}
+	l.first = Entry{}
+}
+
+// removeFrom settles messages of one block, which is s or, if s is a span, in it.
+func (l *Log) removeFrom(s, block *segment, entries []Entry, seqs []uint64) {
+	left := 0
+	for i := block.cursor; i < len(entries); i++ {
+		if block.settled.has(i) {
+			continue
+		}
+		if _, found := slices.BinarySearch(seqs, entries[i].Seq); !found {
+			left++
+			continue
+		}
+		block.settled.set(i)
+		delete(block.returns, uint16(i))
+		l.count(s, -1, -int64(entries[i].Message.BodySize()))
+	}
+	gone := (s.span && left == 0) || s.live == 0
+	if block.written {
+		e := &edit{gone: gone}
+		e.record = journal.Seal(l.key(block.last, kindRecord), appendRecord(nil, block))
+		if l.edits == nil {
+			l.edits = map[uint64]*edit{}
+		}
+		l.edits[block.last] = e
+		block.hasRecord = block.hasRecord || !gone
+		l.stale, l.group.changed = true, true
+	}
+	if gone {
+		l.doom(block)
+	}
+	if s.live <= 0 {
+		l.remove(s)
+	}
+}
+
+// writeEdits comes first in a cut, so that what has happened to a block since
+// has the last word.
+func (l *Log) writeEdits(cut *journal.Cut) {
+	for last, e := range l.edits {
+		if e.written {
+			continue
+		}
+		if e.written = true; !e.gone {
+			cut.Put(l.area.space, l.key(last, kindRecord), e.record)
+		}
+		cut.After(func() {
+			l.group.mu.Lock()
+			defer l.group.mu.Unlock()
+			if l.edits[last] == e {
+				delete(l.edits, last)
+			}
+		})
+	}
+}

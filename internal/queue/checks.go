@@ -1,0 +1,133 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
+)
+
+// This file checks single values of arguments and policy keys. Each check returns
+// what is wrong, in RabbitMQ's words where it has any, or "".
+
+func stringOf(v field.Value) string {
+	s, _ := v.AsString()
+	return s
+}
+
+func anything(field.Value) string { return "" }
+
+func unacceptable(v field.Value) string { return "{unacceptable_type," + v.TypeName() + "}" }
+
+func text(v field.Value) string {
+	if v.Kind() != field.KindString {
+		return unacceptable(v)
+	}
+	return ""
+}
+
+func boolean(v field.Value) string {
+	if v.Kind() != field.KindBool {
+		return unacceptable(v)
+	}
+	return ""
+}
+
+func integer(v field.Value) string {
+	if _, ok := v.AsInt(); !ok {
+		return strconv.Quote("expected integer, got " + v.TypeName())
+	}
+	return ""
+}
+
+func atLeast(least int64) func(field.Value) string {
+	return func(v field.Value) string {
+		switch n, ok := v.AsInt(); {
+		case !ok:
+			return integer(v)
+		case n < 0:
+			return fmt.Sprintf("{value_negative,%d}", n)
+		case n < least:
+			return "{value_zero,0}"
+		}
+		return ""
+	}
+}
+
+func milliseconds(least int64) func(field.Value) string {
+	return func(v field.Value) string {
+		if n, _ := v.AsInt(); n > message.MaxTTL {
+			return fmt.Sprintf("{value_too_large,%d}", n)
+		}
+		return atLeast(least)(v)
+	}
+}
+
+func maxPriority(v field.Value) string {
+	if n, _ := v.AsInt(); n > 255 {
+		return fmt.Sprintf("{max_value_exceeded,%d}", n)
+	}
+	return atLeast(0)(v)
+}
+
+func oneOf(fault string, values ...string) func(field.Value) string {
+	return func(v field.Value) string {
+		if text(v) == "" && !slices.Contains(values, stringOf(v)) {
+			return fault
+		}
+		return text(v)
+	}
+}
+
+func queueMode(v field.Value) string {
+	return oneOf(fmt.Sprintf(`"unsupported queue mode '%s'"`, stringOf(v)), "default", "lazy")(v)
+}
+
+func queueVersion(v field.Value) string {
+	if n, ok := v.AsInt(); ok && n != 1 && n != 2 {
+		return fmt.Sprintf(`"unsupported queue version '%d'"`, n)
+	}
+	return integer(v)
+}
+
+func age(v field.Value) string {
+	if d, ok := parseAge(stringOf(v)); text(v) == "" && (!ok || d == 0) {
+		return "invalid_max_age"
+	}
+	return text(v)
+}
+
+func shortName(v field.Value) string {
+	if n := len(stringOf(v)); text(v) == "" && (n == 0 || n > 255) {
+		return `"expected a name of 1 to 255 bytes"`
+	}
+	return text(v)
+}
+
+func retryWait(v field.Value) string {
+	if n, _ := v.AsInt(); n > MaxDelay {
+		return fmt.Sprintf("{value_too_large,%d}", n)
+	}
+	return atLeast(1)(v)
+}
+
+func numberOf(v field.Value) (float64, bool) {
+	if n, ok := v.AsInt(); ok {
+		return float64(n), true
+	}
+	return v.AsFloat()
+}
+
+func multiplier(v field.Value) string {
+	if m, ok := numberOf(v); !ok || !(m >= 1 && m <= 1000) {
+		return `"expected a number from 1 to 1000"`
+	}
+	return ""
+}
+
+var (
+	retryType     = oneOf(`"expected disabled, all, failed or returned"`, "disabled", "all", "failed", "returned")
+	dedupProperty = oneOf(`"expected message_id or correlation_id"`, "message_id", "correlation_id")
+)

@@ -1,0 +1,206 @@
+package queue
+
+import (
+	"bytes"
+	"cmp"
+	"container/heap"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+)
+
+// MaxDelay is the longest x-delay, in milliseconds.
+const MaxDelay = int64(longestDelay / time.Millisecond)
+
+// NewDelay returns the place where a delayed exchange keeps its messages. It is
+// a queue that no client can name and that has only a schedule, so routing,
+// confirms and transactions treat it like any other. It bears the exchange's
+// name.
+func NewDelay(op *Op, host Host, id uint64, vhost, exchange string, durable bool) *Queue {
+	return New(op, host, id, Definition{
+		VHost: vhost, Name: exchange, Durable: durable,
+		Arguments: field.Table{{Name: argType, Value: field.String(string(Delay))}},
+	}, nil)
+}
+
+// delay schedules a run. As in RabbitMQ's plugin, transient messages are stored
+// too: losing a day's reminders at a restart would surprise anybody.
+func (q *Queue) delay(op *Op, run []message.Message) {
+	for _, m := range run {
+		due := op.Now.Add(time.Duration(min(m.Delay(), MaxDelay)) * time.Millisecond)
+		q.scheduled().add(m, op.Now, due, 0, 0, q.Stored())
+	}
+	q.counters.Published += uint64(len(run))
+	op.Stored = op.Stored || q.Stored()
+}
+
+// routeDelayed sends a message on through the exchange's bindings. Consumers see
+// it once that is committed, or a crash could have it fall due a second time
+// with no flag to say so.
+func (q *Queue) routeDelayed(op *Op, m message.Message) {
+	op.Hold = op.Hold || q.Stored()
+	op.letters = append(op.letters, letter{from: q, message: m})
+	q.counters.DeliveredNoAck++
+}
+
+func (l *letter) sendDelayed(op *Op) {
+	m := l.message.WithHeader(message.DelayHeader, field.Int(-l.message.Delay()))
+	op.routes = l.from.host.Route(l.from.Name, m, op.routes[:0])
+	for _, target := range op.routes {
+		target.Enqueue(op, []message.Message{m}, nil)
+	}
+	if len(op.routes) == 0 {
+		l.from.mu.Lock()
+		defer l.from.mu.Unlock()
+		l.from.counters.Dropped++
+	}
+}
+
+// Delayed is a message that waits in a delayed exchange.
+type Delayed struct {
+	Message message.Message
+	Position
+}
+
+// Position orders delayed messages.
+type Position struct {
+	Due clock.Time
+	Seq uint64
+}
+
+func (p Position) compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Due, other.Due), cmp.Compare(p.Seq, other.Seq))
+}
+
+// listBytes bounds the bodies that one page of ListDelayed holds.
+const listBytes = 32 << 20
+
+// ListDelayed returns up to count messages that come after a position, soonest
+// first. With an id, it lists only messages that have that message_id.
+func (q *Queue) ListDelayed(op *Op, after Position, count int, id string) []Delayed {
+	var found []Delayed
+	full := false
+	q.scanDelayed(op, func(begins clock.Time) bool {
+		return full && begins > found[len(found)-1].Due
+	}, func(e *blocklog.Entry) bool {
+		at := Position{e.Enqueued, e.Seq}
+		if at.compare(after) <= 0 || (full && at.compare(found[len(found)-1].Position) > 0) || (id != "" && !hasID(e.Message, id)) {
+			return false
+		}
+		i, _ := slices.BinarySearchFunc(found, at, func(d Delayed, at Position) int { return d.compare(at) })
+		found = slices.Insert(found, i, Delayed{e.Message, at})
+		bytes := 0
+		for n := range found {
+			if bytes += found[n].Message.Size(); n+1 == count || bytes > listBytes {
+				found, full = slices.Delete(found, n+1, len(found)), true
+				break
+			}
+		}
+		return false
+	})
+	return found
+}
+
+// EndDelay removes every delayed message with a message_id, and with release
+// routes it at once. It returns how many there were. It reads all that wait.
+func (q *Queue) EndDelay(op *Op, id string, release bool) (n int) {
+	q.scanDelayed(op, nil, func(e *blocklog.Entry) bool {
+		if !hasID(e.Message, id) {
+			return false
+		}
+		if n++; release {
+			q.routeDelayed(op, e.Message)
+		}
+		return true
+	})
+	return n
+}
+
+func hasID(m message.Message, id string) bool {
+	if !bytes.Contains(m.Properties(), []byte(id)) {
+		return false // spares decoding nearly all of them
+	}
+	p, _ := message.DecodeProperties(m.Properties())
+	return p.MessageID.Present && p.MessageID.Value == id
+}
+
+// scanDelayed shows every message to visit, which says whether to remove it. It
+// takes bounded steps, each an operation of its own, and goes from coarse slots
+// to fine ones and then to the heap, the way that messages move, so it misses
+// none. Slots for whose beginning skip holds are left out.
+func (q *Queue) scanDelayed(op *Op, skip func(begins clock.Time) bool, visit func(*blocklog.Entry) bool) {
+	inStep := func(do func(s *schedule)) {
+		q.env.Journal.Throttle()
+		op.Begin()
+		defer op.End()
+		q.lock()
+		defer q.unlock(op)
+		if q.schedule != nil {
+			do(q.schedule)
+		}
+	}
+	for level := levels - 1; level >= 0; level-- {
+		var slots []*blocklog.Log
+		inStep(func(s *schedule) { slots = s.slotsOf(level) })
+		for _, l := range slots {
+			for from := uint64(1); from != 0; {
+				start := from
+				from = 0
+				inStep(func(s *schedule) { from = s.scanSlot(l, start, skip, visit) })
+			}
+		}
+	}
+	inStep(func(s *schedule) {
+		s.soon = slices.DeleteFunc(s.soon, func(m dueMessage) bool {
+			if e := m.ref.Load(); e == nil || !visit(e) {
+				return false
+			}
+			m.ref.Settle()
+			s.pending--
+			return true
+		})
+		heap.Init(&s.soon)
+	})
+}
+
+// slotsOf returns the slots of a level that hold messages, soonest first.
+func (s *schedule) slotsOf(level int) []*blocklog.Log {
+	slots := slices.DeleteFunc(slices.Collect(maps.Values(s.slots)), func(l *blocklog.Log) bool {
+		return levelOf(l) != level || l.Len() == 0
+	})
+	slices.SortFunc(slots, func(a, b *blocklog.Log) int {
+		x, _ := a.Head()
+		y, _ := b.Head()
+		return cmp.Compare(x.Enqueued, y.Enqueued)
+	})
+	return slots
+}
+
+// scanSlot takes one step, and returns where the next begins, or 0 at the end.
+func (s *schedule) scanSlot(l *blocklog.Log, from uint64, skip func(clock.Time) bool, visit func(*blocklog.Entry) bool) (next uint64) {
+	head, ok := l.Head()
+	if _, begins := slotTimes(head.Enqueued, levelOf(l)); !ok || (skip != nil && skip(begins)) {
+		return 0
+	}
+	var work step
+	var removed []uint64
+	// A store that cannot be read is reported when the slot opens.
+	_ = l.Browse(from, func(e *blocklog.Entry, _ uint32) bool {
+		if work.spent() {
+			next = e.Seq
+			return false
+		}
+		if work.count(int64(e.Message.BodySize())); visit(e) {
+			removed = append(removed, e.Seq)
+		}
+		return true
+	})
+	l.Remove(removed)
+	s.pending -= len(removed)
+	return next
+}

@@ -1,0 +1,122 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/settmq/settmq/internal/field"
+)
+
+// policyKey is a key that a policy's definition may have.
+type policyKey struct {
+	name string
+	// types take the key. As in RabbitMQ, a policy passes over a queue of any
+	// other type altogether, and leaves it to the next policy that matches.
+	types []Type
+	// operator says that an operator policy may have the key too.
+	operator bool
+	check    func(field.Value) string
+}
+
+var policyKeys = []policyKey{
+	{"alternate-exchange", everyType, false, shortText},
+	{"consumer-timeout", everyType, false, atLeast(0)},
+	{"dead-letter-exchange", queueTypes, false, shortText},
+	{"dead-letter-routing-key", queueTypes, false, shortText},
+	{"dead-letter-strategy", quorumOnly, false, oneOf("neither at-most-once nor at-least-once", "at-most-once", "at-least-once")},
+	{"delivery-limit", queueTypes, true, integer},
+	{"expires", queueTypes, true, milliseconds(1)},
+	{"max-length", queueTypes, true, atLeast(0)},
+	{"max-length-bytes", everyType, true, atLeast(0)},
+	{"message-ttl", queueTypes, true, milliseconds(0)},
+	{"overflow", queueTypes, true, oneOf("none of drop-head, reject-publish and reject-publish-dlx", "drop-head", "reject-publish", "reject-publish-dlx")},
+
+	{"max-age", streamOnly, false, age},
+
+	{"cache-ttl", everyType, false, milliseconds(1)},
+	{"deduplication-property", everyType, false, dedupProperty},
+	{"delayed-retry-max", queueTypes, false, retryWait},
+	{"delayed-retry-min", queueTypes, false, retryWait},
+	{"delayed-retry-multiplier", queueTypes, false, multiplier},
+	{"delayed-retry-type", queueTypes, false, retryType},
+	{"message-deduplication", everyType, false, boolean},
+	{"message-group-header", everyType, false, shortName},
+
+	// These tune RabbitMQ's storage and placement, and have nothing to change here.
+	{"initial-cluster-size", streamOnly, false, atLeast(1)},
+	{"max-in-memory-bytes", quorumOnly, true, atLeast(0)},
+	{"max-in-memory-length", quorumOnly, true, atLeast(0)},
+	{"queue-leader-locator", everyType, false, text},
+	{"queue-master-locator", classicOnly, true, text},
+	{"queue-mode", classicOnly, false, queueMode},
+	{"queue-version", everyType, true, queueVersion},
+	{"stream-filter-size-bytes", everyType, false, atLeast(0)},
+	{"stream-max-segment-size-bytes", streamOnly, false, atLeast(0)},
+	{"target-group-size", quorumOnly, true, atLeast(1)},
+}
+
+func shortText(v field.Value) string {
+	if len(stringOf(v)) > 255 {
+		return "longer than 255 bytes"
+	}
+	return text(v)
+}
+
+func findPolicyKey(name string) *policyKey {
+	if i := slices.IndexFunc(policyKeys, func(k policyKey) bool { return k.name == name }); i >= 0 {
+		return &policyKeys[i]
+	}
+	return nil
+}
+
+// ValidatePolicy checks the definition of a policy or an operator policy.
+func ValidatePolicy(definition field.Table, operator bool) error {
+	if len(definition) == 0 {
+		return errors.New("no policy provided: the definition is empty")
+	}
+	for _, f := range definition {
+		switch key := findPolicyKey(f.Name); {
+		case key == nil:
+			return fmt.Errorf("%q is not a recognised policy setting", f.Name)
+		case operator && !key.operator:
+			return fmt.Errorf("%q is not a recognised operator policy setting", f.Name)
+		case key.check(f.Value) != "":
+			return fmt.Errorf("'%v' is not a valid %s: %s", f.Value, f.Name, key.check(f.Value))
+		}
+	}
+	if name, fault := (settings{policy: definition}).senseless(); fault != "" {
+		return fmt.Errorf("invalid %s: %s", name, strings.ReplaceAll(fault, "x-", ""))
+	}
+	return nil
+}
+
+// Takes reports whether a policy with this definition can apply to the type.
+func (t Type) Takes(definition field.Table) bool {
+	return !slices.ContainsFunc(definition, func(f field.Field) bool {
+		key := findPolicyKey(f.Name)
+		return key != nil && !slices.Contains(key.types, t)
+	})
+}
+
+// Known reports whether the broker has queues of this type.
+func (t Type) Known() bool { return slices.Contains(everyType, t) }
+
+// DeclaredType returns the type of the queue that d defines.
+func (d *Definition) DeclaredType() Type { return d.typ() }
+
+// MergePolicies returns the keys of a policy under an operator policy. Of two
+// limits the stricter holds, where a negative one is none; otherwise the
+// operator's value does.
+func MergePolicies(policy, operator field.Table) field.Table {
+	for _, f := range operator {
+		v, _ := policy.Get(f.Name)
+		own, hasOwn := v.AsInt()
+		imposed, _ := f.Value.AsInt()
+		if !hasOwn || own < 0 || (imposed >= 0 && imposed < own) {
+			policy = policy.With(f.Name, f.Value)
+		}
+	}
+	return policy
+}

@@ -1,0 +1,58 @@
+package vhost
+
+import (
+	"cmp"
+	"crypto/tls"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue"
+)
+
+// Connection is a session that has a client.
+type Connection struct {
+	Client
+	// ID is the Owner of its exclusive queues.
+	ID          uint64
+	User, VHost string
+}
+
+// Connections returns the sessions that have a client, oldest first.
+func (r *Registry) Connections() []Connection {
+	r.mu.RLock()
+	all := make([]Connection, 0, len(r.sessions))
+	for s := range r.sessions {
+		all = append(all, Connection{s.client, s.id, s.userName, s.vhost.Name})
+	}
+	r.mu.RUnlock()
+	slices.SortFunc(all, func(a, b Connection) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
+
+// Description is a client's state at one moment.
+type Description struct {
+	Protocol, Mechanism  string
+	Local, Peer          net.Addr
+	TLS                  *tls.ConnectionState
+	Properties           field.Table
+	ChannelMax, FrameMax int
+	Heartbeat            time.Duration
+	Since                time.Time
+	// Blocked says that an alarm holds its publishes back.
+	Blocked        bool
+	Received, Sent int64 // bytes
+	Channels       []ChannelDescription
+}
+
+// ChannelDescription is a channel's state at one moment.
+type ChannelDescription struct {
+	Number                   uint16
+	Prefetch, SharedPrefetch int
+	Confirm, Transactional   bool
+	Unacked, Unconfirmed     int
+	// Delivered counts deliveries and gets.
+	Delivered uint64
+	Consumers []*queue.Consumer
+}

@@ -1,0 +1,51 @@
+package vhost
+
+import (
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue"
+)
+
+func (r *Registry) loadGroups(op *queue.Op) error {
+	streams := map[uint64]*queue.Queue{}
+	for _, v := range r.vhosts {
+		for _, q := range v.queues {
+			if q.Type == queue.Stream {
+				streams[q.ID] = q
+			}
+		}
+	}
+	return queue.LoadGroups(op, func(id uint64) *queue.Queue { return streams[id] }, r.reportDamage)
+}
+
+// Groups returns the consumer groups of a stream.
+func (s *Session) Groups(stream string) ([]queue.GroupStats, error) {
+	q, err := s.readableQueue(stream)
+	if err != nil {
+		return nil, err
+	}
+	s.op.Begin()
+	defer s.op.End()
+	return q.Groups(), nil
+}
+
+// Rewind moves a consumer group to a value of x-stream-offset. Sync comes before
+// the answer.
+func (s *Session) Rewind(stream, group string, offset field.Value) error {
+	return s.changeGroup(stream, func(q *queue.Queue) error { return q.Rewind(&s.op, group, offset) })
+}
+
+// DeleteGroup forgets a consumer group. Sync comes before the answer.
+func (s *Session) DeleteGroup(stream, group string) error {
+	return s.changeGroup(stream, func(q *queue.Queue) error { return q.DeleteGroup(&s.op, group) })
+}
+
+func (s *Session) changeGroup(stream string, change func(*queue.Queue) error) error {
+	q, err := s.readableQueue(stream)
+	if err != nil {
+		return err
+	}
+	s.owed = true
+	s.op.Begin()
+	defer s.op.End()
+	return change(q)
+}

@@ -1,0 +1,148 @@
+package vhost
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue"
+)
+
+// ListedQueue returns the named queue if Queues lists it, or nil.
+func (v *VHost) ListedQueue(name string) *queue.Queue {
+	if isReplyAddress(name) {
+		return nil
+	}
+	return v.Queue(name)
+}
+
+// Exchange returns the named exchange, or nil. Only its Definition may be read.
+func (v *VHost) Exchange(name string) *Exchange {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.exchanges.Get(name)
+}
+
+// Exchanges returns the exchanges by name. Only their Definitions may be read.
+func (v *VHost) Exchanges() []*Exchange {
+	v.mu.RLock()
+	all := slices.Collect(v.exchanges.All())
+	v.mu.RUnlock()
+	slices.SortFunc(all, func(a, b *Exchange) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+// TrafficOf returns what clients have published to x.
+func (v *VHost) TrafficOf(x *Exchange) Traffic {
+	found, _ := v.meters.Load(x)
+	m, _ := found.(*meter)
+	return m.read()
+}
+
+// Bindings returns the bindings, without those of the default exchange.
+func (v *VHost) Bindings() []BindingDefinition {
+	return v.bindings(func() (all []*Binding) {
+		for x := range v.exchanges.All() {
+			all = slices.AppendSeq(all, x.Bindings())
+		}
+		return all
+	})
+}
+
+// BindingsFrom returns the bindings whose source is the named exchange.
+func (v *VHost) BindingsFrom(name string) []BindingDefinition {
+	return v.bindings(func() []*Binding {
+		if x := v.exchanges.Get(name); x != nil {
+			return slices.Collect(x.Bindings())
+		}
+		return nil
+	})
+}
+
+// BindingsTo returns the bindings that lead to the named queue or exchange.
+func (v *VHost) BindingsTo(name string, toExchange bool) []BindingDefinition {
+	return v.bindings(func() []*Binding {
+		_, dest, err := v.ends(BindingDefinition{Destination: name, ToExchange: toExchange})
+		if err != nil {
+			return nil
+		}
+		return slices.Collect(v.exchanges.BindingsTo(dest))
+	})
+}
+
+func (v *VHost) bindings(collect func() []*Binding) []BindingDefinition {
+	v.mu.RLock()
+	all := collect()
+	v.mu.RUnlock()
+	defs := make([]BindingDefinition, len(all))
+	for i, b := range all {
+		defs[i] = BindingOf(b)
+	}
+	slices.SortFunc(defs, func(a, b BindingDefinition) int {
+		if c := cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Destination, b.Destination), strings.Compare(a.Key, b.Key)); c != 0 {
+			return c
+		}
+		return strings.Compare(a.Arguments.Canonical(), b.Arguments.Canonical())
+	})
+	return defs
+}
+
+// Explanation tells how a message is routed.
+type Explanation = exchange.Explanation[*queue.Queue]
+
+// Explain routes m without publishing it.
+func (v *VHost) Explain(m message.Message) (Explanation, error) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	x, err := v.exchange(m.Exchange())
+	if err != nil {
+		return Explanation{}, err
+	}
+	e := v.exchanges.Explain(x, m)
+	e.Queues = slices.DeleteFunc(e.Queues, func(q *queue.Queue) bool { return isReplyAddress(q.Name) })
+	return e, nil
+}
+
+// Peek returns a page of a queue's ready messages, as queue.Queue.Peek does.
+func (s *Session) Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error) {
+	q, err := s.readableQueue(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return q.Peek(after, count)
+}
+
+// Replay moves dead letters from the named queue to where they died. That is a
+// get and a publish to the default exchange, and needs the same rights. What it
+// reports as replayed is synced, also if it ends early.
+func (s *Session) Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error) {
+	q, err := s.readableQueue(name)
+	if err != nil {
+		return queue.Replayed{}, err
+	}
+	replay := q.Replay(selection)
+	for done := false; !done && err == nil; {
+		err = cmp.Or(ctx.Err(), s.User().Check(auth.Read, q.Resource()), s.User().Check(auth.Write, s.exchangeResource("")))
+		if err == nil {
+			done, err = s.replayStep(replay)
+			err = cmp.Or(s.registry.Env.Journal.Flush(), err)
+		}
+	}
+	return replay.Replayed, err
+}
+
+func (s *Session) replayStep(replay *queue.Replay) (done bool, err error) {
+	v := s.vhost
+	v.replaying.Lock()
+	defer v.replaying.Unlock()
+	s.registry.Env.Journal.Throttle()
+	s.op.Begin()
+	defer s.op.End()
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return replay.Step(&s.op, func(name string) *queue.Queue { return v.queues[name] })
+}

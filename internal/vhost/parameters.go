@@ -1,0 +1,109 @@
+package vhost
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// ClusterNameParameter is the global parameter that holds the cluster's name.
+const ClusterNameParameter = "cluster_name"
+
+// Parameter is a global parameter: a value that the broker keeps for operators.
+type Parameter struct {
+	Name  string
+	Value json.RawMessage
+}
+
+func (p *Parameter) validate() error {
+	if n, limit := len(p.Value), journal.MaxRecordBytes/2; n > limit {
+		return reply.PreconditionFailed.Errorf("the value takes %d bytes, and the limit is %d", n, limit)
+	}
+	var name string
+	if p.Name == ClusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "" || len(name) > 255) {
+		return reply.PreconditionFailed.Errorf("the cluster's name is a string of 1 to 255 bytes")
+	}
+	return checkName(p.Name)
+}
+
+func checkName(name string) error {
+	if name == "" {
+		return reply.PreconditionFailed.Errorf("the name is empty")
+	}
+	return checkSize(nil, name)
+}
+
+func (r *Registry) loadParameters() error {
+	r.parameters = map[string]json.RawMessage{}
+	return journal.Load(r.Env.Journal.Store(), journal.KindParameter, func(key, value []byte) error {
+		if !json.Valid(value) {
+			return errors.New("malformed parameter")
+		}
+		r.parameters[string(key[1:])] = value
+		return nil
+	}, r.reportDamage)
+}
+
+// Parameters returns the global parameters by name.
+func (r *Registry) Parameters() map[string]json.RawMessage {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return maps.Clone(r.parameters)
+}
+
+// PutParameter creates or replaces a global parameter.
+func (r *Registry) PutParameter(p Parameter) (created bool, err error) {
+	if err := p.validate(); err != nil {
+		return false, err
+	}
+	err = r.durably(func(*queue.Op) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		created = r.parameters[p.Name] == nil
+		r.putParameter(p)
+		return nil
+	})
+	return created, err
+}
+
+func (r *Registry) putParameter(p Parameter) {
+	r.parameters[p.Name] = p.Value
+	r.Env.Journal.Put(journal.KindParameter.Named(p.Name), bytes.Clone(p.Value))
+}
+
+// DeleteParameter deletes a global parameter.
+func (r *Registry) DeleteParameter(name string) error {
+	return r.durably(func(*queue.Op) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.parameters[name] == nil {
+			return reply.NotFound.Errorf("no global parameter '%s'", name)
+		}
+		delete(r.parameters, name)
+		r.Env.Journal.Delete(journal.KindParameter.Named(name))
+		return nil
+	})
+}
+
+// ClusterName returns the name that the broker announces.
+func (r *Registry) ClusterName() (name string) {
+	r.mu.RLock()
+	value := r.parameters[ClusterNameParameter]
+	r.mu.RUnlock()
+	if json.Unmarshal(value, &name) != nil {
+		return HostName()
+	}
+	return name
+}
+
+// HostName returns the name of a node or cluster that has been given none.
+func HostName() string {
+	host, _ := os.Hostname() // the name is only shown
+	return "settmq@" + host
+}

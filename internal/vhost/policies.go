@@ -1,0 +1,211 @@
+package vhost
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/pattern"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Policy gives settings to the queues and exchanges whose names match. One that
+// a vhost has handed out never changes.
+type Policy struct {
+	Name string
+	// Operator makes it an operator policy, which applies on top of the others.
+	Operator bool
+	Pattern  pattern.Pattern
+	// ApplyTo is all, exchanges, queues, classic_queues, quorum_queues or streams.
+	ApplyTo    string
+	Priority   int64
+	Definition field.Table
+
+	id uint64
+}
+
+var policyTargets = []string{"all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}
+
+func (p *Policy) validate() error {
+	if !slices.Contains(policyTargets, p.ApplyTo) {
+		return reply.PreconditionFailed.Errorf("apply-to '%s' unrecognised; should be one of %s", p.ApplyTo, strings.Join(policyTargets, ", "))
+	}
+	if err := queue.ValidatePolicy(p.Definition, p.Operator); err != nil {
+		return reply.PreconditionFailed.Errorf("%v", err)
+	}
+	return checkSize(p.Definition.With("pattern", field.String(p.Pattern.String())), p.Name)
+}
+
+func (p *Policy) coversQueue(name string, typ queue.Type) bool {
+	switch p.ApplyTo {
+	case "all", "queues", string(typ) + "_queues", string(typ) + "s":
+		return typ.Takes(p.Definition) && p.Pattern.Match(name)
+	}
+	return false
+}
+
+// Policies is a vhost's policies of both kinds, highest priority first. A change
+// replaces the whole slice, so it can be read with no lock.
+type Policies []*Policy
+
+// Applied is what policies say about one queue.
+type Applied struct {
+	// Policy and OperatorPolicy are names, empty for none.
+	Policy, OperatorPolicy string
+	Definition             field.Table
+}
+
+// ForQueue returns the best match of each kind, merged.
+func (ps Policies) ForQueue(name string, typ queue.Type) (a Applied) {
+	var imposed field.Table
+	for _, p := range ps {
+		switch {
+		case !p.Operator && a.Policy == "" && p.coversQueue(name, typ):
+			a.Policy, a.Definition = p.Name, p.Definition
+		case p.Operator && a.OperatorPolicy == "" && p.coversQueue(name, typ):
+			a.OperatorPolicy, imposed = p.Name, p.Definition
+		}
+	}
+	a.Definition = queue.MergePolicies(a.Definition, imposed)
+	return a
+}
+
+// ForExchange returns the best match, or nil.
+func (ps Policies) ForExchange(name string) *Policy {
+	for _, p := range ps {
+		if name != "" && !p.Operator && (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && p.Pattern.Match(name) {
+			return p
+		}
+	}
+	return nil
+}
+
+// Find returns the named policy of one kind, or nil.
+func (ps Policies) Find(name string, operator bool) *Policy {
+	if i := slices.IndexFunc(ps, func(p *Policy) bool { return p.Name == name && p.Operator == operator }); i >= 0 {
+		return ps[i]
+	}
+	return nil
+}
+
+func (ps Policies) without(p *Policy) Policies {
+	return slices.DeleteFunc(slices.Clone(ps), func(other *Policy) bool { return other == p })
+}
+
+func (ps Policies) with(p *Policy) Policies {
+	ps = ps.without(ps.Find(p.Name, p.Operator))
+	i, _ := slices.BinarySearchFunc(ps, p, func(a, b *Policy) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), strings.Compare(a.Name, b.Name))
+	})
+	return slices.Insert(ps, i, p)
+}
+
+// Policies returns the vhost's policies.
+func (v *VHost) Policies() Policies {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.policies
+}
+
+// operate runs an operator's change to the vhost, and returns once it is synced.
+func (v *VHost) operate(change func(op *queue.Op) error) error {
+	return v.registry.durably(func(op *queue.Op) error {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.deleted {
+			return errNoVHost(v.Name)
+		}
+		return change(op)
+	})
+}
+
+func errNoVHost(name string) error { return reply.NotFound.Errorf("vhost %s not found", name) }
+
+// PutPolicy creates or replaces a policy. It applies at once.
+func (v *VHost) PutPolicy(p Policy) (created bool, err error) {
+	if err := p.validate(); err != nil {
+		return false, err
+	}
+	err = v.operate(func(op *queue.Op) error {
+		before := v.policies
+		created = v.putPolicy(p)
+		v.applyPolicies(op, before)
+		return nil
+	})
+	return created, err
+}
+
+func (v *VHost) putPolicy(p Policy) (created bool) {
+	old := v.policies.Find(p.Name, p.Operator)
+	if old != nil {
+		p.id = old.id
+	} else {
+		p.id = v.registry.ids.next()
+	}
+	v.policies = v.policies.with(&p)
+	v.put(journal.KindPolicy, p.id, textField("name", p.Name), flagField("operator", p.Operator),
+		textField("pattern", p.Pattern.String()), textField("apply-to", p.ApplyTo),
+		field.Field{Name: "priority", Value: field.Int(p.Priority)}, argumentsField(p.Definition))
+	return old == nil
+}
+
+func (v *VHost) loadPolicy(_ *queue.Op, id uint64, rec record, definition field.Table) (err error) {
+	p := &Policy{id: id, Name: rec.text("name"), Operator: rec.flag("operator"), ApplyTo: rec.text("apply-to"), Definition: definition}
+	p.Priority, _ = rec.get("priority").AsInt()
+	if p.Pattern, err = pattern.Compile(rec.text("pattern")); err != nil {
+		return err
+	}
+	v.policies = v.policies.with(p)
+	for x := range v.exchanges.All() { // the built-in ones: policies are loaded first
+		v.applyToExchange(x)
+	}
+	return nil
+}
+
+// DeletePolicy deletes a policy.
+func (v *VHost) DeletePolicy(name string, operator bool) error {
+	return v.operate(func(op *queue.Op) error {
+		before := v.policies
+		p := before.Find(name, operator)
+		if p == nil {
+			return reply.NotFound.Errorf("no policy '%s' in vhost '%s'", name, v.Name)
+		}
+		v.policies = before.without(p)
+		v.unput(journal.KindPolicy, p.id)
+		v.applyPolicies(op, before)
+		return nil
+	})
+}
+
+// applyPolicies brings what was set up under the policies before up to date.
+func (v *VHost) applyPolicies(op *queue.Op, before Policies) {
+	for name, q := range v.queues {
+		if now := v.queuePolicy(&q.Definition); !isReplyAddress(name) && !now.Equal(before.ForQueue(name, q.Type).Definition) {
+			q.SetPolicy(op, now)
+		}
+	}
+	for x := range v.exchanges.All() {
+		v.applyToExchange(x)
+	}
+}
+
+func (v *VHost) queuePolicy(def *queue.Definition) field.Table {
+	if isReplyAddress(def.Name) {
+		return nil
+	}
+	return v.policies.ForQueue(def.Name, def.DeclaredType()).Definition
+}
+
+// applyToExchange lets an argument win over a policy.
+func (v *VHost) applyToExchange(x *Exchange) {
+	var alternate field.Value
+	if _, own := x.Arguments.Get(argAlternate); !own {
+		if p := v.policies.ForExchange(x.Name); p != nil {
+			alternate, _ = p.Definition.Get(argAlternate)
+		}
+	}
+	x.SetAlternate(alternate.AsString())
+}
