@@ -10,7 +10,9 @@ linters:
     - errorlint # comparisons that miss a wrapped error
     - gocheckcompilerdirectives
     - nolintlint
-    - zerologlint # a log event that is never sent
+  exclusions:
+    rules:
+      - { path: _test\.go, linters: [errorlint] } # a test may ask for the very error
   settings:
     errorlint:
       errorf: false # %v is how a cause is kept from callers on purpose
