@@ -92,13 +92,16 @@ func (s *sorter) sort(v *VHost, run []Publication) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	var x *Exchange
+	var queues []*queue.Queue
 	for i := range run {
 		p := &run[i]
 		if name := p.Message.Exchange(); x == nil || x.Name != name {
 			x = v.exchanges.Get(name)
 		}
-		var queues []*queue.Queue
-		if x != nil {
+		switch {
+		case x == nil:
+			queues = nil
+		case i == 0 || !sameQueueName(p.Message, run[i-1].Message):
 			queues = s.router.Route(v.exchanges, x, p.Message)
 		}
 		for k, q := range queues {
@@ -108,6 +111,13 @@ func (s *sorter) sort(v *VHost, run []Publication) {
 		// As in RabbitMQ, a reply counts as routed even if nobody waits for it.
 		p.Unroutable = len(queues) == 0 && (p.Message.Exchange() != "" || !isReplyAddress(p.Message.RoutingKey()))
 	}
+}
+
+// sameQueueName reports whether two messages name one queue through the default
+// exchange. The router cannot remember that route, since queues come and go, but
+// under one lock they do not.
+func sameQueueName(a, b message.Message) bool {
+	return a.Exchange() == "" && b.Exchange() == "" && a.RoutingKey() == b.RoutingKey() && !a.HasExtraKeys() && !b.HasExtraKeys()
 }
 
 // batchOf guesses first that this message goes where the first one went.
