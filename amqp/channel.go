@@ -38,8 +38,12 @@ func (ch *channel) send(m wire.Method) { ch.connection.send(ch.number, m) }
 
 // answer sends m once what it answers for is on disk.
 func (ch *channel) answer(m wire.Method, noWait bool, err error) error {
-	if err != nil || noWait {
+	if err != nil {
 		return err
+	}
+	if noWait {
+		ch.connection.env.Journal.Throttle() // nothing else paces such a client to the disk
+		return nil
 	}
 	if err := ch.connection.session.Sync(); err != nil {
 		return err

@@ -116,10 +116,23 @@ func (c *connection) recheck() error {
 	return c.releaseHeld()
 }
 
+// probeInterval is how often a blocked connection without heartbeats is sent one
+// all the same. While it is not read, only a failed write shows that the client
+// has gone, and the messages it holds may be those that would clear the alarm.
+const probeInterval = 10 * time.Second
+
 // pause waits for a nudge while the reader must not read.
 func (c *connection) pause() error {
 	c.finishCatchUp()
-	<-c.events.nudge
+	var probe <-chan time.Time
+	if c.held.full() && c.login.heartbeat == 0 {
+		probe = time.After(probeInterval)
+	}
+	select {
+	case <-c.events.nudge:
+	case <-probe:
+		c.sendHeartbeat()
+	}
 	if c.writerGone.Load() {
 		return errors.New("the client no longer takes what is written")
 	}

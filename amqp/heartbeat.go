@@ -61,7 +61,10 @@ func (c *connection) beat() {
 		return
 	}
 	p.timer.Reset(c.login.heartbeat / 2)
+	c.sendHeartbeat()
+}
 
+func (c *connection) sendHeartbeat() {
 	c.mu.Lock()
 	if c.out.size() == 0 {
 		c.out.frames = wire.AppendHeartbeat(c.out.ready())

@@ -104,9 +104,10 @@ func (j *Journal) Delete(key []byte) {
 
 func (j *Journal) record(w persistence.Write) {
 	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.records = append(j.records, w)
 	j.soon()
+	j.mu.Unlock()
+	j.Grow(int64(len(w.Key) + len(w.Value)))
 }
 
 // Touch has the next cut ask w for its changes.

@@ -36,7 +36,7 @@ type Audit struct {
 	Messages, Bytes uint64
 
 	reader *Store
-	sweeps []sweep
+	sweeps []*sweep
 	bodies map[[2]uint64]uint64 // references, by commit and index
 }
 
@@ -69,7 +69,7 @@ func (a *Audit) Run(j *journal.Journal) error {
 	a.reader = &Store{journal: j}
 	a.reader.bodies.store = a.reader
 	err := journal.Load(a, journal.KindSweep, func(key, to []byte) error {
-		a.sweeps = append(a.sweeps, sweep{from: key[1:], to: to})
+		a.sweeps = append(a.sweeps, &sweep{from: key[1:], to: to})
 		return nil
 	}, func(key []byte, _ error) {
 		a.report("a purge or delete", "its record is damaged", "dropped the record, so purged messages may return", removal(key))
@@ -102,7 +102,7 @@ func (a *Audit) listLogs() ([]string, error) {
 }
 
 func (a *Audit) swept(key []byte) bool {
-	return slices.ContainsFunc(a.sweeps, func(s sweep) bool { return bytes.Compare(s.from, key) <= 0 && bytes.Compare(key, s.to) < 0 })
+	return slices.ContainsFunc(a.sweeps, func(s *sweep) bool { return bytes.Compare(s.from, key) <= 0 && bytes.Compare(key, s.to) < 0 })
 }
 
 // refer counts the reference that a block which stays may hold.

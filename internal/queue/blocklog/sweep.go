@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/persistence"
@@ -18,6 +19,10 @@ type sweep struct {
 	area     *area // nil for what earlier runs spilled, where no reference counts
 	from, to []byte
 	next     []byte // only the committer uses it
+
+	// A purge after a restart can begin at the same key as one before it. The
+	// marker is then the later sweep's to delete.
+	superseded atomic.Bool
 }
 
 func (s *sweep) marker() []byte { return append(journal.KindSweep.Key(), s.from...) }
@@ -29,6 +34,7 @@ type sweeper struct {
 
 	mu      sync.Mutex
 	sweeps  []*sweep
+	byStart map[string]*sweep // the latest with each from
 	touched bool
 }
 
@@ -45,6 +51,13 @@ func (w *sweeper) resume(s *sweep) {
 	defer w.mu.Unlock()
 	s.next = s.from
 	w.sweeps = append(w.sweeps, s)
+	if earlier := w.byStart[string(s.from)]; earlier != nil {
+		earlier.superseded.Store(true)
+	}
+	if w.byStart == nil {
+		w.byStart = map[string]*sweep{}
+	}
+	w.byStart[string(s.from)] = s
 	w.touch()
 }
 
@@ -70,6 +83,11 @@ func (w *sweeper) Cut(cut *journal.Cut) {
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		for _, s := range due[:finished] {
+			if !s.superseded.Load() {
+				delete(w.byStart, string(s.from))
+			}
+		}
 		w.sweeps = slices.Delete(w.sweeps, 0, finished)
 		if w.touch(); finished < len(due) || len(due) == sweepKeys {
 			w.store.journal.Sync()
@@ -104,7 +122,7 @@ func (w *sweeper) step(cut *journal.Cut, s *sweep, room *int) bool {
 		w.store.logger.Error().Err(err).Msg("cannot free the space of purged messages; run settmq check")
 		return true
 	}
-	if finished && s.area == &w.store.durable {
+	if finished && s.area == &w.store.durable && !s.superseded.Load() {
 		cut.Delete(r.Space, s.marker())
 	}
 	return finished
