@@ -39,12 +39,17 @@ func (w *Write) check() error {
 type Commit struct {
 	Number uint64
 	Writes []Write
+
+	// Swap exchanges the contents of Replicated and Spare after the writes.
+	Swap bool
+	// Skip is how many numbers before Number stay unused.
+	Skip uint64
 }
 
 // checkFollows reports why c cannot be applied after commit number last.
 func (c *Commit) checkFollows(last uint64) error {
-	if c.Number != last+1 {
-		return fmt.Errorf("commit %d refused: the next commit is %d", c.Number, last+1)
+	if c.Number <= last || c.Number != last+1+c.Skip {
+		return fmt.Errorf("commit %d refused: the next commit is %d", c.Number, last+1+c.Skip)
 	}
 	return c.checkWrites()
 }
@@ -62,6 +67,9 @@ func (c *Commit) checkWrites() error {
 // then for each write its space, key and value, the last two preceded by their
 // lengths. All are unsigned varints, and a value of length 0 is a delete.
 func (c *Commit) AppendBinary(b []byte) ([]byte, error) {
+	if c.Swap || c.Skip > 0 {
+		return b, fmt.Errorf("commit %d swaps or skips, which only its own store can do", c.Number)
+	}
 	if err := c.checkWrites(); err != nil {
 		return b, err
 	}

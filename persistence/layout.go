@@ -26,6 +26,9 @@ func appendKey(b []byte, generation uint32, s Space, key []byte) []byte {
 	if s == Local {
 		return append(append(b, localPrefix), key...)
 	}
+	if s == Spare {
+		generation ^= 1
+	}
 	return append(binary.BigEndian.AppendUint32(append(b, replicatedPrefix), generation), key...)
 }
 

@@ -56,6 +56,9 @@ func (m *Memory) Apply(c *Commit) error {
 			m.spaces[w.Space].ReplaceOrInsert(pair{bytes.Clone(w.Key), bytes.Clone(w.Value)})
 		}
 	}
+	if c.Swap {
+		m.spaces[Replicated], m.spaces[Spare] = m.spaces[Spare], m.spaces[Replicated]
+	}
 	m.last = c.Number
 	return nil
 }

@@ -66,7 +66,7 @@ func TestFailureStopsLaterCommits(t *testing.T) {
 	o.afterPart = func() error { return broken }
 	d := open(t, dir, o)
 	for _, writes := range [][]Write{puts(0, 2000, 10), nil} {
-		if err := d.Apply(&Commit{1, writes}); !errors.Is(err, broken) {
+		if err := d.Apply(&Commit{Number: 1, Writes: writes}); !errors.Is(err, broken) {
 			t.Fatalf("got %v", err)
 		}
 	}
@@ -81,7 +81,7 @@ func TestLoggedErrorFailsCommit(t *testing.T) {
 		d.db.Opts().Logger.Errorf("Error while curlf sync: %v\n", "input/output error")
 		return nil
 	}
-	if err := d.Apply(&Commit{1, puts(0, 1000, 10)}); err == nil || !strings.Contains(err.Error(), "input/output error") || d.Last() != 0 {
+	if err := d.Apply(&Commit{Number: 1, Writes: puts(0, 1000, 10)}); err == nil || !strings.Contains(err.Error(), "input/output error") || d.Last() != 0 {
 		t.Fatalf("got %v, and Last is %d", err, d.Last())
 	}
 }

@@ -89,7 +89,7 @@ func TestFullDiskIsAnError(t *testing.T) {
 		d := open(t, dir, manual())
 		apply(t, d, puts(0, 10, 5000)...)
 		undo := fill(t, mount, leaveBytes)
-		if err := d.Apply(&Commit{2, puts(10, 14, maxValueBytes)}); err == nil || !strings.Contains(err.Error(), "disk is full") {
+		if err := d.Apply(&Commit{Number: 2, Writes: puts(10, 14, maxValueBytes)}); err == nil || !strings.Contains(err.Error(), "disk is full") {
 			t.Fatalf("got %v", err)
 		}
 		if err := d.Close(); (err != nil) != (leaveBytes == 0) {

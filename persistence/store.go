@@ -28,8 +28,11 @@ const (
 	Replicated Space = iota
 	// Local holds the state of this node alone.
 	Local
+	// Spare is where the next generation of Replicated is gathered, over any
+	// number of commits, until one with Swap puts it in place.
+	Spare
 
-	spaceCount = 2
+	spaceCount = 3
 )
 
 func (s Space) check() error {
@@ -56,7 +59,7 @@ func (r Range) endsBefore(key []byte) bool {
 type Store interface {
 	// Apply makes all of c's writes or none, and returns once they are synced.
 	// It keeps no reference to c's buffers. A commit that is malformed or not
-	// numbered Last()+1 is refused and changes nothing. After any other error
+	// numbered Last()+1+c.Skip is refused and changes nothing. After any other error
 	// the commit may or may not be stored, and every later Apply fails.
 	Apply(c *Commit) error
 

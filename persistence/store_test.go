@@ -33,13 +33,13 @@ func TestRefusedCommitChangesNothing(t *testing.T) {
 		apply(t, s)
 		good := put("a", []byte("1"))
 		for name, c := range map[string]Commit{
-			"repeated number": {1, []Write{good}},
-			"skipped number":  {3, []Write{good}},
-			"empty value":     {2, []Write{good, put("b", []byte{})}},
-			"empty key":       {2, []Write{good, del("")}},
-			"long key":        {2, []Write{good, {Key: make([]byte, maxKeyBytes+1)}}},
-			"long value":      {2, []Write{good, put("b", make([]byte, maxValueBytes+1))}},
-			"unknown space":   {2, []Write{good, {Space: 2, Key: []byte("b")}}},
+			"repeated number": {Number: 1, Writes: []Write{good}},
+			"skipped number":  {Number: 3, Writes: []Write{good}},
+			"empty value":     {Number: 2, Writes: []Write{good, put("b", []byte{})}},
+			"empty key":       {Number: 2, Writes: []Write{good, del("")}},
+			"long key":        {Number: 2, Writes: []Write{good, {Key: make([]byte, maxKeyBytes+1)}}},
+			"long value":      {Number: 2, Writes: []Write{good, put("b", make([]byte, maxValueBytes+1))}},
+			"unknown space":   {Number: 2, Writes: []Write{good, {Space: spaceCount, Key: []byte("b")}}},
 		} {
 			if s.Apply(&c) == nil || s.Last() != 1 {
 				t.Errorf("%s was accepted", name)
@@ -110,7 +110,7 @@ func runModel(t *testing.T, seed uint64, s Store, restart func(Store) Store) {
 		return b
 	}
 	sizes := []int{1, 50, inlineBelowBytes - 1, inlineBelowBytes, 30_000}
-	models := [spaceCount]model{{}, {}}
+	models := [spaceCount]model{{}, {}, {}}
 	for number := uint64(1); number <= 250; number++ {
 		writes := make([]Write, random.IntN(6))
 		if random.IntN(30) == 0 {
@@ -208,7 +208,7 @@ func TestCloneIsIndependent(t *testing.T) {
 }
 
 func sampleCommit(t testing.TB) (Commit, []byte) {
-	c := Commit{1 << 40, []Write{put("a", noise(1, 300)), del("b"), {Local, []byte("c"), []byte{0}}}}
+	c := Commit{Number: 1 << 40, Writes: []Write{put("a", noise(1, 300)), del("b"), {Local, []byte("c"), []byte{0}}}}
 	data, err := c.AppendBinary(nil)
 	check(t, err)
 	return c, data
@@ -230,7 +230,7 @@ func TestCommitEncoding(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %v", got)
 	}
-	if _, err := (&Commit{1, []Write{put("a", []byte{})}}).AppendBinary(nil); err == nil {
+	if _, err := (&Commit{Number: 1, Writes: []Write{put("a", []byte{})}}).AppendBinary(nil); err == nil {
 		t.Fatal("encoded an empty value as a delete")
 	}
 }

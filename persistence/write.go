@@ -43,6 +43,7 @@ func (d *Disk) Apply(c *Commit) error {
 			return err
 		}
 	}
+	b.swap = c.Swap
 	return b.finish(c.Number, garbage)
 }
 
@@ -60,6 +61,8 @@ const entryOverheadBytes = 48
 type batch struct {
 	d   *Disk
 	txn *badger.Txn
+	// swap has finish turn to the other generation. It is set after the last add.
+	swap bool
 
 	// What txn holds.
 	entries, inlineBytes, logBytes int64
@@ -122,6 +125,9 @@ func (b *batch) finish(number uint64, garbageBytes int64) error {
 	d := b.d
 	next := d.head
 	next.number, next.ts = number, d.ts.Load()+1
+	if b.swap {
+		next.generation ^= 1
+	}
 	next.garbageBytes = max(0, next.garbageBytes+garbageBytes)
 	if err := b.commitPart(next); err != nil {
 		return err
