@@ -1,0 +1,245 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/settmq/settmq/persistence"
+)
+
+// ErrDeposed is the error of whatever needed this node to lead. A commit that
+// fails with it may or may not be stored.
+var ErrDeposed = errors.New("this node does not lead the cluster any more")
+
+// tenure is one broker's right to commit. It lies within one term, and begins
+// with the whole log applied, so all that is applied during it is its own.
+type tenure struct {
+	serving  bool
+	proposal *proposal
+	err      error // why it was revoked
+
+	// ending is closed when the broker should stop: after a revocation, or for a
+	// hand-over, before which it can still commit.
+	ending  chan struct{}
+	asked   bool
+	overdue int // ticks since
+	// lease is the time until which no other node can have been elected.
+	lease atomic.Int64
+}
+
+// proposal is a commit on its way into the log.
+type proposal struct {
+	number     uint64
+	unsent     []persistence.Write
+	begun, all bool // some, and all, of the parts are proposed
+	inFlight   int64
+	local      []persistence.Write
+	localBytes int64
+	done       func(error)
+}
+
+func (t *tenure) extend(until time.Duration) { t.lease.Store(int64(until)) }
+
+func (t *tenure) askToEnd() {
+	if !t.asked {
+		t.asked = true
+		close(t.ending)
+	}
+}
+
+func (t *tenure) answer(err error) {
+	if p := t.proposal; p != nil {
+		t.proposal = nil
+		p.done(err)
+	}
+}
+
+func (c *core) proposal() *proposal {
+	if c.tenure == nil {
+		return nil
+	}
+	return c.tenure.proposal
+}
+
+// established reports whether the node leads and has applied every earlier term.
+func (c *core) established() bool { return c.leads() && c.assembler.at.Term == c.vote.Term }
+
+// vacant reports whether a tenure can begin.
+func (c *core) vacant() bool {
+	return c.tenure == nil && c.handOver == nil && !c.leaving && c.established() && c.applied == c.log.last()
+}
+
+func (c *core) beginTenure() *tenure {
+	c.tenure = &tenure{ending: make(chan struct{})}
+	c.renewLease()
+	return c.tenure
+}
+
+// endTenure is called once the tenure's broker neither commits nor reads.
+func (c *core) endTenure() {
+	c.revoke(ErrDeposed)
+	c.tenure, c.tidyDue = nil, true
+	c.sweepsAfterTidy = append(c.sweepsAfterTidy, c.spills())
+}
+
+func (c *core) revoke(err error) {
+	if t := c.tenure; t != nil && t.err == nil {
+		t.err = err
+		t.extend(0)
+		t.askToEnd()
+		t.answer(err)
+	}
+}
+
+// revokeIfOverdue keeps a last commit that cannot finish from holding up a stop.
+func (c *core) revokeIfOverdue() {
+	const patienceTicks = int(10 * time.Second / tickEvery)
+	if t := c.tenure; t != nil && t.asked {
+		if t.overdue++; t.overdue > patienceTicks {
+			c.revoke(ErrDeposed)
+		}
+	}
+}
+
+// renewLease has a majority confirm this leader. The lease counts from now, not
+// from their answers.
+func (c *core) renewLease() {
+	if c.tenure != nil && c.tenure.err == nil {
+		c.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, uint64(c.now())))
+	}
+}
+
+// commit replicates c's Replicated writes, and makes its Local ones here alone.
+// It calls done once it has no more use for the commit's buffers.
+func (c *core) commit(t *tenure, commit *persistence.Commit, done func(error)) {
+	if t.err != nil {
+		done(t.err)
+		return
+	}
+	if next := c.assembler.at.Number + 1; commit.Number != next || commit.Swap || t.proposal != nil {
+		done(fmt.Errorf("commit %d refused: the next commit is %d", commit.Number, next))
+		return
+	}
+	p := &proposal{number: commit.Number, done: done, unsent: make([]persistence.Write, 0, len(commit.Writes))}
+	for _, w := range commit.Writes {
+		if w.Space == persistence.Local {
+			p.local = append(p.local, persistence.Write{Space: w.Space, Key: bytes.Clone(w.Key), Value: bytes.Clone(w.Value)})
+			p.localBytes += int64(len(w.Key) + len(w.Value))
+		} else {
+			p.unsent = append(p.unsent, w)
+		}
+	}
+	t.proposal = p
+}
+
+// propose feeds the commit to Raft, a window at a time.
+func (c *core) propose() {
+	for p := c.proposal(); p != nil && !p.all && p.inFlight < c.tuning.windowBytes; p = c.proposal() {
+		data, rest, err := nextPart(p.number, p.unsent, !p.begun, c.tuning.partBytes)
+		if err != nil {
+			c.revoke(err)
+			return
+		}
+		if c.raft.Propose(data) != nil {
+			c.revoke(ErrDeposed)
+			return
+		}
+		p.unsent, p.begun, p.all = rest, true, len(rest) == 0
+		p.inFlight += int64(len(data))
+	}
+}
+
+// handOver is the passing of leadership to a chosen member. The broker stops
+// first, so its successor finds the mark of a clean stop.
+type handOver struct {
+	to    uint64
+	asked time.Duration // when Raft was, or 0
+}
+
+func (c *core) beginHandOver(to uint64) {
+	if c.handOver == nil {
+		c.logger.Info().Str("to", c.nameOf(to)).Msg("handing over leadership")
+		c.handOver = &handOver{to: to}
+	}
+	if c.tenure != nil {
+		c.tenure.askToEnd()
+	}
+}
+
+// leave prepares for the node's stop.
+func (c *core) leave() {
+	c.leaving = true
+	if to := c.successor(); c.leads() && to != raft.None {
+		c.handedOver = true
+		c.beginHandOver(to)
+	} else if c.tenure != nil {
+		c.tenure.askToEnd()
+	}
+}
+
+func (c *core) continueHandOver() {
+	switch h := c.handOver; {
+	case h == nil:
+	case h.asked == 0 && (c.tenure == nil || c.tenure.err != nil):
+		h.asked = max(c.now(), 1)
+		c.raft.TransferLeader(h.to)
+	case h.asked != 0 && c.now()-h.asked > silence:
+		c.logger.Warn().Str("to", c.nameOf(h.to)).Msg("the hand-over failed; this node still leads")
+		c.handOver = nil
+	}
+}
+
+// successor returns the running voter that has most of the log, or raft.None.
+func (c *core) successor() (best uint64) {
+	var most uint64
+	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
+		if id != c.self.ID && !pr.IsLearner && c.running(id) && !c.peers[id].note.Leaving && pr.Match > most {
+			best, most = id, pr.Match
+		}
+	})
+	return best
+}
+
+// chooseSuccessor returns the member called name, or the best one if name is empty.
+func (c *core) chooseSuccessor(name string) (member, error) {
+	if !c.established() {
+		return member{}, ErrDeposed
+	}
+	m, found := c.roster().byName(name)
+	if name == "" {
+		if m, found = c.roster().byID(c.successor()); !found {
+			return m, refusal("no other voting member is running")
+		}
+	}
+	switch {
+	case !found:
+		return m, unknownMember(name)
+	case m.Learner:
+		return m, refusal("%s is still catching up", name)
+	case !c.running(m.ID):
+		return m, refusal("%s is not running", name)
+	}
+	return m, nil
+}
+
+// resignIfStalled gives up leadership when the disk has stopped answering,
+// which heartbeats alone would hide from the others for ever.
+func (c *core) resignIfStalled() {
+	const patience, slowestBytesPerSecond = 5 * time.Second, 16 << 20
+	r := c.writing
+	if r == nil || c.handOver != nil || c.now()-r.begun < patience+time.Duration(c.writingBytes/slowestBytesPerSecond)*time.Second {
+		return
+	}
+	if to := c.successor(); to != raft.None {
+		c.logger.Error().Dur("waited", c.now()-r.begun).Msg("the disk has stalled; resigning")
+		c.revoke(ErrDeposed)
+		c.beginHandOver(to)
+	}
+}

@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+)
+
+// link is the way to one member. It has two connections, so that a heartbeat or
+// a vote never waits behind megabytes of entries.
+type link struct {
+	ctx              context.Context
+	cancel           context.CancelFunc
+	control, entries chan outgoing
+	wasRunning       bool
+	streaming        bool // a snapshot
+}
+
+// outgoing is one of a message and a note.
+type outgoing struct {
+	message *pb.Message
+	note    *note
+}
+
+// links is the core's network. The Cluster's mutex guards it.
+type links struct {
+	cluster *Cluster
+	byID    map[uint64]*link
+}
+
+func (ls *links) to(id uint64) *link {
+	const queued = 2048 // Raft's window bounds their bytes
+	c, l := ls.cluster, ls.byID[id]
+	if l == nil {
+		l = &link{control: make(chan outgoing, queued), entries: make(chan outgoing, queued)}
+		l.ctx, l.cancel = context.WithCancel(c.ctx)
+		ls.byID[id] = l
+		c.running.Go(func() { c.keepSending(l.ctx, id, l.control) })
+		c.running.Go(func() { c.keepSending(l.ctx, id, l.entries) })
+	}
+	return l
+}
+
+func offer(queue chan<- outgoing, o outgoing) {
+	select {
+	case queue <- o:
+	default:
+	}
+}
+
+func (ls *links) send(m *pb.Message) {
+	if l := ls.to(m.GetTo()); m.GetType() == pb.MsgApp {
+		offer(l.entries, outgoing{message: m})
+	} else {
+		offer(l.control, outgoing{message: m})
+	}
+}
+
+func (ls *links) sendNote(to uint64, n note) { offer(ls.to(to).control, outgoing{note: &n}) }
+
+func (ls *links) sendSnapshot(m *pb.Message) {
+	c, l := ls.cluster, ls.to(m.GetTo())
+	if l.streaming {
+		return // the end of that one is reported
+	}
+	l.streaming = true
+	c.running.Go(func() {
+		err := c.sendSnapshot(l.ctx, m.GetTo(), m.GetTerm())
+		if err != nil {
+			sleep(l.ctx, silence)
+		}
+		_ = c.do(func(k *core) error { // a node that has stopped needs no report
+			l.streaming = false
+			k.snapshotSent(m.GetTo(), err == nil)
+			return nil
+		})
+	})
+}
+
+// prune drops the links of those who are gone, and of those who have just fallen
+// silent: TCP would take minutes to give up, and is slow to resume.
+func (ls *links) prune(k *core) {
+	for id, l := range ls.byID {
+		_, member := k.roster().byID(id)
+		running := k.running(id)
+		if !running && (l.wasRunning || !member && id != k.liveLeader()) {
+			l.cancel()
+			delete(ls.byID, id)
+		}
+		l.wasRunning = running
+	}
+}
+
+// locate returns a member with the address at which this node reaches it.
+func (c *Cluster) locate(id uint64) member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m, listed := c.core.roster().byID(id)
+	if !listed {
+		m = c.callers[id]
+	}
+	m.Address = c.addressOf(m)
+	return m
+}
+
+func (c *Cluster) addressOf(m member) string {
+	if address, listed := c.config.Peers[m.Name]; listed && !m.Added {
+		return address
+	}
+	return m.Address
+}
+
+func (c *Cluster) keepSending(ctx context.Context, id uint64, queue chan outgoing) {
+	const redialAfter = 100 * time.Millisecond
+	for ctx.Err() == nil {
+		m := c.locate(id)
+		cn, answer, err := c.dial(ctx, m.Address, hello{Purpose: forRaft, To: id})
+		switch {
+		case err == nil:
+			c.pump(cn, queue)
+		case answer.Refusal == errOtherDirectory.Error() && answer.Name == m.Name:
+			c.replace(m, answer)
+		case ctx.Err() == nil:
+			c.complain("cannot reach a member", m.Name, err)
+		}
+		// What gathered meanwhile is stale, and Raft sends again what matters.
+		for sleep(ctx, redialAfter); len(queue) > 0; {
+			<-queue
+		}
+	}
+}
+
+// pump writes all that waits in one call, until the connection fails.
+func (c *Cluster) pump(cn *conn, queue chan outgoing) {
+	const flushBytes = 256 << 10
+	defer cn.release()
+	closed := make(chan struct{})
+	c.running.Go(func() {
+		_, _, _ = cn.read(0) // nothing comes this way but the end
+		close(closed)
+	})
+	for {
+		var o outgoing
+		select {
+		case o = <-queue:
+		case <-closed:
+			return
+		}
+		if o.note != nil {
+			cn.queueJSON(frameNote, o.note)
+		} else if cn.queue(frameRaft, func(b []byte) ([]byte, error) { return proto.MarshalOptions{}.MarshalAppend(b, o.message) }) != nil {
+			return
+		}
+		if (len(queue) == 0 || len(cn.out) >= flushBytes) && cn.flush() != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,209 @@
+package cluster
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"go.etcd.io/raft/v3"
+)
+
+const (
+	// electionHold is how long after losing its leader a node still holds new
+	// clients. Past that it is likely in a minority, and they should try another.
+	electionHold = 2 * time.Second
+	// longestHold bounds a client's wait for a leader that is starting its broker.
+	longestHold = 8 * time.Second
+)
+
+var (
+	// ErrLocal is Relay's answer when this node's own broker takes clients.
+	ErrLocal = errors.New("this node is the leader")
+
+	errNoLeader   = errors.New("this node cannot reach a majority of the cluster")
+	errNotServing = errors.New("the cluster's leader is not ready")
+	errFull       = errors.New("too many connections for the leader's limit on open files")
+)
+
+// Client is what the leader must know of a client of another node.
+type Client struct {
+	HTTP          bool `json:",omitempty"`
+	Remote, Local netip.AddrPort
+	TLS           bool `json:",omitempty"`
+	// Certificate is the client's, if that node has verified one, in DER.
+	Certificate []byte `json:",omitempty"`
+}
+
+// Relayed is a client of another node, as the leader sees it.
+type Relayed struct {
+	net.Conn
+	Client Client
+	// Tenure is that of the broker which the client was accepted for.
+	Tenure *Tenure
+
+	certificate *x509.Certificate
+	via         uint64
+	since       time.Duration
+}
+
+// RemoteAddr returns the client's own address.
+func (r *Relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.Client.Remote) }
+
+// LocalAddr returns the address that the client connected to.
+func (r *Relayed) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(r.Client.Local) }
+
+// PeerCertificate returns the certificate that the client proved, or nil.
+func (r *Relayed) PeerCertificate() *x509.Certificate { return r.certificate }
+
+func (r *Relayed) Read(b []byte) (int, error) {
+	n, err := r.Conn.Read(b)
+	if n > 0 {
+		if err := r.Tenure.Current(); err != nil {
+			return 0, err
+		}
+	}
+	return n, err
+}
+
+// Close implements net.Conn.
+func (r *Relayed) Close() error {
+	c := r.Tenure.cluster
+	c.mu.Lock()
+	delete(c.relays.accepted, r)
+	c.mu.Unlock()
+	return r.Conn.Close()
+}
+
+// relays cuts relayed clients when the node at the other end is gone. The
+// Cluster's mutex guards it.
+type relays struct {
+	ctx     context.Context // of the connections to the present leader
+	cancel  context.CancelFunc
+	changed time.Duration // when the leader did
+
+	accepted map[*Relayed]struct{}
+}
+
+func (rs *relays) follow(now time.Duration) {
+	if rs.cancel != nil {
+		rs.cancel()
+	}
+	rs.ctx, rs.cancel, rs.changed = nil, nil, now
+}
+
+// prune frees what the clients of a silent member hold, such as unacked messages.
+func (rs *relays) prune(k *core) {
+	const everyTicks = 5
+	if k.ticks%everyTicks != 0 {
+		return
+	}
+	for r := range rs.accepted {
+		if !k.running(r.via) && k.now()-r.since > silence {
+			_ = r.Conn.Close() // it never fails
+		}
+	}
+}
+
+// Relay connects a client to the leader's broker, or returns ErrLocal. It holds
+// the client through an election. The connection is closed if the leader changes.
+func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, longestHold, errNotServing)
+	defer cancel()
+	for {
+		leader, lasts, err := c.awaitLeader(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// ctx bounds the dial, and not the connection.
+		lasts, abandon := context.WithCancel(lasts)
+		stop := context.AfterFunc(ctx, abandon)
+		cn, answer, err := c.dial(lasts, c.locate(leader).Address, hello{Purpose: forRelay, To: leader, Client: &client})
+		if stop(); err == nil {
+			release := cn.release
+			cn.release = func() { release(); abandon() }
+			return cn, nil
+		}
+		if abandon(); answer.Refusal == errFull.Error() {
+			return nil, errFull
+		}
+		if !sleep(ctx, tickEvery/2) {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// awaitLeader returns another node that leads, and a context that lasts while it does.
+func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context.Context, err error) {
+	rs := &c.relays
+	for {
+		c.mu.Lock()
+		changed := c.changed
+		switch leader = c.summary.leader; {
+		case c.ctx.Err() != nil:
+			err = errClosed
+		case c.summary.serving:
+			err = ErrLocal
+		case leader == raft.None && c.now()-rs.changed > electionHold:
+			err = errNoLeader
+		case leader != raft.None && leader != c.self.ID:
+			if rs.ctx == nil {
+				rs.ctx, rs.cancel = context.WithCancel(c.ctx)
+			}
+			lasts = rs.ctx
+		}
+		if c.mu.Unlock(); err != nil || lasts != nil {
+			return leader, lasts, err
+		}
+		select {
+		case <-changed:
+		case <-c.ctx.Done():
+		case <-ctx.Done():
+			return leader, nil, context.Cause(ctx)
+		}
+	}
+}
+
+// takeRelay gives the broker another node's client, once it takes clients.
+// After a success the connection is the broker's.
+func (c *Cluster) takeRelay(cn *conn, h hello) (err error) {
+	if h.Client == nil {
+		return errors.New("no client was named")
+	}
+	if c.config.Full() {
+		return errFull
+	}
+	r := &Relayed{Conn: cn, Client: *h.Client, via: h.ID, since: c.now()}
+	if der := r.Client.Certificate; der != nil {
+		if r.certificate, err = x509.ParseCertificate(der); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(c.ctx, longestHold, errNotServing)
+	defer cancel()
+	err = c.await(ctx, func(k *core) (bool, error) {
+		if !k.leads() {
+			return false, ErrDeposed
+		}
+		if !k.serving() {
+			return false, nil
+		}
+		if c.relays.accepted == nil {
+			c.relays.accepted = map[*Relayed]struct{}{}
+		}
+		r.Tenure, c.relays.accepted[r] = &Tenure{c, k.state, k.tenure}, struct{}{}
+		return true, nil
+	})
+	if err != nil {
+		return err
+	}
+	if cn.writeJSON(frameHello, c.introduce(hello{})) != nil {
+		return r.Close()
+	}
+	_ = cn.SetDeadline(time.Time{}) // if it is closed, the first read says so
+	cn.in, cn.out = nil, nil
+	c.config.Serve(r)
+	return nil
+}
