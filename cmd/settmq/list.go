@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/internal/apiclient"
+)
+
+// listColumns has the columns of each kind of list. One that starts with "?" is
+// shown only if some row has something in it.
+func listColumns() map[string]string {
+	const policy = "vhost name pattern apply-to priority definition"
+	return map[string]string{
+		"queues": "vhost name type messages_ready:ready messages_unacknowledged:unacked ?messages_retrying:retrying " +
+			"?messages_waiting_for_key:waiting ?message_stats.duplicate:duplicates consumers ?oldest_message_age_ms:oldest ?policy",
+		"exchanges":         "vhost name type durable ?auto_delete ?internal ?messages_delayed:delayed ?policy",
+		"bindings":          "vhost source destination_type:to destination routing_key:key ?arguments",
+		"connections":       "name ?client_properties.connection_name:client user vhost state channels",
+		"channels":          "name user vhost consumer_count:consumers prefetch_count:prefetch messages_unacknowledged:unacked",
+		"consumers":         "queue.vhost:vhost queue.name:queue consumer_tag:tag channel_details.name:channel prefetch_count:prefetch ack_required:acks",
+		"vhosts":            "name ?messages ?description",
+		"users":             "name tags",
+		"permissions":       "user vhost configure write read",
+		"policies":          policy,
+		"operator-policies": policy,
+		"nodes":             "name running ?cluster.role:role ?cluster.address:address ?cluster.lag:lag uptime mem_used:memory disk_free",
+		"unroutable":        "at vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection",
+	}
+}
+
+func listCommand() *cli.Command {
+	kinds := strings.Join(slices.Sorted(maps.Keys(listColumns())), ", ")
+	command := apiCommand("list KIND", "list queues, exchanges, connections, unroutable messages and more", []cli.Flag{
+		textFlag("", "vhost", "", nil, "list only the vhost `NAME`"),
+		&cli.StringFlag{Name: "columns", Usage: "show the `FIELDS` of the API's objects, such as name,message_stats.publish"},
+	}, func(c *call) error {
+		if listColumns()[c.args[0]] == "" {
+			return fmt.Errorf("cannot list %q; the kinds are %s", c.args[0], kinds)
+		}
+		return c.list(c.args[0])
+	})
+	command.Description = "KIND is one of: " + kinds + "."
+	return command
+}
+
+func (c *call) list(kind string) error {
+	vhost := c.String("vhost")
+	path := apiclient.Within(kind, vhost)
+	switch {
+	case kind == "nodes" || kind == "users" || kind == "vhosts":
+		path = kind
+	case vhost != "" && (kind == "connections" || kind == "channels" || kind == "permissions"):
+		path = apiclient.Path("vhosts", vhost, kind)
+	}
+	var rows []apiclient.Object
+	if err := c.api.Get(c.ctx, path, &rows); err != nil {
+		return err
+	}
+	columns := filledColumns(rows, listColumns()[kind])
+	if chosen := c.String("columns"); chosen != "" {
+		columns = strings.Split(chosen, ",")
+	}
+	return c.show(rows, func(p *printer) { p.table(rows, columns) })
+}
+
+func filledColumns(rows []apiclient.Object, all string) (columns []string) {
+	for column := range strings.FieldsSeq(all) {
+		column, optional := strings.CutPrefix(column, "?")
+		path, _, _ := strings.Cut(column, ":")
+		filled := func(row apiclient.Object) bool {
+			return !slices.Contains([]string{"-", `""`, "0", "false", "{}", "[]"}, cell(row.At(path)))
+		}
+		if !optional || slices.ContainsFunc(rows, filled) {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/internal/apiclient"
+)
+
+func headerFlag() cli.Flag { return fieldsFlag("header", "add the header `NAME=VALUE`") }
+
+func publishCommand() *cli.Command {
+	texts := []string{"content-type", "content-encoding", "message-id", "correlation-id", "reply-to", "expiration", "type", "app-id"}
+	flags := []cli.Flag{
+		vhostFlag(), headerFlag(), switchFlag("transient", "do not keep it across a restart"),
+		&cli.UintFlag{Category: "Properties:", Name: "priority", Usage: "set the priority to `N`", DefaultText: "none"},
+	}
+	for _, name := range texts {
+		flags = append(flags, &cli.StringFlag{Category: "Properties:", Name: name, Usage: "set the property to `TEXT`"})
+	}
+	command := apiCommand("publish EXCHANGE KEY [BODY]", "publish one persistent message", flags, func(c *call) error {
+		properties := apiclient.Object{"delivery_mode": 2}
+		if c.Bool("transient") {
+			properties["delivery_mode"] = 1
+		}
+		if headers := c.fields("header"); len(headers) > 0 {
+			properties["headers"] = headers
+		}
+		if c.IsSet("priority") {
+			properties["priority"] = c.Uint("priority")
+		}
+		for _, name := range texts {
+			if c.IsSet(name) {
+				properties[strings.ReplaceAll(name, "-", "_")] = c.String(name)
+			}
+		}
+		return c.publish(properties)
+	})
+	command.Description = `Without BODY, it is read from standard input. The exchange "" sends to the queue named KEY.` + "\n" +
+		"The command fails if no queue takes the message."
+	return command
+}
+
+func (c *call) publish(properties apiclient.Object) error {
+	var from io.Reader = c.App.Reader
+	if len(c.args) > 2 {
+		from = strings.NewReader(c.args[2])
+	}
+	body, err := io.ReadAll(from)
+	if err != nil {
+		return err
+	}
+	var answer struct {
+		Routed bool `json:"routed"`
+	}
+	if err := c.api.Do(c.ctx, http.MethodPost, c.inVHost("exchanges", exchangeName(c.args[0]), "publish"), apiclient.Object{
+		"routing_key": c.args[1], "properties": properties, "payload": base64.StdEncoding.EncodeToString(body), "payload_encoding": "base64",
+	}, &answer); err != nil {
+		return err
+	}
+	if err := c.show(answer, func(*printer) {}); err != nil || answer.Routed {
+		return err
+	}
+	if route, err := c.explain(); err == nil && route["reason"] != nil {
+		return fmt.Errorf("no queue took the message: %v", route["reason"])
+	}
+	return errors.New("no queue took the message")
+}
+
+func (c *call) explain() (route apiclient.Object, err error) {
+	path := c.inVHost("exchanges", exchangeName(c.args[0]), "explain")
+	err = c.api.Do(c.ctx, http.MethodPost, path, apiclient.Object{"routing_key": c.args[1], "headers": c.fields("header")}, &route)
+	return route, err
+}
+
+func explainCommand() *cli.Command {
+	return apiCommand("explain EXCHANGE KEY", "show where a message would go, or why nowhere", []cli.Flag{vhostFlag(), headerFlag()}, func(c *call) error {
+		route, err := c.explain()
+		if err != nil {
+			return err
+		}
+		return c.show(route, func(p *printer) {
+			for _, step := range objects(route["steps"]) {
+				printStep(p, step)
+			}
+			if route["routed"] != true {
+				p.linef("Not routed: %s", route["reason"])
+				return
+			}
+			queues, _ := route["queues"].([]any)
+			p.linef("Routed to "+strings.TrimSuffix(strings.Repeat("%s, ", len(queues)), ", "), queues...)
+		})
+	})
+}
+
+func printStep(p *printer, step apiclient.Object) {
+	p.linef("Exchange %s (%s)", step["exchange"], step["type"])
+	matched := objects(step["matched"])
+	for _, b := range matched {
+		if cell(b["arguments"]) == "{}" {
+			p.linef("  %s\t-> %s %s", b["routing_key"], b["destination_type"], b["destination"])
+		} else {
+			p.linef("  %s %s\t-> %s %s", b["routing_key"], b["arguments"], b["destination_type"], b["destination"])
+		}
+	}
+	switch {
+	case step["alternate_missing"] == true:
+		p.linef("  no binding matches, and its alternate exchange %s does not exist", step["alternate"])
+	case step["alternate"] != nil:
+		p.linef("  no binding matches -> alternate exchange %s", step["alternate"])
+	case len(matched) == 0 && step["exchange"] != "" && step["exchange"] != "amq.default":
+		p.linef("  no binding matches")
+	}
+}

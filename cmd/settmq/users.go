@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/settmq/settmq/internal/apiclient"
+)
+
+func usersCommand() *cli.Command {
+	pattern := func(name string) cli.Flag {
+		return &cli.StringFlag{Name: name, Value: ".*", Usage: "let the user " + name + " the names that `PATTERN` matches"}
+	}
+	return commandGroup("users", "manage users and their permissions",
+		apiCommand("list", "list the users", nil, func(c *call) error { return c.list("users") }),
+		apiCommand("add NAME [PASSWORD]", "add a user; without PASSWORD, it is read from standard input", []cli.Flag{
+			&cli.StringFlag{Name: "tags", Usage: "give it the `TAGS`, such as management or monitoring,policymaker"},
+		}, func(c *call) error {
+			path := apiclient.Path("users", c.args[0])
+			if err := c.api.Get(c.ctx, path, nil); err == nil {
+				return fmt.Errorf("user %q exists already", c.args[0])
+			} else if !apiclient.NotFound(err) {
+				return err
+			}
+			password, err := c.newPassword()
+			if err != nil {
+				return err
+			}
+			return c.change(http.MethodPut, path, apiclient.Object{"password": password, "tags": c.String("tags")})
+		}),
+		apiCommand("password NAME [PASSWORD]", "change a user's password", nil, func(c *call) error {
+			password, err := c.newPassword()
+			if err != nil {
+				return err
+			}
+			return c.api.UpdateUser(c.ctx, c.args[0], apiclient.Object{"password": password})
+		}),
+		apiCommand("tags NAME [TAGS]", "replace a user's tags", nil, func(c *call) error {
+			return c.api.UpdateUser(c.ctx, c.args[0], apiclient.Object{"tags": append(c.args, "")[1]})
+		}),
+		apiCommand("delete NAME", "delete a user and close its connections", nil, func(c *call) error {
+			return c.change(http.MethodDelete, apiclient.Path("users", c.args[0]), nil)
+		}),
+		apiCommand("grant NAME", "set a user's permissions in a vhost", []cli.Flag{
+			vhostFlag(), pattern("configure"), pattern("write"), pattern("read"),
+		}, func(c *call) error {
+			return c.change(http.MethodPut, c.inVHost("permissions", c.args[0]),
+				apiclient.Object{"configure": c.String("configure"), "write": c.String("write"), "read": c.String("read")})
+		}),
+		apiCommand("revoke NAME", "take away a user's permissions in a vhost", []cli.Flag{vhostFlag()}, func(c *call) error {
+			return c.change(http.MethodDelete, c.inVHost("permissions", c.args[0]), nil)
+		}),
+	)
+}
+
+// newPassword returns the second argument, or else a line of standard input.
+func (c *call) newPassword() (password string, err error) {
+	if len(c.args) > 1 {
+		password = c.args[1]
+	} else if f, ok := c.App.Reader.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		_, _ = fmt.Fprint(c.App.ErrWriter, "New password: ")
+		typed, readErr := term.ReadPassword(int(f.Fd()))
+		_, _ = fmt.Fprintln(c.App.ErrWriter)
+		password, err = string(typed), readErr
+	} else {
+		lines := bufio.NewScanner(c.App.Reader)
+		lines.Scan()
+		password, err = lines.Text(), lines.Err()
+	}
+	if err == nil && password == "" {
+		err = errors.New("the password is empty")
+	}
+	return password, err
+}

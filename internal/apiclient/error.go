@@ -1,0 +1,63 @@
+package apiclient
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Error is a request that the broker refused.
+type Error struct {
+	Status int
+	text   string
+}
+
+func (e *Error) Error() string { return e.text }
+
+// NotFound reports whether err says that the thing asked for does not exist.
+func NotFound(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Status == http.StatusNotFound
+}
+
+func (c *Client) refusal(response *http.Response, path string) *Error {
+	var body struct{ Error, Reason string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&body) // without one, the status has to do
+	text := cmp.Or(body.Reason, body.Error, fmt.Sprintf("%s answered %s", c.URL(), response.Status))
+	switch {
+	case response.StatusCode == http.StatusUnauthorized && (body.Reason == "" || body.Reason == "Not_Authorized"):
+		text = fmt.Sprintf("%s refused the login of user %q", c.URL(), c.user)
+	case response.StatusCode == http.StatusUnauthorized:
+		text = fmt.Sprintf("user %q may not do that: %s", c.user, body.Reason)
+	case response.StatusCode == http.StatusNotFound && body.Reason == "Not Found":
+		text = "not found: " + describe(path)
+	}
+	return &Error{Status: response.StatusCode, text: text}
+}
+
+// describe puts a path into words, as in: queue "jobs" in vhost "/".
+func describe(path string) string {
+	path, _, _ = strings.Cut(path, "?")
+	names := strings.Split(path, "/")
+	for i := range names {
+		names[i], _ = url.PathUnescape(names[i]) // Path escaped it
+	}
+	switch kind := names[0]; {
+	case len(names) == 2 && (kind == "users" || kind == "connections"):
+		return fmt.Sprintf("%s %q", strings.TrimSuffix(kind, "s"), names[1])
+	case len(names) == 2:
+		return fmt.Sprintf("vhost %q", names[1])
+	case len(names) > 4 && names[3] == "groups":
+		return fmt.Sprintf("group %q of queue %q in vhost %q", names[4], names[2], names[1])
+	case len(names) > 2 && (kind == "queues" || kind == "exchanges"):
+		return fmt.Sprintf("%s %q in vhost %q", strings.TrimSuffix(kind, "s"), names[2], names[1])
+	case len(names) == 3 && strings.HasSuffix(kind, "policies"):
+		return fmt.Sprintf("policy %q in vhost %q", names[2], names[1])
+	}
+	return "/api/" + path
+}
