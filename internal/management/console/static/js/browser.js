@@ -1,0 +1,34 @@
+// Pages through waiting messages. It reloads only when asked, so that a message
+// stays put while it is read.
+import { get, query } from './api.js';
+import { h, replace, slot } from './dom.js';
+import { actions, empty, notice } from './widgets.js';
+
+// draw(messages) gives the content of a page, and filter() more of the query.
+export function messageBrowser(from, draw, filter = () => ({})) {
+  const element = slot();
+  let cursors = [null]; // of each page so far
+  let latest = 0;
+
+  async function show(wanted) {
+    const turn = ++latest;
+    const focused = element.contains(document.activeElement);
+    let content;
+    try {
+      const page = await get(from + query({ count: 20, truncate: 50_000, after: wanted.at(-1), ...filter() }));
+      if (turn !== latest) return;
+      cursors = wanted;
+      content = [draw(page.items), (cursors.length > 1 || page.next) && h('div', { class: 'pager' }, `Page ${cursors.length}`, actions(
+        h('button', { disabled: cursors.length === 1, onclick: () => show(cursors.slice(0, -1)) }, 'Previous'),
+        h('button', { disabled: !page.next, onclick: () => show([...cursors, page.next]) }, 'Next')))];
+    } catch (error) {
+      content = h('div', { class: 'padded' }, notice('bad', `The messages cannot be shown. ${error.message}`));
+    }
+    replace(element, content);
+    if (focused) element.querySelector('summary')?.focus();
+  }
+
+  replace(element, empty('Loading…'));
+  show(cursors);
+  return { element, reload: () => show([null]) };
+}

@@ -1,0 +1,72 @@
+import { get, path, remove } from '../api.js';
+import { confirm } from '../dialog.js';
+import { h, slot, update } from '../dom.js';
+import { count, duration, rate, rateOf, time } from '../format.js';
+import { connectionLink, queueLink } from '../links.js';
+import { pagedList } from '../paged.js';
+import { session } from '../session.js';
+import { badge, button, buttonsColumn, card, chips, empty, facts, heading, longTable, muted, padded, vhostColumn } from '../widgets.js';
+
+// A client may send a property of any type.
+const property = (c, name) => typeof c.client_properties?.[name] === 'string' ? c.client_properties[name] : '';
+const state = (c) => chips(badge(c.state, c.state === 'running' ? 'good' : 'warn'), c.ssl && badge('TLS'));
+const library = (c) => `${property(c, 'product')} ${property(c, 'version')}`.trim();
+
+const close = (c, then) => confirm('Close this connection?', `${c.name} is closed, and its unacknowledged messages are requeued.`, 'Close', async () => {
+  await remove(path`connections/${c.name}`);
+  then?.();
+});
+
+export function connectionsPage(view) {
+  view.show('Connections', heading('Connections'), pagedList(view, {
+    from: session.vhost ? path`vhosts/${session.vhost}/connections` : 'connections',
+    noun: 'connections',
+    whenEmpty: empty('No connections', 'AMQP clients show here while they are connected.'),
+    columns: [
+      { title: 'Address', sort: 'name', cell: (c) => connectionLink(c.name, c.name.split(' -> ')[0]) },
+      { title: 'Client', cell: (c) => [property(c, 'connection_name'), ' ', muted(library(c))] },
+      vhostColumn,
+      { title: 'User', sort: 'user', cell: (c) => c.user },
+      { title: 'State', sort: 'state', cell: state },
+      { title: 'Channels', number: true, sort: 'channels', cell: (c) => count(c.channels) },
+      { title: 'Open for', number: true, cell: (c) => duration(Date.now() - c.connected_at) },
+      buttonsColumn((c) => button('Close', () => close(c), 'danger')),
+    ],
+  }));
+}
+
+export async function connectionPage(view) {
+  const at = path`connections/${view.names[0]}`;
+  const first = await get(at);
+  const title = property(first, 'connection_name') || first.name;
+  const content = slot();
+  view.show(title, heading(title, [h('a', { href: '#/connections' }, 'Connection'), ` of ${first.user} to vhost ${first.vhost}`],
+    button('Close', () => close(first, () => { location.hash = '#/connections'; }), 'danger')), content);
+  view.poll(() => Promise.all([get(at), get(`${at}/channels`), get(path`consumers/${first.vhost}`)]), ([c, channels, consumers]) =>
+    update(content, details(c), channelsCard(channels), consumersCard(consumers.filter((k) => k.channel_details.connection_name === c.name))));
+}
+
+const details = (c) => card('Details', padded(facts(
+  ['State', state(c)],
+  ['Address', c.name],
+  ['Client', library(c)],
+  ['Connected', time(c.connected_at)],
+  ['Login', c.auth_mechanism],
+  ['Heartbeat', c.timeout ? `${c.timeout}s` : 'off'],
+  ['Largest frame', count(c.frame_max)])));
+
+const channelsCard = (channels) => card('Channels', longTable(channels, [
+  { title: 'Number', cell: (ch) => ch.number },
+  { title: 'Mode', cell: (ch) => ch.confirm ? badge('confirms', 'good') : badge(ch.transactional ? 'transactions' : 'plain') },
+  { title: 'Consumers', number: true, cell: (ch) => count(ch.consumer_count) },
+  { title: 'Prefetch', number: true, cell: (ch) => ch.prefetch_count ? count(ch.prefetch_count) : 'unlimited' },
+  { title: 'Unacked', number: true, cell: (ch) => count(ch.messages_unacknowledged) },
+  { title: 'In/s', number: true, when: (ch) => ch.message_stats, cell: (ch) => rate(rateOf(ch, 'publish')) },
+  { title: 'Out/s', number: true, when: (ch) => ch.message_stats, cell: (ch) => rate(rateOf(ch, 'deliver_get')) },
+], empty('No channels'), 'channels'));
+
+const consumersCard = (consumers) => card('Consumers', longTable(consumers, [
+  { title: 'Tag', cell: (k) => k.consumer_tag },
+  { title: 'Queue', cell: (k) => queueLink(k.queue.vhost, k.queue.name) },
+  { title: 'Channel', number: true, cell: (k) => k.channel_details.number },
+], empty('No consumers'), 'consumers'));
