@@ -53,8 +53,8 @@ func (e *env) connectWith(config amqp.Config) *client {
 	conn, err := amqp.DialConfig(e.url, config)
 	e.must(err)
 	// The library's calls have no timeout, so one that is never answered would
-	// hang the whole suite.
-	watchdog := time.AfterFunc(3*patience, func() { _ = conn.CloseDeadline(time.Now()) })
+	// hang the whole suite. The limit allows for a backlog under the race detector.
+	watchdog := time.AfterFunc(12*patience, func() { _ = conn.CloseDeadline(time.Now()) })
 	e.t.Cleanup(func() {
 		watchdog.Stop()
 		_ = conn.CloseDeadline(time.Now().Add(patience))

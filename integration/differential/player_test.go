@@ -231,8 +231,9 @@ func (p *player) call(ch *channel, s step) (seen string, err error) {
 		return ch.get(queue, s.has(autoAck), p.quorum[s.queue])
 	case closeChannel:
 		// With no delivery limit, a close sends what a get took to the back here and
-		// to the front in RabbitMQ. They agree about a nack.
-		if p.unlimited[s.queue] && len(ch.unacked) > 0 {
+		// to the front in RabbitMQ, which also returns tag 10 of a quorum queue before
+		// tag 9. They agree about a nack.
+		if n := len(ch.unacked); n > 0 && (p.unlimited[s.queue] || (p.quorum[s.queue] && ch.unacked[n-1] > 9)) {
 			if err := ch.Nack(0, true, true); err != nil {
 				return "", err
 			}
