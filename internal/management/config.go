@@ -3,6 +3,7 @@ package management
 import (
 	"net/http"
 	"net/netip"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -39,9 +40,10 @@ type Listener struct {
 
 // Resources is what the node has of its machine. A limit of 0 is none.
 type Resources struct {
-	MemoryLimit                  int64
-	DiskFree, DiskFreeLimit      int64
-	Descriptors, DescriptorLimit int
+	MemoryLimit                       int64
+	DiskUsed, DiskFree, DiskFreeLimit int64     // all 0 with no disk
+	CertificateExpiry                 time.Time // zero with no TLS
+	Descriptors, DescriptorLimit      int
 }
 
 // Member is one node of a cluster.

@@ -108,7 +108,16 @@ func (n *Node) managementConfig() management.Config {
 }
 
 func (n *Node) resources() management.Resources {
-	return management.Resources{MemoryLimit: max(n.config.MemoryLimit, 0), Descriptors: n.sockets.limit - n.sockets.spare(), DescriptorLimit: n.sockets.limit}
+	r := management.Resources{MemoryLimit: max(n.config.MemoryLimit, 0), Descriptors: n.sockets.limit - n.sockets.spare(), DescriptorLimit: n.sockets.limit}
+	if n.disk != nil {
+		if usage, err := n.disk.Usage(); err == nil {
+			r.DiskUsed, r.DiskFree, r.DiskFreeLimit = usage.Bytes, usage.Free, usage.FreeLimit
+		}
+	}
+	if n.certificates != nil {
+		r.CertificateExpiry = n.certificates.current.Load().Certificates[0].Leaf.NotAfter
+	}
+	return r
 }
 
 // forHTTP asks for no client certificate: a browser has none, and the API has

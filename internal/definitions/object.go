@@ -1,0 +1,172 @@
+// Package definitions owns the JSON forms that RabbitMQ gives to users, vhosts,
+// policies and topology, alone in a request or together in a definitions file.
+package definitions
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/pattern"
+)
+
+// Object reads the members of a JSON object, and remembers the first fault.
+// It takes booleans and numbers as strings too, which is how rabbitmqadmin
+// sends them. A member that is null counts as absent.
+type Object struct {
+	members map[string]json.RawMessage
+	err     error
+}
+
+// Decode reads a JSON object, with or without a byte order mark.
+func Decode(data []byte) (*Object, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	if err != nil {
+		return nil, errors.New("not JSON: the text is not UTF-8")
+	}
+	o := &Object{}
+	err = json.Unmarshal(data, &o.members)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("not JSON: line %d: %w", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+	}
+	if err != nil || o.members == nil {
+		return nil, errors.New("expected a JSON object")
+	}
+	return o, nil
+}
+
+// Err returns the first fault that reading has met.
+func (o *Object) Err() error { return o.err }
+
+// Fail records a fault, unless err is nil or there is one already.
+func (o *Object) Fail(err error) {
+	if o.err == nil {
+		o.err = err
+	}
+}
+
+func (o *Object) mistyped(name, want string) {
+	o.Fail(fmt.Errorf("%s must be %s, not %.60s", name, want, o.members[name]))
+}
+
+// Raw returns a member as it was written, or nil.
+func (o *Object) Raw(name string) json.RawMessage {
+	if raw := o.members[name]; string(raw) != "null" {
+		return raw
+	}
+	return nil
+}
+
+// Has reports whether the member is present.
+func (o *Object) Has(name string) bool { return o.Raw(name) != nil }
+
+// Require makes each of the members that is absent a fault.
+func (o *Object) Require(names ...string) {
+	for _, name := range names {
+		if !o.Has(name) {
+			o.Fail(fmt.Errorf("%s is missing", name))
+		}
+	}
+}
+
+// Text returns a string, or "".
+func (o *Object) Text(name string) (s string) {
+	if raw := o.Raw(name); raw != nil && json.Unmarshal(raw, &s) != nil {
+		o.mistyped(name, "a string")
+	}
+	return s
+}
+
+func (o *Object) bare(name string) string { return strings.Trim(string(o.Raw(name)), `"`) }
+
+// Bool returns a boolean, or otherwise if it is absent.
+func (o *Object) Bool(name string, otherwise bool) bool {
+	if !o.Has(name) {
+		return otherwise
+	}
+	text := o.bare(name)
+	if text != "true" && text != "false" {
+		o.mistyped(name, "true or false")
+	}
+	return text == "true"
+}
+
+// Int returns a whole number, or 0.
+func (o *Object) Int(name string) int64 {
+	n, err := strconv.ParseInt(o.bare(name), 10, 64)
+	if err != nil && o.Has(name) {
+		o.mistyped(name, "a whole number")
+	}
+	return n
+}
+
+// List returns an array of strings, which may be one string with commas.
+func (o *Object) List(name string) (list []string) {
+	var joined string
+	switch raw := o.Raw(name); {
+	case raw == nil:
+	case json.Unmarshal(raw, &joined) == nil:
+		for item := range strings.SplitSeq(joined, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				list = append(list, item)
+			}
+		}
+	case json.Unmarshal(raw, &list) != nil:
+		o.mistyped(name, "an array of strings")
+	}
+	return list
+}
+
+// Pattern returns a regular expression.
+func (o *Object) Pattern(name string) pattern.Pattern {
+	p, err := pattern.Compile(o.Text(name))
+	if err != nil {
+		o.Fail(fmt.Errorf("%s: %w", name, err))
+	}
+	return p
+}
+
+// absentObject allows for RabbitMQ's writing an empty object as [].
+func (o *Object) absentObject(name string) bool {
+	var list []json.RawMessage
+	raw := o.Raw(name)
+	return raw == nil || (raw[0] == '[' && json.Unmarshal(raw, &list) == nil && len(list) == 0)
+}
+
+// Nested hands read a member that is an object, or an empty one if it is absent.
+func (o *Object) Nested(name string, read func(*Object)) {
+	inner := &Object{}
+	if !o.absentObject(name) && json.Unmarshal(o.Raw(name), &inner.members) != nil {
+		o.mistyped(name, "an object")
+	}
+	if read(inner); inner.err != nil {
+		o.Fail(fmt.Errorf("%s: %w", name, inner.err))
+	}
+}
+
+// Table returns an object as a field table.
+func (o *Object) Table(name string) field.Table {
+	if o.absentObject(name) {
+		return nil
+	}
+	v, err := valueOf(o.Raw(name))
+	t, isTable := v.AsTable()
+	switch {
+	case err != nil:
+		o.Fail(fmt.Errorf("%s: %w", name, err))
+	case !isTable:
+		o.mistyped(name, "an object")
+	}
+	return t
+}
+
+// Mentions is Has for a member that may be null.
+func (o *Object) Mentions(name string) bool { return o.members[name] != nil }

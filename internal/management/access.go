@@ -1,0 +1,127 @@
+package management
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// access is who may use a route.
+type access uint8
+
+const (
+	administrator access = iota
+	// policymaker and manager also need permissions in the path's vhost, unless
+	// they are administrators.
+	policymaker
+	monitor
+	// observer is manager for what changes nothing and shows no message, which
+	// monitoring may do in every vhost.
+	observer
+	manager
+	anybody
+)
+
+func isAdministrator(u *auth.User) bool { return u.HasTag("administrator") }
+
+func isMonitor(u *auth.User) bool { return u.HasTag("administrator", "monitoring") }
+
+func (a access) check(u *auth.User) error {
+	switch {
+	case !u.HasTag("administrator", "monitoring", "policymaker", "management"):
+		return refused("Not management user")
+	case a == administrator && !isAdministrator(u):
+		return refused("Not administrator user")
+	case a == policymaker && !u.HasTag("administrator", "policymaker"):
+		return refused("Not policymaker user")
+	case a == monitor && !isMonitor(u):
+		return refused("Not monitor user")
+	}
+	return nil
+}
+
+// sees reports whether the request's route is open to its user in a vhost.
+func (r *request) sees(vhost string) bool {
+	return isAdministrator(r.user) || (r.route.access == observer && isMonitor(r.user)) || r.user.CheckVHost(vhost) == nil
+}
+
+// vhosts returns the vhosts that a list covers.
+func (r *request) vhosts() (visible []*vhost.VHost) {
+	if r.vhost != nil {
+		return []*vhost.VHost{r.vhost}
+	}
+	for _, v := range r.registry.VHosts() {
+		if r.sees(v.Name) {
+			visible = append(visible, v)
+		}
+	}
+	return visible
+}
+
+func (s *Server) authorise(r *request) (err error) {
+	// A browser sends remembered Basic credentials along with another site's form.
+	if s.origins.Check(r.Request) != nil {
+		return &failure{http.StatusForbidden, "forbidden", "a request from another site's page is refused"}
+	}
+	if r.route.access == anybody {
+		return nil
+	}
+	if r.user, err = s.authenticate(r); err != nil {
+		if !fromConsole(r.Request) { // or the browser would open its own dialog
+			r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
+		}
+		return err
+	}
+	if err := r.route.access.check(r.user); err != nil || !r.has("vhost") {
+		return err
+	}
+	name := r.PathValue("vhost")
+	if !r.sees(name) {
+		return refused("User not authorised to access virtual host")
+	}
+	switch r.vhost = s.registry.VHost(name); {
+	case r.vhost != nil:
+		return nil
+	case r.Method == http.MethodPut || r.Method == http.MethodPost:
+		return missing("vhost_not_found")
+	}
+	return errNotFound
+}
+
+var errBadLogin = &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+
+func (s *Server) authenticate(r *request) (*auth.User, error) {
+	if name, password, ok := r.BasicAuth(); ok {
+		return s.checkPassword(r, name, password)
+	}
+	if !fromConsole(r.Request) {
+		return nil, &failure{status: http.StatusUnauthorized}
+	}
+	u := s.logins.user(tokenOf(r.Request), s.registry.Users)
+	if u == nil || s.registry.CheckOrigin(u, fromLoopback(r.Request)) != nil {
+		return nil, errBadLogin
+	}
+	return u, nil
+}
+
+func (s *Server) checkPassword(r *request, name, password string) (*auth.User, error) {
+	u, err := s.registry.Users.Login(name, password)
+	answer := errBadLogin
+	if err == nil && s.registry.CheckOrigin(u, fromLoopback(r.Request)) != nil {
+		answer = refused("User can only log in via localhost")
+		err = errors.New("not from loopback")
+	}
+	if err != nil {
+		s.config.Logger.Warn().Str("peer", r.RemoteAddr).Str("user", name[:min(len(name), 255)]).Err(err).Msg("HTTP login refused")
+		return nil, answer
+	}
+	return u, nil
+}
+
+func fromLoopback(r *http.Request) bool {
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && peer.Addr().IsLoopback()
+}

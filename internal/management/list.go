@@ -1,0 +1,216 @@
+package management
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/settmq/settmq/internal/pattern"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 500
+)
+
+// lazy is a member that costs something, and is worked out only if it is shown
+// or sorted by.
+type lazy func() any
+
+func (l lazy) MarshalJSON() ([]byte, error) { return json.Marshal(l()) }
+
+// member returns what a dotted path leads to.
+func member(o object, path []string) (any, bool) {
+	v, ok := o[path[0]]
+	if l, isLazy := v.(lazy); isLazy {
+		v = l()
+	}
+	if len(path) == 1 {
+		return v, ok
+	}
+	inner, _ := v.(object)
+	return member(inner, path[1:])
+}
+
+// columns is the dotted paths that a request asks for; nil is everything.
+type columns [][]string
+
+func (r *request) columns() (c columns) {
+	for path := range strings.SplitSeq(r.URL.Query().Get("columns"), ",") {
+		if path != "" {
+			c = append(c, strings.Split(path, "."))
+		}
+	}
+	return c
+}
+
+func (c columns) pick(o object) object {
+	if c == nil {
+		return o
+	}
+	picked := object{}
+	for _, path := range c {
+		v, ok := member(o, path)
+		if !ok {
+			continue
+		}
+		into := picked
+		for _, name := range path[:len(path)-1] {
+			inner, ok := into[name].(object)
+			if !ok {
+				inner = object{}
+				into[name] = inner
+			}
+			into = inner
+		}
+		into[path[len(path)-1]] = v
+	}
+	return picked
+}
+
+// sortKey orders what is absent first, then numbers and booleans, then text.
+type sortKey struct {
+	rank   int
+	number float64
+	text   string
+}
+
+func sortKeyOf(v any) sortKey {
+	switch value := reflect.ValueOf(v); {
+	case !value.IsValid():
+		return sortKey{}
+	case value.CanInt():
+		return sortKey{rank: 1, number: float64(value.Int())}
+	case value.CanUint():
+		return sortKey{rank: 1, number: float64(value.Uint())}
+	case value.CanFloat():
+		return sortKey{rank: 1, number: value.Float()}
+	}
+	return sortKey{rank: 2, text: fmt.Sprint(v)}
+}
+
+// listing is a list whose items become objects one at a time, and only if they
+// are on the page or have to be sorted.
+type listing[T any] struct {
+	items  []T
+	name   func(T) string
+	render func(T) object
+	// prepare, if not nil, is given the items that are about to be rendered.
+	prepare func([]T)
+}
+
+// list answers with objects that are cheap to have all at once.
+func (r *request) list(objects []object) error {
+	return listing[object]{
+		items:  objects,
+		name:   func(o object) string { name, _ := o["name"].(string); return name },
+		render: func(o object) object { return o },
+	}.serve(r)
+}
+
+func listNothing(r *request) error { return r.list(nil) }
+
+// serve filters, sorts and pages as the query says, and writes the answer.
+func (l listing[T]) serve(r *request) error {
+	page, err := r.number("page", 0, 1, math.MaxInt32)
+	if err != nil {
+		return err
+	}
+	size, err := r.number("page_size", defaultPageSize, 1, maxPageSize)
+	if err != nil {
+		return err
+	}
+	total := len(l.items)
+	if err := l.filter(r); err != nil {
+		return err
+	}
+	if by := r.URL.Query().Get("sort"); by != "" {
+		l.sort(strings.Split(by, "."))
+	}
+	if r.flag("sort_reverse") {
+		slices.Reverse(l.items)
+	}
+
+	before, after := "[", "]\n"
+	if page > 0 {
+		filtered := len(l.items)
+		pages := (filtered + size - 1) / size
+		if page > max(pages, 1) {
+			return &failure{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, filtered)}
+		}
+		l.items = l.items[(page-1)*size : min(page*size, filtered)]
+		before, after = fmt.Sprintf(`{"page":%d,"page_size":%d,"page_count":%d,"item_count":%d,"filtered_count":%d,"total_count":%d,"items":[`,
+			page, size, pages, len(l.items), filtered, total), "]}\n"
+	}
+	l.write(r, before, after)
+	return nil
+}
+
+func (l *listing[T]) filter(r *request) error {
+	text := r.URL.Query().Get("name")
+	if text == "" {
+		return nil
+	}
+	lower := strings.ToLower(text)
+	matches := func(name string) bool { return strings.Contains(strings.ToLower(name), lower) }
+	if r.flag("use_regex") {
+		p, err := pattern.Compile("(?i)" + text)
+		if err != nil {
+			return badRequest("name: %v", err)
+		}
+		matches = p.Match
+	}
+	l.items = slices.DeleteFunc(l.items, func(item T) bool { return r.Context().Err() != nil || !matches(l.name(item)) })
+	return r.Context().Err()
+}
+
+func (l *listing[T]) sort(path []string) {
+	type keyed struct {
+		sortKey
+		item T
+	}
+	byName := len(path) == 1 && path[0] == "name"
+	if l.prepare != nil && !byName {
+		l.prepare(l.items)
+		l.prepare = nil
+	}
+	all := make([]keyed, len(l.items))
+	for i, item := range l.items {
+		if all[i] = (keyed{sortKey{text: l.name(item)}, item}); !byName {
+			v, _ := member(l.render(item), path)
+			all[i].sortKey = sortKeyOf(v)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b keyed) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
+	})
+	for i := range all {
+		l.items[i] = all[i].item
+	}
+}
+
+func (l *listing[T]) write(r *request, before, after string) {
+	if l.prepare != nil {
+		l.prepare(l.items)
+	}
+	r.w.Header().Set("Content-Type", "application/json")
+	out, columns := bufio.NewWriterSize(r.w, 32<<10), r.columns()
+	_, _ = out.WriteString(before) // an error stays with out, and ends the loop
+	encoder := json.NewEncoder(out)
+	for i, item := range l.items {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		if encoder.Encode(columns.pick(l.render(item))) != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
+	_, _ = out.WriteString(after)
+	_ = out.Flush()
+}

@@ -1,0 +1,263 @@
+package management
+
+import (
+	"maps"
+	"net/http"
+	"net/http/pprof"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// route is one method on one path. In a path, {name} stands for any segment.
+// A {vhost} is looked up, and the user's access to it checked, before handle.
+type route struct {
+	method   string
+	segments []string
+	access   access
+	handle   func(*request) error
+}
+
+// allRoutes lists a literal path before a pattern that would match it too.
+func (s *Server) allRoutes() (routes []route) {
+	add := func(pattern string, a access, handle func(*request) error) {
+		method, path, _ := strings.Cut(pattern, " ")
+		if !strings.HasPrefix(path, "/") {
+			path = "/api/" + path
+		}
+		routes = append(routes, route{method, strings.Split(strings.TrimSuffix(path[1:], "/"), "/"), a, handle})
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(s.config.AdminRoutes)) {
+		add(pattern, administrator, mounted(s.config.AdminRoutes[pattern]))
+	}
+
+	add("POST login", anybody, s.login)
+	add("POST logout", anybody, s.logout)
+	add("GET whoami", manager, s.whoami)
+	add("GET overview", manager, s.overview)
+	add("GET cluster-name", manager, s.getClusterName)
+	add("PUT cluster-name", administrator, s.putClusterName)
+	add("GET nodes", monitor, s.listNodes)
+	add("GET nodes/{name}", monitor, s.getNode)
+	add("GET feature-flags", manager, listFeatureFlags)
+	add("PUT feature-flags/{name}/enable", administrator, enableFeatureFlag)
+	add("GET deprecated-features", manager, listNothing)
+	add("GET deprecated-features/used", manager, listNothing)
+	add("GET extensions", manager, listNothing)
+
+	add("GET health/checks/alarms", manager, s.checkAlarms)
+	add("GET health/checks/local-alarms", manager, s.checkAlarms)
+	add("GET health/checks/virtual-hosts", manager, s.checkStorage)
+	add("GET health/checks/is-in-service", manager, s.checkStorage)
+	add("GET health/checks/ready-to-serve-clients", manager, s.checkStorage)
+	add("GET health/checks/metadata-store/initialized", manager, s.checkStorage)
+	add("GET health/checks/node-is-quorum-critical", manager, s.checkQuorum)
+	add("GET health/checks/port-listener/{port}", manager, s.checkPort)
+	add("GET health/checks/protocol-listener/{protocols}", manager, s.checkProtocols)
+	add("GET health/checks/certificate-expiration/{within}/{unit}", manager, s.checkCertificate)
+	add("GET aliveness-test/{vhost}", manager, s.checkStorage)
+
+	add("GET vhosts", manager, s.listVHosts)
+	add("GET vhosts/{vhost}", administrator, s.getVHost)
+	add("PUT vhosts/{name}", administrator, s.putVHost)
+	add("DELETE vhosts/{vhost}", administrator, s.deleteVHost)
+	add("POST vhosts/{vhost}/deletion/protection", administrator, protectVHost)
+	add("DELETE vhosts/{vhost}/deletion/protection", administrator, protectVHost)
+	add("GET vhosts/{vhost}/permissions", administrator, s.listPermissions)
+	add("GET vhosts/{vhost}/topic-permissions", administrator, s.listTopicPermissions)
+	add("GET vhosts/{vhost}/connections", observer, s.listConnections)
+	add("GET vhosts/{vhost}/channels", observer, s.listChannels)
+	add("GET vhost-limits", observer, listVHostLimits)
+	add("GET vhost-limits/{vhost}", observer, listVHostLimits)
+	add("PUT vhost-limits/{vhost}/{name}", administrator, putVHostLimit)
+	add("DELETE vhost-limits/{vhost}/{name}", administrator, deleteVHostLimit)
+
+	add("GET users", administrator, s.listUsers)
+	add("GET users/without-permissions", administrator, s.listUsersWithoutPermissions)
+	add("POST users/bulk-delete", administrator, s.deleteUsers)
+	add("GET users/{user}", administrator, s.getUser)
+	add("PUT users/{user}", administrator, s.putUser)
+	add("DELETE users/{user}", administrator, s.deleteUser)
+	add("GET users/{user}/permissions", administrator, s.listPermissions)
+	add("GET users/{user}/topic-permissions", administrator, s.listTopicPermissions)
+	add("GET user-limits", manager, s.listUserLimits)
+	add("GET user-limits/{user}", manager, s.listUserLimits)
+	add("PUT user-limits/{user}/{name}", administrator, s.putUserLimit)
+	add("DELETE user-limits/{user}/{name}", administrator, s.deleteUserLimit)
+	add("GET permissions", administrator, s.listPermissions)
+	add("GET permissions/{vhost}/{user}", administrator, s.getPermission)
+	add("PUT permissions/{in}/{user}", administrator, s.putPermission)
+	add("DELETE permissions/{vhost}/{user}", administrator, s.deletePermission)
+	add("GET topic-permissions", administrator, s.listTopicPermissions)
+	add("GET topic-permissions/{vhost}/{user}", administrator, s.getTopicPermissions)
+	add("PUT topic-permissions/{in}/{user}", administrator, s.putTopicPermission)
+	add("DELETE topic-permissions/{vhost}/{user}", administrator, s.deleteTopicPermissions)
+	add("DELETE topic-permissions/{vhost}/{user}/{exchange}", administrator, s.deleteTopicPermissions)
+
+	add("GET connections", manager, s.listConnections)
+	add("GET connections/username/{user}", manager, s.listConnections)
+	add("DELETE connections/username/{user}", manager, s.closeConnections)
+	add("GET connections/{connection}", manager, s.getConnection)
+	add("DELETE connections/{connection}", manager, s.closeConnections)
+	add("GET connections/{connection}/channels", manager, s.listChannels)
+	add("GET channels", manager, s.listChannels)
+	add("GET channels/{name}", manager, s.getChannel)
+	add("GET consumers", observer, s.listConsumers)
+	add("GET consumers/{vhost}", observer, s.listConsumers)
+
+	add("GET exchanges", observer, s.listExchanges)
+	add("GET exchanges/{vhost}", observer, s.listExchanges)
+	add("GET exchanges/{vhost}/{exchange}", observer, s.getExchange)
+	add("PUT exchanges/{vhost}/{exchange}", manager, putExchange)
+	add("DELETE exchanges/{vhost}/{exchange}", manager, deleteExchange)
+	add("GET exchanges/{vhost}/{exchange}/bindings/source", observer, listBindingsFrom)
+	add("GET exchanges/{vhost}/{exchange}/bindings/destination", observer, listBindingsTo)
+	add("POST exchanges/{vhost}/{exchange}/publish", manager, s.publish)
+	add("POST exchanges/{vhost}/{exchange}/explain", observer, explain)
+	add("GET unroutable", manager, listUnroutable)
+	add("GET unroutable/{vhost}", manager, listUnroutable)
+
+	add("GET queues", observer, s.listQueues)
+	add("GET queues/detailed", observer, s.listQueues)
+	add("GET queues/{vhost}", observer, s.listQueues)
+	add("GET queues/{vhost}/{queue}", observer, s.getQueue)
+	add("PUT queues/{vhost}/{queue}", manager, putQueue)
+	add("DELETE queues/{vhost}/{queue}", manager, deleteQueue)
+	add("DELETE queues/{vhost}/{queue}/contents", manager, purgeQueue)
+	add("GET queues/{vhost}/{queue}/bindings", observer, listQueueBindings)
+	add("POST queues/{vhost}/{queue}/get", manager, get)
+	add("GET queues/{vhost}/{queue}/messages", manager, peek)
+	add("POST queues/{vhost}/{queue}/replay", manager, s.replay)
+
+	add("GET bindings", observer, listBindings)
+	add("GET bindings/{vhost}", observer, listBindings)
+	for _, ends := range []string{"bindings/{vhost}/e/{source}/q/{queue}", "bindings/{vhost}/e/{source}/e/{exchange}"} {
+		add("GET "+ends, observer, listBindingsBetween)
+		add("POST "+ends, manager, postBinding)
+		add("GET "+ends+"/{key}", observer, getBinding)
+		add("DELETE "+ends+"/{key}", manager, deleteBinding)
+	}
+
+	for _, kind := range []struct {
+		path   string
+		access access
+		policies
+	}{{"policies", policymaker, policies{}}, {"operator-policies", administrator, policies{operator: true}}} {
+		add("GET "+kind.path, observer, kind.list)
+		add("GET "+kind.path+"/{vhost}", observer, kind.list)
+		add("GET "+kind.path+"/{vhost}/{name}", kind.access, kind.get)
+		add("PUT "+kind.path+"/{vhost}/{name}", kind.access, kind.put)
+		add("DELETE "+kind.path+"/{vhost}/{name}", kind.access, kind.delete)
+	}
+	add("GET parameters", policymaker, listParameters)
+	add("GET parameters/{component}", policymaker, listParameters)
+	add("GET parameters/{component}/{vhost}", policymaker, listParameters)
+	add("GET parameters/{component}/{vhost}/{name}", policymaker, getParameter)
+	add("PUT parameters/{component}/{vhost}/{name}", administrator, putParameter)
+	add("DELETE parameters/{component}/{vhost}/{name}", administrator, deleteParameter)
+	add("GET global-parameters", policymaker, s.listGlobalParameters)
+	add("GET global-parameters/{name}", policymaker, s.getGlobalParameter)
+	add("PUT global-parameters/{name}", policymaker, s.putGlobalParameter)
+	add("DELETE global-parameters/{name}", policymaker, s.deleteGlobalParameter)
+
+	for _, path := range []string{"definitions", "definitions/{vhost}"} {
+		add("GET "+path, administrator, s.exportDefinitions)
+		add("POST "+path, administrator, s.importDefinitions)
+	}
+	add("GET backup", administrator, s.backup)
+
+	add("GET /metrics", monitor, s.metrics(true))
+	add("GET /metrics/per-object", monitor, s.metrics(true))
+	add("GET /metrics/totals", monitor, s.metrics(false))
+	if s.config.Pprof {
+		add("GET /debug/pprof/profile", administrator, mounted(http.HandlerFunc(pprof.Profile)))
+		add("GET /debug/pprof/trace", administrator, mounted(http.HandlerFunc(pprof.Trace)))
+		add("GET /debug/pprof/{name}", administrator, mounted(http.HandlerFunc(pprof.Index)))
+		add("GET /debug/pprof", administrator, mounted(http.HandlerFunc(pprof.Index)))
+	}
+	return routes
+}
+
+func mounted(h http.Handler) func(*request) error {
+	return func(r *request) error {
+		h.ServeHTTP(r.w, r.Request)
+		return nil
+	}
+}
+
+// splitPath returns the unescaped segments of a path. http.ServeMux cannot do
+// this job: a segment may be empty, ".." or "%2F", and is a name like any other.
+func splitPath(u *url.URL) ([]string, error) {
+	// EscapedPath would make its own if a client has left any character bare,
+	// and there %2F would turn into a slash.
+	path := u.RawPath
+	if path == "" {
+		path = u.EscapedPath()
+	}
+	segments := strings.Split(strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/"), "/")
+	for i, escaped := range segments {
+		segment, err := url.PathUnescape(escaped)
+		if err != nil || !utf8.ValidString(segment) {
+			return nil, badRequest("the path is not percent-encoded UTF-8")
+		}
+		segments[i] = segment
+	}
+	return segments, nil
+}
+
+func (rt *route) matches(segments []string) bool {
+	return slices.EqualFunc(rt.segments, segments, func(want, got string) bool { return want == got || want[0] == '{' })
+}
+
+// find returns the route of a request, and sets the request's path values.
+func (s *Server) find(w http.ResponseWriter, r *http.Request) (*route, error) {
+	segments, err := splitPath(r.URL)
+	if err != nil {
+		return nil, err
+	}
+	var allowed []string
+	for i := range s.routes {
+		rt := &s.routes[i]
+		if !rt.matches(segments) {
+			continue
+		}
+		if rt.method != r.Method && (rt.method != http.MethodGet || r.Method != http.MethodHead) {
+			allowed = append(allowed, rt.method)
+			continue
+		}
+		for k, name := range rt.segments {
+			if name[0] == '{' {
+				r.SetPathValue(strings.Trim(name, "{}"), segments[k])
+			}
+		}
+		return rt, nil
+	}
+	if len(allowed) == 0 {
+		return nil, errNotFound
+	}
+	slices.Sort(allowed)
+	w.Header().Set("Allow", strings.Join(slices.Compact(allowed), ", "))
+	return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "the path does not take " + r.Method}
+}
+
+func (s *Server) serveAPI(w http.ResponseWriter, hr *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	r := &request{Request: hr, w: w, registry: s.registry}
+	defer r.close()
+	var err error
+	if r.route, err = s.find(w, hr); err == nil {
+		if err = s.authorise(r); err == nil {
+			err = r.route.handle(r)
+		}
+	}
+	if err == nil {
+		return
+	}
+	f := failureOf(err)
+	if f.status == http.StatusInternalServerError {
+		s.config.Logger.Error().Err(err).Str("method", hr.Method).Str("path", hr.URL.Path).Msg("HTTP request failed")
+	}
+	f.write(w)
+}
