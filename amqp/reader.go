@@ -145,9 +145,14 @@ func (c *connection) openChannel(number uint16, m wire.Method) error {
 	if n := len(c.channels); n >= c.login.channelMax {
 		return reply.NotAllowed.Errorf("number of channels opened (%d) has reached the negotiated channel_max (%d)", n, c.login.channelMax)
 	}
-	c.mu.Lock()
-	c.channels[number] = &channel{connection: c, number: number, limiter: c.outbox.NewLimiter()}
-	c.mu.Unlock()
+	err := c.session.AdmitChannel(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.channels[number] = &channel{connection: c, number: number, limiter: c.outbox.NewLimiter()}
+	})
+	if err != nil {
+		return during(m.ID(), err)
+	}
 	c.send(number, &wire.ChannelOpenOk{})
 	return nil
 }

@@ -63,8 +63,9 @@ func (u *unacked) find(tag uint64) (int, bool) {
 // take appends the deliveries that an ack covers, and forgets them. It takes
 // none if the tag is unknown.
 func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivered, bool) {
-	last, known := len(u.all)-1, true
+	last := len(u.all) - 1
 	if tag != 0 || !multiple {
+		var known bool
 		if last, known = u.find(tag); !known {
 			return taken, false
 		}
