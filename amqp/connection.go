@@ -83,6 +83,18 @@ func signal(c chan struct{}) {
 	}
 }
 
+// tlsState returns the state of the client's TLS, or nil. For a client that
+// another node relays, that node has done the handshake.
+func (c *connection) tlsState() *tls.ConnectionState {
+	switch socket := c.socket.(type) {
+	case *tls.Conn:
+		return new(socket.ConnectionState())
+	case interface{ ClientTLS() *tls.ConnectionState }:
+		return socket.ClientTLS()
+	}
+	return nil
+}
+
 // transport returns the socket under any TLS.
 func (c *connection) transport() net.Conn {
 	if secure, ok := c.socket.(*tls.Conn); ok {

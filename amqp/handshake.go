@@ -47,15 +47,15 @@ type login struct {
 }
 
 func (c *connection) handshake() error {
-	var certificate *x509.Certificate
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		if err := secure.Handshake(); err != nil {
 			c.log(zerolog.WarnLevel).Err(err).Msg("TLS handshake failed")
 			return err
 		}
-		if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
-			certificate = chains[0][0]
-		}
+	}
+	var certificate *x509.Certificate
+	if state := c.tlsState(); state != nil && len(state.VerifiedChains) > 0 {
+		certificate = state.VerifiedChains[0][0]
 	}
 	if err := c.readProtocolHeader(); err != nil {
 		return err

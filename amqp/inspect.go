@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"cmp"
-	"crypto/tls"
 	"maps"
 	"slices"
 	"strings"
@@ -29,9 +28,7 @@ func (c *connection) Describe() vhost.Description {
 		Protocol: "AMQP 0-9-1", Local: c.socket.LocalAddr(), Peer: c.socket.RemoteAddr(),
 		Blocked: c.pulse.blocked.Load(), Received: c.pulse.received.Load(), Sent: c.pulse.sent.Load(),
 	}
-	if secure, ok := c.socket.(*tls.Conn); ok {
-		d.TLS = new(secure.ConnectionState())
-	}
+	d.TLS = c.tlsState()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := &c.login

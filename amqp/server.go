@@ -119,7 +119,15 @@ func (s *Server) Close(reason error) {
 
 // Refusal returns the frame that tells a client why the broker has no room for it.
 func Refusal(why string) []byte {
-	refusal := reply.Error{Code: reply.ResourceError, Detail: why}
+	return closeFrame(reply.Error{Code: reply.ResourceError, Detail: why})
+}
+
+// Unavailable returns the frame that tells a client why it should try another node.
+func Unavailable(why string) []byte {
+	return closeFrame(reply.Error{Code: reply.ConnectionForced, Detail: why})
+}
+
+func closeFrame(refusal reply.Error) []byte {
 	return wire.AppendMethod(nil, 0, &wire.ConnectionClose{ReplyCode: uint16(refusal.Code), ReplyText: refusal.Error()})
 }
 

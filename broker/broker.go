@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"maps"
 	"net/url"
 	"time"
 
@@ -63,6 +64,16 @@ type Config struct {
 	// blocked; the default is 256 MiB.
 	DiskFreeLimit int64
 
+	// NodeID, Peers and ClusterSecretFile together make the broker a member of a
+	// cluster. Peers has the HOST:PORT of each node by its id, this one's too, and
+	// every node has the same secret, of at least 16 bytes, in its file.
+	NodeID            string
+	Peers             map[string]string
+	ClusterSecretFile string
+	// ClusterAddr is where to listen for the other nodes; the default is this
+	// node's address in Peers.
+	ClusterAddr string
+
 	// Logger receives the broker's log.
 	Logger zerolog.Logger
 }
@@ -71,7 +82,8 @@ type Config struct {
 // number of brokers can run in one process.
 type Broker struct{ node *node.Node }
 
-// Start starts a broker, and returns once it accepts clients.
+// Start starts a broker, and returns once it accepts clients. A cluster member
+// returns once it listens, and serves clients when the cluster has a leader.
 func Start(c Config) (*Broker, error) {
 	n, err := node.Start(node.Config{
 		DataDir: c.DataDir, InMemory: c.InMemory,
@@ -80,6 +92,7 @@ func Start(c Config) (*Broker, error) {
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,
 		MemoryLimit: c.MemoryLimit, DiskFreeLimit: c.DiskFreeLimit, Logger: c.Logger,
+		NodeID: c.NodeID, Peers: maps.Clone(c.Peers), ClusterSecretFile: c.ClusterSecretFile, ClusterAddr: c.ClusterAddr,
 	})
 	if err != nil {
 		return nil, err

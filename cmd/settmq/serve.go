@@ -16,7 +16,7 @@ import (
 func serveCommand() *cli.Command {
 	var c broker.Config
 	var logs logOptions
-	const storage, network, first, limits = "Storage:", "Network:", "First start:", "Limits:"
+	const storage, network, first, limits, clustering = "Storage:", "Network:", "First start:", "Limits:", "Cluster:"
 	flags := append([]cli.Flag{
 		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from the TOML `FILE`, whose keys are named as these flags"},
 
@@ -38,6 +38,14 @@ func serveCommand() *cli.Command {
 		textFlag(first, "default-user", "guest", &c.DefaultUser, "create the administrator `NAME`", "RABBITMQ_DEFAULT_USER"),
 		textFlag(first, "default-pass", "guest", &c.DefaultPass, "give it the `PASSWORD`", "RABBITMQ_DEFAULT_PASS"),
 		textFlag(first, "default-vhost", "/", &c.DefaultVHost, "create the vhost `NAME`", "RABBITMQ_DEFAULT_VHOST"),
+
+		textFlag(clustering, "node-id", "", &c.NodeID, "be the cluster member `ID`"),
+		&cli.GenericFlag{
+			Category: clustering, Name: "peers", EnvVars: env("peers"), Value: (*peerList)(&c.Peers),
+			Usage: "reach the members, this one among them, at `ID=HOST:PORT,...`",
+		},
+		textFlag(clustering, "cluster-addr", "", &c.ClusterAddr, "listen for the other members on `HOST:PORT` (default: this node's address in --peers)"),
+		textFlag(clustering, "cluster-secret-file", "", &c.ClusterSecretFile, "know the other members by the secret in `FILE`"),
 
 		sizeFlag(limits, "max-message-size", "16MiB", &c.MaxMessageSize, "refuse bodies over `SIZE`, at most 512MiB"),
 		sizeFlag(limits, "memory-limit", "60% of the machine or container", &c.MemoryLimit, "page out messages, then block publishers, to stay under `SIZE`"),
@@ -78,9 +86,13 @@ func serve(ctx *cli.Context, c broker.Config) error {
 	if err != nil {
 		return err
 	}
+	ready := "settmq is ready at"
+	if c.NodeID != "" {
+		ready = "settmq is listening at" // it is ready when the cluster has a leader
+	}
 	for _, u := range []string{b.URL(), b.TLSURL()} {
 		if u != "" {
-			_, _ = fmt.Fprintln(ctx.App.Writer, "settmq is ready at", withoutSecret(u)) // the broker runs whether or not it is seen
+			_, _ = fmt.Fprintln(ctx.App.Writer, ready, withoutSecret(u)) // the broker runs whether or not it is seen
 		}
 	}
 	for _, u := range []string{b.HTTPURL(), b.HTTPSURL()} {

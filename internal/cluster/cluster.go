@@ -38,7 +38,8 @@ type Cluster struct {
 
 	mu      sync.Mutex // guards the rest; never held across a socket call or a round
 	self    identity
-	core    *core // nil until the node has a cluster, and then never replaced
+	core    *core   // nil until the node has a cluster, and then never replaced
+	tenure  *Tenure // the latest
 	links   links
 	callers map[uint64]member // as they introduced themselves
 	relays  relays

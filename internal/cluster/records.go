@@ -46,8 +46,8 @@ type position struct {
 func randomID() uint64 {
 	var b [8]byte
 	_, _ = rand.Read(b[:]) // it never fails
-	// Raft reserves 0 and the two highest ids.
-	return binary.BigEndian.Uint64(b[:])>>1 | 1
+	// Raft reserves 0 and the highest ids, and JavaScript rounds past 53 bits.
+	return binary.BigEndian.Uint64(b[:])>>11 | 1
 }
 
 // encode is for this package's own plain types, which always marshal.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"net"
@@ -32,9 +33,30 @@ var (
 type Client struct {
 	HTTP          bool `json:",omitempty"`
 	Remote, Local netip.AddrPort
-	TLS           bool `json:",omitempty"`
+	TLS           *TLS `json:",omitempty"`
+}
+
+// TLS describes a client's TLS, which ends at the node that it connected to.
+type TLS struct {
+	Version, CipherSuite uint16
 	// Certificate is the client's, if that node has verified one, in DER.
 	Certificate []byte `json:",omitempty"`
+}
+
+func (t *TLS) state() (*tls.ConnectionState, error) {
+	if t == nil {
+		return nil, nil
+	}
+	s := &tls.ConnectionState{Version: t.Version, CipherSuite: t.CipherSuite, HandshakeComplete: true}
+	if t.Certificate != nil {
+		certificate, err := x509.ParseCertificate(t.Certificate)
+		if err != nil {
+			return nil, err
+		}
+		s.PeerCertificates = []*x509.Certificate{certificate}
+		s.VerifiedChains = [][]*x509.Certificate{s.PeerCertificates}
+	}
+	return s, nil
 }
 
 // Relayed is a client of another node, as the leader sees it.
@@ -44,9 +66,9 @@ type Relayed struct {
 	// Tenure is that of the broker which the client was accepted for.
 	Tenure *Tenure
 
-	certificate *x509.Certificate
-	via         uint64
-	since       time.Duration
+	tls   *tls.ConnectionState
+	via   uint64
+	since time.Duration
 }
 
 // RemoteAddr returns the client's own address.
@@ -55,8 +77,8 @@ func (r *Relayed) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(r.Clien
 // LocalAddr returns the address that the client connected to.
 func (r *Relayed) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(r.Client.Local) }
 
-// PeerCertificate returns the certificate that the client proved, or nil.
-func (r *Relayed) PeerCertificate() *x509.Certificate { return r.certificate }
+// ClientTLS returns the state of the client's own TLS, or nil if it has none.
+func (r *Relayed) ClientTLS() *tls.ConnectionState { return r.tls }
 
 func (r *Relayed) Read(b []byte) (int, error) {
 	n, err := r.Conn.Read(b)
@@ -176,10 +198,8 @@ func (c *Cluster) takeRelay(cn *conn, h hello) (err error) {
 		return errFull
 	}
 	r := &Relayed{Conn: cn, Client: *h.Client, via: h.ID, since: c.now()}
-	if der := r.Client.Certificate; der != nil {
-		if r.certificate, err = x509.ParseCertificate(der); err != nil {
-			return err
-		}
+	if r.tls, err = r.Client.TLS.state(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(c.ctx, longestHold, errNotServing)
 	defer cancel()
@@ -193,7 +213,7 @@ func (c *Cluster) takeRelay(cn *conn, h hello) (err error) {
 		if c.relays.accepted == nil {
 			c.relays.accepted = map[*Relayed]struct{}{}
 		}
-		r.Tenure, c.relays.accepted[r] = &Tenure{c, k.state, k.tenure}, struct{}{}
+		r.Tenure, c.relays.accepted[r] = c.tenure, struct{}{}
 		return true, nil
 	})
 	if err != nil {

@@ -23,6 +23,7 @@ func (c *Cluster) Lead(ctx context.Context) (t *Tenure, err error) {
 	err = c.await(ctx, func(k *core) (bool, error) {
 		if k.vacant() {
 			t = &Tenure{c, k.state, k.beginTenure()}
+			c.tenure = t
 		}
 		return t != nil, nil
 	})

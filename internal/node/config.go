@@ -46,6 +46,9 @@ type Config struct {
 	MemoryLimit   int64
 	DiskFreeLimit int64
 
+	NodeID, ClusterAddr, ClusterSecretFile string
+	Peers                                  map[string]string
+
 	Logger zerolog.Logger
 
 	// Store, if not nil, is used in place of DataDir, and closed with the node.
@@ -89,7 +92,7 @@ func (c *Config) complete() error {
 	case c.TLSCert == "" && (c.AMQPSAddr != "" || c.HTTPSAddr != "" || c.TLSClientCA != ""):
 		return errors.New("TLS needs a certificate and its key")
 	}
-	return nil
+	return c.checkCluster()
 }
 
 // Version returns the version of settmq that this program was built with.

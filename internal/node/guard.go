@@ -47,6 +47,9 @@ func (n *Node) guard() {
 		if n.disk != nil {
 			n.setAlarm("descriptors", n.sockets.alarm())
 		}
+		if n.member != nil {
+			n.shareAlarms()
+		}
 		if n.config.MemoryLimit <= 0 {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/settmq/settmq/amqp"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/vhost"
@@ -20,10 +21,14 @@ type instance struct {
 	registry   *vhost.Registry
 	amqp       *amqp.Server
 	management *management.Server
+	tenure     *cluster.Tenure // nil on a single node
 }
 
 func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) (*instance, error) {
 	c, api := &n.config, n.managementConfig()
+	if n.member != nil {
+		n.describeCluster(&api)
+	}
 	api.Commits = management.NewCommits()
 	in := &instance{journal: journal.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	var err error

@@ -45,9 +45,12 @@ func (s *sockets) alarm() string {
 	return ""
 }
 
+// full reports whether clients have taken more than their share.
+func (s *sockets) full() bool { return s.limit > 0 && s.spare() < s.reserve() }
+
 // admit counts a new connection until it is closed, or returns nil at the cap.
 func (s *sockets) admit(conn *net.TCPConn) net.Conn {
-	if s.open.Add(1); s.limit > 0 && s.spare() < s.reserve() {
+	if s.open.Add(1); s.full() {
 		s.open.Add(-1)
 		return nil
 	}
@@ -123,6 +126,10 @@ func (n *Node) acceptAMQP(l net.Listener, secure *tls.Config) {
 		conn, err := l.Accept()
 		if err != nil {
 			return
+		}
+		if n.member != nil {
+			n.running.Go(func() { n.routeAMQP(conn.(*countedConn), secure) })
+			continue
 		}
 		socket := conn
 		if secure != nil {

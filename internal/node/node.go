@@ -27,6 +27,7 @@ type Node struct {
 	amqp, amqps  net.Listener
 	web          web
 	definitions  *vhost.Definitions // until an instance has imported them
+	member       *membership        // nil on a single node
 
 	running sync.WaitGroup
 	stop    chan struct{}
@@ -37,7 +38,7 @@ type Node struct {
 	// mu is held exclusively while instance is replaced, so that clients who
 	// connect meanwhile wait for the new one.
 	mu       sync.RWMutex
-	instance *instance // nil once the node has stopped
+	instance *instance // nil once the node has stopped, or while another leads
 
 	alarmsMu sync.Mutex // guards the rest; never held while waiting for a commit
 	alarms   map[string]string
@@ -52,6 +53,9 @@ func Start(config Config) (*Node, error) {
 	n := &Node{config: config, stop: make(chan struct{}), done: make(chan struct{}), alarms: map[string]string{}}
 	if err := n.open(); err != nil {
 		n.closeListeners()
+		if n.member != nil {
+			_ = n.member.listener.Close() // it holds nothing that could be lost
+		}
 		if n.store != nil {
 			_ = n.store.Close() // the first error is the one to tell
 		}
@@ -61,7 +65,12 @@ func Start(config Config) (*Node, error) {
 	if n.amqps != nil {
 		n.running.Go(func() { n.acceptAMQP(n.amqps, n.certificates.forAMQP()) })
 	}
-	n.startHTTP(http.HandlerFunc(n.serveHTTP))
+	if n.member == nil {
+		n.startHTTP(http.HandlerFunc(n.serveHTTP))
+	} else {
+		n.startHTTP(http.HandlerFunc(n.routeHTTP))
+		n.running.Go(n.lead)
+	}
 	if config.MemoryLimit > 0 || n.disk != nil {
 		n.running.Go(n.guard)
 	}
@@ -91,6 +100,9 @@ func (n *Node) open() (err error) {
 	if err = n.listenHTTP(); err != nil {
 		return err
 	}
+	if err = n.listenCluster(); err != nil {
+		return err
+	}
 	switch {
 	case c.Store != nil:
 		n.store = c.Store
@@ -106,6 +118,12 @@ func (n *Node) open() (err error) {
 		n.store = n.disk
 	}
 	n.sockets.limit, n.sockets.disk = descriptorLimit(), n.disk
+	if n.member != nil {
+		return n.joinCluster()
+	}
+	if err := n.checkSingle(); err != nil {
+		return err
+	}
 	return n.startInstance(0)
 }
 
@@ -114,13 +132,7 @@ func (n *Node) startInstance(clockOffset time.Duration) error {
 	if err != nil {
 		return err
 	}
-	n.alarmsMu.Lock()
-	n.alarmed = in.registry
-	for source, reason := range n.alarms {
-		in.registry.SetAlarm(source, reason)
-	}
-	n.alarmsMu.Unlock()
-
+	n.adoptAlarms(in.registry)
 	n.instance = in
 	go func() {
 		if err := in.failure(); err != nil {
@@ -129,6 +141,17 @@ func (n *Node) startInstance(clockOffset time.Duration) error {
 		}
 	}()
 	return nil
+}
+
+// adoptAlarms has r, unless it is nil, follow the node's alarms from now on.
+func (n *Node) adoptAlarms(r *vhost.Registry) {
+	n.alarmsMu.Lock()
+	defer n.alarmsMu.Unlock()
+	if n.alarmed = r; r != nil {
+		for source, reason := range n.alarms {
+			r.SetAlarm(source, reason)
+		}
+	}
 }
 
 func (n *Node) setAlarm(source, reason string) {
@@ -243,6 +266,9 @@ func (n *Node) Err() error {
 func (n *Node) shutDown(failure error) {
 	n.once.Do(func() {
 		close(n.stop)
+		if n.member != nil {
+			n.member.cutClients()
+		}
 		n.closeListeners()
 		n.running.Wait()
 
@@ -258,6 +284,9 @@ func (n *Node) shutDown(failure error) {
 			closeErr = in.close(told)
 		}
 		n.web.close()
+		if n.member != nil {
+			closeErr = n.leaveCluster()
+		}
 		storeErr := n.store.Close()
 		// A failure makes the closes fail too, and they would only repeat it.
 		if n.err = failure; failure == nil {

@@ -1,0 +1,186 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/settmq/settmq/internal/cluster"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// membership is what a node has beyond a single one when it is in a cluster. It
+// has an instance only while it leads.
+type membership struct {
+	*cluster.Cluster
+	key      *cluster.Key
+	listener net.Listener
+	relayed  relayedHTTP
+
+	// clients ends the holding and relaying of this node's own clients.
+	clients    context.Context
+	cutClients context.CancelFunc
+}
+
+func (c *Config) clustered() bool {
+	return c.NodeID != "" || c.ClusterAddr != "" || len(c.Peers) > 0 || c.ClusterSecretFile != ""
+}
+
+func (c *Config) checkCluster() error {
+	switch {
+	case !c.clustered():
+		return nil
+	case c.NodeID == "" || len(c.Peers) == 0 || c.ClusterSecretFile == "":
+		return errors.New("a cluster needs all of a node id, the peers and a secret file")
+	case c.InMemory:
+		return errors.New("a cluster member needs a data directory, and cannot be in memory")
+	}
+	if c.ClusterAddr == "" {
+		c.ClusterAddr = c.Peers[c.NodeID]
+	}
+	return cluster.CheckPeers(c.NodeID, c.Peers)
+}
+
+// listenCluster takes the port for the other nodes. It has no cap: members must
+// get through when clients have used up theirs.
+func (n *Node) listenCluster() (err error) {
+	if !n.config.clustered() {
+		return nil
+	}
+	m := new(membership)
+	if m.key, err = cluster.LoadKey(n.config.ClusterSecretFile); err != nil {
+		return err
+	}
+	l, err := n.listen("the cluster", n.config.ClusterAddr)
+	if err != nil {
+		return err
+	}
+	m.listener, n.member = l.(*cappedListener).TCPListener, m
+	return nil
+}
+
+// checkSingle refuses a member's store, which is behind its log and would part
+// from the other members' for good.
+func (n *Node) checkSingle() error {
+	name, err := cluster.MemberName(n.store)
+	if err != nil || name == "" {
+		return err
+	}
+	return fmt.Errorf("data directory %s belongs to cluster member %s; start it with its cluster settings, or see settmq cluster recover --help",
+		n.config.DataDir, name)
+}
+
+func (n *Node) joinCluster() (err error) {
+	m, c := n.member, &n.config
+	m.relayed.open(n)
+	m.Cluster, err = cluster.Start(cluster.Config{
+		Name: c.NodeID, Peers: c.Peers, Key: m.key, Store: n.store, Listener: m.listener, Logger: c.Logger,
+		Count: func(delta int) { n.sockets.open.Add(int64(delta)) }, Full: n.sockets.full, Serve: n.serveRelayed,
+	})
+	if err != nil {
+		m.relayed.close()
+		return err
+	}
+	m.clients, m.cutClients = context.WithCancel(context.Background())
+	return nil
+}
+
+// lead runs an instance for each tenure, until the node stops.
+func (n *Node) lead() {
+	m := n.member
+	ctx, cancel := context.WithCancel(context.Background())
+	n.running.Go(func() {
+		<-n.stop
+		m.Leave()
+		cancel()
+	})
+	for {
+		tenure, err := m.Lead(ctx)
+		if err == nil {
+			err = errors.Join(n.serveTenure(tenure), tenure.Close())
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil && (m.Err() != nil || !errors.Is(err, cluster.ErrDeposed)) {
+			if m.Err() != nil {
+				err = m.Err()
+			}
+			n.config.Logger.Error().Err(err).Msg("storage failed; stopping")
+			go n.shutDown(err)
+			return
+		}
+	}
+}
+
+func (n *Node) serveTenure(tenure *cluster.Tenure) error {
+	// Importing at whichever failover makes this node the leader would undo later
+	// changes at a moment that nobody chose.
+	if n.definitions != nil && tenure.Last() > 0 {
+		n.config.Logger.Info().Msg("the definitions file is not imported, since the cluster is not new")
+		n.definitions = nil
+	}
+	in, err := n.openInstance(tenure, 0)
+	if err != nil {
+		return err
+	}
+	in.tenure = tenure
+	n.adoptAlarms(in.registry)
+	n.setInstance(in)
+	tenure.Open()
+	n.config.Logger.Info().Msg("this node leads the cluster and serves its clients")
+
+	select {
+	case <-tenure.Ending():
+	case <-in.journal.Ended():
+	}
+	n.setInstance(nil)
+	defer n.adoptAlarms(nil)
+	return in.close(reply.ConnectionForced.Errorf("the cluster's leader is changing"))
+}
+
+func (n *Node) setInstance(in *instance) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.instance = in
+}
+
+// shareAlarms has any member's want of disk or descriptors block publishers.
+func (n *Node) shareAlarms() {
+	n.alarmsMu.Lock()
+	own := n.alarms["disk"]
+	if own == "" {
+		own = n.alarms["descriptors"]
+	}
+	n.alarmsMu.Unlock()
+	n.member.SetAlarm(own)
+
+	var others []string
+	for _, m := range n.member.Status().Members {
+		if m.Alarm != "" && m.Name != n.config.NodeID {
+			others = append(others, m.Name+" is "+m.Alarm)
+		}
+	}
+	n.setAlarm("cluster", strings.Join(others, " & "))
+}
+
+// leaveCluster follows the end of lead.
+func (n *Node) leaveCluster() error {
+	n.member.relayed.close()
+	return n.member.Close()
+}
+
+// tlsOf describes a client's TLS for the leader.
+func tlsOf(state *tls.ConnectionState) *cluster.TLS {
+	if state == nil {
+		return nil
+	}
+	described := &cluster.TLS{Version: state.Version, CipherSuite: state.CipherSuite}
+	if len(state.VerifiedChains) > 0 {
+		described.Certificate = state.VerifiedChains[0][0].Raw
+	}
+	return described
+}
