@@ -3,6 +3,7 @@ package amqp
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rs/zerolog"
 
@@ -74,9 +75,13 @@ func (ch *channel) fail(err error) {
 	refusal, id := reply.From(err), methodAtFault(err)
 	c.log(zerolog.WarnLevel).Uint16("channel", ch.number).Err(refusal).Msg("closing channel")
 	ch.send(&wire.ChannelClose{
-		ReplyCode: uint16(refusal.Code), ReplyText: refusal.Error(), ClassID: id.Class(), MethodID: id.Method(),
+		ReplyCode: uint16(refusal.Code), ReplyText: replyText(refusal), ClassID: id.Class(), MethodID: id.Method(),
 	})
 }
+
+// replyText is valid UTF-8 even if the refusal quotes bytes that are not. A
+// client that cannot decode a close never learns its reason.
+func replyText(refusal *reply.Error) string { return strings.ToValidUTF8(refusal.Error(), "\uFFFD") }
 
 func (ch *channel) consumerList() []*queue.Consumer {
 	ch.connection.mu.Lock()
