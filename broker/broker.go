@@ -139,4 +139,4 @@ func (b *Broker) Done() <-chan struct{} { return b.node.Done() }
 func (b *Broker) Err() error { return b.node.Err() }
 
 // Version returns the version of settmq.
-func Version() string { return node.Version() }
+func Version() string { return node.Version }

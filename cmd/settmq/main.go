@@ -28,6 +28,7 @@ func newApp() *cli.App {
 			apiCommands(),
 			storeCommands(),
 			clusterCommands(),
+			[]*cli.Command{healthCommand(), versionCommand(), completionCommand()},
 		),
 		OnUsageError: usageError,
 	}

@@ -46,6 +46,7 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET deprecated-features/used", manager, listNothing)
 	add("GET extensions", manager, listNothing)
 
+	add("GET health/checks/live", anybody, s.checkStorage) // for probes that have no login
 	add("GET health/checks/alarms", manager, s.checkAlarms)
 	add("GET health/checks/local-alarms", manager, s.checkAlarms)
 	add("GET health/checks/virtual-hosts", manager, s.checkStorage)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -93,16 +92,4 @@ func (c *Config) complete() error {
 		return errors.New("TLS needs a certificate and its key")
 	}
 	return c.checkCluster()
-}
-
-// Version returns the version of settmq that this program was built with.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append(info.Deps, &info.Main) {
-			if m.Path == "github.com/settmq/settmq" && m.Version != "" && m.Version != "(devel)" {
-				return m.Version
-			}
-		}
-	}
-	return "v0.1.0-dev"
 }

@@ -95,7 +95,7 @@ func (n *Node) serveHTTP(w http.ResponseWriter, r *http.Request) {
 
 // managementConfig is the part of an instance's API that the node knows.
 func (n *Node) managementConfig() management.Config {
-	c := management.Config{Logger: n.config.Logger, Version: Version(), Pprof: n.config.Pprof, Resources: n.resources}
+	c := management.Config{Logger: n.config.Logger, Version: Version, Pprof: n.config.Pprof, Resources: n.resources}
 	for _, l := range []struct {
 		protocol string
 		net.Listener

@@ -43,7 +43,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	}
 	n.definitions = nil
 	in.amqp = amqp.NewServer(amqp.Config{
-		Registry: in.registry, Logger: c.Logger, Product: c.ProductName, Version: Version(),
+		Registry: in.registry, Logger: c.Logger, Product: c.ProductName, Version: Version,
 		ClusterName: in.registry.ClusterName, ConsumerTimeout: c.ConsumerTimeout,
 	})
 	api.Registry = in.registry

@@ -1,0 +1,17 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/internal/apiclient"
+)
+
+func healthCommand() *cli.Command {
+	return apiCommand("health", "exit with 0 if a broker is serving; needs no login", nil, func(c *call) error {
+		var o apiclient.Object
+		if err := c.api.Get(c.ctx, "health/checks/live", &o); err != nil {
+			return err
+		}
+		return c.show(o, func(p *printer) { p.linef("%s", o["status"]) })
+	})
+}
