@@ -1,0 +1,171 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/settmq/settmq/persistence"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// filled returns a store with one key of each size, and one Local key.
+func filled(t *testing.T, sizes ...int) *persistence.Memory {
+	store, random := persistence.NewMemory(), rand.NewChaCha8([32]byte{})
+	for i, size := range sizes {
+		value := make([]byte, size)
+		_, _ = random.Read(value)
+		must(t, store.Apply(&persistence.Commit{Number: store.Last() + 1, Writes: []persistence.Write{
+			{Key: fmt.Appendf(nil, "key %d", i), Value: value},
+			{Space: persistence.Local, Key: []byte("local"), Value: []byte("stays behind")},
+		}}))
+	}
+	return store
+}
+
+func backUp(t *testing.T, store persistence.Store) []byte {
+	var b bytes.Buffer
+	must(t, Write(t.Context(), &b, store))
+	return b.Bytes()
+}
+
+func contents(t *testing.T, store persistence.Store, space persistence.Space) map[string]string {
+	all := map[string]string{}
+	must(t, store.Scan(persistence.Range{Space: space}, func(key, value []byte) bool {
+		all[string(key)] = string(value)
+		return true
+	}))
+	return all
+}
+
+func TestRestoreGivesTheSameKeysAndLaterNumbers(t *testing.T) {
+	sizes := []int{1, 2047, 2048}
+	for range 34 { // more than one transaction holds
+		sizes = append(sizes, 1<<20)
+	}
+	store, dir := filled(t, sizes...), filepath.Join(t.TempDir(), "new")
+	summary, err := Restore(t.Context(), bytes.NewReader(backUp(t, store)), dir)
+	must(t, err)
+	restored, err := persistence.Open(dir, persistence.Options{})
+	must(t, err)
+	defer func() { must(t, restored.Close()) }()
+
+	if !maps.Equal(contents(t, restored, persistence.Replicated), contents(t, store, persistence.Replicated)) || summary.Keys != int64(len(sizes)) {
+		t.Errorf("the restored store differs; summary %+v", summary)
+	}
+	if local := contents(t, restored, persistence.Local); len(local) > 0 {
+		t.Errorf("local keys were restored: %v", local)
+	}
+	if restored.Last() < store.Last() {
+		t.Errorf("the restored store is at commit %d, before the original's %d", restored.Last(), store.Last())
+	}
+	must(t, restored.Apply(&persistence.Commit{Number: restored.Last() + 1}))
+}
+
+func TestEveryChangeAndCutIsNoticed(t *testing.T) {
+	whole := backUp(t, filled(t, 5, 5, 30))
+	check := func(what string, b []byte) {
+		if _, err := Verify(t.Context(), bytes.NewReader(b)); err == nil {
+			t.Errorf("%s went unnoticed", what)
+		}
+	}
+	for i := range whole {
+		check(fmt.Sprint("a cut at ", i), whole[:i])
+		for bit := range 8 {
+			changed := bytes.Clone(whole)
+			changed[i] ^= 1 << bit
+			check(fmt.Sprint("a flipped bit at ", i), changed)
+		}
+	}
+	const header, record = len(magic) + 2, 8 + len("key 0") + 5 + 4
+	check("a dropped record", append(whole[:header:header], whole[header+record:]...))
+	check("a trailing byte", append(bytes.Clone(whole), 0))
+}
+
+// damagedStore cannot read its values, or its keys.
+type damagedStore struct {
+	persistence.Store
+	keys bool
+}
+
+func (s damagedStore) Scan(r persistence.Range, visit func(key, value []byte) bool) error {
+	if s.keys {
+		return errors.Join(s.Store.Scan(r, visit), persistence.ErrDamaged)
+	}
+	return s.Store.Scan(r, func(key, _ []byte) bool { return visit(key, nil) })
+}
+
+func TestDamageFailsTheBackup(t *testing.T) {
+	for _, keys := range []bool{false, true} {
+		var b bytes.Buffer
+		if err := Write(t.Context(), &b, damagedStore{filled(t, 1<<20, 1<<20), keys}); !errors.Is(err, persistence.ErrDamaged) {
+			t.Errorf("got %v, want damage", err)
+		}
+		if _, err := Verify(t.Context(), &b); err == nil {
+			t.Error("a failed backup verifies")
+		}
+	}
+}
+
+func TestFailedRestoreLeavesNothing(t *testing.T) {
+	whole := backUp(t, filled(t, 1<<20, 1<<20))
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for want, c := range map[string]struct {
+		ctx    context.Context
+		backup []byte
+	}{
+		"cut short":           {t.Context(), whole[:len(whole)-1]},
+		"not a settmq backup": {t.Context(), []byte(`{"users":[]}`)},
+		"format 2":            {t.Context(), []byte(magic + "\x00\x02")},
+		"canceled":            {cancelled, whole},
+	} {
+		dir := t.TempDir()
+		if _, err := Restore(c.ctx, bytes.NewReader(c.backup), dir); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		if left, _ := os.ReadDir(dir); len(left) > 0 {
+			t.Errorf("%s: left %v", want, left)
+		}
+	}
+}
+
+func TestRestoreRefusesADirectoryInUse(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "notes"), []byte("mine"), 0o600))
+	if _, err := Restore(t.Context(), bytes.NewReader(backUp(t, filled(t, 1))), dir); err == nil || !strings.Contains(err.Error(), "not empty") {
+		t.Errorf("got %v", err)
+	}
+	if left, _ := os.ReadDir(dir); len(left) != 1 {
+		t.Errorf("the directory now holds %v", left)
+	}
+}
+
+func TestSaveKeepsTheOldFileUnlessTheNewIsWhole(t *testing.T) {
+	dir, whole := t.TempDir(), backUp(t, filled(t, 100))
+	path := filepath.Join(dir, "backup")
+	_, err := Save(t.Context(), bytes.NewReader(whole), path)
+	must(t, err)
+	if _, err := Save(t.Context(), io.LimitReader(bytes.NewReader(whole), 50), path); err == nil {
+		t.Error("half a backup was saved")
+	}
+	saved, err := os.ReadFile(path)
+	must(t, err)
+	if left, _ := os.ReadDir(dir); len(left) != 1 || !bytes.Equal(saved, whole) {
+		t.Errorf("the directory holds %v, and the file %d of %d bytes", left, len(saved), len(whole))
+	}
+}
