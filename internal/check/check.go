@@ -27,7 +27,8 @@ import (
 // Report is what a check found.
 type Report struct {
 	Findings []blocklog.Finding
-	// What is sound. Bytes are those of the messages' bodies.
+	// What is sound. Messages include delayed ones and the copies that consumer
+	// groups hold, and Bytes are those of their bodies.
 	Queues          int
 	Messages, Bytes uint64
 }
@@ -118,6 +119,7 @@ func definitionName(key []byte) string {
 	return "the definition of " + cmp.Or(map[journal.Kind]string{
 		journal.KindBinding: "a binding", journal.KindExchange: "an exchange", journal.KindQueue: "a queue",
 		journal.KindVHost: "a vhost", journal.KindPolicy: "a policy", journal.KindParameter: "a parameter",
+		journal.KindGroup: "a consumer group",
 	}[journal.Kind(key[0])], "something")
 }
 

@@ -1,0 +1,258 @@
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/settmq/settmq/internal/wire"
+)
+
+var megabytes = flag.Uint64("megabytes", 260, "write this much in the tests of disk space and of memory")
+
+// mixed returns a stream with a few bodies over 4 MB, and how many of its
+// messages make up -megabytes.
+func mixed(queue string) (*stream, uint64) {
+	size := func(n uint64) int {
+		if n%1000 == 0 {
+			return 5 * mib
+		}
+		return 1000 + int(n%40)*1000
+	}
+	var n, total uint64
+	for ; total < *megabytes*1e6; total += uint64(size(n)) {
+		n++
+	}
+	return &stream{key: queue, size: size, window: 200}, n
+}
+
+func awaitSpace(t *testing.T, dir string) {
+	t.Helper()
+	began, from := time.Now(), allocated(dir)
+	eventually(t, "the space is back", func() bool { return allocated(dir) < 200*mib })
+	took := time.Since(began)
+	t.Logf("from %d MiB to under 200 MiB in %v", from/mib, took.Round(time.Millisecond))
+	if took > time.Minute {
+		t.Error("that is over a minute")
+	}
+}
+
+func TestSpaceComesBack(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"drain", "purge", "delete"} {
+		t.Run(how, func(t *testing.T) {
+			dir := t.TempDir()
+			p := serve(t, dir)
+			c, memory := dial(t, p.url), watch(p.anonymous)
+			c.declare("q", nil)
+			s, last := mixed("q")
+			if how != "drain" {
+				s, last = streamTo("q", mib), *megabytes
+			}
+			c.publish(s, last).finish(t)
+			t.Logf("%d MB take %d MiB", *megabytes, allocated(dir)/mib)
+			var err error
+			switch how {
+			case "drain":
+				c.read("q", 200).upTo(last)
+			case "purge":
+				_, err = c.QueuePurge("q", false)
+			case "delete":
+				_, err = c.QueueDelete("q", false, false, false)
+			}
+			must(t, err)
+			awaitSpace(t, dir)
+			t.Logf("memory peaked at %d MiB", memory()/mib)
+		})
+	}
+}
+
+func TestSpaceLevelsOffWhileOneOldMessageStaysUnacked(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	p := serve(t, dir)
+	c := dial(t, p.url)
+	c.declare("q", nil)
+	s, last := mixed("q")
+	r := dial(t, p.url).read("q", 1000)
+	// The consumer lags, so that messages are written before they are acknowledged.
+	const lag = 500
+	s.before = func(n uint64) {
+		for n > r.last.Load()+4*lag && !r.conn.IsClosed() {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	c.publish(s, last)
+	space := watch(func() int64 { return allocated(dir) })
+	r.next()
+	for n := uint64(lag); r.last.Load() < last; n = min(n+lag, last) {
+		eventually(t, "more is confirmed", func() bool { return s.confirmed.Load() >= n })
+		r.upTo(n)
+	}
+	s.finish(t)
+	if peak := space(); peak > 768*mib {
+		t.Errorf("the directory grew to %d MiB", peak/mib)
+	} else {
+		t.Logf("%d MB passed through, and the directory peaked at %d MiB", *megabytes, peak/mib)
+	}
+	awaitSpace(t, dir)
+
+	c.declare("q", nil)
+	p.crash()
+	dial(t, serve(t, dir).url).read("q", 1).upTo(1)
+}
+
+func smallFilesystem(t *testing.T, options string) string {
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, options); err != nil {
+		t.Skipf("cannot mount a small filesystem, which takes root: %v", err)
+	}
+	t.Cleanup(func() { must(t, syscall.Unmount(dir, 0)) })
+	return dir
+}
+
+// drainBlocked checks that a consumer gets every message of a publisher that is
+// blocked, and that this unblocks it for as many again.
+func drainBlocked(t *testing.T, p *process, c *client, s *stream) {
+	t.Helper()
+	atAlarm := s.confirmed.Load()
+	r := dial(t, p.url).read(s.key, 100)
+	r.upTo(2 * atAlarm)
+	s.halted.Store(true)
+	for len(s.done) == 0 {
+		r.upTo(s.confirmed.Load())
+		time.Sleep(time.Millisecond)
+	}
+	s.finish(t)
+	r.upTo(s.sent.Load())
+	eventually(t, "the publisher is unblocked", func() bool { return c.blocked.Load() == nil })
+	t.Logf("blocked after %d messages; all %d were delivered", atAlarm, s.sent.Load())
+}
+
+func TestAFullDiskBlocksDrainsAndUnblocks(t *testing.T) {
+	t.Parallel()
+	for name, transient := range map[string]bool{"persistent": false, "transient": true} {
+		t.Run(name, func(t *testing.T) {
+			dir := smallFilesystem(t, "size=160m")
+			p := serve(t, dir, "--disk-free-limit", "80MiB")
+			c, s := dial(t, p.url), streamTo("q", 10_000)
+			c.declare("q", nil)
+			s.transient = transient
+			c.publish(s, endless)
+			c.awaitBlocked("low on disk space")
+			drainBlocked(t, p, c, s)
+			p.stop()
+			mustBeSound(t, dir)
+		})
+	}
+}
+
+// Past the margin, which only another program can cause, the broker must stop
+// and not fault on its mappings.
+func TestADiskFilledByAnotherProgram(t *testing.T) {
+	t.Parallel()
+	root := smallFilesystem(t, "size=128m")
+	dir, filler := filepath.Join(root, "data"), filepath.Join(root, "filler")
+	p := serve(t, dir, "--disk-free-limit", "1MiB")
+	c := dial(t, p.url)
+	c.declare("q", nil)
+	c.publish(streamTo("q", 10_000), 500).finish(t)
+	if err := os.WriteFile(filler, make([]byte, 128*mib), 0o600); err == nil {
+		t.Fatal("the filler fits")
+	}
+	if _, err := c.QueueDeclare("other", true, false, false, false, nil); err == nil {
+		t.Fatal("a declare was answered on a full disk")
+	}
+	for _, p := range []*process{p.await("it stopped", p.ended), launch(t, serveCommand(dir))} {
+		if p.await("it stopped", p.ended); p.cmd.ProcessState.ExitCode() != 1 || !strings.Contains(p.output(), "disk is full") {
+			t.Fatalf("the broker ended with %v:\n%s", p.exit, p.output())
+		}
+	}
+	must(t, os.Remove(filler))
+	dial(t, serve(t, dir).url).read("q", 100).upTo(500)
+}
+
+func TestLowInodesBlockAndUnblock(t *testing.T) {
+	t.Parallel()
+	root := smallFilesystem(t, "size=1g,nr_inodes=300")
+	p, others := serve(t, filepath.Join(root, "data")), filepath.Join(root, "others")
+	c, s := dial(t, p.url), streamTo("q", 1000)
+	c.declare("q", nil)
+	s.window = 1
+	c.publish(s, endless)
+	must(t, os.Mkdir(others, 0o700))
+	for i := range 200 {
+		must(t, os.WriteFile(filepath.Join(others, fmt.Sprint(i)), nil, 0o600))
+	}
+	c.awaitBlocked("low on inodes")
+	r, atAlarm := dial(t, p.url).read("q", 100), s.confirmed.Load()
+	r.upTo(atAlarm)
+	must(t, os.RemoveAll(others))
+	r.upTo(atAlarm + 100)
+}
+
+func TestAThousandClientsKnockAtADescriptorLimitOf256(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	p := launch(t, append([]string{"sh", "-c", `ulimit -n 256 && exec "$@"`, "sh"}, serveCommand(dir)...))
+	p.await("it was ready", p.ready)
+	publisher, consumer := dial(t, p.url), dial(t, p.url)
+	publisher.declare("q", nil)
+	s, last := mixed("q")
+	publisher.publish(s, last)
+	descriptors := watch(func() int64 {
+		open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.cmd.Process.Pid)) // none once it has ended
+		return int64(len(open))
+	})
+
+	address, err := url.Parse(p.url)
+	must(t, err)
+	knocks, refused := 0, 0
+	knock := func() {
+		socket, err := net.Dial("tcp", address.Host)
+		must(t, err)
+		_, _ = socket.Write([]byte(wire.ProtocolHeader)) // a refusal may have come first
+		answer := make([]byte, 1024)
+		must(t, socket.SetReadDeadline(time.Now().Add(patience)))
+		n, _ := socket.Read(answer)
+		if knocks++; n > 0 && !strings.Contains(string(answer[:n]), "too many connections") {
+			t.Cleanup(func() { _ = socket.Close() })
+			return
+		}
+		refused++
+		must(t, socket.Close())
+	}
+	r := consumer.read("q", 200)
+	for range 1000 {
+		knock()
+	}
+	// Half is drained under the siege, so that Badger also compacts and collects.
+	for r.last.Load() < last/2 {
+		r.upTo(min(r.last.Load()+10, last/2))
+		knock()
+	}
+	consumer.declare("q", nil)
+	for len(s.done) == 0 {
+		knock()
+		time.Sleep(time.Millisecond)
+	}
+	s.finish(t)
+	peak := descriptors()
+	t.Logf("%d of %d clients were refused; at most %d descriptors were open", refused, knocks, peak)
+	if refused < 1000-256 || peak > 256-32 {
+		t.Error("that leaves the store too few")
+	}
+	p.crash()
+
+	mustBeSound(t, dir)
+	r = dial(t, serve(t, dir).url).read("q", 200)
+	r.last.Store(last / 2)
+	r.upTo(last)
+}
