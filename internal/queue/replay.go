@@ -47,8 +47,12 @@ type Replay struct {
 	selection Selection
 	wanted    map[uint64]bool // the Seqs not yet met; nil if there are none
 
-	returned []uint64             // the returned messages not yet looked at, in order
-	lanes    [][]*blocklog.Sifter // highest priority first
+	// loose is the messages not yet looked at that are ready but have left their
+	// logs: returned ones, and those that wait behind their keys.
+	loose []uint64
+	lanes []lane // not yet finished, highest priority first
+	// The range of sequence numbers to look at, and the place in the first lane.
+	first, last, next uint64
 
 	// These last for one step.
 	find    func(name string) *Queue
@@ -65,24 +69,17 @@ func (q *Queue) Replay(s Selection) *Replay {
 	r := &Replay{from: q, selection: s, Replayed: Replayed{ByQueue: map[string]int{}}}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	last := q.logs.LastSeq()
+	r.last, r.lanes = q.logs.LastSeq(), slices.Clone(q.ready.lanes)
 	if len(s.Seqs) > 0 {
-		last, r.wanted = min(last, slices.Max(s.Seqs)), map[uint64]bool{}
+		r.first, r.last, r.wanted = slices.Min(s.Seqs), min(r.last, slices.Max(s.Seqs)), map[uint64]bool{}
 		for _, seq := range s.Seqs {
 			r.wanted[seq] = true
 		}
 	}
-	for _, m := range slices.SortedFunc(slices.Values(q.ready.returned), compareReturned) {
-		r.returned = append(r.returned, m.ref.Seq())
-	}
-	for _, lane := range q.ready.lanes {
-		var sifters []*blocklog.Sifter
-		for _, l := range []*blocklog.Log{lane.stored, lane.transient} {
-			if l != nil {
-				sifters = append(sifters, l.Sift(last))
-			}
-		}
-		r.lanes = append(r.lanes, sifters)
+	loose := append(q.order.waiting(), q.ready.returned...)
+	slices.SortFunc(loose, compareReturned)
+	for _, m := range loose {
+		r.loose = append(r.loose, m.ref.Seq())
 	}
 	return r
 }
@@ -128,11 +125,12 @@ func (r *Replay) take(op *Op) (done bool, err error) {
 	if err := q.CheckTaking("replay"); err != nil {
 		return false, err
 	}
+	defer q.advance(op) // a key may have passed on, or a live message come to the head
 	var s step
-	if !r.takeReturned(op, &s) {
+	if !r.takeLoose(op, &s) {
 		return r.satisfied(), nil
 	}
-	for ; len(r.lanes) > 0; r.lanes = r.lanes[1:] {
+	for ; len(r.lanes) > 0; r.lanes, r.next = r.lanes[1:], 0 {
 		if finished, err := r.takeLane(r.lanes[0], &s); !finished {
 			return r.satisfied(), err
 		}
@@ -140,18 +138,18 @@ func (r *Replay) take(op *Op) (done bool, err error) {
 	return true, nil
 }
 
-func (r *Replay) takeReturned(op *Op, s *step) (finished bool) {
-	if len(r.returned) == 0 {
+func (r *Replay) takeLoose(op *Op, s *step) (finished bool) {
+	if len(r.loose) == 0 {
 		return true
 	}
-	ready := &r.from.ready
+	q := r.from
 	var moved []blocklog.Ref
-	refs := make(map[uint64]blocklog.Ref, len(ready.returned))
-	for _, m := range ready.returned {
+	refs := map[uint64]blocklog.Ref{}
+	for _, m := range append(q.order.waiting(), q.ready.returned...) {
 		refs[m.ref.Seq()] = m.ref
 	}
-	for ; len(r.returned) > 0 && !s.spent() && !r.satisfied(); r.returned = r.returned[1:] {
-		ref, ok := refs[r.returned[0]]
+	for ; len(r.loose) > 0 && !s.spent() && !r.satisfied(); r.loose = r.loose[1:] {
+		ref, ok := refs[r.loose[0]]
 		if !ok || (r.wanted != nil && !r.wanted[ref.Seq()]) {
 			continue
 		}
@@ -165,59 +163,73 @@ func (r *Replay) takeReturned(op *Op, s *step) (finished bool) {
 		}
 		if v == moves {
 			delete(refs, ref.Seq())
-			ready.returnedBytes -= ref.BodySize()
 			moved = append(moved, ref)
 		}
 	}
-	ready.returned = slices.DeleteFunc(ready.returned, func(m returned) bool {
+	q.withdraw(func(m returned) bool {
 		_, stays := refs[m.ref.Seq()]
 		return !stays
 	})
-	heap.Init(&ready.returned)
 	for _, ref := range moved {
-		r.from.finish(op, ref)
+		q.finish(op, ref)
 	}
-	return len(r.returned) == 0
+	return len(r.loose) == 0
 }
 
-// blockCost is what reading a block counts as in a step.
-const blockCost = 16 << 10
-
-// takeLane merges the logs of one priority by sequence number.
-func (r *Replay) takeLane(sifters []*blocklog.Sifter, s *step) (finished bool, err error) {
-	for _, f := range sifters {
-		defer f.Pause()
+// withdraw forgets the returned and waiting messages that pick chooses. The
+// caller settles them.
+func (q *Queue) withdraw(pick func(returned) bool) {
+	without := func(all []returned, bytes *int64) []returned {
+		return slices.DeleteFunc(all, func(m returned) bool {
+			picked := pick(m)
+			if picked {
+				*bytes -= m.ref.BodySize()
+			}
+			return picked
+		})
 	}
-	for !s.spent() && !r.satisfied() {
-		var first *blocklog.Entry
-		var from *blocklog.Sifter
-		reading := false
-		for _, f := range sifters {
-			e, more, err := f.Peek()
-			if err != nil {
-				return false, reply.InternalError.Errorf("%s: %v", r.from.Resource(), err)
-			}
-			reading = reading || (e == nil && more)
-			if e != nil && (first == nil || e.Seq < first.Seq) {
-				first, from = e, f
+	ready := &q.ready
+	ready.returned = without(ready.returned, &ready.returnedBytes)
+	heap.Init(&ready.returned)
+	if q.order == nil {
+		return
+	}
+	ready.aside = 0
+	for _, k := range q.order.keys {
+		k.waiting = without(k.waiting, &ready.asideBytes)
+		ready.aside += len(k.waiting)
+	}
+}
+
+// takeLane goes through the two logs of one priority, merged by sequence number.
+func (r *Replay) takeLane(l lane, s *step) (finished bool, err error) {
+	from := max(r.first, r.next)
+	stored, transient := &previewLog{log: l.stored, from: from}, &previewLog{log: l.transient, from: from}
+	moved := map[*previewLog][]uint64{}
+	defer func() {
+		for source, log := range map[*previewLog]*blocklog.Log{stored: l.stored, transient: l.transient} {
+			if log != nil {
+				log.Remove(moved[source])
 			}
 		}
-		if reading {
-			s.count(blockCost)
-			continue
+	}()
+	for p := new(preview); !s.spent() && !r.satisfied(); {
+		source := p.older(stored, transient)
+		if p.err != nil {
+			return false, reply.InternalError.Errorf("%s: stored messages cannot be read: %v", r.from.Resource(), p.err)
 		}
-		if first == nil {
+		if source == nil || source.ahead[0].Seq > r.last {
 			return true, nil
 		}
-		s.count(int64(first.Message.Size()))
-		switch r.judge(first) {
-		case stays:
-			from.Keep()
+		e := &source.ahead[0].Entry
+		s.count(int64(e.Message.Size()))
+		switch r.judge(e) {
 		case moves:
-			from.Remove()
+			moved[source] = append(moved[source], e.Seq)
 		case waits:
 			return false, nil
 		}
+		r.next, source.ahead = e.Seq+1, source.ahead[1:]
 	}
 	return false, nil
 }

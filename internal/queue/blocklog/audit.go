@@ -30,6 +30,7 @@ type Audit struct {
 	persistence.Store
 	discarded atomic.Uint64
 	names     map[uint64]string // by group
+	keyLogs   map[uint64]uint16 // the class of the log that lists a group's Keys
 
 	// The results of Run.
 	Findings        []Finding
@@ -42,7 +43,7 @@ type Audit struct {
 
 // NewAudit returns an audit of store, which it never changes.
 func NewAudit(store persistence.Store) *Audit {
-	return &Audit{Store: store, names: map[uint64]string{}, bodies: map[[2]uint64]uint64{}}
+	return &Audit{Store: store, names: map[uint64]string{}, keyLogs: map[uint64]uint16{}, bodies: map[[2]uint64]uint64{}}
 }
 
 // Apply implements persistence.Store.
@@ -77,7 +78,11 @@ func (a *Audit) Run(j *journal.Journal) error {
 	logs, listErr := a.listLogs()
 	err = errors.Join(err, listErr)
 	for _, id := range logs {
-		err = errors.Join(err, a.checkLog(binary.BigEndian.Uint64([]byte(id)), binary.BigEndian.Uint16([]byte(id[8:]))))
+		if group, class := binary.BigEndian.Uint64([]byte(id)), binary.BigEndian.Uint16([]byte(id[8:])); class == KeyClass {
+			err = errors.Join(err, a.checkKeys(group))
+		} else {
+			err = errors.Join(err, a.checkLog(group, class))
+		}
 	}
 	if err != nil {
 		return err // and with references uncounted, no body can be judged
@@ -85,14 +90,15 @@ func (a *Audit) Run(j *journal.Journal) error {
 	return a.checkBodies()
 }
 
-// listLogs returns the group and class of each log with a state or a block.
+// listLogs returns the group and class of each log with a state or a block, and
+// of each set of Keys.
 func (a *Audit) listLogs() ([]string, error) {
 	const idBytes = 8 + 2
 	found := map[string]bool{}
 	var err error
 	for kind, keyBytes := range map[journal.Kind]int{journal.KindLog: 1 + idBytes, journal.KindMessages: 1 + idBytes + 9} {
 		err = errors.Join(err, a.keys(kind.Key(), (kind+1).Key(), func(key []byte) bool {
-			if len(key) == keyBytes {
+			if len(key) == keyBytes || (len(key) == 1+idBytes+len(Key{})+1 && binary.BigEndian.Uint16(key[9:]) == KeyClass) {
 				found[string(key[1:1+idBytes])] = true
 			}
 			return true
@@ -117,11 +123,34 @@ func (a *Audit) refer(l *Log, b block) {
 	}
 }
 
+// checkKeys reads the members of a group's Keys.
+func (a *Audit) checkKeys(group uint64) error {
+	name := a.names[group]
+	var bad []persistence.Write
+	all := persistence.Range{From: keysPrefix(&a.reader.durable, group), To: journal.KindMessages.Key(group + 1)}
+	err := a.Scan(all, func(key, sealed []byte) bool {
+		if value, err := journal.Unseal(key, sealed); (name == "" || err != nil || len(value) != 8) && !a.swept(key) {
+			bad = append(bad, removal(key))
+		}
+		return true
+	})
+	switch {
+	case len(bad) == 0:
+	case name == "":
+		a.report(fmt.Sprintf("the queue with id %d", group), fmt.Sprintf("it has no definition, and holds %d deduplication keys", len(bad)),
+			"dropped them", bad...)
+	default:
+		a.report(name, fmt.Sprintf("%d deduplication keys are damaged", len(bad)), "dropped them, so their duplicates get through", bad...)
+	}
+	return err
+}
+
 // logAudit is the check of one log.
 type logAudit struct {
 	*Audit
 	log     *Log
 	name    string // empty if the log belongs to nobody
+	ofKeys  bool   // its entries are not messages
 	stored  state
 	found   state
 	orphans []persistence.Write
@@ -130,6 +159,9 @@ type logAudit struct {
 func (a *Audit) checkLog(group uint64, class uint16) error {
 	g := &Group{store: a.reader, id: group}
 	c := logAudit{Audit: a, log: g.NewLog(class, true), name: a.names[group]}
+	if listed, ok := a.keyLogs[group]; ok && listed == class {
+		c.name, c.ofKeys = "the list of deduplication keys of "+c.name, true
+	}
 	key := stateKey(group, class)
 	value, stateErr := journal.Read(a, persistence.Replicated, key)
 	if stateErr == nil {
@@ -214,7 +246,9 @@ func (c *logAudit) checkBlock(b block) {
 
 func (c *logAudit) checkState(key []byte, readErr error) {
 	stored, found := c.stored, c.found
-	c.Messages, c.Bytes = c.Messages+found.live, c.Bytes+found.liveBytes
+	if !c.ofKeys {
+		c.Messages, c.Bytes = c.Messages+found.live, c.Bytes+found.liveBytes
+	}
 	problem := fmt.Sprintf("it should hold %d messages of %d bytes, and %d of %d bytes can be read",
 		stored.live, stored.liveBytes, found.live, found.liveBytes)
 	remedy := "corrected the count"

@@ -84,10 +84,12 @@ func (r *rig) flush() {
 	synctest.Wait()
 }
 
-func (r *rig) append(id, size int) {
+func (r *rig) append(id, size int) { r.appendReturned(id, size, 0) }
+
+func (r *rig) appendReturned(id, size int, returns uint32) {
 	m, err := message.New(message.Envelope{}, nil, bodyOf(id, size))
 	r.must(err)
-	r.log.Append(m, 1, 0, 0, 0)
+	r.log.Append(m, 1, 0, returns, 0)
 }
 
 func bodyOf(id, size int) []byte {

@@ -29,10 +29,16 @@ type Keys struct {
 
 // NewKeys returns the set that goes with a log. A group has at most one.
 func (g *Group) NewKeys(log *Log) *Keys {
-	prefix := binary.BigEndian.AppendUint16(log.area.key(journal.KindMessages, g.id), KeyClass)
+	if audit, ok := g.store.journal.Store().(*Audit); ok {
+		audit.keyLogs[g.id] = log.class
+	}
 	log.KeepCold()
-	g.keys = &Keys{log: log, prefix: prefix}
+	g.keys = &Keys{log: log, prefix: keysPrefix(log.area, g.id)}
 	return g.keys
+}
+
+func keysPrefix(a *area, group uint64) []byte {
+	return binary.BigEndian.AppendUint16(a.key(journal.KindMessages, group), KeyClass)
 }
 
 func (k *Keys) storeKey(key Key) []byte {
@@ -59,11 +65,13 @@ func (k *Keys) Expires(key Key) clock.Time {
 	return 0
 }
 
-// Add puts a key in the set until the given time.
+// Add puts a key in the set until the given time. The caller appends the key's
+// message next: the two share a sequence number, so a stream's have no gaps.
 func (k *Keys) Add(key Key, now, expires clock.Time) {
 	k.set(key, expires)
 	m, _ := message.New(message.Envelope{}, nil, key[:]) // it has nothing that could be invalid
 	k.log.Append(m, now, expires, 0, 0)
+	k.log.group.lastSeq--
 }
 
 // keyBytes is what a key counts for in a cut: it costs as much as a block would.

@@ -30,6 +30,7 @@ type Log struct {
 	// looking at it again does not page it back in. Its Seq is 0 if not known.
 	first    Entry
 	cold     bool // nobody will read it soon
+	numbered bool // its last sequence number is stored even if that message never is
 	expiring bool // a live message may have a deadline
 
 	lastSeq      uint64

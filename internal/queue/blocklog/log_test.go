@@ -45,12 +45,17 @@ func followModel(t *testing.T, random *rand.Rand) {
 					if random.IntN(60) == 0 {
 						e.size = largeBytes + 4
 					}
-					r.append(e.id, e.size)
+					if random.IntN(20) == 0 {
+						e.returns = 3
+					}
+					r.appendReturned(e.id, e.size, e.returns)
 					unread = append(unread, e)
 				}
 			})
 		} else {
-			switch n := random.IntN(100); {
+			switch n := random.IntN(125); {
+			case n >= 100:
+				r.do(func() { unread = r.removeSome(random, unread) })
 			case n < 40:
 				r.do(func() {
 					for range min(len(unread), pick(1, 4, 30)) {

@@ -71,7 +71,9 @@ func (l *Log) scanBlocks(from, to uint64, visit func(block) bool) error {
 		if recordOf == last {
 			b.record = record
 		}
-		if e := l.edits[last]; e != nil {
+		if e := l.edits[last]; e != nil && e.record == nil {
+			return true // it is removed, and its large body can go at any moment
+		} else if e != nil {
 			b.record = e.record
 		}
 		return visit(b)
@@ -224,47 +226,4 @@ func (l *Log) reload(s *segment) bool {
 	s.entries = entries
 	s.hold(residentBytes(entries))
 	return true
-}
-
-// Browse visits the unread messages from sequence number from on, in order,
-// without paging them in or changing anything. It steps over damaged blocks.
-func (l *Log) Browse(from uint64, visit func(e *Entry, returns uint32) bool) error {
-	each := func(s *segment, entries []Entry) bool {
-		for i := s.cursor; i < len(entries); i++ {
-			if !s.settled.has(i) && entries[i].Seq >= from && !visit(&entries[i], s.returns[uint16(i)]) {
-				return false
-			}
-		}
-		return true
-	}
-	for s := l.head; s != nil; s = s.next {
-		if s.entries != nil {
-			if s.last >= from && !each(s, s.entries) {
-				return nil
-			}
-			continue
-		}
-		for at := max(s.first, from); at <= s.last; {
-			b, found, err := l.nextBlock(at, s.last)
-			if err != nil {
-				return err
-			}
-			if !found {
-				break
-			}
-			at = b.last + 1
-			stored, err := l.segmentOf(b)
-			if err != nil {
-				continue
-			}
-			marks := s
-			if s.span {
-				marks = stored
-			}
-			if !each(marks, stored.entries) {
-				return nil
-			}
-		}
-	}
-	return nil
 }

@@ -6,25 +6,25 @@ import (
 	"github.com/settmq/settmq/internal/journal"
 )
 
-// edit is an ack record that is newer than the store's. It stands in for that
-// one until it is committed, which lets a block lose messages without being
-// paged in.
+// edit is what Remove has done to a stored block. Reads heed it until it is
+// committed, which lets a block lose messages without being paged in.
 type edit struct {
-	record []byte // sealed
-	// gone says that the block is deleted, so the record is not to be stored.
-	gone    bool
+	record  []byte // the sealed ack record; nil if the whole block is deleted
 	written bool
 }
 
 // Remove settles unread messages from anywhere in the log. The sequence numbers
 // come from a Browse under the same lock, in order.
 func (l *Log) Remove(seqs []uint64) {
-	for s := l.head; s != nil && len(seqs) > 0; {
+	if len(seqs) == 0 {
+		return
+	}
+	for s := l.seek(seqs[0]); s != nil && len(seqs) > 0; {
 		if s.last < seqs[0] {
 			s = s.next
 			continue
 		}
-		next, target, entries := s.next, s, s.entries
+		next, block, entries := s.next, s, s.entries
 		if entries == nil {
 			b, found, err := l.nextBlock(seqs[0], s.last)
 			var stored *segment
@@ -35,12 +35,10 @@ func (l *Log) Remove(seqs []uint64) {
 				seqs = seqs[1:] // it has been damaged since, and paging in will say so
 				continue
 			}
-			if entries = stored.entries; s.span {
-				target = stored
-			}
+			block, entries = s.marksOf(stored), stored.entries
 		}
-		n, _ := slices.BinarySearch(seqs, target.last+1)
-		l.removeFrom(s, target, entries, seqs[:n])
+		n, _ := slices.BinarySearch(seqs, block.last+1)
+		l.removeFrom(s, block, entries, seqs[:n])
 		if seqs = seqs[n:]; s.removed {
 			s = next
 		}
@@ -65,14 +63,16 @@ func (l *Log) removeFrom(s, block *segment, entries []Entry, seqs []uint64) {
 	}
 	gone := (s.span && left == 0) || s.live == 0
 	if block.written {
-		e := &edit{gone: gone}
-		e.record = journal.Seal(l.key(block.last, kindRecord), appendRecord(nil, block))
+		e := new(edit)
+		if !gone {
+			e.record, block.hasRecord = journal.Seal(l.key(block.last, kindRecord), appendRecord(nil, block)), true
+		}
 		if l.edits == nil {
 			l.edits = map[uint64]*edit{}
 		}
 		l.edits[block.last] = e
-		block.hasRecord = block.hasRecord || !gone
 		l.stale, l.group.changed = true, true
+		l.group.unwritten += segmentBytes // so that edits cannot pile up behind a slow disk
 	}
 	if gone {
 		l.doom(block)
@@ -89,7 +89,7 @@ func (l *Log) writeEdits(cut *journal.Cut) {
 		if e.written {
 			continue
 		}
-		if e.written = true; !e.gone {
+		if e.written = true; e.record != nil {
 			cut.Put(l.area.space, l.key(last, kindRecord), e.record)
 		}
 		cut.After(func() {

@@ -18,6 +18,9 @@ func (l *Log) write(cut *journal.Cut, all bool) {
 	l.writeEdits(cut)
 	if l.durable {
 		l.mergeSmall()
+		if l.numbered && len(l.dirty) > 0 {
+			l.stale, l.written = true, true
+		}
 		for _, s := range l.dirty {
 			s.dirty = false
 			if !s.removed {
@@ -80,7 +83,7 @@ func (l *Log) spill(cut *journal.Cut, all bool) {
 			continue
 		}
 		if !s.written {
-			l.writeBlock(cut, s)
+			l.writeSegment(cut, s)
 		}
 		excess -= s.resident
 	}
