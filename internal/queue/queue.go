@@ -118,7 +118,16 @@ func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
 	}
 }
 
-func (q *Queue) label() string { return q.Resource().String() }
+// label names the owner of the queue's logs in a report of damage.
+func (q *Queue) label() string {
+	switch {
+	case q.Type == Delay:
+		return reply.Exchange(q.VHost, q.Name).String()
+	case q.feed != nil && q.feed.group != "":
+		return "group '" + q.feed.group + "' of " + q.Resource().String()
+	}
+	return q.Resource().String()
+}
 
 func (q *Queue) lock() {
 	q.mu.Lock()
@@ -202,6 +211,8 @@ type Condition struct {
 // Delete drops every message, cancels the consumers, and returns how many
 // messages were ready.
 func (q *Queue) Delete(op *Op, when Condition) (int, error) {
+	// A stream's consumers are its readers', whose locks come first.
+	read := when.IfUnused && q.stream != nil && q.Stats().Consumers > 0
 	q.lock()
 	defer q.unlock(op)
 	n := q.ready.len()
@@ -210,7 +221,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 		return 0, nil
 	case when.IfEmpty && n+q.schedule.len() > 0:
 		return 0, reply.PreconditionFailed.Errorf("%s not empty", q.Resource())
-	case when.IfUnused && len(q.consumers.all) > 0, when.IfExpired && (unusedAt == 0 || unusedAt > op.Now):
+	case read, when.IfUnused && len(q.consumers.all) > 0, when.IfExpired && (unusedAt == 0 || unusedAt > op.Now):
 		return 0, reply.PreconditionFailed.Errorf("%s in use", q.Resource())
 	}
 	q.deleted = true
