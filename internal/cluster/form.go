@@ -92,10 +92,7 @@ func (c *Cluster) replace(old member, h hello) {
 		return
 	}
 	_ = c.do(func(k *core) error { // the next dial tries again
-		if m, _ := k.roster().byName(old.Name); m.ID == old.ID {
-			m.ID = h.ID
-			k.add(m, func(error) {})
-		}
+		k.replace(old.ID, h.ID)
 		return nil
 	})
 }

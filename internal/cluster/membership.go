@@ -89,6 +89,16 @@ func (c *core) add(m member, done func(error)) {
 	}
 }
 
+// replace gives a member's place to the empty data directory that answers at its
+// address, if this node leads and can do so now.
+func (c *core) replace(old, fresh uint64) {
+	m, _ := c.roster().byID(old)
+	if newest, found := c.roster().byName(m.Name); found && newest.ID == old {
+		m.ID = fresh
+		c.add(m, func(error) {})
+	}
+}
+
 func (c *core) remove(name string, done func(error)) {
 	err := c.mayChange()
 	m, found := c.roster().byName(name)

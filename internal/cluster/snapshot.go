@@ -56,12 +56,15 @@ func (c *core) snapshotSent(to uint64, ok bool) {
 
 // beginSnapshot abandons any earlier snapshot. It returns nil until the Spare
 // space is empty.
-func (c *core) beginSnapshot() *incoming {
+func (c *core) beginSnapshot(term uint64) (*incoming, error) {
+	if term < c.vote.Term {
+		return nil, fmt.Errorf("it is from term %d, which is over", term)
+	}
 	c.abandonSnapshot(c.incoming)
 	if c.spareEmpty {
 		c.spareEmpty, c.incoming = false, new(incoming)
 	}
-	return c.incoming
+	return c.incoming, nil
 }
 
 func (c *core) abandonSnapshot(in *incoming) {

@@ -49,12 +49,9 @@ func (c *Cluster) receiveSnapshot(cn *conn, h hello) error {
 	var in *incoming
 	ctx, cancel := context.WithTimeout(c.ctx, frameTimeout)
 	defer cancel()
-	err := c.await(ctx, func(k *core) (bool, error) {
-		if h.Term < k.vote.Term {
-			return false, fmt.Errorf("it is from term %d, which is over", h.Term)
-		}
-		in = k.beginSnapshot()
-		return in != nil, nil
+	err := c.await(ctx, func(k *core) (_ bool, err error) {
+		in, err = k.beginSnapshot(h.Term)
+		return in != nil, err
 	})
 	if err != nil {
 		return err
