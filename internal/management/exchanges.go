@@ -24,6 +24,9 @@ func (x listedExchange) subject() subject {
 func (s *Server) exchangeObject(x listedExchange) object {
 	o := definitions.ExchangeMap(x.vhost.Name, x.Exchange)
 	o["message_stats"] = lazy(func() any { return s.samples.rated(x.subject()) })
+	if x.Delay != nil {
+		o["messages_delayed"] = x.Delay.Stats().Scheduled
+	}
 	if p := x.vhost.Policies().ForExchange(x.Name); p != nil {
 		o["policy"], o["effective_policy_definition"] = p.Name, definitions.TableMap(p.Definition)
 	}

@@ -49,7 +49,7 @@ func explain(r *request) error {
 		return missingAs("exchange_not_found", err)
 	}
 
-	queues := []string{}
+	queues, delays := []string{}, takeDelays(&e)
 	for _, q := range e.Queues {
 		queues = append(queues, q.Name)
 	}
@@ -75,6 +75,7 @@ func explain(r *request) error {
 	if len(queues) == 0 {
 		answer["reason"] = whyUnroutable(r.vhost, &e, to.RoutingKey)
 	}
+	explainDelays(answer, delays, m)
 	return r.ok(answer)
 }
 
@@ -93,7 +94,7 @@ func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, key string) string {
 		switch n := len(v.BindingsFrom(x.Name)); {
 		case n == 0:
 			why = fmt.Sprintf("Exchange %q has no bindings", x.Name)
-		case x.Type == "headers":
+		case x.Matching() == "headers":
 			why = fmt.Sprintf("No binding of exchange %q (it has %d) matches the headers", x.Name, n)
 		default:
 			why = fmt.Sprintf("No binding of exchange %q (it has %d) matches the routing key %q", x.Name, n, key)

@@ -52,6 +52,10 @@ func (s *Server) queueObject(q *queue.Queue, policies vhost.Policies) object {
 	} else if q.Type == queue.Quorum {
 		o["delivery_limit"] = "unlimited"
 	}
+	o["messages_retrying"], o["messages_waiting_for_key"] = stats.Scheduled, stats.WaitingForKey
+	if q.Type == queue.Stream {
+		o["first_offset"], o["next_offset"] = stats.FirstOffset, stats.NextOffset
+	}
 	if q.Type == queue.Quorum {
 		nodes := []string{s.config.NodeName}
 		o["messages_dlx"], o["leader"], o["members"], o["online"] = stats.Parked, s.config.NodeName, nodes, nodes
@@ -81,7 +85,7 @@ func (s *Server) getQueue(r *request) error {
 	s.watchQueues(r, []*queue.Queue{q})
 	o := s.queueObject(q, r.vhost.Policies())
 	o["consumer_details"] = lazy(func() any {
-		return s.consumerObjects(r, func(c *queue.Consumer) bool { return c.Queue == q })
+		return s.consumerObjects(r, func(c *queue.Consumer) bool { return c.Source() == q })
 	})
 	if q.Owner != 0 {
 		for _, c := range s.registry.Connections() {

@@ -116,6 +116,9 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET exchanges/{vhost}/{exchange}/bindings/destination", observer, listBindingsTo)
 	add("POST exchanges/{vhost}/{exchange}/publish", manager, s.publish)
 	add("POST exchanges/{vhost}/{exchange}/explain", observer, explain)
+	add("GET exchanges/{vhost}/{exchange}/delayed", manager, listDelayed)
+	add("POST exchanges/{vhost}/{exchange}/delayed/cancel", manager, s.endDelay(false))
+	add("POST exchanges/{vhost}/{exchange}/delayed/release", manager, s.endDelay(true))
 	add("GET unroutable", manager, listUnroutable)
 	add("GET unroutable/{vhost}", manager, listUnroutable)
 
@@ -130,6 +133,9 @@ func (s *Server) allRoutes() (routes []route) {
 	add("POST queues/{vhost}/{queue}/get", manager, get)
 	add("GET queues/{vhost}/{queue}/messages", manager, peek)
 	add("POST queues/{vhost}/{queue}/replay", manager, s.replay)
+	add("GET queues/{vhost}/{queue}/groups", observer, listGroups)
+	add("POST queues/{vhost}/{queue}/groups/{group}/rewind", manager, rewindGroup)
+	add("DELETE queues/{vhost}/{queue}/groups/{group}", manager, deleteGroup)
 
 	add("GET bindings", observer, listBindings)
 	add("GET bindings/{vhost}", observer, listBindings)

@@ -153,7 +153,7 @@ func (s *sampler) oldestAge(q *queue.Queue, stats *queue.Stats, now clock.Time) 
 }
 
 func depthCounts(s *queue.Stats) []count {
-	return []count{{"messages", int64(s.Ready + s.Unacked)}, {"messages_ready", int64(s.Ready)}, {"messages_unacknowledged", int64(s.Unacked)}}
+	return []count{{"messages", int64(s.Ready + s.Unacked + s.Scheduled)}, {"messages_ready", int64(s.Ready)}, {"messages_unacknowledged", int64(s.Unacked)}}
 }
 
 // flowCounts is message_stats, given what counts as published.
@@ -164,7 +164,7 @@ func flowCounts(n *queue.Counters, published uint64) []count {
 		{"deliver", int64(n.Delivered)}, {"deliver_no_ack", int64(n.DeliveredNoAck)},
 		{"get", int64(n.Got)}, {"get_no_ack", int64(n.GotNoAck)}, {"get_empty", int64(n.GotEmpty)},
 		{"redeliver", int64(n.Redelivered)}, {"ack", int64(n.Acked)},
-		{"dead_letter", int64(n.DeadLettered)}, {"drop", int64(n.Dropped)},
+		{"dead_letter", int64(n.DeadLettered)}, {"drop", int64(n.Dropped)}, {"duplicate", int64(n.Duplicates)},
 	}
 }
 

@@ -57,7 +57,7 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 		}
 		return r.add(op, c)
 	}
-	for _, name := range []string{argOffset, argGroup, argFilter, argUnfiltered} {
+	for _, name := range []string{argOffset, argGroup, argFilter, argUnfiltered, argOrder} {
 		if _, ok := s.Arguments.Get(name); ok {
 			return nil, q.wrongType(name)
 		}

@@ -71,7 +71,9 @@ func (q *Queue) targets(op *Op, rule *deadLetterRule, m message.Message) []*Queu
 		return nil
 	}
 	history := deathsOf(m)
-	return slices.DeleteFunc(op.routes, func(target *Queue) bool { return history.cycleThrough(target.Name) })
+	return slices.DeleteFunc(op.routes, func(target *Queue) bool {
+		return target.Type != Delay && history.cycleThrough(target.Name) // a Delay has an exchange's name
+	})
 }
 
 const (

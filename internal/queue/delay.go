@@ -81,29 +81,27 @@ func (p Position) compare(other Position) int {
 const listBytes = 32 << 20
 
 // ListDelayed returns up to count messages that come after a position, soonest
-// first. With an id, it lists only messages that have that message_id.
-func (q *Queue) ListDelayed(op *Op, after Position, count int, id string) []Delayed {
-	var found []Delayed
-	full := false
-	q.scanDelayed(op, func(begins clock.Time) bool {
-		return full && begins > found[len(found)-1].Due
+// first, and whether more follow. With an id, it lists only messages that have
+// that message_id. A message that moves to a finer slot meanwhile can show twice.
+func (q *Queue) ListDelayed(op *Op, after Position, count int, id string) (found []Delayed, more bool) {
+	var beyond Position // the first message that is left out, if there are more
+	size := 0
+	q.scanDelayed(op, func(begins, ends clock.Time) bool {
+		return ends <= after.Due || (more && begins > beyond.Due)
 	}, func(e *blocklog.Entry) bool {
 		at := Position{e.Enqueued, e.Seq}
-		if at.compare(after) <= 0 || (full && at.compare(found[len(found)-1].Position) > 0) || (id != "" && !hasID(e.Message, id)) {
+		if at.compare(after) <= 0 || (more && at.compare(beyond) > 0) || (id != "" && !hasID(e.Message, id)) {
 			return false
 		}
 		i, _ := slices.BinarySearchFunc(found, at, func(d Delayed, at Position) int { return d.compare(at) })
 		found = slices.Insert(found, i, Delayed{e.Message, at})
-		bytes := 0
-		for n := range found {
-			if bytes += found[n].Message.Size(); n+1 == count || bytes > listBytes {
-				found, full = slices.Delete(found, n+1, len(found)), true
-				break
-			}
+		for size += e.Message.Size(); len(found) > count || (size > listBytes && len(found) > 1); {
+			last := dropLast(&found)
+			beyond, more, size = last.Position, true, size-last.Message.Size()
 		}
 		return false
 	})
-	return found
+	return found, more
 }
 
 // EndDelay removes every delayed message with a message_id, and with release
@@ -132,8 +130,8 @@ func hasID(m message.Message, id string) bool {
 // scanDelayed shows every message to visit, which says whether to remove it. It
 // takes bounded steps, each an operation of its own, and goes from coarse slots
 // to fine ones and then to the heap, the way that messages move, so it misses
-// none. Slots for whose beginning skip holds are left out.
-func (q *Queue) scanDelayed(op *Op, skip func(begins clock.Time) bool, visit func(*blocklog.Entry) bool) {
+// none. A slot is left out if skip holds for the times that it spans.
+func (q *Queue) scanDelayed(op *Op, skip func(begins, ends clock.Time) bool, visit func(*blocklog.Entry) bool) {
 	inStep := func(do func(s *schedule)) {
 		q.env.Journal.Throttle()
 		op.Begin()
@@ -144,28 +142,44 @@ func (q *Queue) scanDelayed(op *Op, skip func(begins clock.Time) bool, visit fun
 			do(q.schedule)
 		}
 	}
+	inSteps := func(scan func(s *schedule, from uint64) (next uint64)) {
+		for next := uint64(1); next != 0; {
+			from := next
+			next = 0
+			inStep(func(s *schedule) { next = scan(s, from) })
+		}
+	}
 	for level := levels - 1; level >= 0; level-- {
 		var slots []*blocklog.Log
 		inStep(func(s *schedule) { slots = s.slotsOf(level) })
 		for _, l := range slots {
-			for from := uint64(1); from != 0; {
-				start := from
-				from = 0
-				inStep(func(s *schedule) { from = s.scanSlot(l, start, skip, visit) })
-			}
+			inSteps(func(s *schedule, from uint64) uint64 { return s.scanSlot(l, from, skip, visit) })
 		}
 	}
-	inStep(func(s *schedule) {
-		s.soon = slices.DeleteFunc(s.soon, func(m dueMessage) bool {
-			if e := m.ref.Load(); e == nil || !visit(e) {
-				return false
-			}
-			m.ref.Settle()
-			s.pending--
-			return true
-		})
-		heap.Init(&s.soon)
+	inSteps(func(s *schedule, from uint64) uint64 { return s.scanSoon(from, visit) })
+}
+
+// scanSoon is scanSlot for the heap.
+func (s *schedule) scanSoon(from uint64, visit func(*blocklog.Entry) bool) (next uint64) {
+	slices.SortFunc(s.soon, func(a, b dueMessage) int { return cmp.Compare(a.ref.Seq(), b.ref.Seq()) })
+	var bytes int64
+	s.soon = slices.DeleteFunc(s.soon, func(m dueMessage) bool {
+		if bytes >= stepBytes && next == 0 {
+			next = m.ref.Seq()
+		}
+		if m.ref.Seq() < from || next != 0 {
+			return false
+		}
+		bytes += m.ref.BodySize()
+		if e := m.ref.Load(); e == nil || !visit(e) {
+			return false
+		}
+		m.ref.Settle()
+		s.pending--
+		return true
 	})
+	heap.Init(&s.soon)
+	return next
 }
 
 // slotsOf returns the slots of a level that hold messages, soonest first.
@@ -182,9 +196,9 @@ func (s *schedule) slotsOf(level int) []*blocklog.Log {
 }
 
 // scanSlot takes one step, and returns where the next begins, or 0 at the end.
-func (s *schedule) scanSlot(l *blocklog.Log, from uint64, skip func(clock.Time) bool, visit func(*blocklog.Entry) bool) (next uint64) {
+func (s *schedule) scanSlot(l *blocklog.Log, from uint64, skip func(begins, ends clock.Time) bool, visit func(*blocklog.Entry) bool) (next uint64) {
 	head, ok := l.Head()
-	if _, begins := slotTimes(head.Enqueued, levelOf(l)); !ok || (skip != nil && skip(begins)) {
+	if _, begins := slotTimes(head.Enqueued, levelOf(l)); !ok || (skip != nil && skip(begins, begins+1<<shiftOf(levelOf(l)))) {
 		return 0
 	}
 	var work step

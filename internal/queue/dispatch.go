@@ -62,7 +62,7 @@ func (q *Queue) next(op *Op, expiredBy clock.Time) (taken, bool) {
 		if q.ready.expiring() && !q.expireThrough(op, expiredBy) {
 			return taken{}, false
 		}
-		if q.ready.aside >= lookAhead && len(q.ready.returned) == 0 {
+		if q.order.full() && len(q.ready.returned) == 0 {
 			return taken{}, false
 		}
 		t, ok := q.ready.take()

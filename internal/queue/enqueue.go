@@ -118,7 +118,7 @@ func (q *Queue) refuses(messages int, bytes int64) bool {
 	return q.rules.exceeded(q.ready.len()+parked+messages, q.ready.bytes()+parkedBytes+bytes)
 }
 
-// overflowing leaves a stream its last message, which keeps its offsets stored.
+// overflowing leaves a stream its last message, however large, for its readers.
 func (q *Queue) overflowing() bool {
 	return q.rules.limited() && q.rules.overflow == dropHead && (q.stream == nil || q.ready.len() > 1) &&
 		q.rules.exceeded(q.ready.len(), q.ready.bytes())

@@ -38,6 +38,15 @@ type feed struct {
 	unfiltered bool
 }
 
+// Source returns the queue that the client named, which for a stream is not the
+// one that the consumer is attached to.
+func (c *Consumer) Source() *Queue {
+	if f := c.Queue.feed; f != nil {
+		return f.stream
+	}
+	return c.Queue
+}
+
 // readerSettings checks a consumer's arguments, and returns those that shape
 // its reader.
 func (q *Queue) readerSettings(arguments field.Table) (settings field.Table, err error) {
@@ -67,6 +76,9 @@ func oneOrMany(v field.Value) []field.Value {
 }
 
 func filterValues(v field.Value) string {
+	if len(oneOrMany(v)) == 0 {
+		return `"expected at least one value"`
+	}
 	for _, value := range oneOrMany(v) {
 		if fault := text(value); fault != "" {
 			return fault

@@ -56,7 +56,8 @@ func (q *Queue) Oldest() (oldest clock.Time) {
 		if e := first.ref.Load(); e != nil {
 			oldest = clock.Sooner(oldest, e.Enqueued)
 		}
-		q.logs.Report()
 	}
+	oldest = clock.Sooner(oldest, q.order.oldest())
+	q.logs.Report()
 	return oldest
 }

@@ -5,13 +5,15 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
-// lookAhead is how many messages may wait behind their keys. With that many
-// waiting, the queue hands out nothing further back until some have gone.
+// lookAhead is how many messages may wait behind their keys, or hold a key while
+// they wait for a retry. With that many waiting, the queue hands out nothing
+// further back until some have gone.
 const lookAhead = 100_000
 
 // order is x-message-group-header: of the messages that share a key, only the
@@ -26,7 +28,8 @@ type order struct {
 	holders map[uint64]*key // by sequence number
 
 	arrivals []arrival // of the messages set aside, oldest first; some have left since
-	cooling  []*key    // free keys whose last ack may not be committed yet
+	cooling  []freed   // keys whose last ack may not be committed yet
+	retrying int       // how many keys are
 
 	// unscanned says that the schedule may hold retries that keys does not know.
 	unscanned bool
@@ -38,6 +41,11 @@ type key struct {
 	retrying bool           // the holder is in the schedule
 	ticket   journal.Ticket // of the cut that has the last holder's ack
 	waiting  []returned
+}
+
+type freed struct {
+	key    *key
+	ticket journal.Ticket
 }
 
 type arrival struct {
@@ -92,7 +100,8 @@ func (o *order) scan(s *schedule) {
 	}
 	mark := func(e *blocklog.Entry, _ uint32) bool {
 		if k := o.keyOf(e.Message); k != nil {
-			k.held, k.retrying = true, true
+			k.held = true
+			o.setRetrying(k, true)
 		}
 		return true
 	}
@@ -105,6 +114,18 @@ func (o *order) scan(s *schedule) {
 		}
 	}
 }
+
+func (o *order) setRetrying(k *key, retrying bool) {
+	if retrying && !k.retrying {
+		o.retrying++
+	} else if !retrying && k.retrying {
+		o.retrying--
+	}
+	k.retrying = retrying
+}
+
+// full reports whether the look-ahead is used up.
+func (o *order) full() bool { return o != nil && o.ready.aside+o.retrying >= lookAhead }
 
 // admit reports whether a message may be delivered, and otherwise sets it aside.
 func (o *order) admit(t *taken) bool {
@@ -159,6 +180,20 @@ func (o *order) waiting() (all []returned) {
 	return all
 }
 
+// oldest returns when the message that has waited longest was enqueued, or 0.
+func (o *order) oldest() clock.Time {
+	for o != nil && len(o.arrivals) > 0 {
+		if first := o.arrivals[0]; !first.left() {
+			if e := first.key.waiting[0].ref.Load(); e != nil {
+				return e.Enqueued
+			}
+			break
+		}
+		o.arrivals = o.arrivals[1:]
+	}
+	return 0
+}
+
 // takeOldest gives up the message that has waited longest, for a length limit.
 func (o *order) takeOldest() (taken, bool) {
 	for o != nil && len(o.arrivals) > 0 {
@@ -191,15 +226,20 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 		o.ready.insert(next, false)
 		return
 	}
-	k.held, k.waiting = false, nil
-	o.cooling = append(o.cooling, k)
-	for len(o.cooling) > 0 && (o.cooling[0].held || op.Env.Journal.Done(o.cooling[0].ticket)) {
-		if k := o.cooling[0]; !k.held && o.keys[k.name] == k {
+	o.free(k)
+	for len(o.cooling) > 0 && op.Env.Journal.Done(o.cooling[0].ticket) {
+		if k := o.cooling[0].key; !k.held && k.ticket == o.cooling[0].ticket && o.keys[k.name] == k {
 			delete(o.keys, k.name)
 		}
-		o.cooling[0] = nil
+		o.cooling[0] = freed{}
 		o.cooling = o.cooling[1:]
 	}
+}
+
+// free leaves a key known until its last ack is committed.
+func (o *order) free(k *key) {
+	k.held, k.waiting = false, nil
+	o.cooling = append(o.cooling, freed{k, k.ticket})
 }
 
 // suspend keeps a key held while its holder is in the schedule, where it gets
@@ -210,7 +250,7 @@ func (o *order) suspend(ref blocklog.Ref) {
 	}
 	if k := o.holders[ref.Seq()]; k != nil {
 		delete(o.holders, ref.Seq())
-		k.retrying = true
+		o.setRetrying(k, true)
 	}
 }
 
@@ -220,7 +260,8 @@ func (o *order) resume(ref blocklog.Ref, m message.Message) {
 		return
 	}
 	if k := o.keyOf(m); k != nil && (k.retrying || !k.held) {
-		k.held, k.retrying, o.holders[ref.Seq()] = true, false, k
+		k.held, o.holders[ref.Seq()] = true, k
+		o.setRetrying(k, false)
 	}
 }
 
@@ -232,14 +273,16 @@ func (o *order) purge() {
 	for _, m := range o.ready.returned {
 		delete(o.holders, m.ref.Seq())
 	}
+	out := make(map[*key]bool, len(o.holders))
+	for _, k := range o.holders {
+		out[k] = true
+	}
 	for _, k := range o.keys {
 		for len(k.waiting) > 0 {
 			o.pop(k).ref.Settle()
 		}
+		if o.setRetrying(k, false); k.held && !out[k] {
+			o.free(k)
+		}
 	}
-	clear(o.keys)
-	for _, k := range o.holders {
-		o.keys[k.name] = k
-	}
-	o.cooling = nil
 }

@@ -44,6 +44,9 @@ const (
 	reach       = 2 << levelShift // how many slots of a level lie ahead
 	wheelSlots  = 2 * reach
 
+	// unsurveyed stands for the times of slots that have not been read yet.
+	unsurveyed clock.Time = 1
+
 	// soonLimit bounds the heap. Past it, messages due within the same second
 	// can leave in the order they came instead of exactly by time.
 	soonLimit = 1 << 18
@@ -79,7 +82,7 @@ func (s *schedule) adopt(l *blocklog.Log) {
 	l.KeepCold()
 	s.slots[slotID{l.Class(), true}] = l
 	if s.pending += l.Len(); l.Len() > 0 {
-		s.opens, s.begins = 1, 1
+		s.opens, s.begins = unsurveyed, unsurveyed
 	}
 }
 
@@ -91,6 +94,12 @@ func (s *schedule) len() int {
 }
 
 func (s *schedule) add(m message.Message, now, due, expires clock.Time, returns uint32, durable bool) {
+	if s.begins == unsurveyed {
+		s.survey(now)
+	}
+	// A wheel that is behind, as after a long stop, counts from where it stands.
+	// Counted from now, two turns would meet in one slot.
+	now = clock.Sooner(now, s.begins)
 	level := 0
 	for level < levels-1 && due>>shiftOf(level)-now>>shiftOf(level) >= reach {
 		level++

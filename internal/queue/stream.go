@@ -33,6 +33,7 @@ type stream struct {
 
 func (q *Queue) openStream() {
 	q.stream = &stream{log: q.ready.log(q.logs, 0, true), groups: map[string]*Queue{}}
+	q.stream.log.KeepNumbers()
 }
 
 // eachReader has do called for every reader once the stream is unlocked.
@@ -58,21 +59,23 @@ func (q *Queue) errNotForStreams(what string) error {
 
 // readerFor returns the reader that a new consumer of the stream joins.
 func (q *Queue) readerFor(op *Op, s *Subscription, limiter *Limiter) (*Queue, error) {
-	switch {
-	case s.NoAck:
-		return nil, q.errNotForStreams("automatic acknowledgement")
-	case limiter.Prefetch() > 0:
-		return nil, reply.NotImplemented.Errorf("%s does not support global qos", q.Resource())
+	group, _ := s.Arguments.Get(argGroup)
+	name := stringOf(group)
+	switch _, ranked := s.Arguments.Get("x-priority"); {
+	case ranked && name == "":
+		return nil, q.wrongType("x-priority")
 	case s.Prefetch == 0:
 		return nil, reply.PreconditionFailed.Errorf("consumer prefetch count is not set for stream %s", q.Resource())
+	case s.NoAck:
+		return nil, reply.NotImplemented.Errorf("automatic acknowledgement not supported by stream %s", q.Resource())
+	case limiter.Prefetch() > 0:
+		return nil, reply.NotImplemented.Errorf("%s does not support global qos", q.Resource())
 	}
 	s.Exclusive = false
 	settings, err := q.readerSettings(s.Arguments)
 	if err != nil {
 		return nil, err
 	}
-	group, _ := s.Arguments.Get(argGroup)
-	name := stringOf(group)
 
 	q.lock()
 	defer q.unlock(op)
@@ -106,13 +109,13 @@ func (q *Queue) readerFor(op *Op, s *Subscription, limiter *Limiter) (*Queue, er
 // seek returns the sequence number that a value of x-stream-offset stands for.
 func (q *Queue) seek(offset field.Value, now clock.Time) (uint64, error) {
 	last := q.logs.LastSeq()
-	if n, ok := offset.AsInt(); ok && n >= 0 {
-		return uint64(n) + 1, nil
+	if n, ok := offset.AsInt(); ok {
+		return uint64(max(n, 0)) + 1, nil
 	}
 	since := clock.Time(-1)
 	if seconds, ok := offset.AsTimestamp(); ok {
 		since = clock.Time(min(seconds, 1<<40) * 1e6)
-	} else if age, ok := parseAge(stringOf(offset)); ok {
+	} else if age, ok := parseAge(stringOf(offset)); ok && age > 0 {
 		since = max(now.Add(-age), 0)
 	}
 	switch text := stringOf(offset); {
@@ -123,7 +126,7 @@ func (q *Queue) seek(offset field.Value, now clock.Time) (uint64, error) {
 	case text == "next":
 		return last + 1, nil
 	case since < 0:
-		return 0, q.invalid(argOffset, `"expected first, last, next, an offset from 0, a timestamp or an age such as 1h"`)
+		return 0, q.invalid(argOffset, `"expected first, last, next, an offset, a timestamp or an age such as 1h"`)
 	}
 	return 1 + uint64(sort.Search(int(last), func(i int) bool {
 		run := q.stream.log.Read(uint64(i) + 1)
@@ -183,13 +186,14 @@ func (q *Queue) Groups() []GroupStats {
 		g := GroupStats{Name: r.feed.group, Offset: fed, Consumers: len(r.consumers.all), Unacked: r.unacked}
 		g.Lag = max(next, fed) - fed + uint64(r.ready.len()+r.unacked)
 		for l := range r.ready.logs {
-			if e := l.Peek(); e != nil {
+			// A store that cannot be read is reported by whoever consumes.
+			_ = l.Browse(0, func(e *blocklog.Entry, _ uint32) bool {
 				offset, _ := e.Message.Header(argOffset)
 				n, _ := offset.AsInt()
 				g.Offset = uint64(n)
-			}
+				return false
+			})
 		}
-		r.logs.Report()
 		r.mu.Unlock()
 		groups = append(groups, g)
 	}

@@ -49,17 +49,23 @@ func (s *Session) delayOf(name string, rights ...auth.Right) (*queue.Queue, erro
 	if x.Delay == nil {
 		return nil, reply.PreconditionFailed.Errorf("%s is not of type x-delayed-message", s.exchangeResource(name))
 	}
+	// It holds messages under every key, so a right to some keys is not enough.
+	for _, right := range rights {
+		if r := s.exchangeResource(name); x.Matching() == "topic" && s.User().TopicGuard(right, r) != nil {
+			return nil, reply.AccessRefused.Errorf("user '%s' has topic permissions on %s, and so no access to all its delayed messages", s.User().Name, r)
+		}
+	}
 	return x.Delay, nil
 }
 
 // ListDelayed returns a page of the messages that wait in a delayed exchange, as
 // queue.Queue.ListDelayed does.
-func (s *Session) ListDelayed(exchange string, after queue.Position, count int, id string) ([]queue.Delayed, error) {
+func (s *Session) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
 	q, err := s.delayOf(exchange, auth.Read)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		page, more = q.ListDelayed(&s.op, after, count, id)
 	}
-	return q.ListDelayed(&s.op, after, count, id), nil
+	return page, more, err
 }
 
 // EndDelay cancels the delayed messages that have a message_id, or with release

@@ -17,17 +17,6 @@ func (r *Registry) loadGroups(op *queue.Op) error {
 	return queue.LoadGroups(op, func(id uint64) *queue.Queue { return streams[id] }, r.reportDamage)
 }
 
-// Groups returns the consumer groups of a stream.
-func (s *Session) Groups(stream string) ([]queue.GroupStats, error) {
-	q, err := s.readableQueue(stream)
-	if err != nil {
-		return nil, err
-	}
-	s.op.Begin()
-	defer s.op.End()
-	return q.Groups(), nil
-}
-
 // Rewind moves a consumer group to a value of x-stream-offset. Sync comes before
 // the answer.
 func (s *Session) Rewind(stream, group string, offset field.Value) error {

@@ -180,6 +180,7 @@ func (t *Totals) addQueue(s *queue.Stats) {
 	t.Counters.Add(&s.Counters)
 	t.Ready += s.Ready
 	t.Unacked += s.Unacked
+	t.Scheduled += s.Scheduled
 	t.ReadyBytes += s.ReadyBytes
 	t.UnackedBytes += s.UnackedBytes
 	t.Consumers += s.Consumers

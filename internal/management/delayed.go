@@ -1,0 +1,101 @@
+package management
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// positionFormat is the cursor of a page of delayed messages.
+const positionFormat = "%x-%x"
+
+func listDelayed(r *request) error {
+	count, err := r.number("count", 20, 1, maxPeekMessages)
+	if err != nil {
+		return err
+	}
+	query := r.URL.Query()
+	v := view{base64: query.Get("encoding") == "base64"}
+	if v.truncate, err = r.number("truncate", math.MaxInt32, 0, math.MaxInt32); err != nil {
+		return err
+	}
+	var after queue.Position
+	if text := query.Get("after"); text != "" {
+		if _, err := fmt.Sscanf(text, positionFormat+"\n", &after.Due, &after.Seq); err != nil {
+			return badRequest("after: the cursor is not one that an earlier page gave")
+		}
+	}
+	session, err := r.session()
+	if err != nil {
+		return err
+	}
+	page, more, err := session.ListDelayed(r.exchangeName("exchange"), after, count, query.Get("message_id"))
+	if err != nil {
+		return r.deleted(err)
+	}
+	items := make([]object, len(page))
+	for i, m := range page {
+		o, due := v.messageObject(m.Message, false, 0), m.Due.Std().UnixMilli()
+		o["seq"], o["due_at"], o["enqueued_at"], o["delivery_count"] = m.Seq, due, due-min(m.Message.Delay(), queue.MaxDelay), 0
+		items[i], after = o, m.Position
+	}
+	answer := object{"items": items, "next": nil}
+	if more {
+		answer["next"] = fmt.Sprintf(positionFormat, after.Due, after.Seq)
+	}
+	return r.ok(answer)
+}
+
+// endDelay returns the handler that releases, or that cancels.
+func (s *Server) endDelay(release bool) func(*request) error {
+	return func(r *request) error {
+		var id string
+		err := r.read(func(o *definitions.Object) {
+			if id = o.Text("message_id"); id == "" || len(id) > 255 {
+				o.Fail(errors.New("message_id must be a text of 1 to 255 bytes"))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		n, name := 0, r.exchangeName("exchange")
+		err = r.change(func(session *vhost.Session) (err error) {
+			n, err = session.EndDelay(name, id, release)
+			return err
+		})
+		if err != nil {
+			return r.deleted(err)
+		}
+		s.config.Logger.Info().Str("user", r.user.Name).Str("vhost", r.vhost.Name).Str("exchange", name).
+			Str("message_id", id).Int("messages", n).Bool("released", release).Msg("delay ended early")
+		return r.ok(object{"count": n})
+	}
+}
+
+// takeDelays removes from an explanation the places where delayed exchanges keep
+// their messages, and returns the names of those exchanges.
+func takeDelays(e *vhost.Explanation) (exchanges []string) {
+	e.Queues = slices.DeleteFunc(e.Queues, func(q *queue.Queue) bool {
+		if q.Type == queue.Delay {
+			exchanges = append(exchanges, q.Name)
+		}
+		return q.Type == queue.Delay
+	})
+	return exchanges
+}
+
+// explainDelays adds to the answer of explain that exchanges would keep m.
+func explainDelays(answer object, exchanges []string, m message.Message) {
+	if len(exchanges) == 0 {
+		return
+	}
+	ms := min(m.Delay(), queue.MaxDelay)
+	answer["routed"], answer["delayed_by"], answer["delay_ms"] = true, exchanges, ms
+	answer["reason"] = fmt.Sprintf("Exchange %q keeps the message for %d ms, and then routes it by the bindings of that moment.", exchanges[0], ms)
+}
