@@ -96,7 +96,7 @@ func Run(ctx context.Context, config Config) (Report, error) {
 			}
 		}
 		row := Row{Workload: w, Broker: summarize(w, subjects[0], runs[0][w.Phase])}
-		if len(subjects) > 1 {
+		if len(subjects) > 1 && len(runs[1]) > 0 {
 			row.Peer = summarize(w, subjects[1], runs[1][w.Phase])
 			if mine, theirs := w.score(row.Broker.Median), w.score(row.Peer.Median); theirs > 0 {
 				row.Ratio = mine / theirs
@@ -116,6 +116,13 @@ func takeTurns(ctx context.Context, config Config, subjects []subject, w Workloa
 	}
 	for n := range config.Runs {
 		for i, s := range subjects {
+			w, applies := w, true
+			if i > 0 {
+				w, applies = w.forPeer()
+			}
+			if !applies {
+				continue
+			}
 			config.progress("%s on %s: run %d of %d", w.Name, s.endpoint.address(), n+1, config.Runs)
 			results, err := runOnce(ctx, config, s, w)
 			if err != nil {
@@ -152,7 +159,7 @@ func runOnce(ctx context.Context, config Config, s subject, w Workload) (results
 // score is higher for a better run. A paced workload's rate is a given, so it
 // is judged by its p99 latency.
 func (w Workload) score(r Result) float64 {
-	if w.Rate == 0 {
+	if w.Rate == 0 && w.DueRate == 0 {
 		return r.Rate
 	}
 	if r.Latency == nil || r.Latency.P99 <= 0 {

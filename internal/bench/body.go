@@ -50,6 +50,7 @@ type checker struct {
 	queue int
 	next  []uint64 // by publisher
 	step  uint64
+	loose *looseOrder // takes the place of next, if not nil
 
 	stamp   [stampSize]byte
 	stamped int    // how much of the current body's stamp has arrived
@@ -57,7 +58,7 @@ type checker struct {
 }
 
 func newChecker(w Workload, queue int, n noise) *checker {
-	c := &checker{noise: n, queue: queue, next: make([]uint64, w.Publishers), step: uint64(w.targets())}
+	c := &checker{noise: n, queue: queue, next: make([]uint64, w.Publishers), step: uint64(w.targets()), loose: newLooseOrder(w)}
 	for i := range c.next {
 		c.next[i] = uint64(queue % w.targets())
 	}
@@ -73,7 +74,11 @@ func (c *checker) add(piece []byte) (complete bool, err error) {
 			return false, nil
 		}
 		publisher, sequence := c.identity()
-		if publisher >= len(c.next) || sequence != c.next[publisher] {
+		if c.loose != nil && publisher == 0 {
+			if err := c.loose.add(sequence); err != nil {
+				return false, err
+			}
+		} else if publisher >= len(c.next) || sequence != c.next[publisher] {
 			return false, c.outOfTurn()
 		}
 		c.next[publisher] += c.step

@@ -47,6 +47,7 @@ func (c *consumer) subscribe() error {
 	for i, checker := range c.checkers {
 		out = wire.AppendMethod(out, channel, &wire.BasicConsume{
 			Queue: c.run.topology.queue(checker.queue), ConsumerTag: strconv.Itoa(i), NoAck: c.run.AutoAck,
+			Arguments: c.run.consumerArguments(),
 		})
 	}
 	return c.conn.write(out)
@@ -96,8 +97,14 @@ func (c *consumer) takeFrames() (deliveries int64, err error) {
 				break
 			}
 			c.expect = wire.FrameMethod
-			deliveries++
-			if sent := c.current.sent(); sent != 0 && measuring {
+			counts := true
+			if r.DueRate > 0 {
+				counts, err = r.countsAsDue(c.current, now)
+			}
+			if counts {
+				deliveries++
+			}
+			if sent := c.current.sent(); sent != 0 && measuring && counts {
 				c.latencies.add(now - sent)
 			}
 			if !r.AutoAck {

@@ -17,6 +17,7 @@ const writeSize = 128 << 10
 type template struct {
 	frames []byte
 	keyEnd int // the offset just past the routing key
+	ownEnd int // the offset just past the value of Workload.ownHeader, or 0
 }
 
 // templates returns one for each target, and how much body its frame takes.
@@ -28,7 +29,11 @@ func templates(t topology, frameMax int) (all []template, firstFrame int) {
 		frames := wire.AppendPublish(nil, channel, t.exchange(), key, false, false)
 		keyEnd := len(frames) - 2 // the flags and the frame end follow
 		frames = wire.AppendContentHeader(frames, channel, size, properties.Append(nil))
-		all = append(all, template{wire.AppendFrameHeader(frames, wire.FrameBody, channel, firstFrame), keyEnd})
+		ownEnd := 0
+		if t.workload.ownHeader() != nil {
+			ownEnd = len(frames) - 2 // the delivery mode and the frame end follow
+		}
+		all = append(all, template{wire.AppendFrameHeader(frames, wire.FrameBody, channel, firstFrame), keyEnd, ownEnd})
 	}
 	return all, firstFrame
 }
@@ -148,6 +153,9 @@ func (p *publisher) appendBatch(out []byte, limit uint64) []byte {
 			sent, untilSample = now, r.sampleEvery
 		}
 		untilSample--
+		if t.ownEnd > 0 {
+			sent = max(sent, r.setOwnHeader(out[:len(out)-len(t.frames)+t.ownEnd], sequence, now))
+		}
 		rest, split := r.noise.after(p.id, sequence), r.firstFrame-stampSize
 		out = append(append(appendStamp(out, p.id, sequence, sent), rest[:split]...), wire.FrameEnd)
 		if split < len(rest) {

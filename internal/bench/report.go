@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode/utf8"
@@ -42,8 +43,9 @@ func (r Report) WriteJSON(w io.Writer) error {
 // WriteText writes the median runs as a table that is also Markdown.
 func (r Report) WriteText(w io.Writer) error {
 	var columns [][]string // each starts with its title
+	compared := slices.ContainsFunc(r, func(row Row) bool { return row.Peer != nil })
 	for i, row := range r {
-		for j, c := range row.cells() {
+		for j, c := range append(row.cells(compared), row.memoryCells()...) {
 			if i == 0 {
 				columns = append(columns, []string{c.title})
 			}
@@ -74,16 +76,27 @@ func (r Report) WriteText(w io.Writer) error {
 // cell is left empty for what was not measured.
 type cell struct{ title, text string }
 
-func (row Row) cells() []cell {
+func (row Row) memoryCells() []cell {
+	cells := []cell{{title: "Pending MiB"}, {title: "Peak MiB"}}
+	if m := row.Broker.Median.Memory; m != nil {
+		cells[0].text, cells[1].text = grouped(int64(m.PendingBytes>>20)), grouped(int64(m.PeakBytes>>20))
+	}
+	return cells
+}
+
+func (row Row) cells(compared bool) []cell {
 	own := figuresOf(row.Broker.Median)
-	if row.Peer == nil {
+	if !compared {
 		return []cell{
 			{"Workload", row.Workload.Name}, {"Messages/s", own.rate},
 			{"p50 µs", own.p50}, {"p95 µs", own.p95}, {"p99 µs", own.p99}, {"p99.9 µs", own.p999}, {"Max µs", own.max},
 			{"CPU µs/msg", own.cpu}, {"Disk B/msg", own.disk},
 		}
 	}
-	peer, ratio := figuresOf(row.Peer.Median), ""
+	peer, ratio := figures{}, ""
+	if row.Peer != nil {
+		peer = figuresOf(row.Peer.Median)
+	}
 	if row.Ratio > 0 {
 		ratio = fmt.Sprintf("%.2fx", row.Ratio)
 		if row.Workload.Rate > 0 {

@@ -15,6 +15,7 @@ type Result struct {
 	Rate     float64  `json:"messages_per_second"`
 	Latency  *Latency `json:"latency,omitempty"`
 	Cost     *Cost    `json:"per_message,omitempty"`
+	Memory   *Memory  `json:"anonymous_memory,omitempty"`
 }
 
 // Latency is the time from handing a message to the socket to reading its

@@ -99,6 +99,8 @@ func (r *run) execute() (map[Phase]Result, error) {
 	steps := r.flow
 	if r.Phase != PhaseFlow {
 		steps = r.fillAndDrain
+	} else if r.DueRate > 0 {
+		steps = r.fallDue
 	}
 	results, err := steps()
 	if err != nil {
@@ -222,7 +224,12 @@ func (r *run) pause(d time.Duration) {
 }
 
 // expected is the number of deliveries that the publishes so far must lead to.
-func (r *run) expected() int64 { return r.published.Load() * int64(r.copies()) }
+func (r *run) expected() int64 {
+	if r.DueRate > 0 {
+		return r.dueCount()
+	}
+	return r.published.Load() * int64(r.copies())
+}
 
 func (r *run) awaitDeliveries() {
 	r.awaited.Store(r.expected())
@@ -278,8 +285,8 @@ func (r *run) watch() {
 		if r.Unconfirmed > 0 {
 			counts += grouped(confirmed) + " confirmed, "
 		}
-		counts += grouped(delivered) + " of " + grouped(published*int64(r.copies())) + " delivered"
-		if confirmed+delivered != answers {
+		counts += grouped(delivered) + " of " + grouped(r.expected()) + " delivered"
+		if confirmed+delivered != answers || (r.DueRate > 0 && time.Since(r.began) < r.firstDue()) {
 			answers, moved = confirmed+delivered, time.Now()
 		} else if time.Since(moved) >= patience {
 			r.fail(fmt.Errorf("stalled: no confirm or delivery for %v, with %s", patience, counts))

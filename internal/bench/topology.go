@@ -52,6 +52,9 @@ func (t topology) address(target int) (key string, p message.Properties) {
 	case RouteHeaders:
 		p.Headers.Set(tenantHeaders(target))
 	}
+	if own := t.workload.ownHeader(); own != nil {
+		p.Headers.Set(append(p.Headers.Value, own...))
+	}
 	return key, p
 }
 
@@ -82,19 +85,16 @@ func (t topology) binding(i int) *wire.QueueBind {
 // declare closes c when it is done.
 func (t topology) declare(c *conn) error {
 	w := t.workload
-	queueType := "classic"
-	if w.Quorum {
-		queueType = "quorum"
-	}
 	var methods []wire.Method
 	for i := range t.queueCount() {
-		methods = append(methods, &wire.QueueDeclare{
-			Queue: t.queue(i), Durable: true,
-			Arguments: field.Table{{Name: "x-queue-type", Value: field.String(queueType)}},
-		})
+		methods = append(methods, &wire.QueueDeclare{Queue: t.queue(i), Durable: true, Arguments: w.queueArguments()})
 	}
 	if w.Route != RouteDefault {
-		methods = append(methods, &wire.ExchangeDeclare{Exchange: t.exchange(), Type: string(w.Route), Durable: true})
+		x := &wire.ExchangeDeclare{Exchange: t.exchange(), Type: string(w.Route), Durable: true}
+		if w.DueRate > 0 {
+			x.Type, x.Arguments = "x-delayed-message", field.Table{{Name: "x-delayed-type", Value: field.String(x.Type)}}
+		}
+		methods = append(methods, x)
 		for i := range w.Queues + w.OtherBindings {
 			methods = append(methods, t.binding(i))
 		}

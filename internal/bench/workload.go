@@ -66,6 +66,17 @@ type Workload struct {
 	// Without AutoAck, each delivery is acknowledged by a frame of its own.
 	AutoAck  bool `json:"auto_ack"`
 	Prefetch int  `json:"prefetch"`
+
+	// Stream declares streams, which are read from the start.
+	Stream bool `json:"stream,omitempty"`
+	// A workload has at most one of the rest, and then one publisher and queue.
+	// Deduplicate gives each message a deduplication key of its own.
+	Deduplicate bool `json:"deduplicate,omitempty"`
+	// Keys is the number of keys by which the queue keeps messages in order.
+	Keys int `json:"keys,omitempty"`
+	// DueRate has a delayed exchange keep all Count messages, of which so many
+	// then fall due in each second. A delivery's latency is how late it is.
+	DueRate int `json:"due_rate,omitempty"`
 }
 
 // Workloads returns the named workloads. "Safe" means persistent messages,
@@ -105,6 +116,14 @@ func Workloads() []Workload {
 		func(w *Workload) { w.BodySize, w.Unconfirmed = 1<<20, 100 })
 	add("headers", "16 B transient, auto-ack, headers exchange with 1,000 bindings of which one matches", transient,
 		func(w *Workload) { w.Route, w.OtherBindings = RouteHeaders, 999 })
+	add("dedup", "as safe-1k, deduplicated by a new key on each message; a peer runs safe-1k", safe,
+		func(w *Workload) { w.Deduplicate = true })
+	add("ordered", "as safe-1k, in order by 10,000 random keys; a peer runs safe-1k", safe,
+		func(w *Workload) { w.Keys = 10_000 })
+	add("stream", "read a stream of 1 million safe 1 KiB messages from the start", safe,
+		func(w *Workload) { w.Stream, w.Phase, w.Count = true, PhaseDrain, 1_000_000 })
+	add("delayed", "memory for 5 million safe 256 B delayed messages, and lateness at 10,000 due a second; no peer", safe,
+		func(w *Workload) { w.BodySize, w.Route, w.Count, w.DueRate = 256, RouteFanout, 5_000_000, 10_000 })
 	return all
 }
 
@@ -163,6 +182,10 @@ func (w Workload) validate() error {
 		return errors.New("other bindings need a topic or headers exchange")
 	case w.UniqueKeys && w.Route != RouteTopic:
 		return errors.New("unique keys need a topic exchange")
+	case w.ownHeader() != nil && (w.Publishers != 1 || w.Queues != 1 || !w.Persistent):
+		return errors.New("keys and delays need persistent messages, one publisher and one queue")
+	case w.DueRate > 0 && (w.Count == 0 || w.Route != RouteFanout):
+		return errors.New("delays need a count and a fanout exchange")
 	case w.Phase != PhaseFlow && (w.Count == 0 || w.Unconfirmed == 0):
 		return errors.New("filling a queue needs a count and confirms")
 	}
