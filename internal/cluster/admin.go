@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Member is one node as this node sees it.
@@ -27,9 +29,7 @@ type Member struct {
 type Status struct {
 	Members []Member // by name
 	// Trouble is why this node cannot serve clients, or nil.
-	Trouble    error
-	Term       uint64
-	LogEntries int
+	Trouble error
 }
 
 // Status returns at once, on any node.
@@ -40,7 +40,7 @@ func (c *Cluster) Status() Status {
 	if k == nil {
 		return Status{Trouble: errUnformed}
 	}
-	s := Status{Term: k.vote.Term, LogEntries: len(k.log.slots)}
+	var s Status
 	leader, own := k.liveLeader(), k.ownNote()
 	noteOf := func(id uint64) note {
 		if id == k.self.ID {
@@ -72,6 +72,16 @@ func (c *Cluster) Status() Status {
 	}
 	slices.SortFunc(s.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return s
+}
+
+// Get reads a replicated key as this node has it, which may be out of date.
+func (c *Cluster) Get(key []byte) ([]byte, error) {
+	c.mu.Lock()
+	k := c.core
+	if c.mu.Unlock(); k == nil {
+		return nil, persistence.ErrNotFound
+	}
+	return k.state.get(persistence.Replicated, key)
 }
 
 // SetAlarm tells the other members why this node's disk should block

@@ -123,6 +123,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	newFamily(out, "rabbitmq_identity_info", "The names of the node and its cluster.", "rabbitmq_node", "rabbitmq_cluster").
 		send(1, c.config.NodeName, c.registry.ClusterName())
 	newFamily(out, "settmq_build_info", "The version of settmq.", "version").send(1, c.config.Version)
+	c.config.collectMembers(out, true)
 
 	if c.perQueue {
 		c.collectQueues(out)

@@ -1,14 +1,17 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"strings"
 
 	"github.com/settmq/settmq/internal/cluster"
+	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -19,6 +22,7 @@ type membership struct {
 	key      *cluster.Key
 	listener net.Listener
 	relayed  relayedHTTP
+	standby  *management.Standby
 
 	// clients ends the holding and relaying of this node's own clients.
 	clients    context.Context
@@ -84,6 +88,7 @@ func (n *Node) joinCluster() (err error) {
 		m.relayed.close()
 		return err
 	}
+	m.standby = n.newStandby()
 	m.clients, m.cutClients = context.WithCancel(context.Background())
 	return nil
 }
@@ -148,15 +153,19 @@ func (n *Node) setInstance(in *instance) {
 	n.instance = in
 }
 
+// ownAlarms returns the raised alarms that are not other members'.
+func (n *Node) ownAlarms() map[string]string {
+	n.alarmsMu.Lock()
+	defer n.alarmsMu.Unlock()
+	own := maps.Clone(n.alarms)
+	maps.DeleteFunc(own, func(source, reason string) bool { return source == "cluster" || reason == "" })
+	return own
+}
+
 // shareAlarms has any member's want of disk or descriptors block publishers.
 func (n *Node) shareAlarms() {
-	n.alarmsMu.Lock()
-	own := n.alarms["disk"]
-	if own == "" {
-		own = n.alarms["descriptors"]
-	}
-	n.alarmsMu.Unlock()
-	n.member.SetAlarm(own)
+	own := n.ownAlarms()
+	n.member.SetAlarm(cmp.Or(own["disk"], own["descriptors"]))
 
 	var others []string
 	for _, m := range n.member.Status().Members {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/management"
 )
@@ -90,14 +90,13 @@ func answerJSON(w http.ResponseWriter, status int, body map[string]string) {
 	_, _ = w.Write(b) // a client that has gone needs no answer
 }
 
-// answerLocally serves health checks on a node that has no instance.
-func (n *Node) answerLocally(w http.ResponseWriter, r *http.Request) bool {
-	if !strings.HasPrefix(r.URL.Path, "/api/health/") {
-		return false
-	}
-	if trouble := n.member.Status().Trouble; trouble != nil {
-		answerJSON(w, http.StatusServiceUnavailable, map[string]string{"status": "failed", "reason": trouble.Error()})
-		return true
-	}
-	return false
+// newStandby returns what answers for this node while it has no instance.
+func (n *Node) newStandby() *management.Standby {
+	api := n.managementConfig()
+	n.describeCluster(&api)
+	return management.NewStandby(management.StandbyConfig{
+		Config: api, RemoteGuest: n.config.RemoteGuest, Alarms: n.ownAlarms,
+		Trouble: func() error { return n.member.Status().Trouble },
+		Login:   func(name, password string) (*auth.User, error) { return auth.LoginFrom(n.member.Get, name, password) },
+	})
 }

@@ -196,9 +196,10 @@ func (l *relayedHTTP) Close() error {
 
 // routeHTTP answers what is about this node, and has the leader answer the rest.
 func (n *Node) routeHTTP(w http.ResponseWriter, r *http.Request) {
-	if n.answerLocally(w, r) {
+	if n.Registry() == nil && n.member.standby.Answer(w, r) {
 		return
 	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // an earlier request may have left one
 	client := cluster.Client{HTTP: true, TLS: tlsOf(r.TLS)}
 	client.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // the listener is TCP
 	client.Local = r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).AddrPort()
@@ -231,7 +232,6 @@ func (n *Node) proxy(w http.ResponseWriter, r *http.Request, leader net.Conn) {
 	if r.ContentLength != 0 {
 		_ = control.SetReadDeadline(time.Now().Add(httpPatience)) // if it is closed, the read says so
 	}
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }() // for the connection's next request
 	(&httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", "leader", p.In.URL.RawQuery
