@@ -119,3 +119,28 @@ func TestABlockedClientThatLeavesGivesBackItsMessages(t *testing.T) {
 		})
 	}
 }
+
+func TestALargeBodyWaitsForTheDiskButNotForMemory(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		p := r.connect()
+		p.write(publishing("q", true, 8))
+		call[*wire.BasicGetOk](p, &wire.BasicGet{Queue: "q"})
+		frames := publishing("q", true, 500_000)
+		p.write(frames[:200_000])
+		synctest.Wait()
+
+		r.registry.SetAlarm("disk", "low")
+		p.write(frames[200_000:], method(1, &wire.BasicAck{DeliveryTag: 1}), publishing("q", true, 8))
+		next[*wire.ConnectionBlocked](p)
+		if ready := r.ready("q"); ready != 0 || r.registry.VHost("/").Queue("q").Stats().Acked != 1 {
+			t.Fatalf("%d messages got in, or the ack behind them did not", ready)
+		}
+		r.registry.SetAlarm("memory", "low")
+		if r.registry.SetAlarm("disk", ""); r.ready("q") != 1 {
+			t.Fatalf("%d messages got in, want only the one that was begun", r.ready("q"))
+		}
+		if r.registry.SetAlarm("memory", ""); r.ready("q") != 2 {
+			t.Fatalf("%d messages got in, want both", r.ready("q"))
+		}
+	})
+}

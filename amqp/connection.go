@@ -180,7 +180,7 @@ func (c *connection) sayGoodbye(cause error) {
 		c.log(level).Err(cause).Msg("closing connection")
 		id := methodAtFault(cause)
 		c.send(0, &wire.ConnectionClose{
-			ReplyCode: uint16(refusal.Code), ReplyText: refusal.Error(), ClassID: id.Class(), MethodID: id.Method(),
+			ReplyCode: uint16(refusal.Code), ReplyText: replyText(refusal), ClassID: id.Class(), MethodID: id.Method(),
 		})
 		c.awaitCloseOk()
 	case c.session == nil:

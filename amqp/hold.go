@@ -14,6 +14,8 @@ type held struct {
 	frames    []byte
 	channels  map[uint16]bool // with frames held; nil when not blocked
 	replaying bool
+	// midMessage says that some of the frames go on with a body already begun.
+	midMessage bool
 }
 
 func (h *held) full() bool { return len(h.frames) >= heldBytes }
@@ -21,6 +23,21 @@ func (h *held) full() bool { return len(h.frames) >= heldBytes }
 // publishesOn reports whether the method would add messages to the broker.
 func (ch *channel) publishesOn(id wire.MethodID) bool {
 	return id == wire.IDBasicPublish || (id == wire.IDTxCommit && ch.tx != nil && len(ch.tx.publications) > 0)
+}
+
+// publishesWait reports whether an alarm is raised. It waits for the disk first:
+// were that left until after the look, all who queued up meanwhile would be let
+// in however full the disk had become.
+func (c *connection) publishesWait() bool {
+	c.env.Journal.Throttle()
+	return c.server.config.Registry.Alarm() != ""
+}
+
+// bodiesWait is publishesWait for large bodies that are half received, which
+// together can be more than the disk's margin. When memory is short they go on,
+// since only a whole message can be paged out.
+func (c *connection) bodiesWait() bool {
+	return c.publishesWait() && c.server.config.Registry.Alarms()["memory"] == ""
 }
 
 func (c *connection) startHolding(channel uint16, raw []byte) {
@@ -57,9 +74,9 @@ func (c *connection) hold(f wire.Frame, raw []byte) bool {
 	return wait
 }
 
-// releaseHeld acts on the held frames if no alarm is raised.
+// releaseHeld acts on the held frames unless they still have to wait.
 func (c *connection) releaseHeld() error {
-	if c.held.channels == nil || c.server.config.Registry.Alarm() != "" {
+	if c.held.channels == nil || (c.publishesWait() && (!c.held.midMessage || c.bodiesWait())) {
 		return nil
 	}
 	frames := c.held.frames

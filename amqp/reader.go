@@ -71,7 +71,12 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 		return false, nil
 	case f.Type == wire.FrameHeartbeat:
 		return false, reply.UnexpectedFrame.Errorf("heartbeat on channel %d", f.Channel)
-	case ch != nil && ch.incoming.expects != 0:
+	case ch != nil && ch.incoming.expects != 0 && (c.held.channels == nil || !c.held.channels[f.Channel]):
+		if ch.incoming.size > trustedBytes && c.bodiesWait() {
+			c.held.midMessage = true
+			c.startHolding(f.Channel, raw)
+			return false, nil
+		}
 		return false, ch.handleContent(f)
 	case f.Type != wire.FrameMethod && ch != nil && ch.closing:
 		return false, nil
@@ -81,7 +86,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 
 	id := wire.PeekMethodID(f.Payload)
 	if ch != nil && !ch.closing {
-		if ch.publishesOn(id) && c.server.config.Registry.Alarm() != "" {
+		if ch.publishesOn(id) && c.publishesWait() {
 			c.startHolding(f.Channel, raw)
 			return false, nil
 		}

@@ -256,3 +256,37 @@ func TestAThousandClientsKnockAtADescriptorLimitOf256(t *testing.T) {
 	r.last.Store(last / 2)
 	r.upTo(last)
 }
+
+// The messages that are on their way when the alarm is raised are here several
+// times the margin.
+func TestLargeMessagesInFlightDoNotOverrunTheMargin(t *testing.T) {
+	t.Parallel()
+	p := serve(t, smallFilesystem(t, "size=140m"), "--disk-free-limit", "80MiB")
+	var clients []*client
+	var streams []*stream
+	for range 24 {
+		clients = append(clients, dial(t, p.url))
+	}
+	consumer := dial(t, p.url)
+	consumer.declare("q", nil)
+	for _, c := range clients {
+		streams = append(streams, c.publish(streamTo("q", 8*mib), 1))
+	}
+	eventually(t, "every publisher is done or blocked", func() bool {
+		for i, c := range clients {
+			if len(streams[i].done) == 0 && c.blocked.Load() == nil {
+				return false
+			}
+		}
+		return true
+	})
+	if strings.Contains(p.output(), "disk is full") {
+		t.Fatal(p.output())
+	}
+	r := consumer.read("q", 1)
+	for _, s := range streams {
+		defer s.finish(t)
+		r.last.Store(0)
+		r.upTo(1)
+	}
+}
