@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
@@ -42,6 +43,11 @@ func Directory(dir string, drop bool) (report Report, err error) {
 			return report, fmt.Errorf("%s is not a data directory: %w", dir, err)
 		}
 	}
+	if drop {
+		if err := refuseMember(dir); err != nil {
+			return report, err
+		}
+	}
 	var log errorLog
 	disk, err := persistence.Open(dir, persistence.Options{Logger: log.logger(), AcceptLoss: drop})
 	if errors.Is(err, persistence.ErrDamaged) && !drop {
@@ -63,7 +69,28 @@ func Directory(dir string, drop bool) (report Report, err error) {
 	if report.Findings = append(losses, report.Findings...); err != nil || !drop {
 		return report, err
 	}
+	if err := checkSingle(disk); err != nil {
+		return report, err
+	}
 	return report, report.Repair(disk)
+}
+
+// refuseMember looks before any loss is accepted, if the directory opens at all.
+func refuseMember(dir string) error {
+	disk, err := persistence.Open(dir, persistence.Options{})
+	if err != nil {
+		return nil // the next opening tells why
+	}
+	return errors.Join(checkSingle(disk), disk.Close())
+}
+
+// checkSingle refuses the store of a cluster's member, where a commit of its own
+// would set it apart from the others for good.
+func checkSingle(store persistence.Store) error {
+	if name, _ := cluster.MemberName(store); name != "" {
+		return fmt.Errorf("the directory belongs to cluster member %s, which cannot be repaired alone; empty it and have the member join again", name)
+	}
+	return nil
 }
 
 func storageFinding(problem string) blocklog.Finding {
