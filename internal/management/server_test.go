@@ -1,0 +1,228 @@
+package management
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/persistence"
+)
+
+// fixture is a Server with no socket. Every user's password is its name.
+type fixture struct {
+	*Server
+	tb testing.TB
+}
+
+func newFixture(tb testing.TB, config Config) *fixture {
+	j := journal.New(persistence.NewMemory(), nil)
+	var err error
+	config.Registry, err = vhost.Open(vhost.Config{
+		Journal: j, Clock: clock.Frozen(1e15), Tuning: blocklog.DefaultTuning(), MaxMessageSize: 1 << 20,
+		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"},
+	})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	config.Commits, config.Resources = NewCommits(), func() Resources { return Resources{} }
+	f := &fixture{New(config), tb}
+	tb.Cleanup(func() {
+		f.Close()
+		if err := j.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return f
+}
+
+// send takes "METHOD PATH", and headers as pairs. An empty user is nobody.
+func (f *fixture) send(user, line, body string, headers ...string) *httptest.ResponseRecorder {
+	method, path, _ := strings.Cut(line, " ")
+	r := httptest.NewRequest(method, path, strings.NewReader(body))
+	if r.RemoteAddr = "127.0.0.1:1"; user != "" {
+		r.SetBasicAuth(user, user)
+	}
+	for i := 0; i < len(headers); i += 2 {
+		r.Header.Set(headers[i], headers[i+1])
+	}
+	w := httptest.NewRecorder()
+	f.ServeHTTP(w, r)
+	return w
+}
+
+func (f *fixture) expect(status int, user, line, body string, headers ...string) *httptest.ResponseRecorder {
+	f.tb.Helper()
+	w := f.send(user, line, body, headers...)
+	if w.Code != status {
+		f.tb.Fatalf("%s as %q: got %d %s, want %d", line, user, w.Code, w.Body, status)
+	}
+	return w
+}
+
+func TestConsoleLogin(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.expect(201, "guest", "PUT /api/users/ann", `{"password":"ann","tags":"management"}`)
+	f.expect(201, "guest", "PUT /api/users/app", `{"password":"app","tags":""}`)
+	f.expect(401, "", "POST /api/login", `{"username":"ann","password":"wrong"}`)
+	f.expect(401, "", "POST /api/login", `{"username":"app","password":"app"}`)
+	login := func() []string {
+		c := f.expect(200, "", "POST /api/login", `{"username":"ann","password":"ann"}`).Result().Cookies()[0]
+		if !c.HttpOnly || c.SameSite != http.SameSiteStrictMode {
+			t.Fatalf("cookie %v", c)
+		}
+		headers := []string{"Cookie", c.Name + "=" + c.Value, "X-Settmq-Console", "1"}
+		f.expect(200, "", "GET /api/whoami", "", headers...)
+		return headers
+	}
+
+	session := login()
+	if w := f.expect(401, "", "GET /api/whoami", "", session[:2]...); w.Header().Get("WWW-Authenticate") == "" || w.Body.Len() > 0 {
+		t.Errorf("a cookie alone: got %v %s", w.Header(), w.Body)
+	}
+	f.expect(204, "", "POST /api/logout", "", session...)
+	if w := f.expect(401, "", "GET /api/whoami", "", session...); w.Header().Get("WWW-Authenticate") != "" {
+		t.Error("the console was asked for Basic credentials")
+	}
+
+	for range loginsPerUser + 1 {
+		login()
+	}
+	if n := len(f.logins.byToken); n != loginsPerUser {
+		t.Errorf("%d logins are kept", n)
+	}
+	session = login()
+	f.expect(204, "guest", "PUT /api/users/ann", `{"password":"new","tags":"management"}`)
+	f.expect(401, "", "GET /api/whoami", "", session...)
+}
+
+func TestGuestOnlyFromLoopback(t *testing.T) {
+	f := newFixture(t, Config{})
+	r, w := httptest.NewRequest("GET", "/api/whoami", nil), httptest.NewRecorder() // from a documentation address
+	r.SetBasicAuth("guest", "guest")
+	r.Header.Set("X-Forwarded-For", "127.0.0.1")
+	if f.ServeHTTP(w, r); w.Code != 401 {
+		t.Errorf("got %d", w.Code)
+	}
+}
+
+func TestLimitsAndAlarms(t *testing.T) {
+	f := newFixture(t, Config{})
+	const publish = "POST /api/exchanges/%2F/amq.default/publish"
+	message := func(key, properties, payload string) string {
+		return fmt.Sprintf(`{"routing_key":%q,"properties":%s,"payload":%q,"payload_encoding":"string"}`, key, properties, payload)
+	}
+	long := func(n int) string { return strings.Repeat("a", n) }
+	f.expect(413, "guest", "PUT /api/queues/%2F/q", long(maxBodyBytes+1))
+	f.expect(400, "guest", "PUT /api/queues/%2F/q", `{"arguments":{"a":"`+long(600<<10)+`"}}`)
+	f.expect(400, "guest", "PUT /api/queues/%2F/q", `{"arguments":{"a":`+strings.Repeat("[", 100)+strings.Repeat("]", 100)+`}}`)
+	f.expect(400, "guest", "PUT /api/queues/%2F/"+long(256), "")
+	f.expect(400, "guest", "PUT /api/queues/%2F/%FF", "")
+	f.expect(400, "guest", "PUT /api/vhosts/v", `{"description":"`+long(600<<10)+`"}`)
+	f.expect(400, "guest", "PUT /api/users/u", `{"tags":"`+long(600<<10)+`"}`)
+	f.expect(400, "guest", "PUT /api/users/"+long(256), `{"tags":""}`)
+	f.expect(400, "guest", "PUT /api/global-parameters/p", `{"value":"`+long(600<<10)+`"}`)
+	f.expect(400, "guest", "PUT /api/policies/%2F//", `{"pattern":"","definition":{"expires":1}}`)
+	f.expect(400, "guest", publish, message(long(256), "{}", ""))
+	f.expect(400, "guest", publish, message("q", `{"priority":256}`, ""))
+	f.expect(400, "guest", publish, message("q", `{"headers":{"a":"`+long(200<<10)+`"}}`, ""))
+	f.expect(400, "guest", publish, message("q", "{}", long(1<<20+1)))
+	f.expect(200, "guest", publish, message("q", "{}", long(1<<20)))
+	f.expect(201, "guest", "PUT /api/queues/%2F/..", "")
+	f.expect(404, "guest", "GET /debug/pprof/heap", "")
+
+	f.registry.SetAlarm("disk", "low on disk space")
+	f.expect(503, "guest", publish, message("q", "{}", ""))
+	f.expect(503, "guest", "GET /api/health/checks/alarms", "")
+	if body := f.expect(200, "guest", "GET /api/overview?columns=alarms", "").Body.String(); !strings.Contains(body, "low on disk space") {
+		t.Errorf("overview: %s", body)
+	}
+}
+
+func TestCloseEndsAStalledRequest(t *testing.T) {
+	f := newFixture(t, Config{})
+	server := httptest.NewServer(f)
+	defer server.Close()
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.Close() }()
+	// The server asks for the body once the handler reads it, and never gets it.
+	_, _ = io.WriteString(conn, "POST /api/login HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n")
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	closed := make(chan struct{})
+	go func() {
+		f.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(bodyTimeout / 2):
+		t.Fatal("Close waits for the client")
+	}
+	f.expect(503, "guest", "GET /api/whoami", "")
+}
+
+func TestRatesComeFromEarlierSamples(t *testing.T) {
+	var s sampler
+	start := time.Now()
+	for _, step := range []struct {
+		at          time.Duration
+		value, base int64
+		first       bool
+	}{
+		{0, 10, 10, true},
+		{time.Second, 20, 10, false},
+		{3 * time.Second, 30, 10, false},
+		{4 * time.Second, 40, 10, false},
+		{30 * time.Second, 50, 30, false},
+		{time.Hour, 60, 60, true},
+	} {
+		base, first := s.observe(subject{"key", []count{{"n", step.value}}}, start.Add(step.at))
+		if base.values[0] != step.base || first != step.first {
+			t.Errorf("at %v: measured against %d, first %v", step.at, base.values[0], first)
+		}
+	}
+	if s.observe(subject{"idle", []count{{"n", 0}}}, start.Add(2*time.Hour)); len(s.series) != 0 {
+		t.Errorf("%d series are kept for what is idle or gone", len(s.series))
+	}
+}
+
+func TestEveryCounterIsSummed(t *testing.T) {
+	var one, sum queue.Counters
+	for _, f := range reflect.ValueOf(&one).Elem().Fields() {
+		f.SetUint(1)
+	}
+	if sum.Add(&one); sum != one {
+		t.Errorf("got %+v", sum)
+	}
+}
+
+func BenchmarkTenThousandQueues(b *testing.B) {
+	f := newFixture(b, Config{})
+	var queues []string
+	for i := range 10_000 {
+		queues = append(queues, fmt.Sprintf(`{"name":"queue-%d"}`, i))
+	}
+	f.expect(204, "guest", "POST /api/definitions/%2F", `{"queues":[`+strings.Join(queues, ",")+`]}`)
+	for _, path := range []string{"api/overview", "api/queues?page=1", "api/queues?page=1&sort=messages", "api/queues", "metrics", "metrics/totals"} {
+		b.Run(path, func(b *testing.B) {
+			for b.Loop() {
+				f.expect(200, "guest", "GET /"+path, "")
+			}
+		})
+	}
+}
