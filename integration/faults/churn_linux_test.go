@@ -33,10 +33,10 @@ func TestChurn(t *testing.T) {
 	var visits atomic.Int64
 	churn := func(d time.Duration) {
 		var clients sync.WaitGroup
-		deadline := time.Now().Add(d)
+		var over atomic.Bool
 		for range 4 {
 			clients.Go(func() {
-				for ; time.Now().Before(deadline) && !t.Failed(); time.Sleep(*churnPause) {
+				for ; !over.Load() && !t.Failed(); time.Sleep(*churnPause) {
 					if err := errors.Join(visit(b.URL()), useReplyQueue(lasting.conn)); err != nil {
 						t.Error(err)
 					}
@@ -44,6 +44,12 @@ func TestChurn(t *testing.T) {
 				}
 			})
 		}
+		// In ticks, so that time during which the machine is suspended does not count.
+		const tick = 100 * time.Millisecond
+		for range d / tick {
+			time.Sleep(tick)
+		}
+		over.Store(true)
 		clients.Wait()
 		_, err := lasting.QueuePurge("shared", false)
 		must(t, err)
@@ -58,7 +64,7 @@ func TestChurn(t *testing.T) {
 		return goroutines, int64(m.HeapAlloc)
 	}
 
-	churn(*churnFor / 20)
+	churn(200 * time.Millisecond)
 	goroutinesBefore, before := atRest()
 	churn(*churnFor)
 	var goroutines int

@@ -20,12 +20,12 @@ import (
 
 var binaryPath = flag.String("binary", "", "test this settmq binary instead of building one")
 
-// patience bounds every wait for something that is bound to happen.
-const patience = 2 * time.Minute
+var patience time.Duration
 
 const mib = 1 << 20
 
 func TestMain(m *testing.M) {
+	flag.DurationVar(&patience, "patience", 2*time.Minute, "give up on what is bound to happen after this long")
 	flag.Parse()
 	code, err := runWithBinary(m)
 	if err != nil {
