@@ -126,12 +126,13 @@ func (b *broker) checkUndamaged() {
 	}
 }
 
-// checkNothingLeaks deletes every queue, and looks for keys that stay.
+// checkNothingLeaks deletes every queue and the delayed exchange, and looks for keys that stay.
 func (b *broker) checkNothingLeaks() {
 	s := b.session()
 	for _, q := range s.VHost().Queues() {
 		must(s.DeleteQueue(q.Name, unconditionally))
 	}
+	check(s.DeleteExchange(later, false))
 	for last := uint64(0); last != b.disk.Last(); synctest.Wait() {
 		last = b.disk.Last()
 		check(b.journal.Flush())

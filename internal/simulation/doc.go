@@ -7,8 +7,9 @@
 // and of none before the last one that was answered for.
 //
 // To cover a feature, implement scenario in a file of its own and add it to
-// scenarios.
+// scenarios. What needs real concurrency is left to the stress test.
 //
 //	go test ./internal/simulation -crashes 10000
-//	go test ./internal/simulation -seed 17 -v
+//	go test ./internal/simulation -run Crashes/streams -seed 17 -v
+//	go test ./internal/simulation -run AtOnce -race -messages 5000
 package simulation

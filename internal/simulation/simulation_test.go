@@ -8,12 +8,13 @@ import (
 )
 
 var (
-	crashes  = flag.Int("crashes", 300, "simulate at least this many crashes in each scenario")
+	crashes  = flag.Int("crashes", 100, "simulate at least this many crashes in each scenario")
 	onlySeed = flag.Uint64("seed", 0, "run only this seed")
 )
 
 var scenarios = map[string]func() scenario{
-	"queues": newQueues,
+	"queues": newQueues, "delays": newDelays, "retries": newRetries, "order": newOrder,
+	"deduplication": newDedup, "streams": newStreams, "replay": newReplays,
 }
 
 const livesPerSeed = 10

@@ -190,7 +190,10 @@ func (w *world) run(lives int) error {
 			w.history, w.promises, w.answered = []scenario{w.model.survivor()}, nil, 0
 			w.step()
 			w.live()
-			store, now = w.end(), w.clock.Now()
+			store = w.end()
+			downtime := pick(w, 0, 0, 0, 0, 3*time.Second, 10*time.Minute, 72*time.Hour)
+			w.note("down for %v", downtime)
+			now = w.clock.Now().Add(downtime)
 		}
 	})
 	if err != nil {

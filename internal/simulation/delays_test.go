@@ -1,0 +1,185 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+const later = "later"
+
+// delays is the scenario of a delayed exchange that is bound to one queue. A
+// message is pending or routed, never both, and is routed at its time exactly.
+type delays struct {
+	exists  bool
+	pending []delayed // soonest first, and no two at one time
+	routed  []delayed
+	serial  int
+	journal *journal.Journal // of this life, once it has acted
+}
+
+type delayed struct {
+	parcel
+	due      clock.Time
+	routedIn journal.Ticket
+}
+
+func (d delayed) String() string { return fmt.Sprintf("%d/%d@%d", d.id, d.size, d.due) }
+
+func newDelays() scenario { return new(delays) }
+
+func (m *delays) act(w *world) {
+	m.journal = w.journal
+	s := w.session()
+	switch n := w.IntN(100); {
+	case !m.exists:
+		w.note("declare")
+		must(s.DeclareExchange(exchange.Definition{
+			Name: later, Type: "x-delayed-message", Durable: true, Arguments: field.Table{text("x-delayed-type", "fanout")},
+		}))
+		declare(s, "due")
+		check(s.Bind(vhost.BindingDefinition{Source: later, Destination: "due"}))
+		m.exists = true
+		w.answer(s)
+	case n < 25:
+		m.publish(w, s)
+	case n < 68:
+		m.get(w, s)
+	case len(m.pending) == 0:
+	case n < 85:
+		w.jumpTo(m.pending[w.IntN(min(len(m.pending), pick(w, 1, 1, 3, 20)))].due)
+	case n < 99:
+		m.end(w, s)
+	default:
+		w.note("delete")
+		check(s.DeleteExchange(later, false))
+		must(s.DeleteQueue("due", unconditionally))
+		m.exists, m.pending, m.routed = false, nil, nil
+		w.answer(s)
+		return
+	}
+	if ready := w.VHost("/").Queue("due").Stats().Ready; ready != len(m.routed) {
+		violate("%d messages have been routed, want %v, with %v pending", ready, m.routed, m.pending)
+	}
+}
+
+func (m *delays) publish(w *world, s *vhost.Session) {
+	var run []vhost.Publication
+	// Each level of the wheel reaches 16 times as far as the last.
+	reach := min(int64(2000)<<(4*w.IntN(8)), queue.MaxDelay)
+	for range 1 + w.IntN(pick(w, 1, 4, 12)) {
+		ms := 1 + w.Int64N(reach)
+		due := w.clock.Now().Add(time.Duration(ms) * time.Millisecond)
+		i, taken := slices.BinarySearchFunc(m.pending, due, func(d delayed, due clock.Time) int { return int(d.due - due) })
+		if taken {
+			continue
+		}
+		m.serial++
+		d, properties := delayed{parcel: w.parcel(m.serial), due: due}, headers(number("x-delay", ms))
+		properties.MessageID.Set(strconv.Itoa(d.id))
+		run, m.pending = append(run, d.to(later, "", properties)), slices.Insert(m.pending, i, d)
+		w.note("publish %v", d)
+	}
+	if len(run) > 0 {
+		w.confirm(s.Publish(run))
+	}
+}
+
+func (m *delays) get(w *world, s *vhost.Session) {
+	w.note("get")
+	d, _, err := s.Get("due", true)
+	if check(err); d.Message.IsZero() || len(m.routed) == 0 {
+		if !d.Message.IsZero() || len(m.routed) > 0 {
+			violate("the queue is empty: %v; want %v in it", d.Message.IsZero(), m.routed)
+		}
+		return
+	}
+	if got := parcelOf(d.Message); got != m.routed[0].parcel {
+		violate("got %v, want %v", got, m.routed[0])
+	}
+	w.mustBeCommitted(m.routed[0].routedIn, m.routed[0].id, "its routing")
+	m.routed = m.routed[1:]
+}
+
+// end cancels or releases one message.
+func (m *delays) end(w *world, s *vhost.Session) {
+	i, release := w.IntN(len(m.pending)), w.oneIn(2)
+	d := m.pending[i]
+	w.note("end %v, release %v", d, release)
+	if n := must(s.EndDelay(later, strconv.Itoa(d.id), release)); n != 1 {
+		violate("%d messages have the id of %v", n, d)
+	}
+	if m.pending = slices.Delete(m.pending, i, i+1); release {
+		m.route(d)
+	}
+	if !w.oneIn(3) {
+		w.answer(s)
+	}
+}
+
+func (m *delays) route(d delayed) {
+	if m.journal != nil {
+		d.routedIn = m.journal.Gathering()
+	}
+	m.routed = append(m.routed, d)
+}
+
+func (m *delays) elapse(now clock.Time) {
+	for ; len(m.pending) > 0 && m.pending[0].due <= now; m.pending = m.pending[1:] {
+		m.route(m.pending[0])
+	}
+}
+
+// survivor keeps a transient message only while it is pending.
+func (m *delays) survivor() scenario {
+	left := &delays{exists: m.exists, pending: slices.Clone(m.pending), serial: m.serial}
+	for _, d := range m.routed {
+		if d.routedIn = 0; d.persistent {
+			left.routed = append(left.routed, d)
+		}
+	}
+	return left
+}
+
+func (m *delays) restarted(bool) {}
+
+func (m *delays) expected() string {
+	if !m.exists {
+		return ""
+	}
+	var routed []parcel
+	for _, d := range m.routed {
+		routed = append(routed, d.parcel)
+	}
+	return fmt.Sprint("pending ", m.pending, "\nrouted ", routed)
+}
+
+func (m *delays) observe(b *broker) string {
+	s := b.session()
+	if s.CheckExchange(later) != nil {
+		return ""
+	}
+	var pending []delayed
+	var inOrder []parcel
+	listed, _, err := s.ListDelayed(later, queue.Position{}, 1<<20, "")
+	check(err)
+	for _, d := range listed {
+		pending, inOrder = append(pending, delayed{parcel: parcelOf(d.Message), due: d.Due}), append(inOrder, parcelOf(d.Message))
+	}
+	routed := drain(s, "due")
+	if len(pending) > 0 {
+		b.clock.Advance(pending[len(pending)-1].due.Sub(b.clock.Now()))
+	}
+	if got := drain(s, "due"); !slices.Equal(got, inOrder) {
+		violate("of the pending %v, time routes %v", pending, got)
+	}
+	return fmt.Sprint("pending ", pending, "\nrouted ", routed)
+}
