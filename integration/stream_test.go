@@ -140,7 +140,9 @@ func TestLongStreamIsReadFromAnywhere(t *testing.T) {
 		}
 		reader.cancel()
 	}
-	c.reader(q, 1, table{"x-stream-offset": "first", "x-stream-filter": strconv.Itoa(n - 1)}).gets(body(n - 1))
+	if !external() { // RabbitMQ filters whole chunks, and lets other messages through
+		c.reader(q, 1, table{"x-stream-offset": "first", "x-stream-filter": strconv.Itoa(n - 1)}).gets(body(n - 1))
+	}
 }
 
 func TestStreamRefusals(t *testing.T) {
