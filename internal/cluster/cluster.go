@@ -241,7 +241,7 @@ func (c *Cluster) Leave() {
 // Close waits for the hand-over that Leave began, and then stops. Every Tenure
 // is closed by then.
 func (c *Cluster) Close() error {
-	ctx, cancel := context.WithTimeout(c.ctx, 2*silence)
+	ctx, cancel := context.WithTimeout(c.ctx, handOverTime+silence)
 	defer cancel()
 	if c.introduce(hello{}).Cluster != 0 {
 		// The successor may need this node's vote. If it fails, an election follows.

@@ -73,7 +73,8 @@ func (c *core) established() bool { return c.leads() && c.assembler.at.Term == c
 
 // vacant reports whether a tenure can begin.
 func (c *core) vacant() bool {
-	return c.tenure == nil && c.handOver == nil && !c.leaving && c.established() && c.applied == c.log.last()
+	return c.tenure == nil && c.handOver == nil && !c.leaving && c.established() && c.applied == c.log.last() &&
+		c.raft.BasicStatus().LeadTransferee == raft.None
 }
 
 func (c *core) beginTenure() *tenure {
@@ -156,6 +157,9 @@ func (c *core) propose() {
 	}
 }
 
+// handOverTime is how long a successor has to catch up and call its election.
+const handOverTime = 3 * time.Second
+
 // handOver is the passing of leadership to a chosen member. The broker stops
 // first, so its successor finds the mark of a clean stop.
 type handOver struct {
@@ -190,9 +194,13 @@ func (c *core) continueHandOver() {
 	case h.asked == 0 && (c.tenure == nil || c.tenure.err != nil):
 		h.asked = max(c.now(), 1)
 		c.raft.TransferLeader(h.to)
-	case h.asked != 0 && c.now()-h.asked > silence:
+	case h.asked == 0:
+	case c.now()-h.asked > handOverTime:
 		c.logger.Warn().Str("to", c.nameOf(h.to)).Msg("the hand-over failed; this node still leads")
 		c.handOver = nil
+	case c.raft.BasicStatus().LeadTransferee == raft.None && c.now()-h.asked < handOverTime-silence/2:
+		// Raft gives up after one election timeout, which a busy successor can miss.
+		c.raft.TransferLeader(h.to)
 	}
 }
 

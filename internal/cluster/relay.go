@@ -169,7 +169,9 @@ func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context
 		case c.summary.serving:
 			err = ErrLocal
 		case leader == raft.None && c.now()-rs.changed > electionHold:
-			err = errNoLeader
+			if err = errNoLeader; c.core == nil {
+				err = errUnformed
+			}
 		case leader != raft.None && leader != c.self.ID:
 			if rs.ctx == nil {
 				rs.ctx, rs.cancel = context.WithCancel(c.ctx)

@@ -74,6 +74,8 @@ func (s *Standby) Answer(w http.ResponseWriter, hr *http.Request) bool {
 	case trouble != nil && strings.HasPrefix(hr.URL.Path, "/api/health/"):
 		// This needs no login, since a new node has no users yet.
 		r.route = &route{access: anybody, handle: func(r *request) error { return r.health(trouble.Error(), nil) }}
+	case trouble != nil && len(s.config.Members()) == 0:
+		return false // it has no users either, and the caller tells why
 	case strings.HasPrefix(hr.URL.Path, "/api/nodes") && (trouble == nil || fromConsole(hr)):
 		return false
 	default:
