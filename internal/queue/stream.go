@@ -149,7 +149,7 @@ func parseAge(text string) (time.Duration, bool) {
 		return 0, false
 	}
 	const century = 100 * 365 * 24 * time.Hour
-	return min(time.Duration(n), century/unit) * unit, true
+	return time.Duration(min(n, uint64(century/unit))) * unit, true
 }
 
 // offsets returns the first offset that the stream holds, and the next it gives.
