@@ -50,8 +50,9 @@ const (
 	// soonLimit bounds the heap. Past it, messages due within the same second
 	// can leave in the order they came instead of exactly by time.
 	soonLimit = 1 << 18
-	// moveRest follows each step of moving, which leaves the committer to others.
-	moveRest = 4 * time.Millisecond
+	// moveRest follows a step of moving, if the slot has that much time to spare.
+	// Moved all at once, it would fill the commits that due messages wait for.
+	moveRest = 20 * time.Millisecond
 )
 
 func shiftOf(level int) int { return finestShift + level*levelShift }
@@ -141,7 +142,8 @@ func (s *schedule) advance(now clock.Time) {
 		return
 	}
 	var work step
-	for l := s.survey(now); l != nil && !work.spent() && len(s.soon) < soonLimit; l = s.survey(now) {
+	l := s.survey(now)
+	for ; l != nil && !work.spent() && len(s.soon) < soonLimit; l = s.survey(now) {
 		for level := levelOf(l); !work.spent() && len(s.soon) < soonLimit; {
 			e := l.Peek()
 			if e == nil {
@@ -162,7 +164,14 @@ func (s *schedule) advance(now clock.Time) {
 			ref.Settle()
 		}
 	}
-	s.restUntil = now.Add(moveRest)
+	rest := moveRest
+	if l != nil {
+		head, _ := l.Head()
+		_, begins := slotTimes(head.Enqueued, levelOf(l))
+		steps := 1 + l.Len()/max(work.messages, 1)
+		rest = min(rest, begins.Sub(now)/time.Duration(4*steps))
+	}
+	s.restUntil = now.Add(rest)
 }
 
 // moveAt returns when advance next has something to do. It does not rest once a
