@@ -92,8 +92,8 @@ func (w *Workload) dueRank(sequence uint64) uint64 {
 	return sequence * 2_654_435_761 % uint64(w.Count)
 }
 
-// firstDue leaves time to publish everything at 125,000 messages a second.
-func (w *Workload) firstDue() time.Duration { return time.Duration(w.Count) * 8 * time.Microsecond }
+// firstDue leaves time to publish everything at 80,000 messages a second.
+func (w *Workload) firstDue() time.Duration { return time.Duration(w.Count) * time.Second / 80_000 }
 
 // dueCount is how many messages fall due while a run measures.
 func (r *run) dueCount() int64 {
@@ -121,13 +121,15 @@ func (r *run) fallDue() (map[Phase]Result, error) {
 	peak := r.watchMemory()
 	r.startPublishers().Wait()
 	r.pause(r.firstDue() - time.Since(r.began))
+	// If publishing took too long, some have fallen due meanwhile.
+	gone := int64((time.Since(r.began) - r.firstDue()).Seconds() * float64(r.DueRate))
 	pending := r.memory()
 	from := r.read(&r.delivered)
 	from.at, from.messages = r.began.Add(r.firstDue()), 0
 	r.awaitDeliveries()
 	result := between(from, r.read(&r.delivered))
 	if r.process != nil {
-		result.Memory = &Memory{PendingBytes: pending, PeakBytes: max(pending, peak.Load())}
+		result.Memory = &Memory{Pending: max(int64(r.Count)-gone, 0), PendingBytes: pending, PeakBytes: max(pending, peak.Load())}
 	}
 	return map[Phase]Result{PhaseFlow: result}, r.ctx.Err()
 }

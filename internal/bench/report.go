@@ -77,9 +77,10 @@ func (r Report) WriteText(w io.Writer) error {
 type cell struct{ title, text string }
 
 func (row Row) memoryCells() []cell {
-	cells := []cell{{title: "Pending MiB"}, {title: "Peak MiB"}}
+	cells := []cell{{title: "Pending MiB"}, {title: "Peak MiB"}, {title: "Pending"}}
 	if m := row.Broker.Median.Memory; m != nil {
 		cells[0].text, cells[1].text = grouped(int64(m.PendingBytes>>20)), grouped(int64(m.PeakBytes>>20))
+		cells[2].text = grouped(m.Pending)
 	}
 	return cells
 }
