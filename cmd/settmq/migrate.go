@@ -55,7 +55,7 @@ func (c *call) migration() (config migrate.Config, err error) {
 
 func printMigration(p *printer, r *migrate.Report) {
 	d := r.Definitions
-	p.linef("Read and imported %s users, %s vhosts, %s policies, %s exchanges, %s queues and %s bindings.",
+	p.linef("Definitions: users %s, vhosts %s, policies %s, exchanges %s, queues %s, bindings %s.",
 		d["users"], d["vhosts"], d["policies"], d["exchanges"], d["queues"], d["bindings"])
 	printSkipped(p, r.Skipped)
 	if len(r.Queues) > 0 {

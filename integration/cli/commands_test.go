@@ -2,13 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
 	"unicode"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 func TestTopologyAndMessages(t *testing.T) {
@@ -139,25 +138,39 @@ func TestNothingReachesTheTerminalRaw(t *testing.T) {
 	}
 }
 
-func TestRequestsForDelaysAndGroups(t *testing.T) {
-	for _, c := range []struct{ words, request, answer, output string }{
-		{"delayed list x --message-id m", "GET /api/exchanges/%2F/x/delayed?count=10&message_id=m&truncate=2000 ", `{"items":[{"seq":4,"due_at":1700000000000}]}`, "due_at 2023-11-1"},
-		{"delayed cancel x m", `POST /api/exchanges/%2F/x/delayed/cancel {"message_id":"m"}`, `{"count":2}`, "Cancelled 2."},
-		{"delayed release x m", `POST /api/exchanges/%2F/x/delayed/release {"message_id":"m"}`, `{"count":1}`, "Released 1."},
-		{"groups list s", "GET /api/queues/%2F/s/groups ", `[{"name":"g","offset":5,"lag":6,"consumers":1,"unacked":0}]`, "g 5 6 1 0"},
-		{"groups rewind s g 12", `POST /api/queues/%2F/s/groups/g/rewind {"offset":12}`, "", ""},
-		{"groups rewind s g first", `POST /api/queues/%2F/s/groups/g/rewind {"offset":"first"}`, "", ""},
-		{"groups delete s g", "DELETE /api/queues/%2F/s/groups/g ", "", ""},
-	} {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			body, _ := io.ReadAll(r.Body)
-			if got := fmt.Sprintf("%s %s %s", r.Method, r.RequestURI, body); got != c.request {
-				t.Errorf("%s sent %s", c.words, got)
-			}
-			_, _ = io.WriteString(w, c.answer)
-		}))
-		s := shell{T: t, url: server.URL}
-		s.has(s.run(c.words), c.output)
-		server.Close()
+func TestDelayed(t *testing.T) {
+	s, _ := start(t)
+	s.run("declare exchange later --type x-delayed-message --arg x-delayed-type=fanout")
+	s.run("declare queue q")
+	s.run("bind later q")
+	for _, id := range []string{"a", "b"} {
+		s.run("publish later key --header x-delay=3600000 --message-id", id, "body-"+id)
 	}
+	s.has(s.run("delayed list later"), "due_at", "body-a", "body-b")
+	if out := s.run("delayed list later --message-id b"); strings.Contains(out, "body-a") {
+		t.Errorf("not filtered:\n%s", out)
+	}
+	s.has(s.run("delayed cancel later a"), "Cancelled 1.")
+	s.has(s.run("delayed release later b"), "Released 1.")
+	s.has(s.run("delayed list later"), "No messages.")
+	s.has(s.run("peek q"), "body-b")
+}
+
+func TestGroups(t *testing.T) {
+	s, broker := start(t)
+	s.run("declare queue log --type stream")
+	for range 3 {
+		s.run("publish", "", "log", "entry")
+	}
+	ch := channel(t, broker.URL(), "/")
+	must(t, ch.Qos(1, 0, false))
+	_, err := ch.Consume("log", "", false, false, false, false, amqp.Table{"x-stream-group": "g"})
+	must(t, err)
+	must(t, ch.Close())
+	s.run("groups rewind log g 1")
+	s.has(s.run("groups list log"), "g 1 2 0 0")
+	s.run("groups rewind log g first")
+	s.has(s.run("groups list log"), "g 0 3 0 0")
+	s.run("groups delete log g")
+	s.has(s.fails("groups delete log g"), `"g"`)
 }

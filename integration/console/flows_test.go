@@ -221,6 +221,7 @@ func testManyQueues(p *page) {
 
 	p.visit("#/routes?exchange=amq.direct&key=q9876", "Routes")
 	p.sees(".node.lit", "q9876")
+	p.until(`[...document.querySelectorAll('.node.lit')].every(n => n.getBoundingClientRect().bottom < innerHeight)`)
 	p.sees(".pager", "9,921 more are not drawn")
 	p.look("routes-many")
 }

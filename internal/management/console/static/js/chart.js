@@ -5,7 +5,7 @@ import { card } from './widgets.js';
 
 const keptMs = 10 * 60_000;
 const gapMs = 15_000; // with no sample for this long, the line is broken
-const box = { left: 46, right: 16, top: 14, bottom: 26, height: 176 };
+const height = 128;
 
 const histories = new Map();
 
@@ -28,33 +28,33 @@ function unbrokenRuns(samples) {
   return runs;
 }
 
-function plot(title, samples, width) {
+// Only the lines are stretched to the width, so the labels keep their shape.
+function plot(title, samples) {
   const latest = samples.at(-1);
   const span = [30_000, 60_000, 120_000, 300_000].find((ms) => ms >= latest.at - samples[0].at) ?? keptMs;
   const top = ceiling(Math.max(...samples.flatMap((s) => s.values)));
-  const x = (at) => width - box.right - (latest.at - at) / span * (width - box.left - box.right);
-  const y = (value) => box.height - box.bottom - value / top * (box.height - box.top - box.bottom);
+  const x = (at) => 100 - (latest.at - at) / span * 100;
+  const y = (value) => height - value / top * height;
   const series = (value, i) => svg('g', { class: `series-${i}` },
-    unbrokenRuns(samples).map((run) => {
+    svg('svg', { viewBox: `0 0 100 ${height}`, preserveAspectRatio: 'none' }, unbrokenRuns(samples).map((run) => {
       const line = `M${run.map((s) => `${x(s.at)},${y(s.values[i])}`).join('L')}`;
-      return [svg('path', { class: 'area', d: `${line}V${y(0)}H${x(run[0].at)}Z` }), svg('path', { class: 'stroke', d: line })];
-    }),
-    svg('circle', { cx: x(latest.at), cy: y(value), r: 3 }));
-  return svg('svg', { class: 'chart', viewBox: `0 0 ${width} ${box.height}`, role: 'img', 'aria-label': title },
+      return [i === 0 && svg('path', { class: 'area', d: `${line}V${height}H${x(run[0].at)}Z` }), svg('path', { class: 'stroke', d: line })];
+    })),
+    svg('circle', { cx: '100%', cy: y(value), r: 3 }));
+  return h('div', { class: 'chart' }, svg('svg', { width: '100%', height, role: 'img', 'aria-label': title },
     [0, top / 2, top].map((value) => [
-      svg('line', { x1: box.left, x2: width - box.right, y1: y(value), y2: y(value) }),
-      svg('text', { x: box.left - 8, y: y(value) + 4, 'text-anchor': 'end' }, compact(value)),
+      svg('line', { x2: '100%', y1: y(value), y2: y(value) }),
+      svg('text', { x: -8, y: y(value) + 4, 'text-anchor': 'end' }, compact(value)),
     ]),
-    svg('text', { x: box.left, y: box.height - 8 }, `${duration(span).replace(' 0s', '')} ago`),
-    svg('text', { x: width - box.right, y: box.height - 8, 'text-anchor': 'end' }, 'now'),
-    latest.values.map(series).reverse());
+    svg('text', { y: height + 18 }, `${duration(span).replace(' 0s', '')} ago`),
+    svg('text', { x: '100%', y: height + 18, 'text-anchor': 'end' }, 'now'),
+    latest.values.map(series).reverse()));
 }
 
 // Adds a sample to the chart of a subject, and draws it. series maps each
 // line's name to its present value.
 export function chart(subject, title, series) {
   const samples = record(JSON.stringify([subject, title]), Object.values(series).map((value) => value ?? 0));
-  const width = document.querySelector('.chart')?.clientWidth || 500;
   const legend = Object.entries(series).map(([name, value], i) => h('span', { class: `series-${i}` }, `${name} `, h('b', {}, rate(value))));
-  return card(title, plot(title, samples, width), h('div', { class: 'legend' }, legend));
+  return card(title, plot(title, samples), h('div', { class: 'legend' }, legend));
 }

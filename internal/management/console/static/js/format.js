@@ -25,7 +25,7 @@ export const duration = known((ms) => {
 });
 
 export const time = known((ms) => new Date(ms).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' }));
-export const relative = known((ms) => ms > Date.now() + 1000 ? `in ${duration(ms - Date.now())}` : `${duration(Date.now() - ms)} ago`);
+export const relative = known((ms) => `${duration(Date.now() - ms)} ago`);
 
 export const rateOf = (object, counter) => object.message_stats?.[`${counter}_details`]?.rate ?? 0;
 export const exchangeName = (name) => name === '' || name === 'amq.default' ? '(default)' : name;

@@ -1,6 +1,6 @@
 // One message: a line that opens to show its body, its properties and its past.
 import { h } from './dom.js';
-import { bytes, count, relative, time } from './format.js';
+import { bytes, count, time } from './format.js';
 import { formatValue } from './json.js';
 import { exchangeLink, explainURL, queueLink } from './links.js';
 import { badge, facts, key, muted, pair } from './widgets.js';
@@ -54,6 +54,6 @@ export function message(vhost, m, { selectable, tools }) {
         muted(`#${m.seq}`), key(m.routing_key),
         death && badge(`${reason(death)} in ${death.queue}`, 'bad'), m.redelivered && badge('redelivered', 'warn'),
         h('span', { class: 'preview' }, m.payload_encoding === 'base64' ? `binary, ${bytes(m.payload_bytes)}` : m.payload.slice(0, 200)),
-        muted(m.due_at ? `due ${relative(m.due_at)}` : relative(m.enqueued_at))),
+        muted(m.due_at ? `due ${time(m.due_at)}` : time(m.enqueued_at))),
       pair(h('div', { class: 'stack' }, body(m), past(vhost, m), tools), details(vhost, m))));
 }

@@ -54,14 +54,15 @@ function forwardWire(edge, at) {
   return { head, wire: `M${x1},${y1}${curve(x1, y1, x1 + bend, y)}H${turn}${curve(turn, y, x2, y2)}`, label: { x: x1 + bend + 8, y: y - 6 } };
 }
 
+// It runs between the columns and below all the rows, where there are no nodes.
 function backWire(edge, at) {
-  const [x1, y1] = [at.x(edge.from.column) + size.width / 2 + 24, at.y(edge.from.row) + size.height / 2];
-  const [x2, y2] = [at.x(edge.to.column) + size.width / 2 - 24, at.y(edge.to.row) + size.height / 2 + 7];
-  const low = Math.max(y1, y2) + 30;
+  const [x1, y1] = [at.x(edge.from.column) + size.width, at.y(edge.from.row)];
+  const [x2, y2] = [at.x(edge.to.column) - 7, at.y(edge.to.row)];
+  const low = at.bottom + 12;
   return {
-    wire: `M${x1},${y1}C${x1},${low} ${x2},${low} ${x2},${y2}`,
-    head: `M${x2 - 4},${y2}l4,-7l4,7z`,
-    label: { x: (x1 + x2) / 2, y: (y1 + y2) / 8 + low * 0.75 + 4, 'text-anchor': 'middle' },
+    wire: `M${x1},${y1}q12,0 12,12V${low - 12}q0,12 -12,12H${x2}q-12,0 -12,-12V${y2 + 12}q0,-12 12,-12`,
+    head: `M${x2},${y2 - 4}l7,4l-7,4z`,
+    label: { x: x1 - 4, y: low - 6, 'text-anchor': 'end' },
   };
 }
 
@@ -76,19 +77,22 @@ function drawEdge(edge, at) {
     svg('path', { class: 'wire', d: wire }), svg('path', { class: 'head', d: head }), svg('text', label, text));
 }
 
-// It spreads out to the width available, and is wider only if it must be.
+// It spreads out or shrinks to the width available, as far as it stays readable.
 export function drawGraph(vhost, part, available) {
   const { rows, columns } = layOut(part);
   const fixed = 2 * size.margin + columns * size.width;
   const gap = Math.min(Math.max(Math.floor((available - 16 - fixed) / Math.max(columns - 1, 1)), size.leastGap), size.mostGap);
   const at = {
     gap,
+    bottom: size.margin + rows * size.row,
     x: (column) => size.margin + column * (size.width + gap),
     y: (row) => size.margin + size.height / 2 + row * size.row,
   };
   const width = fixed + (columns - 1) * gap;
-  const height = at.y(rows - 1) + size.height / 2 + size.margin + (part.edges.some((edge) => edge.back) ? 24 : 0);
-  return svg('svg', { class: part.explained ? 'graph explained' : 'graph', width, height, role: 'group', 'aria-label': 'Exchanges, bindings and queues' },
+  const height = at.y(rows - 1) + size.height / 2 + size.margin + (part.edges.some((edge) => edge.back) ? 28 : 0);
+  const scale = Math.min(Math.max((available - 16) / width, 0.75), 1);
+  const frame = { viewBox: `0 0 ${width} ${height}`, width: width * scale, height: height * scale };
+  return svg('svg', { class: part.explained ? 'graph explained' : 'graph', ...frame, role: 'group', 'aria-label': 'Exchanges, bindings and queues' },
     part.edges.toSorted((a, b) => !!a.lit - !!b.lit).map((edge) => drawEdge(edge, at)),
     part.nodes.toSorted((a, b) => a.column - b.column || a.row - b.row).map((node) => drawNode(vhost, node, at)));
 }

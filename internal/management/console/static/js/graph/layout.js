@@ -18,10 +18,11 @@ function sort(nodes, edgesFrom, edges) {
     open.delete(node);
     order.push(node);
   }
-  // A cycle is best entered at an exchange that applications publish to.
+  // A cycle is best entered where applications publish, which is likeliest at an
+  // exchange that nothing leads to, and else at the one with the most bindings.
   const entered = (node, kind) => edges.some((edge) => edge.to === node && (!kind || edge.kind === kind));
   const rank = (node) => entered(node) + entered(node, 'dead-letter') + (node.kind === 'queue') * 3;
-  const starts = nodes.toSorted((a, b) => rank(a) - rank(b));
+  const starts = nodes.toSorted((a, b) => rank(a) - rank(b) || (entered(a) ? edgesFrom(b).length - edgesFrom(a).length : 0));
   starts.forEach(visit);
   return { order: order.reverse(), starts };
 }
@@ -35,18 +36,18 @@ export function layOut({ nodes, edges }) {
   for (const node of nodes) node.column = node.kind === 'queue' ? first : 0;
   for (const node of order) for (const { to } of forward(node)) to.column = Math.max(to.column, node.column + 1);
 
-  // Each leaf takes the next row, and a parent the middle of its children's.
+  // Each leaf takes the next row, and a parent the middle of its children's,
+  // though never so far from the first that it would be out of sight.
   let rows = 0;
   const placed = new Set();
   function place(node) {
     placed.add(node);
     const taken = [];
     for (const edge of forward(node)) {
-      const skipped = edge.to.column - node.column - 1;
       if (!placed.has(edge.to)) taken.push(edge.row = place(edge.to));
-      else if (skipped) taken.push(edge.row = rows++);
+      else if (edge.to.column > node.column + 1) taken.push(edge.row = rows++);
     }
-    return node.row = taken.length ? (taken[0] + taken.at(-1)) / 2 : rows++;
+    return node.row = taken.length ? Math.min((taken[0] + taken.at(-1)) / 2, taken[0] + 3) : rows++;
   }
   for (const node of starts) if (!placed.has(node)) place(node);
   return { rows, columns: Math.max(...nodes.map((node) => node.column)) + 1 };

@@ -3,6 +3,7 @@
 import { formatFields } from '../json.js';
 
 const mostNodes = 80;
+const nodesAtAGlance = 16;
 
 export function deadLetterExchange(q) {
   const setting = (name) => q.arguments?.[`x-${name}`] ?? q.effective_policy_definition?.[name];
@@ -105,8 +106,10 @@ export function choose(graph, search) {
   const wanted = new Set([...lit, ...reach(lit, after), ...rest]);
   const chosen = new Set([...wanted].slice(0, mostNodes));
 
-  // The order is that of the names, so that nothing moves when the path does.
-  const nodes = all.filter((n) => chosen.has(n));
-  const edges = nodes.flatMap((n) => [...n.out.values()].filter((edge) => chosen.has(edge.to)));
+  // In a small graph nothing moves when the path does. A large one has it on top.
+  const litFirst = (a, b) => chosen.size > nodesAtAGlance ? !a.lit - !b.lit : 0;
+  const queuesFirst = (a, b) => b.to.kind.localeCompare(a.to.kind);
+  const nodes = all.filter((n) => chosen.has(n)).sort(litFirst);
+  const edges = nodes.flatMap((n) => [...n.out.values()].filter((edge) => chosen.has(edge.to)).sort(queuesFirst).sort(litFirst));
   return { nodes, edges, leftOut: wanted.size - nodes.length, explained: graph.explained };
 }

@@ -62,7 +62,7 @@ function totals(q) {
 }
 
 const charts = (q) => pair(
-  chart(queuePath(q), 'Per second', { In: rateOf(q, 'publish'), Out: rateOf(q, 'deliver_get'), Acked: rateOf(q, 'ack'), Again: rateOf(q, 'redeliver') }),
+  chart(queuePath(q), 'Per second', { In: rateOf(q, 'publish'), Out: rateOf(q, 'deliver_get'), Acked: rateOf(q, 'ack'), Redelivered: rateOf(q, 'redeliver') }),
   chart(queuePath(q), 'In the queue', { Ready: q.messages_ready, Unacked: q.messages_unacknowledged }));
 
 const consumers = (q) => card('Consumers', longTable(q.consumer_details ?? [], [

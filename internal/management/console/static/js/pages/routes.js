@@ -47,7 +47,7 @@ export async function routesPage(view) {
     view.remember(asked);
     view.refresh();
   });
-  const search = searchBox('Show only what leads to or from', state.search, (text) => {
+  const search = searchBox('Focus on a queue or exchange', state.search, (text) => {
     view.remember({ search: text });
     if (topology) draw();
   });
@@ -60,9 +60,11 @@ export async function routesPage(view) {
     get(path`exchanges/${vhost}`), get(path`queues/${vhost}` + `?columns=${queueFields}`), get(path`bindings/${vhost}`),
     optional(path`policies/${vhost}`, []), explain(),
   ]), ([exchanges, queues, bindings, policies, explained]) => {
+    const changed = JSON.stringify(explained) !== JSON.stringify(explanation);
     topology = { exchanges, queues, bindings, policies };
     explanation = explained;
     draw();
+    if (changed) picture.querySelector('.canvas')?.scrollTo(0, 0);
   }, 10_000);
 }
 
