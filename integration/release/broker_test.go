@@ -1,0 +1,104 @@
+package release
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/node"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(err error) { must(0, err) }
+
+// broker is a node on a data directory, with a confirming channel to it.
+type broker struct {
+	*node.Node
+	*amqp.Channel
+	t *testing.T
+}
+
+func start(t *testing.T, dir string) *broker {
+	n := must(node.Start(node.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MemoryLimit: -1}))
+	t.Cleanup(func() { check(n.Close()) })
+	b := &broker{n, must(must(amqp.Dial(n.URL().String())).Channel()), t}
+	check(b.Confirm(false))
+	check(b.Qos(100, 0, false))
+	return b
+}
+
+// api calls the HTTP API, and returns the answer if that is a JSON object.
+func (b *broker) api(method, path, body string) (object map[string]any) {
+	b.t.Helper()
+	r := must(http.NewRequest(method, b.HTTPURL().String()+"/api/"+path, strings.NewReader(body)))
+	r.SetBasicAuth("guest", "guest")
+	r.Header.Set("Content-Type", "application/json")
+	response := must(http.DefaultClient.Do(r))
+	answer := must(io.ReadAll(response.Body))
+	if check(response.Body.Close()); response.StatusCode >= 300 {
+		b.t.Fatalf("%s %s: %s %s", method, path, response.Status, answer)
+	}
+	_ = json.Unmarshal(answer, &object) // not every answer is an object
+	return object
+}
+
+func (b *broker) declare(name string, arguments amqp.Table) {
+	must(b.QueueDeclare(name, true, false, false, false, arguments))
+}
+
+func (b *broker) send(exchange, key string, p amqp.Publishing) {
+	b.t.Helper()
+	p.DeliveryMode = amqp.Persistent
+	if !must(b.PublishWithDeferredConfirm(exchange, key, false, false, p)).Wait() {
+		b.t.Fatalf("a publish to %q with key %q was refused", exchange, key)
+	}
+}
+
+func (b *broker) sendText(queue string, headers amqp.Table, bodies ...string) {
+	for _, body := range bodies {
+		b.send("", queue, amqp.Publishing{Headers: headers, Body: []byte(body)})
+	}
+}
+
+func (b *broker) take(queue string) amqp.Delivery {
+	b.t.Helper()
+	d, ok, err := b.Get(queue, false)
+	if !ok {
+		b.t.Fatalf("%s is empty (%v)", queue, err)
+	}
+	return d
+}
+
+// drain acknowledges all that a queue will give, and returns the bodies.
+func (b *broker) drain(queue string) string {
+	var bodies []string
+	for {
+		d, ok, err := b.Get(queue, true)
+		if check(err); !ok {
+			return strings.Join(bodies, " ")
+		}
+		bodies = append(bodies, string(d.Body))
+	}
+}
+
+func (b *broker) next(deliveries <-chan amqp.Delivery) amqp.Delivery {
+	b.t.Helper()
+	select {
+	case d := <-deliveries:
+		return d
+	case <-time.After(time.Minute):
+		b.t.Fatal("no delivery")
+		return amqp.Delivery{}
+	}
+}

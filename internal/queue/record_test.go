@@ -1,0 +1,26 @@
+package queue
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/settmq/settmq/internal/record"
+)
+
+func TestRecordOfArguments(t *testing.T) {
+	var lines []string
+	for _, a := range arguments {
+		for _, typ := range a.types {
+			lines = append(lines, fmt.Sprint("argument ", a.name, " ", typ))
+		}
+	}
+	for _, key := range policyKeys {
+		for _, typ := range key.types {
+			lines = append(lines, fmt.Sprint("policy ", key.name, " ", typ))
+		}
+	}
+	for _, name := range append([]string{argOffset, argGroup}, readerArguments...) {
+		lines = append(lines, "consume "+name)
+	}
+	record.Check(t, "arguments.txt", lines)
+}
