@@ -48,7 +48,7 @@ func publishCommand() *cli.Command {
 }
 
 func (c *call) publish(properties apiclient.Object) error {
-	var from io.Reader = c.App.Reader
+	from := c.App.Reader
 	if len(c.args) > 2 {
 		from = strings.NewReader(c.args[2])
 	}
