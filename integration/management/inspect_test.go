@@ -145,7 +145,8 @@ func TestCountsAreLiveAndCountersNeverFall(t *testing.T) {
 	send(ch, "", name, text("new"))
 	send(ch, "", "nowhere", text(""))
 	age := func() time.Duration {
-		return time.Duration(decode[[]object](e.expect(200, "GET", "queues", nil))[0]["oldest_message_age_ms"].(float64)) * time.Millisecond
+		ms := decode[[]object](e.expect(200, "GET", "queues", nil))[0]["oldest_message_age_ms"].(float64)
+		return time.Duration(ms * float64(time.Millisecond))
 	}
 	e.equal(age().Truncate(10*time.Minute), 10*time.Minute)
 	_, _, err := ch.Get(name, true)

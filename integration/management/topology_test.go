@@ -134,7 +134,7 @@ func TestLists(t *testing.T) {
 		}
 		e.equal(fmt.Sprintf("%s; %d pages, %d of %d", strings.Join(names, " "), page.PageCount, page.FilteredCount, page.TotalCount), want)
 	}
-	e.sameJSON(e.expect(200, "GET", "queues/{v}/mail?columns=name,arguments.x-queue-type,none", nil), `{"name":"mail","arguments":{"x-queue-type":"classic"}}`)
+	e.sameJSON(e.expect(200, "GET", "queues/{v}/mail?columns=name,durable,none", nil), `{"name":"mail","durable":true}`)
 }
 
 func TestExchangesAndBindings(t *testing.T) {

@@ -103,6 +103,8 @@ type listing[T any] struct {
 	render func(T) object
 	// prepare, if not nil, is given the items that are about to be rendered.
 	prepare func([]T)
+	// counts, if not nil, are members to sort by that need no rendering.
+	counts func(T) []count
 }
 
 // list answers with objects that are cheap to have all at once.
@@ -170,22 +172,39 @@ func (l *listing[T]) filter(r *request) error {
 	return r.Context().Err()
 }
 
+// quickKey returns how to sort by path without rendering, or nil.
+func (l *listing[T]) quickKey(path []string) func(T) sortKey {
+	switch {
+	case len(path) > 1 || len(l.items) == 0:
+	case path[0] == "name":
+		return func(item T) sortKey { return sortKey{text: l.name(item)} }
+	case l.counts != nil:
+		if i := slices.IndexFunc(l.counts(l.items[0]), func(c count) bool { return c.name == path[0] }); i >= 0 {
+			return func(item T) sortKey { return sortKey{number: float64(l.counts(item)[i].value)} }
+		}
+	}
+	return nil
+}
+
 func (l *listing[T]) sort(path []string) {
 	type keyed struct {
 		sortKey
 		item T
 	}
-	byName := len(path) == 1 && path[0] == "name"
-	if l.prepare != nil && !byName {
-		l.prepare(l.items)
-		l.prepare = nil
+	keyOf := l.quickKey(path)
+	if keyOf == nil {
+		if l.prepare != nil {
+			l.prepare(l.items)
+			l.prepare = nil
+		}
+		keyOf = func(item T) sortKey {
+			v, _ := member(l.render(item), path)
+			return sortKeyOf(v)
+		}
 	}
 	all := make([]keyed, len(l.items))
 	for i, item := range l.items {
-		if all[i] = (keyed{sortKey{text: l.name(item)}, item}); !byName {
-			v, _ := member(l.render(item), path)
-			all[i].sortKey = sortKeyOf(v)
-		}
+		all[i] = keyed{keyOf(item), item}
 	}
 	slices.SortStableFunc(all, func(a, b keyed) int {
 		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
@@ -202,12 +221,16 @@ func (l *listing[T]) write(r *request, before, after string) {
 	r.w.Header().Set("Content-Type", "application/json")
 	out, columns := bufio.NewWriterSize(r.w, 32<<10), r.columns()
 	_, _ = out.WriteString(before) // an error stays with out, and ends the loop
-	encoder := json.NewEncoder(out)
+	var encoded []byte
 	for i, item := range l.items {
 		if i > 0 {
 			_ = out.WriteByte(',')
 		}
-		if encoder.Encode(columns.pick(l.render(item))) != nil {
+		var err error
+		if encoded, err = appendObject(encoded[:0], columns.pick(l.render(item))); err == nil {
+			_, err = out.Write(encoded)
+		}
+		if err != nil {
 			panic(http.ErrAbortHandler)
 		}
 	}

@@ -72,7 +72,7 @@ func (s *Server) publish(r *request) error {
 	offer := vhost.Offer{Exchange: r.exchangeName("exchange")}
 	var payload []byte
 	err = r.readUpTo(2*s.registry.MaxMessageSize()+maxBodyBytes, func(o *definitions.Object) {
-		o.Require("routing_key", "properties", "payload", "payload_encoding")
+		o.Require("routing_key", "payload", "payload_encoding")
 		offer.RoutingKey, payload = readRoutingKey(o), readPayload(o)
 		o.Nested("properties", func(o *definitions.Object) { offer.Properties = readProperties(o) })
 	})

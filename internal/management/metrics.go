@@ -103,6 +103,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		{"rabbitmq_global_messages_redelivered_total", "Deliveries flagged as redelivered.", float64(t.Redelivered)},
 		{"rabbitmq_global_messages_acknowledged_total", "Messages acknowledged by consumers.", float64(t.Acked)},
 		{"settmq_messages_dead_lettered_total", "Messages sent to a dead-letter exchange.", float64(t.DeadLettered)},
+		{"settmq_messages_duplicate_total", "Messages dropped as duplicates.", float64(t.Duplicates)},
 		{"settmq_messages_dropped_total", "Messages that died in a queue with no dead-letter exchange.", float64(t.Dropped)},
 
 		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", alarm("memory")},

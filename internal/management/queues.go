@@ -70,9 +70,13 @@ func (s *Server) listQueues(r *request) error {
 		queues, policies[v.Name] = append(queues, v.Queues()...), v.Policies()
 	}
 	return listing[*queue.Queue]{
-		items:   queues,
-		name:    func(q *queue.Queue) string { return q.Name },
-		render:  func(q *queue.Queue) object { return s.queueObject(q, policies[q.VHost]) },
+		items:  queues,
+		name:   func(q *queue.Queue) string { return q.Name },
+		render: func(q *queue.Queue) object { return s.queueObject(q, policies[q.VHost]) },
+		counts: func(q *queue.Queue) []count {
+			stats := q.Stats()
+			return append(depthCounts(&stats), count{"consumers", int64(stats.Consumers)})
+		},
 		prepare: func(queues []*queue.Queue) { s.watchQueues(r, queues) },
 	}.serve(r)
 }

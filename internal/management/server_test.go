@@ -1,6 +1,7 @@
 package management
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -198,6 +199,32 @@ func TestRatesComeFromEarlierSamples(t *testing.T) {
 	}
 	if s.observe(subject{"idle", []count{{"n", 0}}}, start.Add(2*time.Hour)); len(s.series) != 0 {
 		t.Errorf("%d series are kept for what is idle or gone", len(s.series))
+	}
+}
+
+func TestAppendJSONAgreesWithTheLibrary(t *testing.T) {
+	o := object{"n": -1, "rate": 0.5, "list": []any{object{}, nil}, "later": lazy(func() any { return object{"b": true, "big": int64(1) << 60} })}
+	for c := range 300 {
+		text := "a" + string(rune(c)) + string([]byte{byte(c)})
+		o["a"+string(rune(c))] = text
+	}
+	got, err := appendJSON(nil, o)
+	if want, _ := json.Marshal(o); err != nil || string(got) != string(want) {
+		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
+}
+
+func TestQueuesSortByDepth(t *testing.T) {
+	f := newFixture(t, Config{})
+	for _, name := range []string{"a", "b", "c", "b", "c", "b"} {
+		f.send("guest", "PUT /api/queues/%2F/"+name, "")
+		f.expect(200, "guest", "POST /api/exchanges/%2F//publish", `{"routing_key":"`+name+`","payload":"","payload_encoding":"string"}`)
+	}
+	for _, by := range []string{"messages", "message_stats.publish"} {
+		got := f.expect(200, "guest", "GET /api/queues?columns=name&sort_reverse=true&sort="+by, "").Body.String()
+		if got != `[{"name":"b"},{"name":"c"},{"name":"a"}]`+"\n" {
+			t.Errorf("by %s: got %s", by, got)
+		}
 	}
 }
 

@@ -244,7 +244,7 @@ func (p *plan) finishUsers(creator string) error {
 
 func (vp *vhostPlan) addPolicy(e *Entry[Policy]) error {
 	vp.policies = append(vp.policies, e.Value)
-	return errors.Join(checkName(e.Value.Name), e.Value.validate())
+	return e.Value.validate()
 }
 
 func (vp *vhostPlan) exchange(vhost, name string) *exchange.Definition {
