@@ -148,6 +148,13 @@ func (c *client) publish(s *stream, last uint64) *stream {
 	return s
 }
 
+// awaitEnd waits for a stream whose broker was killed, whatever it made of that.
+func (s *stream) awaitEnd() {
+	for len(s.done) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 // finish waits until all that is to be sent is confirmed.
 func (s *stream) finish(t *testing.T) {
 	t.Helper()

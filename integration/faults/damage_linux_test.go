@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -123,10 +124,15 @@ func TestAnyDamagedFile(t *testing.T) {
 				if messages != 40 && (passed || !strings.Contains(log, `"level":"error"`) && !strings.Contains(log, "settmq: ")) {
 					t.Fatalf("a loss goes unreported:\n%s", log)
 				}
+				if file.Name() == "KEYREGISTRY" {
+					must(t, os.Remove(filepath.Join(dir, file.Name())))
+					output, _ := check(dir)
+					contains(t, output, "sound: 2 queues, 40 messages")
+				}
 				if output, ok := check(dir, "--drop-damaged"); ok {
 					mustBeSound(t, dir)
 					serve(t, dir).stop()
-				} else if file.Name() != "MANIFEST" && file.Name() != "KEYREGISTRY" {
+				} else if file.Name() != "MANIFEST" {
 					t.Fatalf("it cannot be repaired: %s", output)
 				}
 			})
@@ -207,7 +213,8 @@ func TestKillDuringOversizeTransactions(t *testing.T) {
 		go func() {
 			defer close(done)
 			m := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: noise[:900]}
-			for c.Publish("amq.fanout", "", false, false, m) == nil && c.Publish("amq.fanout", "", false, false, m) == nil && c.TxCommit() == nil {
+			publish := func() error { return c.Publish("amq.fanout", "", false, false, m) }
+			for errors.Join(publish(), publish(), c.TxCommit()) == nil {
 				committed.Add(1)
 			}
 		}()

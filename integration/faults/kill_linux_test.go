@@ -24,7 +24,7 @@ func TestKillDuringConfirmedPublishing(t *testing.T) {
 	s := c.publish(streamTo("orders", 200), endless)
 	eventually(t, "messages are confirmed", func() bool { return s.confirmed.Load() > 10_000 })
 	p.crash()
-	<-s.done
+	s.awaitEnd()
 
 	c = dial(t, serve(t, dir).url)
 	stored := uint64(c.declare("orders", nil))
@@ -263,7 +263,7 @@ func (s *soak) work(p *process, consume bool, until func()) {
 		s.t.FailNow()
 	}
 	for _, l := range s.ledgers {
-		<-l.done
+		l.awaitEnd()
 		l.oldUpTo = l.sent.Load()
 		l.doubtful = append(l.doubtful, [2]uint64{l.confirmed.Load() + 1, l.oldUpTo})
 	}
