@@ -89,6 +89,27 @@ func TestDeliveryLimitByPolicy(t *testing.T) {
 	e.eventually(100000.0, func() any { return decode[object](e.expect(200, "GET", "queues/{v}/q", nil))["delivery_limit"] })
 }
 
+func TestDeliveryLimitReachesClassicQueuesOnlyOnPurpose(t *testing.T) {
+	e := newEnv(t)
+	if e.server == nil {
+		t.Skip("settmq only: RabbitMQ's classic queues have no delivery limit")
+	}
+	e.declare("q", nil)
+	for _, c := range []struct {
+		applyTo    string
+		definition object
+		want       string
+	}{
+		{"all", object{"delivery-limit": 2}, ""},
+		{"classic_queues", object{"delivery-limit": 2}, "p"},
+		{"all", object{"delivery-limit": 2, "delayed-retry-type": "all", "delayed-retry-min": 1}, "p"},
+	} {
+		e.status(201)(e.api.PutPolicy(e.vhost, "p", rabbithole.Policy{Pattern: "^q$", ApplyTo: c.applyTo, Definition: c.definition}))
+		e.equal(must(e.api.GetQueue(e.vhost, "q")).Policy, c.want)
+		e.status(204)(e.api.DeletePolicy(e.vhost, "p"))
+	}
+}
+
 func TestGlobalParameters(t *testing.T) {
 	e := newEnv(t)
 	e.status(201)(e.api.PutGlobalParameter(e.vhost, object{"a": "b"}))

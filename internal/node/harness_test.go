@@ -47,7 +47,9 @@ func (s *site) pattern(source string) pattern.Pattern {
 }
 
 func (s *site) putVHost(name string) {
-	_, err := s.Registry().PutVHost(name, vhost.Metadata{Description: "about " + name})
+	_, err := s.Registry().Import(&vhost.Definitions{
+		VHosts: []vhost.Entry[vhost.Metadata]{{VHost: name, Value: vhost.Metadata{Description: "about " + name}}},
+	})
 	s.must(err)
 }
 

@@ -36,15 +36,23 @@ func (p *Policy) validate() error {
 	if err := queue.ValidatePolicy(p.Definition, p.Operator); err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
-	return checkSize(p.Definition.With("pattern", field.String(p.Pattern.String())), p.Name)
+	return cmp.Or(checkName(p.Name), checkSize(p.Definition.With("pattern", field.String(p.Pattern.String()))))
 }
 
 func (p *Policy) coversQueue(name string, typ queue.Type) bool {
 	switch p.ApplyTo {
 	case "all", "queues", string(typ) + "_queues", string(typ) + "s":
-		return typ.Takes(p.Definition) && p.Pattern.Match(name)
+		return typ.Takes(p.Definition) && (typ != queue.Classic || p.meansClassic()) && p.Pattern.Match(name)
 	}
 	return false
+}
+
+// meansClassic keeps a delivery limit that was written for RabbitMQ, where
+// classic queues pass it over, from dropping their messages here.
+func (p *Policy) meansClassic() bool {
+	_, limits := p.Definition.Get("delivery-limit")
+	_, retries := p.Definition.Get("delayed-retry-type")
+	return !limits || retries || p.ApplyTo == "classic_queues"
 }
 
 // Policies is a vhost's policies of both kinds, highest priority first. A change

@@ -155,25 +155,6 @@ func (r *Registry) VHosts() []*VHost {
 	return slices.SortedFunc(maps.Values(r.vhosts), func(a, b *VHost) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// PutVHost creates a vhost, or replaces the metadata of one that exists.
-func (r *Registry) PutVHost(name string, m Metadata) (created bool, err error) {
-	err = r.durably(func(*queue.Op) error {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		v := r.vhosts[name]
-		if created = v == nil; created {
-			r.addVHost(name, m)
-			return nil
-		}
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.metadata = m
-		v.store()
-		return nil
-	})
-	return created, err
-}
-
 func (r *Registry) addVHost(name string, m Metadata) *VHost {
 	v := r.newVHost(r.ids.next(), name, m)
 	v.store()
