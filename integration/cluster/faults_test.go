@@ -98,7 +98,9 @@ const lastBody = "the end"
 func (w *workload) consume(ctx context.Context) {
 	w.session(ctx, func(ch *amqp.Channel) {
 		connection := w.nextID()
-		if ch.Qos(200, 0, false) != nil {
+		// An exclusive queue is free only when the last connection's messages are
+		// back in theirs, so there is one consumer at a time and one order to observe.
+		if _, err := ch.QueueDeclare(w.queue+".lock", false, false, true, false, nil); err != nil || ch.Qos(200, 0, false) != nil {
 			return
 		}
 		deliveries, err := ch.ConsumeWithContext(ctx, w.queue, "", false, false, false, false, nil)
@@ -170,7 +172,6 @@ func (c *cluster) fault(random *rand.Rand) string {
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, true).start()
-	// One consumer at a time keeps the order observable, and no limit drops a message.
 	workloads := []*workload{
 		{queue: "classic", args: amqp.Table{}},
 		{queue: "quorum", args: amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int32(1 << 30)}},
@@ -182,7 +183,7 @@ func TestFaults(t *testing.T) {
 	defer stopConsuming()
 	var publishers, consumers sync.WaitGroup
 	for _, w := range workloads {
-		w.cluster, w.history, w.args["x-single-active-consumer"] = c, newHistory(), true
+		w.cluster, w.history = c, newHistory()
 		declare(t, c.nodes[0].channel(), w.queue, w.args)
 		publishers.Go(func() { w.publish(publishing) })
 		publishers.Go(func() { w.publish(publishing) })
