@@ -89,17 +89,19 @@ func (ch *channel) consumerList() []*queue.Consumer {
 	return slices.Collect(maps.Values(ch.consumers))
 }
 
-func (ch *channel) cancelConsumers() {
-	for _, consumer := range ch.consumerList() {
-		ch.connection.session.Cancel(consumer)
+func (ch *channel) stopConsumers() []*queue.Consumer {
+	consumers := ch.consumerList()
+	for _, consumer := range consumers {
+		ch.connection.session.Stop(consumer)
 	}
+	return consumers
 }
 
 // release returns every message that the channel holds to its queue.
 func (ch *channel) release() {
 	c := ch.connection
 	ch.dropIncoming()
-	ch.cancelConsumers()
+	consumers := ch.stopConsumers()
 	ch.rollback()
 
 	c.mu.Lock()
@@ -110,6 +112,9 @@ func (ch *channel) release() {
 
 	c.session.Op().SettleInSteps(claims, queue.Requeue)
 	c.undeliver(unsent)
+	for _, consumer := range consumers {
+		c.session.Cancel(consumer)
+	}
 }
 
 func (c *connection) undeliver(unsent []queue.Delivery) {

@@ -150,7 +150,7 @@ func (c *connection) serve() {
 // release gives back all that the connection holds in the broker.
 func (c *connection) release(cause error) {
 	for _, ch := range c.channels {
-		ch.cancelConsumers() // first, so that none is given what another returns
+		ch.stopConsumers() // first, so that none is given what another returns
 	}
 	for _, ch := range c.channels {
 		if _, told := errors.AsType[*reply.Error](cause); told {

@@ -192,6 +192,19 @@ func TestSingleActiveConsumer(t *testing.T) {
 	})
 }
 
+func TestNextSingleActiveConsumerStartsWithWhatTheLastOneHeld(t *testing.T) {
+	eachQueueType(t, func(c *client) {
+		q, worker := c.queue(singleActive), c.channel()
+		worker.prefetch(2)
+		first := worker.consume(q, 0, nil)
+		next := c.consume(q, 0, nil)
+		c.fill(q, "a b c d")
+		first.gets("a b")
+		c.must(worker.Close())
+		next.gets("a* b* c d")
+	})
+}
+
 func TestSingleActiveConsumerCannotBeExclusive(t *testing.T) {
 	c := start(t)
 	q := c.queue(singleActive)

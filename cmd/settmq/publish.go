@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -86,15 +87,22 @@ func explainCommand() *cli.Command {
 			return err
 		}
 		return c.show(route, func(p *printer) {
+			delayedBy, _ := route["delayed_by"].([]any)
 			for _, step := range objects(route["steps"]) {
-				printStep(p, step)
+				if !slices.Contains(delayedBy, step["exchange"]) {
+					printStep(p, step)
+				}
 			}
 			if route["routed"] != true {
 				p.linef("Not routed: %s", route["reason"])
 				return
 			}
-			queues, _ := route["queues"].([]any)
-			p.linef("Routed to "+strings.TrimSuffix(strings.Repeat("%s, ", len(queues)), ", "), queues...)
+			if queues, _ := route["queues"].([]any); len(queues) > 0 {
+				p.linef("Routed to "+strings.TrimSuffix(strings.Repeat("%s, ", len(queues)), ", "), queues...)
+			}
+			if delayedBy != nil {
+				p.linef("Delayed: %s", route["reason"])
+			}
 		})
 	})
 }

@@ -176,8 +176,12 @@ func peek(r *request) error {
 	if err != nil {
 		return r.deleted(err)
 	}
+	q := session.VHost().Queue(r.PathValue("queue"))
 	items := make([]object, len(page))
 	for i, m := range page {
+		if q != nil && q.Type == queue.Stream {
+			m.Seq-- // the offset, which is what a rewind takes
+		}
 		o := v.messageObject(m.Message, m.Redelivered, 0)
 		o["seq"], o["enqueued_at"], o["delivery_count"] = m.Seq, m.Enqueued.Std().UnixMilli(), m.Returns
 		if m.Expires != 0 {

@@ -31,6 +31,7 @@ type Consumer struct {
 	// Guarded by the queue's mutex.
 	unacked    int
 	started    bool
+	stopped    bool
 	cancelled  bool
 	prev, next *Consumer // in the ring of its tier; nil while it has no room
 
@@ -101,6 +102,19 @@ func (c *Consumer) Start(op *Op) {
 	q.advance(op)
 }
 
+// Stop ends deliveries to a consumer whose channel is closing, but keeps its
+// place until Cancel. So nobody takes over from a single active or an exclusive
+// consumer before what it held is back in the queue.
+func (c *Consumer) Stop(op *Op) {
+	q := c.Queue
+	q.lock()
+	defer q.unlock(op)
+	if !c.cancelled {
+		c.stopped = true
+		q.consumers.leave(c)
+	}
+}
+
 // Cancel ends deliveries. Those already made stay open to be settled. It
 // reports whether that leaves an auto-delete queue to be deleted.
 func (c *Consumer) Cancel(op *Op) (abandoned bool) {
@@ -110,7 +124,7 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	if c.cancelled {
 		return false
 	}
-	c.cancelled, q.idleSince = true, op.Now
+	c.stopped, c.cancelled, q.idleSince = true, true, op.Now
 	q.consumers.remove(c)
 	op.useOutbox(c.outbox)
 	c.unstall()
@@ -127,7 +141,9 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 func (c *Consumer) notifyCancelled(op *Op) {
 	op.useOutbox(c.outbox)
 	c.unstall()
-	c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})
+	if !c.stopped {
+		c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})
+	}
 }
 
 // resume lets c have deliveries again after its outbox or channel was full.
@@ -156,7 +172,7 @@ func (q *Queue) elect() {
 	best := cs.active
 	if best == nil || q.Type == Quorum {
 		for _, c := range cs.all {
-			if c.started && (best == nil || c.priority > best.priority) {
+			if c.started && !c.stopped && (best == nil || c.priority > best.priority) {
 				best = c
 			}
 		}
@@ -194,7 +210,7 @@ func (cs *consumers) tierOf(c *Consumer) (int, bool) {
 
 // enter puts c last in the ring of its priority.
 func (cs *consumers) enter(c *Consumer) {
-	if c.next != nil {
+	if c.next != nil || c.stopped {
 		return
 	}
 	i, ok := cs.tierOf(c)

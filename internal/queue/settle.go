@@ -161,7 +161,7 @@ func (q *Queue) requeue(op *Op, claim *Claim, outcome Outcome) {
 		q.discard(op, claim, reasonDeliveryLimit)
 	case q.rules.retry.covers(outcome):
 		q.retryLater(op, claim, returns)
-	case q.rules.returnToBack && !claim.Consumer.cancelled:
+	case q.rules.returnToBack && !claim.Consumer.stopped:
 		// What a consumer leaves behind goes to the front all the same.
 		if e := claim.ref.Load(); e != nil {
 			q.append(e.Message, e.Enqueued, e.Expires, returns, 0)

@@ -46,6 +46,13 @@ func (s *Session) Start(c *queue.Consumer) {
 	c.Start(&s.op)
 }
 
+// Stop ends deliveries to a consumer ahead of Cancel; see queue.Consumer.Stop.
+func (s *Session) Stop(c *queue.Consumer) {
+	s.op.Begin()
+	defer s.op.End()
+	c.Stop(&s.op)
+}
+
 // Cancel ends deliveries to a consumer, and deletes an auto-delete queue that
 // is left with none.
 func (s *Session) Cancel(c *queue.Consumer) {
