@@ -86,6 +86,7 @@ type node struct {
 	name, dir, logPath           string
 	amqpAddr, httpAddr, raftAddr string
 	flags                        []string // beyond those of a single node
+	descriptors                  int      // its limit, if not 0
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -121,6 +122,9 @@ func (n *node) start() {
 	log, err := os.OpenFile(n.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(n.t, err)
 	cmd, exited := exec.Command(binary, n.serveArgs()...), make(chan struct{})
+	if n.descriptors > 0 {
+		cmd = exec.Command("sh", append([]string{"-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, n.descriptors)}, cmd.Args...)...)
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	check(n.t, cmd.Start())
 	check(n.t, log.Close())

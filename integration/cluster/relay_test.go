@@ -109,3 +109,34 @@ func TestFollowersDiskAlarmBlocksPublishers(t *testing.T) {
 		t.Fatalf("got %+v, want the publisher unblocked", b)
 	}
 }
+
+func TestClientsCannotTakeTheMembersDescriptors(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, false)
+	for _, n := range c.nodes {
+		n.descriptors = 256
+	}
+	leader := c.start().leader()
+	ch := leader.channel()
+	declare(t, ch, "q", nil)
+	crowded, restarted := c.others(leader)[0], c.others(leader)[1]
+	for _, n := range []*node{crowded, leader} {
+		eventually(t, n.name+" has no room for a client", func() bool {
+			conn, err := n.dial(0)
+			if err == nil {
+				t.Cleanup(func() { _ = conn.CloseDeadline(time.Now()) })
+			}
+			return err != nil
+		})
+	}
+	// The restarted node must connect to the full leader to make a majority.
+	restarted.stop()
+	joins := strings.Count(restarted.log(), "the cluster has a leader")
+	restarted.start()
+	eventually(t, "it is back", func() bool { return strings.Count(restarted.log(), "the cluster has a leader") > joins })
+	crowded.kill()
+	eventually(t, "a message is confirmed", func() bool {
+		confirm, err := restarted.channel().PublishWithDeferredConfirm("", "q", false, false, persistent(nil))
+		return err == nil && confirm.Wait()
+	})
+}

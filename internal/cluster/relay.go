@@ -26,7 +26,7 @@ var (
 
 	errNoLeader   = errors.New("this node cannot reach a majority of the cluster")
 	errNotServing = errors.New("the cluster's leader is not ready")
-	errFull       = errors.New("too many connections for the leader's limit on open files")
+	errFull       = errors.New("too many connections for the broker's limit on open files")
 )
 
 // Client is what the leader must know of a client of another node.
@@ -139,10 +139,17 @@ func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
+		// The descriptor is counted before it is opened, or all the clients held
+		// through an election would take theirs at once.
+		if c.config.Count(1); c.config.Full() {
+			c.config.Count(-1)
+			return nil, errFull
+		}
 		// ctx bounds the dial, and not the connection.
 		lasts, abandon := context.WithCancel(lasts)
 		stop := context.AfterFunc(ctx, abandon)
 		cn, answer, err := c.dial(lasts, c.locate(leader).Address, hello{Purpose: forRelay, To: leader, Client: &client})
+		c.config.Count(-1)
 		if stop(); err == nil {
 			release := cn.release
 			cn.release = func() { release(); abandon() }
