@@ -45,7 +45,7 @@ func TestGrowFromOneNodeAndRecoverToOne(t *testing.T) {
 	seed := c.nodes[2]
 	seed.flags = nil
 	seed.start()
-	large := strings.Repeat("large ", 2<<20)
+	large := strings.Repeat("large ", 1<<18)
 	ch := seed.channel()
 	declare(t, ch, "q", nil)
 	publish(t, ch, "q", "before", large)

@@ -224,7 +224,7 @@ func (c *core) advance() error {
 func (c *core) settle() {
 	for c.raft.HasReady() {
 		rd := c.raft.Ready()
-		newTerm := !raft.IsEmptyHardState(rd.HardState) && rd.HardState.GetTerm() != c.vote.Term
+		newTerm := !raft.IsEmptyHardState(rd.HardState) && rd.GetTerm() != c.vote.Term
 		for _, m := range rd.Messages {
 			switch m.GetType() {
 			case pb.MsgStorageAppend:

@@ -29,7 +29,7 @@ func (c *Cluster) form() {
 		switch {
 		case members != nil:
 			c.foundWith(members)
-		case err != nil && time.Since(began) > silence:
+		case err != nil && time.Since(began) > silence && c.introduce(hello{}).Cluster == 0:
 			c.complain("this node has no cluster yet", "", err)
 		}
 		if !sleep(c.ctx, askEvery) {

@@ -77,7 +77,7 @@ func simulate(t *testing.T, seed uint64) *world {
 
 func (w *world) weather() {
 	w.loss = []float64{0, 0, 0.01, 0.05, 0.2}[w.random.IntN(5)]
-	w.jitter = []time.Duration{1, 5, 30, 150}[w.random.IntN(4)] * time.Millisecond
+	w.jitter = time.Duration([]int{1, 5, 30, 150}[w.random.IntN(4)]) * time.Millisecond
 }
 
 // leader returns the leader of the highest term, or nil.
