@@ -37,12 +37,22 @@ func (q *Queue) dispatch(op *Op) {
 	if len(q.consumers.tiers) == 0 || q.env.stopping.Load() {
 		return
 	}
-	for q.feed != nil || q.ready.len() > q.ready.aside {
+	// Most queues have nothing to look at between two messages.
+	plain := q.feed == nil && q.order == nil && !q.ready.expiring()
+	for n := q.ready.len(); n > q.ready.aside || q.feed != nil; {
 		c := q.consumerWithRoom(op)
 		if c == nil {
 			return
 		}
-		t, ok := q.next(op, op.Now-1)
+		var t taken
+		var ok bool
+		if plain {
+			t, ok = q.ready.take()
+			n--
+		} else {
+			t, ok = q.next(op, op.Now-1)
+			n = q.ready.len()
+		}
 		if !ok {
 			return
 		}
