@@ -149,11 +149,7 @@ func (c *client) publish(s *stream, last uint64) *stream {
 }
 
 // awaitEnd waits for a stream whose broker was killed, whatever it made of that.
-func (s *stream) awaitEnd() {
-	for len(s.done) == 0 {
-		time.Sleep(time.Millisecond)
-	}
-}
+func (s *stream) awaitEnd() { <-s.done }
 
 // finish waits until all that is to be sent is confirmed.
 func (s *stream) finish(t *testing.T) {
