@@ -79,14 +79,24 @@ func (e *endpoint) close() {
 	}
 }
 
-// closeReason explains err by why the broker closed the channel, if it did.
-func closeReason(closed <-chan *amqp.Error, err error) error {
-	select {
-	case reason := <-closed:
-		if reason != nil {
-			return reason
-		}
-	default:
+// closure remembers why a broker closed a channel, which the client tells only once.
+type closure struct {
+	ch     *amqp.Channel
+	notice chan *amqp.Error
+	reason *amqp.Error
+}
+
+func watchClose(ch *amqp.Channel) *closure {
+	return &closure{ch: ch, notice: ch.NotifyClose(make(chan *amqp.Error, 1))}
+}
+
+// explain replaces err by why the broker closed the channel, if it did.
+func (c *closure) explain(err error) error {
+	if c.reason == nil && c.ch.IsClosed() {
+		c.reason = <-c.notice
+	}
+	if c.reason != nil {
+		return c.reason
 	}
 	return err
 }

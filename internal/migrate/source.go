@@ -18,7 +18,7 @@ const (
 type source struct {
 	queue  queue
 	ch     *amqp.Channel
-	closed chan *amqp.Error
+	closed *closure
 	count  int  // ready at the start
 	shared bool // it has other consumers
 	window int  // how many may be unacknowledged
@@ -33,7 +33,7 @@ func openSource(e *endpoint, q queue) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &source{queue: q, ch: ch, closed: ch.NotifyClose(make(chan *amqp.Error, 1)), window: maxWindow}
+	s := &source{queue: q, ch: ch, closed: watchClose(ch), window: maxWindow}
 	state, err := s.inspect()
 	if err != nil {
 		s.close()
@@ -88,7 +88,7 @@ func (s *source) next(ctx context.Context, idle func() error) (*amqp.Delivery, e
 			if s.stopped {
 				return nil, nil
 			}
-			return nil, closeReason(s.closed, errors.New("the source stopped delivering"))
+			return nil, s.closed.explain(errors.New("the source stopped delivering"))
 		case <-time.After(moment):
 			if err := idle(); err != nil {
 				return nil, err

@@ -21,7 +21,7 @@ type target struct {
 	queue    string
 	exchange string
 	ch       *amqp.Channel
-	closed   chan *amqp.Error
+	closed   *closure
 	returns  chan amqp.Return
 
 	// What the queue can still take. Past that it may drop its oldest message and
@@ -37,7 +37,7 @@ func openTarget(e *endpoint, q queue) (*target, error) {
 	}
 	t := &target{
 		queue: q.Name, exchange: e.url.User.Username(), ch: ch,
-		closed: ch.NotifyClose(make(chan *amqp.Error, 1)), returns: ch.NotifyReturn(make(chan amqp.Return, maxWindow)),
+		closed: watchClose(ch), returns: ch.NotifyReturn(make(chan amqp.Return, maxWindow)),
 	}
 	length, bytes := q.limit("max-length"), q.limit("max-length-bytes")
 	t.room, t.roomBytes, t.limited = length-int64(q.Ready), bytes-q.ReadyBytes, min(length, bytes) < unlimited
@@ -83,7 +83,7 @@ func (t *target) publish(exchange, key string, m amqp.Publishing) (*amqp.Deferre
 	const mandatory, immediate = true, false
 	confirm, err := t.ch.PublishWithDeferredConfirm(exchange, key, mandatory, immediate, m)
 	if err != nil {
-		return nil, closeReason(t.closed, err)
+		return nil, t.closed.explain(err)
 	}
 	return confirm, nil
 }

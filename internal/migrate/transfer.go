@@ -71,12 +71,12 @@ func (t *transfer) settle(tell func(state string)) (err error) {
 	for _, f := range flights {
 		if !f.confirm.Acked() {
 			if err == nil {
-				err = closeReason(t.to.closed, errors.New("the target refused a message"))
+				err = t.to.closed.explain(errors.New("the target refused a message"))
 			}
 			continue
 		}
 		if ackErr := t.from.ch.Ack(f.tag, false); ackErr != nil {
-			return fmt.Errorf("up to %d messages are now on both brokers: %w", len(flights), closeReason(t.from.closed, ackErr))
+			return fmt.Errorf("up to %d messages are now on both brokers: %w", len(flights), t.from.closed.explain(ackErr))
 		}
 		t.moved++
 	}
