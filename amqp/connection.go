@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"crypto/tls"
-	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,14 +12,8 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
-	"github.com/settmq/settmq/internal/wire"
 )
-
-// closeTimeout is how long a closing connection waits for the client to read
-// what is left and answer.
-const closeTimeout = 30 * time.Second
 
 // connection is two goroutines. The reader parses frames and acts on them, and
 // is the only one to change channels. The writer sends all that waits.
@@ -145,116 +138,4 @@ func (c *connection) serve() {
 	c.env.Clock.Stop(&c.timeout)
 	c.events.stopTidy()
 	c.in.release()
-}
-
-// release gives back all that the connection holds in the broker.
-func (c *connection) release(cause error) {
-	for _, ch := range c.channels {
-		ch.stopConsumers() // first, so that none is given what another returns
-	}
-	for _, ch := range c.channels {
-		if _, told := errors.AsType[*reply.Error](cause); told {
-			ch.awaitConfirms()
-		}
-		ch.release()
-	}
-	c.session.Close()
-}
-
-// sayGoodbye ends the conversation in the way that its cause asks for.
-func (c *connection) sayGoodbye(cause error) {
-	refusal, told := errors.AsType[*reply.Error](cause)
-	switch {
-	case errors.Is(cause, errPeerClosed):
-		c.log(zerolog.InfoLevel).Msg("connection closed")
-		c.send(0, &wire.ConnectionCloseOk{})
-	case errors.Is(cause, errProtocolHeader):
-		c.log(zerolog.WarnLevel).Err(cause).Msg("connection refused")
-		c.sendRaw(wire.ProtocolHeader)
-		c.drain()
-	case told:
-		level := zerolog.WarnLevel
-		if refusal.Code == reply.ConnectionForced {
-			level = zerolog.InfoLevel
-		}
-		c.log(level).Err(cause).Msg("closing connection")
-		id := methodAtFault(cause)
-		c.send(0, &wire.ConnectionClose{
-			ReplyCode: uint16(refusal.Code), ReplyText: replyText(refusal), ClassID: id.Class(), MethodID: id.Method(),
-		})
-		c.awaitCloseOk()
-	case c.session == nil:
-		// Health checks connect and leave all day.
-		c.log(zerolog.DebugLevel).Err(cause).Msg("connection ended before login")
-		c.abort()
-	default:
-		c.log(zerolog.WarnLevel).Err(cause).Msg("connection lost")
-		c.abort()
-	}
-}
-
-// awaitCloseOk discards frames until the client has taken in our close.
-func (c *connection) awaitCloseOk() {
-	if c.session == nil {
-		// One who has not logged in does not get to hold a socket for long.
-		defer time.AfterFunc(drainTimeout, c.abort).Stop()
-	}
-	for {
-		f, n, err := wire.ParseFrame(c.in.unread(), max(c.login.frameMax, handshakeFrameMax))
-		if err != nil {
-			c.drain()
-			return
-		}
-		if n == 0 {
-			if c.fillWhileClosing() != nil {
-				return
-			}
-			continue
-		}
-		c.in.consume(n)
-		if f.Type != wire.FrameMethod || f.Channel != 0 {
-			continue
-		}
-		switch wire.PeekMethodID(f.Payload) {
-		case wire.IDConnectionClose:
-			c.send(0, &wire.ConnectionCloseOk{})
-			return
-		case wire.IDConnectionCloseOk:
-			return
-		}
-	}
-}
-
-const drainTimeout = time.Second
-
-// drain discards bytes that cannot be parsed, for a moment. Closing a socket
-// with bytes unread resets it, and the client might never see our reason.
-func (c *connection) drain() {
-	defer time.AfterFunc(drainTimeout, c.abort).Stop()
-	for {
-		c.in.consume(len(c.in.unread()))
-		if c.fillWhileClosing() != nil {
-			return
-		}
-	}
-}
-
-// methodError is an error together with the method that caused it.
-type methodError struct {
-	error
-	id wire.MethodID
-}
-
-func (e methodError) Unwrap() error { return e.error }
-
-func during(id wire.MethodID, err error) error {
-	if err == nil {
-		return nil
-	}
-	return methodError{reply.From(err), id}
-}
-
-func methodAtFault(err error) wire.MethodID {
-	e, _ := errors.AsType[methodError](err)
-	return e.id
 }

@@ -139,28 +139,6 @@ func (c *connection) pause() error {
 	return c.attend()
 }
 
-// tidyDelay is how long a connection keeps its large buffers. A busy one simply
-// takes them again.
-const tidyDelay = time.Second
-
-func (c *connection) tidySoon() {
-	e := &c.events
-	if e.tidying.Load() || e.tidying.Swap(true) {
-		return
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.tidy = time.AfterFunc(tidyDelay, func() { c.post(eventTidy) })
-}
-
-func (e *events) stopTidy() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.tidy != nil {
-		e.tidy.Stop()
-	}
-}
-
 func (c *connection) catchUp() {
 	caughtUp := make(chan struct{})
 	c.events.mu.Lock()

@@ -143,14 +143,3 @@ func (c *connection) appendCancel(ch *channel, consumer *queue.Consumer) {
 		c.out.frames = wire.AppendMethod(c.out.frames, ch.number, &wire.BasicCancel{ConsumerTag: consumer.Tag, NoWait: true})
 	}
 }
-
-// tidy gives up what a burst of deliveries has left.
-func (c *connection) tidy() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.spare = nil
-	c.outbox.Release()
-	for _, ch := range c.channels {
-		ch.unacked.shrink()
-	}
-}

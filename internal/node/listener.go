@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -153,4 +154,30 @@ func dialAddress(l net.Listener) string {
 		addr.IP = net.IPv4(127, 0, 0, 1)
 	}
 	return addr.String()
+}
+
+// URL returns where the default user reaches the default vhost.
+func (n *Node) URL() *url.URL { return n.url("amqp", n.amqp) }
+
+// TLSURL is URL for the TLS listener, or nil if there is none.
+func (n *Node) TLSURL() *url.URL { return n.url("amqps", n.amqps) }
+
+func (n *Node) url(scheme string, l net.Listener) *url.URL {
+	if l == nil {
+		return nil
+	}
+	u := &url.URL{Scheme: scheme, User: url.UserPassword(n.config.DefaultUser, n.config.DefaultPass), Host: dialAddress(l)}
+	// Some clients read a lone slash as the vhost with an empty name.
+	if name := n.config.DefaultVHost; name != "/" {
+		u.Path, u.RawPath = "/"+name, "/"+url.PathEscape(name)
+	}
+	return u
+}
+
+func (n *Node) closeListeners() {
+	for _, l := range []net.Listener{n.amqp, n.amqps, n.web.plain, n.web.secure} {
+		if l != nil {
+			_ = l.Close() // it holds nothing that could be lost
+		}
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 
@@ -143,28 +142,6 @@ func (n *Node) startInstance(clockOffset time.Duration) error {
 	return nil
 }
 
-// adoptAlarms has r, unless it is nil, follow the node's alarms from now on.
-func (n *Node) adoptAlarms(r *vhost.Registry) {
-	n.alarmsMu.Lock()
-	defer n.alarmsMu.Unlock()
-	if n.alarmed = r; r != nil {
-		for source, reason := range n.alarms {
-			r.SetAlarm(source, reason)
-		}
-	}
-}
-
-func (n *Node) setAlarm(source, reason string) {
-	n.alarmsMu.Lock()
-	defer n.alarmsMu.Unlock()
-	if n.alarms[source] == reason {
-		return
-	}
-	if n.alarms[source] = reason; n.alarmed != nil {
-		n.alarmed.SetAlarm(source, reason)
-	}
-}
-
 // with runs do on the present instance, unless the node has stopped.
 func (n *Node) with(do func(*instance)) {
 	n.mu.RLock()
@@ -178,70 +155,6 @@ func (n *Node) with(do func(*instance)) {
 func (n *Node) Registry() (r *vhost.Registry) {
 	n.with(func(in *instance) { r = in.registry })
 	return r
-}
-
-// URL returns where the default user reaches the default vhost.
-func (n *Node) URL() *url.URL { return n.url("amqp", n.amqp) }
-
-// TLSURL is URL for the TLS listener, or nil if there is none.
-func (n *Node) TLSURL() *url.URL { return n.url("amqps", n.amqps) }
-
-func (n *Node) url(scheme string, l net.Listener) *url.URL {
-	if l == nil {
-		return nil
-	}
-	u := &url.URL{Scheme: scheme, User: url.UserPassword(n.config.DefaultUser, n.config.DefaultPass), Host: dialAddress(l)}
-	// Some clients read a lone slash as the vhost with an empty name.
-	if name := n.config.DefaultVHost; name != "/" {
-		u.Path, u.RawPath = "/"+name, "/"+url.PathEscape(name)
-	}
-	return u
-}
-
-// ReloadTLS reads the certificate files again. If that fails, the old ones stay.
-func (n *Node) ReloadTLS() error {
-	if n.certificates == nil {
-		return nil
-	}
-	return n.certificates.reload()
-}
-
-// Advance moves the broker's clock. What clients have sent by now counts as sent
-// before, and what falls due has happened when it returns.
-func (n *Node) Advance(d time.Duration) {
-	n.with(func(in *instance) {
-		in.amqp.CatchUp()
-		in.clock.Advance(d)
-		in.amqp.CatchUp()
-	})
-}
-
-// DropConnections cuts every AMQP connection with no word.
-func (n *Node) DropConnections() {
-	n.with(func(in *instance) {
-		in.amqp.CatchUp()
-		in.amqp.Drop()
-	})
-}
-
-// Restart stops the instance in good order and builds a new one from the store.
-func (n *Node) Restart() error {
-	n.mu.Lock()
-	in := n.instance
-	if in == nil {
-		n.mu.Unlock()
-		return errors.New("the broker has stopped")
-	}
-	n.instance = nil
-	in.amqp.CatchUp()
-	err := in.close(nil)
-	if err == nil {
-		err = n.startInstance(in.clock.Offset())
-	}
-	if n.mu.Unlock(); err != nil {
-		n.shutDown(err)
-	}
-	return err
 }
 
 // Close stops the broker in good order, and returns once all of it has ended.
@@ -294,12 +207,4 @@ func (n *Node) shutDown(failure error) {
 		}
 		close(n.done)
 	})
-}
-
-func (n *Node) closeListeners() {
-	for _, l := range []net.Listener{n.amqp, n.amqps, n.web.plain, n.web.secure} {
-		if l != nil {
-			_ = l.Close() // it holds nothing that could be lost
-		}
-	}
 }

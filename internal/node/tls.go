@@ -60,3 +60,11 @@ func readPEM(path string) ([]byte, error) {
 func (cs *certificates) forAMQP() *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return cs.current.Load(), nil }}
 }
+
+// ReloadTLS reads the certificate files again. If that fails, the old ones stay.
+func (n *Node) ReloadTLS() error {
+	if n.certificates == nil {
+		return nil
+	}
+	return n.certificates.reload()
+}

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -128,8 +127,8 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	q.consumers.remove(c)
 	op.useOutbox(c.outbox)
 	c.unstall()
-	if q.feed != nil && q.feed.group == "" {
-		op.followUp = append(op.followUp, func(op *Op) { closeReader(op, q) })
+	if q.feed.lone() {
+		op.followUp = append(op.followUp, func(op *Op) { q.closeReader(op) })
 	}
 	if q.rules.singleActive {
 		q.elect()
@@ -153,96 +152,4 @@ func (c *Consumer) resume(op *Op) {
 	defer q.unlock(op)
 	q.offer(c)
 	q.advance(op)
-}
-
-// offer puts c in line for deliveries, if it may have any.
-func (q *Queue) offer(c *Consumer) {
-	if q.rules.singleActive {
-		q.elect()
-	} else if c.started && !c.cancelled {
-		q.consumers.enter(c)
-	}
-}
-
-// elect picks the single active consumer: of those with the highest priority,
-// the first. A classic queue keeps it until it cancels. A quorum queue hands
-// over to a higher one once the active one has settled all that it holds.
-func (q *Queue) elect() {
-	cs := &q.consumers
-	best := cs.active
-	if best == nil || q.Type == Quorum {
-		for _, c := range cs.all {
-			if c.started && !c.stopped && (best == nil || c.priority > best.priority) {
-				best = c
-			}
-		}
-	}
-	if cs.active != nil && best != cs.active {
-		if cs.leave(cs.active); cs.active.unacked > 0 {
-			return
-		}
-	}
-	if cs.active = best; best != nil {
-		cs.enter(best)
-	}
-}
-
-// consumers is a queue's consumers, and whose turn it is. Those without room
-// leave their ring, so a turn costs the same however many are busy.
-type consumers struct {
-	all    []*Consumer // oldest first
-	tiers  []tier      // highest priority first; none is empty
-	active *Consumer   // under x-single-active-consumer
-}
-
-type tier struct {
-	priority int64
-	turn     *Consumer
-}
-
-func (cs *consumers) tierOf(c *Consumer) (int, bool) {
-	i := 0
-	for i < len(cs.tiers) && cs.tiers[i].priority > c.priority {
-		i++
-	}
-	return i, i < len(cs.tiers) && cs.tiers[i].priority == c.priority
-}
-
-// enter puts c last in the ring of its priority.
-func (cs *consumers) enter(c *Consumer) {
-	if c.next != nil || c.stopped {
-		return
-	}
-	i, ok := cs.tierOf(c)
-	if !ok {
-		c.prev, c.next = c, c
-		cs.tiers = slices.Insert(cs.tiers, i, tier{c.priority, c})
-		return
-	}
-	first := cs.tiers[i].turn
-	c.prev, c.next = first.prev, first
-	c.prev.next, first.prev = c, c
-}
-
-func (cs *consumers) leave(c *Consumer) {
-	if c.next == nil {
-		return
-	}
-	i, _ := cs.tierOf(c)
-	if c.next == c {
-		cs.tiers = slices.Delete(cs.tiers, i, i+1)
-	} else if cs.tiers[i].turn == c {
-		cs.tiers[i].turn = c.next
-	}
-	c.prev.next, c.next.prev = c.next, c.prev
-	c.prev, c.next = nil, nil
-}
-
-func (cs *consumers) remove(c *Consumer) {
-	cs.leave(c)
-	i := slices.Index(cs.all, c)
-	cs.all = slices.Delete(cs.all, i, i+1)
-	if cs.active == c {
-		cs.active = nil
-	}
 }

@@ -78,6 +78,9 @@ func headerText(m message.Message, name string) string {
 // duplicate reports whether m's key is in the window. If it has a new one, it
 // returns that, to be remembered once the message is accepted.
 func (q *Queue) duplicate(op *Op, m message.Message) (key blocklog.Key, isNew, duplicate bool) {
+	if q.rules.dedup == nil || op.Again {
+		return key, false, false
+	}
 	key, ok := q.rules.dedup.keyOf(m)
 	if !ok {
 		return key, false, false

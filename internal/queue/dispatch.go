@@ -5,7 +5,6 @@ import (
 	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue/blocklog"
-	"github.com/settmq/settmq/internal/reply"
 )
 
 // Claim is the duty to settle a delivered message, exactly once. It does not
@@ -125,52 +124,11 @@ func (q *Queue) deliver(c *Consumer, t taken) Delivery {
 	return d
 }
 
-// Get takes the next message, as basic.get does, and returns how many are left.
-// The delivery has no message if the queue is empty.
-func (q *Queue) Get(op *Op, noAck bool) (d Delivery, left int, err error) {
-	for again := true; again; {
-		d, left, again, err = q.get(op, noAck)
-		if again {
-			// More has expired than one step may hold.
-			op.End()
-			q.env.Journal.Throttle()
-			op.Begin()
-		}
-	}
-	return d, left, err
-}
-
-func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err error) {
-	q.lock()
-	defer q.unlock(op)
-	if q.deleted {
-		return d, 0, false, q.errGone()
-	}
-	if err := q.CheckTaking("basic.get"); err != nil {
-		return d, 0, false, err
-	}
-	if q.Type == Quorum && q.rules.singleActive {
-		return d, 0, false, reply.ResourceLocked.Errorf(`cannot obtain access to locked %s. `+
-			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, q.Resource())
-	}
-	q.idleSince = op.Now
-	t, ok := q.next(op, op.Now)
-	if !ok && q.step.spent() {
-		return d, 0, true, nil
-	}
-	if !ok {
-		q.counters.GotEmpty++
-		return d, 0, false, nil
-	}
-	if q.getter == nil || q.getter.NoAck != noAck {
-		q.getter = &Consumer{Subscription: Subscription{NoAck: noAck}, Queue: q}
-	}
-	q.getter.timeout.Store(int64(q.rules.consumerTimeout))
-	d = q.deliver(q.getter, t)
-	if noAck {
-		q.finish(op, t.ref)
-		q.dispatch(op) // its key may have passed on
-	}
+// advance does all that is due after messages or consumers have come. A message
+// with a TTL of 0 is not expired for dispatch, and is for expire, which gives it
+// its one chance.
+func (q *Queue) advance(op *Op) {
+	q.dispatch(op)
+	q.dropOverflow(op) // first: what is both too much and too late dies as maxlen
 	q.expire(op)
-	return d, q.ready.len(), false, nil
 }

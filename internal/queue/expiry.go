@@ -1,6 +1,11 @@
 package queue
 
-import "github.com/settmq/settmq/internal/clock"
+import (
+	"time"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/message"
+)
 
 // expire discards expired messages from the head. One behind a live message
 // waits until it gets there, as in RabbitMQ.
@@ -59,48 +64,13 @@ func (q *Queue) unusedAt() clock.Time {
 	return q.idleSince.Add(q.rules.expires)
 }
 
-// deadline returns when the queue next has something to do by itself.
-func (q *Queue) deadline(now clock.Time) clock.Time {
-	if q.step.spent() {
-		return now
+func (q *Queue) expiryOf(m message.Message, now clock.Time) clock.Time {
+	var expires clock.Time
+	if q.rules.ttl >= 0 {
+		expires = now.Add(q.rules.ttl)
 	}
-	at := clock.Sooner(q.headExpires(), q.unusedAt())
-	return clock.Sooner(clock.Sooner(at, q.parked.deadline()), clock.Sooner(q.scheduleDeadline(), q.sweepDeadline()))
-}
-
-// arm only ever moves the timer forward, so a stream of messages with a TTL
-// does not touch the clock's heap. A timer that fires early sets itself again.
-func (q *Queue) arm(at clock.Time) {
-	if at != 0 && (q.armed == 0 || at < q.armed) {
-		q.armed = at
-		q.env.Clock.Set(&q.timer, at)
+	if ms, ok := m.TTL(); ok && !q.rules.retains {
+		expires = clock.Sooner(expires, now.Add(time.Duration(ms)*time.Millisecond))
 	}
-}
-
-func (q *Queue) tick() {
-	q.env.Journal.Throttle()
-	op := &Op{Env: q.env}
-	op.Begin()
-	defer op.End()
-	q.lock()
-	defer q.unlock(op)
-
-	q.armed = 0
-	if q.deleted {
-		return
-	}
-	if q.schedule != nil {
-		q.releaseDue(op)
-	}
-	if q.seen != nil {
-		q.seen.Sweep(op.Now, sweepKeys)
-	}
-	q.expire(op)
-	q.advance(op)
-	if at := q.parked.deadline(); at != 0 && at <= op.Now {
-		q.parked.retry(op, q)
-	}
-	if at := q.unusedAt(); at != 0 && at <= op.Now {
-		op.followUp = append(op.followUp, func(op *Op) { q.host.Expire(op, q) })
-	}
+	return expires
 }

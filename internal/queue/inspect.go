@@ -8,21 +8,6 @@ import (
 	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
-// Add adds other's counts to n.
-func (n *Counters) Add(other *Counters) {
-	n.Published += other.Published
-	n.Delivered += other.Delivered
-	n.DeliveredNoAck += other.DeliveredNoAck
-	n.Got += other.Got
-	n.GotNoAck += other.GotNoAck
-	n.GotEmpty += other.GotEmpty
-	n.Redelivered += other.Redelivered
-	n.Acked += other.Acked
-	n.DeadLettered += other.DeadLettered
-	n.Dropped += other.Dropped
-	n.Duplicates += other.Duplicates
-}
-
 // DeliveryLimit returns how often a message may come back, or a negative number.
 func (q *Queue) DeliveryLimit() int64 {
 	q.mu.Lock()

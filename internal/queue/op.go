@@ -105,22 +105,3 @@ func (op *Op) releaseOutbox() {
 		op.outbox = nil
 	}
 }
-
-// step bounds the messages that a queue discards under one lock, since each may
-// become a dead letter in memory. The timer carries on from there.
-type step struct {
-	messages int
-	bytes    int64
-}
-
-const (
-	stepMessages = 2048
-	stepBytes    = 4 << 20
-)
-
-func (s *step) count(bytes int64) {
-	s.messages++
-	s.bytes += bytes
-}
-
-func (s *step) spent() bool { return s.messages >= stepMessages || s.bytes >= stepBytes }

@@ -121,47 +121,6 @@ func (o *Outbox) resume(op *Op, list *[]*Consumer) {
 	}
 }
 
-// Limiter counts the unacknowledged deliveries to one channel's consumers.
-type Limiter struct {
-	outbox *Outbox
-
-	// Guarded by the outbox's mutex.
-	prefetch, unacked int
-	stalled           []*Consumer
-}
-
-// NewLimiter returns a limiter for a channel of the outbox's connection.
-func (o *Outbox) NewLimiter() *Limiter { return &Limiter{outbox: o} }
-
-// Prefetch returns the limit that all the channel's consumers share, or 0.
-func (l *Limiter) Prefetch() int {
-	l.outbox.mu.Lock()
-	defer l.outbox.mu.Unlock()
-	return l.prefetch
-}
-
-// SetPrefetch changes the shared limit, also for running consumers.
-func (l *Limiter) SetPrefetch(op *Op, n int) {
-	l.outbox.mu.Lock()
-	l.prefetch = n
-	l.outbox.mu.Unlock()
-	l.outbox.resume(op, &l.stalled)
-}
-
-func (l *Limiter) release(op *Op, n int) {
-	l.outbox.mu.Lock()
-	l.unacked -= n
-	resume := len(l.stalled) > 0 && !l.full()
-	l.outbox.mu.Unlock()
-	if resume {
-		l.outbox.resume(op, &l.stalled)
-	}
-}
-
-func (l *Limiter) full() bool {
-	return l.unacked >= MaxUnacked || (l.prefetch > 0 && l.unacked >= l.prefetch)
-}
-
 // stall reports whether c's channel or outbox is full, and if so has c resumed
 // when that ends. The outbox is locked.
 func (c *Consumer) stall() bool {

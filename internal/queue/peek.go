@@ -69,10 +69,6 @@ func ParseCursor(text string) (Cursor, error) {
 // class rises as the priority falls, and is never 0.
 func (m *returned) class() uint64 { return 256 - uint64(m.priority) }
 
-func compareReturned(a, b returned) int {
-	return cmp.Or(cmp.Compare(a.class(), b.class()), cmp.Compare(a.rank, b.rank))
-}
-
 // Peek returns up to count ready messages after a cursor, in the order in which
 // they would be delivered, and changes nothing. A page also ends once it holds
 // a few megabytes. next is nil if no message follows.

@@ -157,7 +157,7 @@ func (q *Queue) SetPolicy(op *Op, policy field.Table) {
 	q.advance(op)
 	if s := q.stream; s != nil {
 		inherited := s.inherited
-		s.eachReader(op, func(op *Op, r *Queue) { r.SetPolicy(op, inherited) })
+		s.eachReader(op, func(r *Queue, op *Op) { r.SetPolicy(op, inherited) })
 	}
 }
 
@@ -193,14 +193,6 @@ func (q *Queue) purge() int {
 	return n + q.parked.purge() + q.schedule.purge()
 }
 
-// CheckTaking refuses a method that takes messages out, if the queue is a stream.
-func (q *Queue) CheckTaking(method string) error {
-	if q.stream != nil {
-		return q.errNotForStreams(method)
-	}
-	return nil
-}
-
 // Condition restricts Delete.
 type Condition struct {
 	IfUnused, IfEmpty bool
@@ -232,9 +224,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 	}
 	q.consumers, q.ready = consumers{}, ready{}
 	q.parked, q.schedule, q.seen, q.order = nil, nil, nil, nil
-	if q.stream != nil {
-		q.stream.eachReader(op, closeReader)
-	}
+	q.stream.eachReader(op, (*Queue).closeReader)
 	q.logs.Delete()
 	q.env.Clock.Stop(&q.timer)
 	return n, nil
@@ -245,9 +235,7 @@ func (q *Queue) SaveDelivered(op *Op) {
 	q.lock()
 	defer q.unlock(op)
 	q.logs.SaveDelivered()
-	if q.stream != nil {
-		q.stream.eachReader(op, func(op *Op, r *Queue) { r.SaveDelivered(op) })
-	}
+	q.stream.eachReader(op, (*Queue).SaveDelivered)
 }
 
 func (q *Queue) errGone() error { return reply.NotFound.Errorf("no %s", q.Resource()) }

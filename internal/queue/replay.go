@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"container/heap"
 	"maps"
 	"slices"
 
@@ -176,31 +175,6 @@ func (r *Replay) takeLoose(op *Op, s *step) (finished bool) {
 	return len(r.loose) == 0
 }
 
-// withdraw forgets the returned and waiting messages that pick chooses. The
-// caller settles them.
-func (q *Queue) withdraw(pick func(returned) bool) {
-	without := func(all []returned, bytes *int64) []returned {
-		return slices.DeleteFunc(all, func(m returned) bool {
-			picked := pick(m)
-			if picked {
-				*bytes -= m.ref.BodySize()
-			}
-			return picked
-		})
-	}
-	ready := &q.ready
-	ready.returned = without(ready.returned, &ready.returnedBytes)
-	heap.Init(&ready.returned)
-	if q.order == nil {
-		return
-	}
-	ready.aside = 0
-	for _, k := range q.order.keys {
-		k.waiting = without(k.waiting, &ready.asideBytes)
-		ready.aside += len(k.waiting)
-	}
-}
-
 // takeLane goes through the two logs of one priority, merged by sequence number.
 func (r *Replay) takeLane(l lane, s *step) (finished bool, err error) {
 	from := max(r.first, r.next)
@@ -295,13 +269,6 @@ func (r *Replay) skip(seq uint64, why string) {
 	if r.SkippedCount++; len(r.Skipped) < maxSkips {
 		r.Skipped = append(r.Skipped, Skip{seq, why})
 	}
-}
-
-// hasRoom holds also under drop-head, or a replay would push out live messages.
-func (q *Queue) hasRoom(messages int, bytes int64) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return !q.rules.exceeded(q.ready.len()+messages, q.ready.bytes()+bytes) && !q.refuses(messages, bytes)
 }
 
 // revived returns m with the exchange and keys that it had before it died. Its

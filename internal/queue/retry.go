@@ -3,16 +3,10 @@ package queue
 import (
 	"math"
 	"time"
-
-	"github.com/settmq/settmq/internal/clock"
 )
 
 // longestDelay is the longest that a message is delayed or waits for a retry.
 const longestDelay = 366 * 24 * time.Hour
-
-// dueLimit is how many returned messages a queue may have before retries that
-// are due are left in the schedule, where they cost no memory.
-const dueLimit = 1 << 16
 
 // retryRule is the x-delayed-retry-* settings.
 type retryRule struct {
@@ -58,38 +52,4 @@ func (q *Queue) retryLater(op *Op, claim *Claim, returns uint32) {
 		q.scheduled().add(e.Message, op.Now, op.Now.Add(q.rules.retry.wait(returns)), e.Expires, returns, claim.ref.Log().Durable())
 	}
 	q.finish(op, claim.ref)
-}
-
-// releaseDue takes what is due from the schedule: a retry to the front of the
-// queue, a delayed message to its exchange.
-func (q *Queue) releaseDue(op *Op) {
-	q.order.scan(q.schedule)
-	q.schedule.advance(op.Now)
-	for work := (step{}); !work.spent() && len(q.ready.returned) < dueLimit; {
-		ref, ok := q.schedule.take(op.Now)
-		if !ok {
-			return
-		}
-		work.count(ref.BodySize())
-		switch e := ref.Load(); {
-		case e == nil:
-			ref.Settle()
-		case q.Type == Delay:
-			q.routeDelayed(op, e.Message)
-			ref.Settle()
-		default:
-			q.order.resume(ref, e.Message)
-			q.ready.insert(returned{ref: ref, expires: e.Expires, priority: q.rules.priorityOf(e.Message), redelivered: true}, true)
-		}
-	}
-}
-
-func (q *Queue) scheduleDeadline() clock.Time {
-	switch {
-	case q.schedule == nil:
-		return 0
-	case len(q.ready.returned) >= dueLimit:
-		return q.schedule.moveAt()
-	}
-	return clock.Sooner(q.schedule.moveAt(), q.schedule.dueAt())
 }

@@ -45,6 +45,10 @@ type rules struct {
 	returnInOrder bool // returned messages go first, in the order they came back
 	returnToBack  bool
 	dropReturns   bool // a message that comes back is not delivered again
+	preempts      bool // a consumer of higher priority displaces the single active one
+	// retains is for a stream's readers: a message's own TTL does not count, and
+	// the last message stays however large it is.
+	retains bool
 }
 
 type deadLetterRule struct {
@@ -52,45 +56,6 @@ type deadLetterRule struct {
 	key         string
 	hasKey      bool
 	atLeastOnce bool
-}
-
-// settings looks up a setting, by its name in a policy.
-type settings struct{ arguments, policy field.Table }
-
-// value prefers the argument.
-func (s settings) value(name string) (field.Value, bool) {
-	if v, ok := s.arguments.Get("x-" + name); ok {
-		return v, true
-	}
-	return s.policy.Get(name)
-}
-
-func (s settings) text(name string) (string, bool) {
-	v, _ := s.value(name)
-	return v.AsString()
-}
-
-// limit takes the lower of argument and policy, where a negative one is no limit.
-func (s settings) limit(name string, otherwise int64) int64 {
-	a, _ := s.arguments.Get("x-" + name)
-	p, _ := s.policy.Get(name)
-	x, hasX := a.AsInt()
-	y, hasY := p.AsInt()
-	switch {
-	case hasX && hasY && x >= 0 && y >= 0:
-		return min(x, y)
-	case hasX && hasY:
-		return max(x, y)
-	case hasX:
-		return x
-	case hasY:
-		return y
-	}
-	return otherwise
-}
-
-func (s settings) duration(name string) time.Duration {
-	return time.Duration(min(max(s.limit(name, none), none), message.MaxTTL)) * time.Millisecond
 }
 
 func (q *Queue) setRules(policy field.Table) {
@@ -108,7 +73,7 @@ func (q *Queue) setRules(policy field.Table) {
 		r.twoClasses, r.returnToBack = false, false
 	}
 	if q.feed != nil {
-		r.storeAll, r.dropReturns = true, q.feed.group == ""
+		r.storeAll, r.dropReturns = true, q.feed.lone()
 	}
 	q.rules, q.ready.twoClasses = r, r.twoClasses
 	q.setOrder(header)
@@ -117,7 +82,7 @@ func (q *Queue) setRules(policy field.Table) {
 func streamRules(s settings) rules {
 	r := rules{
 		ttl: none, expires: none, consumerTimeout: none, maxLength: none, deliveryLimit: none,
-		maxBytes: s.limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true,
+		maxBytes: s.limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true, retains: true,
 	}
 	argument, _ := s.arguments.Get("x-max-age")
 	policy, _ := s.policy.Get("max-age")
@@ -176,7 +141,7 @@ func (q *Queue) queueRules(s settings) rules {
 		r.deliveryLimit = s.limit("delivery-limit", quorumDeliveryLimit)
 		r.storeAll, r.awaitCommit, r.countReturns, r.returnInOrder = true, true, true, true
 		r.returnToBack = r.deliveryLimit < 0
-		r.twoClasses = r.maxPriority == 0
+		r.twoClasses, r.preempts = r.maxPriority == 0, true
 	}
 	return r
 }

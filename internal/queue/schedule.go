@@ -241,3 +241,41 @@ func (h *dueHeap) remove(i int) dueMessage {
 	}
 	return m
 }
+
+// dueLimit is how many returned messages a queue may have before retries that
+// are due are left in the schedule, where they cost no memory.
+const dueLimit = 1 << 16
+
+// releaseDue takes what is due from the schedule: a retry to the front of the
+// queue, a delayed message to its exchange.
+func (q *Queue) releaseDue(op *Op) {
+	q.order.scan(q.schedule)
+	q.schedule.advance(op.Now)
+	for work := (step{}); !work.spent() && len(q.ready.returned) < dueLimit; {
+		ref, ok := q.schedule.take(op.Now)
+		if !ok {
+			return
+		}
+		work.count(ref.BodySize())
+		switch e := ref.Load(); {
+		case e == nil:
+			ref.Settle()
+		case q.Type == Delay:
+			q.routeDelayed(op, e.Message)
+			ref.Settle()
+		default:
+			q.order.resume(ref, e.Message)
+			q.ready.insert(returned{ref: ref, expires: e.Expires, priority: q.rules.priorityOf(e.Message), redelivered: true}, true)
+		}
+	}
+}
+
+func (q *Queue) scheduleDeadline() clock.Time {
+	switch {
+	case q.schedule == nil:
+		return 0
+	case len(q.ready.returned) >= dueLimit:
+		return q.schedule.moveAt()
+	}
+	return clock.Sooner(q.schedule.moveAt(), q.schedule.dueAt())
+}

@@ -77,3 +77,18 @@ func (q *Queue) stats() Stats {
 		Scheduled: q.schedule.len(), WaitingForKey: q.ready.aside,
 	}
 }
+
+// Add adds other's counts to n.
+func (n *Counters) Add(other *Counters) {
+	n.Published += other.Published
+	n.Delivered += other.Delivered
+	n.DeliveredNoAck += other.DeliveredNoAck
+	n.Got += other.Got
+	n.GotNoAck += other.GotNoAck
+	n.GotEmpty += other.GotEmpty
+	n.Redelivered += other.Redelivered
+	n.Acked += other.Acked
+	n.DeadLettered += other.DeadLettered
+	n.Dropped += other.Dropped
+	n.Duplicates += other.Duplicates
+}

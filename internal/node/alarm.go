@@ -1,0 +1,25 @@
+package node
+
+import "github.com/settmq/settmq/internal/vhost"
+
+// adoptAlarms has r, unless it is nil, follow the node's alarms from now on.
+func (n *Node) adoptAlarms(r *vhost.Registry) {
+	n.alarmsMu.Lock()
+	defer n.alarmsMu.Unlock()
+	if n.alarmed = r; r != nil {
+		for source, reason := range n.alarms {
+			r.SetAlarm(source, reason)
+		}
+	}
+}
+
+func (n *Node) setAlarm(source, reason string) {
+	n.alarmsMu.Lock()
+	defer n.alarmsMu.Unlock()
+	if n.alarms[source] == reason {
+		return
+	}
+	if n.alarms[source] = reason; n.alarmed != nil {
+		n.alarmed.SetAlarm(source, reason)
+	}
+}

@@ -1,0 +1,66 @@
+package vhost
+
+import "github.com/settmq/settmq/internal/queue"
+
+// Totals is the sums over one vhost or several. Its counters include deleted
+// queues, so they never go down.
+type Totals struct {
+	queue.Stats
+	Traffic           Traffic
+	Queues, Exchanges int
+}
+
+// Add adds other to t.
+func (t *Totals) Add(other *Totals) {
+	t.addQueue(&other.Stats)
+	t.Traffic.add(other.Traffic)
+	t.Queues += other.Queues
+	t.Exchanges += other.Exchanges
+}
+
+func (t *Totals) addQueue(s *queue.Stats) {
+	t.Counters.Add(&s.Counters)
+	t.Ready += s.Ready
+	t.Unacked += s.Unacked
+	t.Scheduled += s.Scheduled
+	t.ReadyBytes += s.ReadyBytes
+	t.UnackedBytes += s.UnackedBytes
+	t.Consumers += s.Consumers
+}
+
+// Totals sums the vhost's queues. A queue that is deleted meanwhile keeps its
+// counters, so it is counted exactly once.
+func (v *VHost) Totals() (t Totals) {
+	v.mu.RLock()
+	t.Counters, t.Traffic = v.retired, v.traffic.read()
+	queues := make([]*queue.Queue, 0, len(v.queues))
+	for _, q := range v.queues {
+		queues = append(queues, q)
+	}
+	for range v.exchanges.All() {
+		t.Exchanges++
+	}
+	v.mu.RUnlock()
+	for _, q := range queues {
+		stats := q.Stats()
+		if t.addQueue(&stats); !isReplyAddress(q.Name) {
+			t.Queues++
+		}
+	}
+	return t
+}
+
+// Totals sums all vhosts, with the counters of deleted ones.
+func (r *Registry) Totals() Totals {
+	r.mu.RLock()
+	t := r.retired
+	vhosts := make([]*VHost, 0, len(r.vhosts))
+	for _, v := range r.vhosts {
+		vhosts = append(vhosts, v)
+	}
+	r.mu.RUnlock()
+	for _, v := range vhosts {
+		t.Add(new(v.Totals()))
+	}
+	return t
+}
