@@ -3,8 +3,9 @@
 // and by consistent hash.
 //
 // The cost of a match follows the message and what it matches, and that of
-// adding or removing a binding follows that binding. None grows with the size
-// of the index.
+// adding or removing a binding follows that binding. Neither grows with the size
+// of the index, except that a consistent hash shares out its slots anew when a
+// destination comes or goes.
 package binding
 
 import (

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/settmq/settmq/internal/apiclient"
 )
 
 var errHelp = errors.New("help was asked for")
@@ -72,44 +69,3 @@ func setFlag(c *cli.Context, word string, rest []string) ([]string, error) {
 	}
 	return rest, nil
 }
-
-func switchFlag(name, usage string) cli.Flag {
-	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
-}
-
-func vhostFlag() cli.Flag { return textFlag("", "vhost", "/", nil, "act in the vhost `NAME`") }
-
-// fieldsFlag is a flag that is repeated to fill a field table.
-func fieldsFlag(name, usage string) cli.Flag {
-	return &cli.GenericFlag{Name: name, Value: fieldList{}, Usage: usage + "; may be repeated"}
-}
-
-func (c *call) fields(flag string) apiclient.Object {
-	return apiclient.Object(c.Generic(flag).(fieldList))
-}
-
-// fieldList takes NAME=VALUE. A value that is valid JSON has that type, and any
-// other is a string.
-type fieldList apiclient.Object
-
-func (f fieldList) Set(text string) error {
-	name, value, found := strings.Cut(text, "=")
-	if !found || name == "" {
-		return errors.New("write it as NAME=VALUE")
-	}
-	if _, given := f[name]; given {
-		return fmt.Errorf("%q is given twice", name)
-	}
-	var typed any = value
-	if json.Valid([]byte(value)) {
-		decoder := json.NewDecoder(strings.NewReader(value))
-		decoder.UseNumber()
-		if err := decoder.Decode(&typed); err != nil {
-			return err
-		}
-	}
-	f[name] = typed
-	return nil
-}
-
-func (fieldList) String() string { return "" }

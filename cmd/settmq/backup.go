@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/settmq/settmq/internal/backup"
+	"github.com/settmq/settmq/internal/node"
 )
 
 func backupCommand() *cli.Command {
@@ -46,7 +47,7 @@ func backupCommand() *cli.Command {
 
 func restoreCommand() *cli.Command {
 	return localCommand("restore FILE", "load a backup into an empty data directory", []cli.Flag{
-		textFlag("", "data-dir", "settmq-data", nil, "restore into `DIR`"),
+		textFlag("", "data-dir", node.DefaultDataDir, nil, "restore into `DIR`"),
 		switchFlag("verify-only", "check that the backup is whole, and restore nothing"),
 	}, func(c *call) error {
 		f, err := c.open(c.args[0])

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -71,10 +67,8 @@ func benchCommand() *cli.Command {
 				}
 			}
 
-			// The first interrupt starts the clean-up, and a second ends the process.
-			ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupt(c.Context)
 			defer stop()
-			context.AfterFunc(ctx, stop)
 			report, err := bench.Run(ctx, config)
 			switch {
 			case len(report) == 0:

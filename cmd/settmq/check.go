@@ -13,10 +13,10 @@ import (
 	"github.com/settmq/settmq/internal/node"
 )
 
-func storeCommands() []*cli.Command {
+func checkCommand() *cli.Command {
 	var dir string
 	var drop bool
-	return []*cli.Command{{
+	return &cli.Command{
 		Name:  "check",
 		Usage: "verify the data directory of a stopped broker",
 		Flags: []cli.Flag{
@@ -34,7 +34,7 @@ func storeCommands() []*cli.Command {
 			}
 			return printCheck(ctx.App.Writer, report, drop)
 		},
-	}}
+	}
 }
 
 func printCheck(w io.Writer, report check.Report, dropped bool) error {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -18,8 +17,8 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-func clusterCommands() []*cli.Command {
-	return []*cli.Command{commandGroup("cluster", "show and change a cluster's members",
+func clusterCommand() *cli.Command {
+	return commandGroup("cluster", "show and change a cluster's members",
 		apiCommand("status", "list the members, with their roles and lag", nil, clusterStatus),
 		apiCommand("add NODE-ID HOST:PORT", "add a running node whose data directory is empty", nil, func(c *call) error {
 			return c.change(http.MethodPut, apiclient.Path("cluster", "members", c.args[0]), apiclient.Object{"address": c.args[1]})
@@ -32,7 +31,7 @@ func clusterCommands() []*cli.Command {
 			textFlag("", "data-dir", node.DefaultDataDir, nil, "the member's `DIR`"),
 			switchFlag("force", "do it; without this, only show how far the member's log goes"),
 		}, recoverMember),
-	)}
+	)
 }
 
 func (c *call) members() ([]apiclient.Object, error) {
@@ -97,26 +96,3 @@ func recoverMember(c *call) error {
 		p.linef("%s", outcome)
 	})
 }
-
-// peerList is the value of --peers: ID=HOST:PORT, separated by commas.
-type peerList map[string]string
-
-func (l *peerList) Set(text string) error {
-	*l = peerList{}
-	for peer := range strings.SplitSeq(text, ",") {
-		if peer = strings.TrimSpace(peer); peer == "" {
-			continue
-		}
-		name, address, ok := strings.Cut(peer, "=")
-		if !ok {
-			return fmt.Errorf("%q is not ID=HOST:PORT", peer)
-		}
-		if _, twice := (*l)[name]; twice {
-			return fmt.Errorf("%q is listed twice", name)
-		}
-		(*l)[name] = address
-	}
-	return nil
-}
-
-func (*peerList) String() string { return "" }

@@ -56,11 +56,3 @@ func printSkipped(p *printer, skipped []apiclient.Skipped) {
 		p.linef("Left out %s: %s", s.Entry, s.Reason)
 	}
 }
-
-// open opens a file, or for "-" standard input.
-func (c *call) open(path string) (io.ReadCloser, error) {
-	if path == "-" {
-		return io.NopCloser(c.App.Reader), nil
-	}
-	return os.Open(path)
-}

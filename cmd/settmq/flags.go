@@ -1,12 +1,16 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/internal/apiclient"
 )
 
 // env returns the variable that stands for a flag, followed by any others.
@@ -21,6 +25,13 @@ func textFlag(category, name, value string, into *string, usage string, otherVar
 func boolFlag(category, name string, into *bool, usage string) cli.Flag {
 	return &cli.BoolFlag{Category: category, Name: name, EnvVars: env(name), Destination: into, Usage: usage, DisableDefaultText: true}
 }
+
+// switchFlag is a boolFlag that no variable can set.
+func switchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+func vhostFlag() cli.Flag { return textFlag("", "vhost", "/", nil, "act in the vhost `NAME`") }
 
 // sizeFlag leaves into at 0 unless it is given, so the default is the broker's.
 func sizeFlag(category, name, defaultText string, into *int64, usage string) cli.Flag {
@@ -41,3 +52,61 @@ func (s *size) Set(text string) error {
 }
 
 func (s *size) String() string { return humanize.IBytes(uint64(*s)) }
+
+// peerList is the value of --peers: ID=HOST:PORT, separated by commas.
+type peerList map[string]string
+
+func (l *peerList) Set(text string) error {
+	*l = peerList{}
+	for peer := range strings.SplitSeq(text, ",") {
+		if peer = strings.TrimSpace(peer); peer == "" {
+			continue
+		}
+		name, address, ok := strings.Cut(peer, "=")
+		if !ok {
+			return fmt.Errorf("%q is not ID=HOST:PORT", peer)
+		}
+		if _, twice := (*l)[name]; twice {
+			return fmt.Errorf("%q is listed twice", name)
+		}
+		(*l)[name] = address
+	}
+	return nil
+}
+
+func (*peerList) String() string { return "" }
+
+// fieldsFlag is a flag that is repeated to fill a field table.
+func fieldsFlag(name, usage string) cli.Flag {
+	return &cli.GenericFlag{Name: name, Value: fieldList{}, Usage: usage + "; may be repeated"}
+}
+
+func (c *call) fields(flag string) apiclient.Object {
+	return apiclient.Object(c.Generic(flag).(fieldList))
+}
+
+// fieldList takes NAME=VALUE. A value that is valid JSON has that type, and any
+// other is a string.
+type fieldList apiclient.Object
+
+func (f fieldList) Set(text string) error {
+	name, value, found := strings.Cut(text, "=")
+	if !found || name == "" {
+		return errors.New("write it as NAME=VALUE")
+	}
+	if _, given := f[name]; given {
+		return fmt.Errorf("%q is given twice", name)
+	}
+	var typed any = value
+	if json.Valid([]byte(value)) {
+		decoder := json.NewDecoder(strings.NewReader(value))
+		decoder.UseNumber()
+		if err := decoder.Decode(&typed); err != nil {
+			return err
+		}
+	}
+	f[name] = typed
+	return nil
+}
+
+func (fieldList) String() string { return "" }

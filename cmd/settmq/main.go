@@ -4,7 +4,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -23,13 +22,13 @@ func newApp() *cli.App {
 		Name:    "settmq",
 		Usage:   "an AMQP 0-9-1 broker for RabbitMQ's clients",
 		Version: broker.Version(),
-		Commands: slices.Concat(
-			[]*cli.Command{serveCommand(), benchCommand()},
-			apiCommands(),
-			storeCommands(),
-			clusterCommands(),
-			[]*cli.Command{healthCommand(), versionCommand(), completionCommand()},
-		),
+		Commands: []*cli.Command{
+			serveCommand(), benchCommand(),
+			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
+			publishCommand(), peekCommand(), replayCommand(), explainCommand(), delayedCommand(), groupsCommand(),
+			usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
+			checkCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
+		},
 		OnUsageError: usageError,
 	}
 	for _, command := range app.Commands {

@@ -38,14 +38,3 @@ func statusCommand() *cli.Command {
 		})
 	})
 }
-
-// objects returns the objects in a JSON array.
-func objects(array any) (found []apiclient.Object) {
-	values, _ := array.([]any)
-	for _, value := range values {
-		if o, ok := value.(map[string]any); ok {
-			found = append(found, o)
-		}
-	}
-	return found
-}

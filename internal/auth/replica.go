@@ -11,17 +11,18 @@ import (
 // LoginFrom is Users.Login for a node that runs no broker. get reads a key of
 // its copy of the replicated store.
 func LoginFrom(get func(key []byte) ([]byte, error), name, password string) (*User, error) {
-	us, key := Users{byName: map[string]*User{}}, journal.KindUser.Named(name[:min(len(name), 256)])
+	var u *User
+	key := journal.KindUser.Named(name[:min(len(name), 256)])
 	value, err := get(key)
 	if err == nil {
 		value, err = journal.Unseal(key, value)
 	}
 	if err == nil {
-		us.byName[name] = new(User)
-		err = json.Unmarshal(value, us.byName[name])
+		u = new(User)
+		err = json.Unmarshal(value, u)
 	}
 	if err != nil && !errors.Is(err, persistence.ErrNotFound) {
 		return nil, err
 	}
-	return us.Login(name, password)
+	return login(u, password)
 }

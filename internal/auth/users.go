@@ -62,10 +62,15 @@ func (us *Users) All() []*User {
 // Login returns the user whose name and password these are. The error is for
 // the log: a client is not told which of the two was wrong.
 func (us *Users) Login(name, password string) (*User, error) {
-	switch u := us.Get(name); {
+	return login(us.Get(name), password)
+}
+
+// login checks the password of u, which is nil for an unknown name.
+func login(u *User, password string) (*User, error) {
+	switch {
 	case u == nil:
 		return nil, errors.New("no such user")
-	case !u.Password.Matches(password):
+	case !u.Password.matches(password):
 		return nil, errors.New("wrong password")
 	default:
 		return u, nil

@@ -1,3 +1,7 @@
+// Package bench owns the load generator. It drives any AMQP 0-9-1 broker through
+// package wire, because a client library would saturate long before the broker,
+// and it fails a run in which a message is lost, repeated, reordered, damaged or
+// not confirmed.
 package bench
 
 import (

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -127,17 +126,3 @@ func figuresOf(r Result) figures {
 }
 
 func grouped(n int64) string { return humanize.Comma(n) }
-
-// WriteList writes the names and summaries of the named workloads.
-func WriteList(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	text := ""
-	for _, workload := range Workloads() {
-		text += workload.Name + "\t" + workload.Summary + "\n"
-	}
-	text += "\nSafe means persistent messages, confirms, prefetch 1,000 and an ack for each message.\n"
-	if _, err := io.WriteString(table, text); err != nil {
-		return err
-	}
-	return table.Flush()
-}

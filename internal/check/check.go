@@ -8,14 +8,10 @@ package check
 import (
 	"cmp"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
-
-	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/cluster"
@@ -148,36 +144,4 @@ func definitionName(key []byte) string {
 		journal.KindVHost: "a vhost", journal.KindPolicy: "a policy", journal.KindParameter: "a parameter",
 		journal.KindGroup: "a consumer group",
 	}[journal.Kind(key[0])], "something")
-}
-
-// errorLog collects what the store and the broker log as errors, which is how
-// both tell of damage that they work around.
-type errorLog struct {
-	mu     sync.Mutex
-	events []event
-}
-
-type event struct{ Message, Error, Key string }
-
-func (e event) String() string { return cmp.Or(e.Error, e.Message) }
-
-func (l *errorLog) logger() zerolog.Logger { return zerolog.New(l).Level(zerolog.ErrorLevel) }
-
-func (l *errorLog) Write(line []byte) (int, error) {
-	var e event
-	if err := json.Unmarshal(line, &e); err != nil {
-		return 0, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.events = append(l.events, e)
-	return len(line), nil
-}
-
-func (l *errorLog) take() []event {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	events := l.events
-	l.events = nil
-	return events
 }

@@ -90,7 +90,7 @@ func greet(cn *conn) (h hello, err error) {
 		return h, err
 	}
 	err = cn.readJSON(frameHello, &h, helloTimeout)
-	_ = cn.SetDeadline(time.Time{}) // as above
+	_ = cn.SetDeadline(time.Time{}) // if it is closed, the next read says so
 	return h, err
 }
 

@@ -111,7 +111,7 @@ func (c *Cluster) Add(ctx context.Context, name, address string) error {
 	}
 	return c.changeRoster(ctx, func(k *core, done func(error)) {
 		if _, present := k.roster().byID(h.ID); h.Cluster != 0 && !present {
-			done(refusal("%s was removed from the cluster; empty its data directory and start it again", name))
+			done(removedMember(name))
 		} else {
 			k.add(member{ID: h.ID, Name: name, Address: address, Added: true}, done)
 		}

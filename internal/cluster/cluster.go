@@ -1,11 +1,3 @@
-// Package cluster owns replication: one etcd Raft group whose entries are the
-// broker's commits. The leader runs the ordinary broker over a Tenure, which is
-// a store like any other. The other nodes apply its commits without knowing what
-// they mean, and relay their clients to it.
-//
-// The logic is in core, which is deterministic and which the simulation drives
-// as it is. Cluster is the edge around it: a mutex, a ticker, the writer of
-// rounds, and the connections.
 package cluster
 
 import (
@@ -47,7 +39,7 @@ type Cluster struct {
 	changed chan struct{} // closed at each tick, and when summary changes
 
 	complaintsMu sync.Mutex
-	complaints   map[string]time.Time
+	complaints   map[string]time.Time // when each was logged
 }
 
 // summary is what those who wait want to hear of at once.
@@ -243,7 +235,7 @@ func (c *Cluster) Leave() {
 func (c *Cluster) Close() error {
 	ctx, cancel := context.WithTimeout(c.ctx, handOverTime+silence)
 	defer cancel()
-	if c.introduce(hello{}).Cluster != 0 {
+	if c.formed() {
 		// The successor may need this node's vote. If it fails, an election follows.
 		_ = c.await(ctx, func(k *core) (bool, error) {
 			return k.handOver == nil && (!k.handedOver || k.leader != 0), nil
@@ -261,31 +253,6 @@ func (c *Cluster) Close() error {
 	_ = c.config.Listener.Close() // it holds nothing that could be lost
 	c.running.Wait()
 	return c.Err()
-}
-
-// complain logs a lasting trouble when it begins, and then twice a minute.
-func (c *Cluster) complain(what, peer string, err error) {
-	const every, distinct = 30 * time.Second, 64
-	key := what + peer
-	if errors.Is(err, ErrRefused) || errors.Is(err, errWrongSecret) || peer == "" {
-		key += err.Error()
-	}
-	c.complaintsMu.Lock()
-	defer c.complaintsMu.Unlock()
-	for old, at := range c.complaints {
-		if time.Since(at) > every {
-			delete(c.complaints, old)
-		}
-	}
-	if _, told := c.complaints[key]; told || len(c.complaints) >= distinct || c.ctx.Err() != nil {
-		return
-	}
-	c.complaints[key] = time.Now()
-	event := c.log.Warn().Err(err)
-	if peer != "" {
-		event = event.Str("peer", peer)
-	}
-	event.Msg(what)
 }
 
 // sleep reports whether d passed before ctx ended.

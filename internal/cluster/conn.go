@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -166,7 +167,7 @@ func (c *Cluster) dial(ctx context.Context, address string, h hello) (*conn, hel
 		cn.release()
 		return nil, answer, err
 	}
-	_ = cn.SetDeadline(time.Time{}) // as above
+	_ = cn.SetDeadline(time.Time{}) // if it is closed, the next use says so
 	return cn, answer, nil
 }
 
@@ -177,4 +178,15 @@ func (c *Cluster) ask(ctx context.Context, address string) (hello, error) {
 		cn.release()
 	}
 	return answer, err
+}
+
+// introduce adds to h who this node is.
+func (c *Cluster) introduce(h hello) hello {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h.Version, h.identity, h.Address = protocolVersion, c.self, c.config.Peers[c.self.Name]
+	if c.core == nil {
+		h.Seeded, h.Peers = c.seeded, slices.Sorted(maps.Keys(c.config.Peers))
+	}
+	return h
 }

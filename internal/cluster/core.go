@@ -12,35 +12,6 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-const (
-	tickEvery      = 50 * time.Millisecond
-	heartbeatTicks = 2
-	electionTicks  = 10 // Raft waits between this and twice as many
-	// silence is the longest election timeout. A node unheard for so long is down.
-	silence = 2 * electionTicks * tickEvery
-	// leaseTime is how long a follower's answer shows that it votes for nobody
-	// else. It falls short of the election timeout by what ticks can be early.
-	leaseTime = (electionTicks - 2) * tickEvery
-)
-
-// tuning holds the sizes that the simulation shrinks to reach every path.
-type tuning struct {
-	partBytes   int   // of a commit in one entry
-	windowBytes int64 // proposed and not applied, or sent and not acknowledged
-	flushBytes  int64 // applied and not yet in the store
-	cacheBytes  int64 // of the log in memory
-	// The log is kept for a member that is down up to the first weight, and for
-	// one that is catching up to the second.
-	awayLogBytes, behindLogBytes int64
-}
-
-func defaultTuning() tuning {
-	return tuning{
-		partBytes: 512 << 10, windowBytes: 16 << 20, flushBytes: 16 << 20, cacheBytes: 16 << 20,
-		awayLogBytes: 256 << 20, behindLogBytes: 4 << 30,
-	}
-}
-
 // network carries a core's messages. No call may block or enter the core, and
 // any message may be lost.
 type network interface {
@@ -68,32 +39,37 @@ type core struct {
 	committed []*pb.Message // Raft's requests to apply, while they must wait
 
 	vote        vote
-	voteChanged bool
+	voteChanged bool // since a round last took it
 	leader      uint64
 	ticks       int
 
+	// Rounds, in round.go. To tidy is to bring the store up to date and to cut
+	// the log.
 	writing, next *round
-	writingBytes  int64
-	unflushed     int64
+	writingBytes  int64 // a copy, since the round belongs to its writer
+	unflushed     int64 // bytes applied since the last tidy
 	tidyDue       bool
 	tidied        time.Duration
 	floor         uint64 // no member needs the log up to here
 
-	sweeps          []*persistence.Range
+	sweeps          []*persistence.Range // still to be deleted, some keys in each round
 	sweepsAfterTidy []*persistence.Range // of keys that may not be in the store yet
 
+	// Receiving a snapshot, in snapshot.go.
 	spareEmpty bool
 	incoming   *incoming
 
+	// What the members tell each other, in note.go.
 	peers       map[uint64]*peer
 	leaderHeard time.Duration
 	alarm       string
 
+	// Leading, in leader.go, membership.go and handover.go.
 	tenure     *tenure
 	change     *change
 	handOver   *handOver
 	leaving    bool // the node is stopping, and takes no new tenure
-	handedOver bool // it led when it began to
+	handedOver bool // it led when it began to stop
 }
 
 func openCore(store persistence.Store, self identity, t tuning, logger zerolog.Logger, n network, now func() time.Duration) (*core, error) {
@@ -125,20 +101,6 @@ func openCore(store persistence.Store, self identity, t tuning, logger zerolog.L
 	c.sweeps = append(c.sweeps, c.spills())
 	c.sweepSpare()
 	return c, nil
-}
-
-// load reads a member's log, and where in it the store stands.
-func load(store persistence.Store) (l *raftLog, at position, err error) {
-	if l, err = loadLog(store); err != nil {
-		return nil, at, err
-	}
-	if err := readRecord(store, positionRecord, &at); err != nil {
-		return nil, at, err
-	}
-	if at.Index < l.base.Index || at.Index > l.last() {
-		return nil, at, fmt.Errorf("%w: the store is at entry %d, outside its Raft log", persistence.ErrDamaged, at.Index)
-	}
-	return l, at, nil
 }
 
 // storage completes raft.Storage.
@@ -289,53 +251,4 @@ func (c *core) respond(responses []*pb.Message) {
 			c.network.send(m)
 		}
 	}
-}
-
-// apply takes committed entries into the state. It waits for the store to keep
-// up, and for a deposed broker to stop reading: to that one, another leader's
-// deletes would look like damage.
-func (c *core) apply() error {
-	for len(c.committed) > 0 && c.unflushed < 2*c.tuning.flushBytes && (c.tenure == nil || c.tenure.err == nil) {
-		m := c.committed[0]
-		c.committed[0], c.committed = nil, c.committed[1:]
-		for _, e := range m.GetEntries() {
-			if err := c.applyEntry(e); err != nil {
-				return err
-			}
-		}
-		c.respond(m.GetResponses())
-	}
-	return nil
-}
-
-func (c *core) applyEntry(e *pb.Entry) error {
-	const entryWeight = 256
-	number := c.assembler.at.Number
-	w, moved, err := c.assembler.take(e)
-	if err != nil {
-		return err
-	}
-	c.applied = e.GetIndex()
-	p := c.proposal()
-	if p != nil {
-		p.inFlight -= int64(len(e.GetData()))
-	}
-	if !moved {
-		return nil
-	}
-	own := p != nil && c.assembler.at.Number > number
-	if own {
-		w.writes, w.bytes = append(w.writes, p.local...), w.bytes+p.localBytes
-	}
-	c.state.advance(c.assembler.at, w.writes)
-	c.unflushed += w.bytes + entryWeight
-	if own {
-		c.tenure.answer(nil)
-	}
-	if w.change != nil {
-		c.raft.ApplyConfChange(w.change)
-		c.tidyDue = true
-		c.finishChange(nil)
-	}
-	return nil
 }

@@ -2,21 +2,16 @@ package cluster
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 )
 
-// introduce adds to h who this node is.
-func (c *Cluster) introduce(h hello) hello {
+// formed reports whether the node has founded or joined a cluster.
+func (c *Cluster) formed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h.Version, h.identity, h.Address = protocolVersion, c.self, c.config.Peers[c.self.Name]
-	if c.core == nil {
-		h.Seeded, h.Peers = c.seeded, slices.Sorted(maps.Keys(c.config.Peers))
-	}
-	return h
+	return c.self.Cluster != 0
 }
 
 // form runs until the node has a cluster. A cluster is founded only when every
@@ -24,12 +19,12 @@ func (c *Cluster) introduce(h hello) hello {
 // nodes of three would found a second, empty one.
 func (c *Cluster) form() {
 	const askEvery = 100 * time.Millisecond
-	for began := time.Now(); c.introduce(hello{}).Cluster == 0; {
+	for began := time.Now(); !c.formed(); {
 		members, err := c.canvass()
 		switch {
 		case members != nil:
 			c.foundWith(members)
-		case err != nil && time.Since(began) > silence && c.introduce(hello{}).Cluster == 0:
+		case err != nil && time.Since(began) > silence && !c.formed():
 			c.complain("this node has no cluster yet", "", err)
 		}
 		if !sleep(c.ctx, askEvery) {

@@ -15,7 +15,7 @@ type link struct {
 	cancel           context.CancelFunc
 	control, entries chan outgoing
 	wasRunning       bool
-	streaming        bool // a snapshot
+	streaming        bool // a snapshot is being sent
 }
 
 // outgoing is one of a message and a note.

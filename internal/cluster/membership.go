@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -13,23 +11,6 @@ import (
 // maxMembers bounds the roster. Every member stores everything, so more would
 // only be slower.
 const maxMembers = 9
-
-var (
-	// ErrUnknownMember is wrapped by the error for a name that no member has.
-	ErrUnknownMember = errors.New("the cluster has no member")
-	// ErrRefused is matched by the error for a request that is wrong or unsafe.
-	ErrRefused = errors.New("refused")
-
-	errBusy = errors.New("another change of members is under way")
-)
-
-type refusalError string
-
-func (e refusalError) Error() string        { return string(e) }
-func (e refusalError) Is(target error) bool { return target == ErrRefused }
-
-func refusal(format string, args ...any) error { return refusalError(fmt.Sprintf(format, args...)) }
-func unknownMember(name string) error          { return fmt.Errorf("%w called %q", ErrUnknownMember, name) }
 
 // change is the one change of members that is in the log and not yet applied.
 type change struct{ done func(error) }
@@ -79,7 +60,7 @@ func (c *core) add(m member, done func(error)) {
 	case err != nil, present:
 		done(err)
 	case slices.Contains(c.roster().Removed, m.ID):
-		done(refusal("%s was removed from the cluster; empty its data directory and start it again", m.Name))
+		done(removedMember(m.Name))
 	case taken && (old.Address != m.Address || c.running(old.ID)):
 		done(refusal("%s is a member already; remove it first", m.Name))
 	case !taken && len(c.roster().Members) >= maxMembers:

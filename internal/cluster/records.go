@@ -131,3 +131,17 @@ func join(store persistence.Store, self identity, cluster uint64) (identity, err
 	self.Cluster = cluster
 	return self, write(store, record(identityRecord, self))
 }
+
+// load reads a member's log, and where in it the store stands.
+func load(store persistence.Store) (l *raftLog, at position, err error) {
+	if l, err = loadLog(store); err != nil {
+		return nil, at, err
+	}
+	if err := readRecord(store, positionRecord, &at); err != nil {
+		return nil, at, err
+	}
+	if at.Index < l.base.Index || at.Index > l.last() {
+		return nil, at, fmt.Errorf("%w: the store is at entry %d, outside its Raft log", persistence.ErrDamaged, at.Index)
+	}
+	return l, at, nil
+}

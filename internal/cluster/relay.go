@@ -104,7 +104,7 @@ func (r *Relayed) Close() error {
 type relays struct {
 	ctx     context.Context // of the connections to the present leader
 	cancel  context.CancelFunc
-	changed time.Duration // when the leader did
+	changed time.Duration // when the leader last changed
 
 	accepted map[*Relayed]struct{}
 }

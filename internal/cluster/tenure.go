@@ -15,7 +15,7 @@ import (
 type Tenure struct {
 	cluster *Cluster
 	state   *state
-	tenure  *tenure
+	tenure  *tenure // the core's side of it
 }
 
 // Lead waits until this node leads the cluster and has applied all its log.

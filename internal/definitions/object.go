@@ -68,6 +68,9 @@ func (o *Object) Raw(name string) json.RawMessage {
 // Has reports whether the member is present.
 func (o *Object) Has(name string) bool { return o.Raw(name) != nil }
 
+// Mentions is Has for a member that may be null.
+func (o *Object) Mentions(name string) bool { return o.members[name] != nil }
+
 // Require makes each of the members that is absent a fault.
 func (o *Object) Require(names ...string) {
 	for _, name := range names {
@@ -167,6 +170,3 @@ func (o *Object) Table(name string) field.Table {
 	}
 	return t
 }
-
-// Mentions is Has for a member that may be null.
-func (o *Object) Mentions(name string) bool { return o.members[name] != nil }

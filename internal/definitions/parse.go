@@ -199,9 +199,10 @@ func (p *parser) readExchange(o *Object) {
 	p.Exchanges = append(p.Exchanges, entry(p, in, def))
 }
 
+// readQueue leaves out the types of RabbitMQ's plugins, such as rabbit_mqtt_qos0_queue.
 func (p *parser) readQueue(o *Object) {
 	in, def := p.vhostOf(o), o.Queue(p.nameOf(o), true)
-	if r, typ := reply.Queue(in, def.Name), def.DeclaredType(); !typ.Known() && (typ == "stream" || strings.HasPrefix(string(typ), "rabbit_")) {
+	if r, typ := reply.Queue(in, def.Name), def.DeclaredType(); !typ.Known() && strings.HasPrefix(string(typ), "rabbit_") {
 		p.left[r] = true
 		p.skip("%s: the type %s is not supported", r, typ)
 		return

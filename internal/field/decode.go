@@ -15,9 +15,9 @@ const (
 
 // The ways in which a table's encoding can be wrong.
 var (
-	ErrTruncated   = errors.New("field table ends in the middle of a field")
+	errTruncated   = errors.New("field table ends in the middle of a field")
 	ErrUnknownKind = errors.New("unknown field type")
-	ErrTooDeep     = fmt.Errorf("field table is nested more than %d levels deep", MaxDepth)
+	errTooDeep     = fmt.Errorf("field table is nested more than %d levels deep", MaxDepth)
 )
 
 // kindInt64Alias is py-amqp's letter for a 64-bit integer. Several other
@@ -50,9 +50,9 @@ func width(k Kind) int {
 	return widthUnknown
 }
 
-// Validate checks a table's content, which is what follows its 4-byte length.
+// validateTable checks a table's content, which is what follows its 4-byte length.
 // It does not allocate for valid input.
-func Validate(b []byte) error { return validate(KindTable, b, 1) }
+func validateTable(b []byte) error { return validate(KindTable, b, 1) }
 
 // Next validates the first field in a table's content, and returns its name and
 // the fields after it. Both alias b.
@@ -66,7 +66,7 @@ func Next(b []byte) (name, rest []byte, err error) {
 
 // Decode returns the table whose content is b. Nothing in it aliases b.
 func Decode(b []byte) (Table, error) {
-	if err := Validate(b); err != nil {
+	if err := validateTable(b); err != nil {
 		return nil, err
 	}
 	return decode(KindTable, b).table, nil
@@ -118,12 +118,12 @@ func cut(container Kind, b []byte) (name []byte, kind Kind, data, rest []byte, e
 	if container == KindTable && len(b) > 0 {
 		end := 1 + int(b[0])
 		if end > len(b) {
-			return nil, 0, nil, nil, ErrTruncated
+			return nil, 0, nil, nil, errTruncated
 		}
 		name, b = b[1:end], b[end:]
 	}
 	if len(b) == 0 {
-		return nil, 0, nil, nil, ErrTruncated
+		return nil, 0, nil, nil, errTruncated
 	}
 	kind, b = Kind(b[0]), b[1:]
 	size := int64(width(kind))
@@ -132,19 +132,19 @@ func cut(container Kind, b []byte) (name []byte, kind Kind, data, rest []byte, e
 		return nil, 0, nil, nil, fmt.Errorf("%w %q", ErrUnknownKind, byte(kind))
 	case widthPrefixed:
 		if len(b) < 4 {
-			return nil, 0, nil, nil, ErrTruncated
+			return nil, 0, nil, nil, errTruncated
 		}
 		size, b = int64(binary.BigEndian.Uint32(b)), b[4:]
 	}
 	if size > int64(len(b)) {
-		return nil, 0, nil, nil, ErrTruncated
+		return nil, 0, nil, nil, errTruncated
 	}
 	return name, kind, b[:size], b[size:], nil
 }
 
 func validate(container Kind, b []byte, depth int) error {
 	if depth > MaxDepth {
-		return ErrTooDeep
+		return errTooDeep
 	}
 	for len(b) > 0 {
 		_, kind, data, rest, err := cut(container, b)

@@ -52,8 +52,8 @@ func TestEveryKind(t *testing.T) {
 			t.Errorf("%q written as %q", encoded, got)
 		}
 		for n := 1; n < len(encoded); n++ {
-			if err := Validate(encoded[:n]); !errors.Is(err, ErrTruncated) {
-				t.Errorf("Validate(%q) = %v", encoded[:n], err)
+			if err := validateTable(encoded[:n]); !errors.Is(err, errTruncated) {
+				t.Errorf("validateTable(%q) = %v", encoded[:n], err)
 			}
 		}
 	}
@@ -89,14 +89,14 @@ func TestDepthLimit(t *testing.T) {
 		for depth := 1; depth <= MaxDepth+1; depth++ {
 			var want error
 			if depth > MaxDepth {
-				want = ErrTooDeep
+				want = errTooDeep
 			}
 			table := Table{{"k", v}}
 			b := Append(nil, table)
 			_, _, nextErr := Next(b)
 			_, found := Lookup(b, "k")
-			if Validate(b) != want || table.Check() != want || nextErr != want || found != (want == nil) {
-				t.Fatalf("depth %d: Validate %v, Check %v, Next %v, found %v", depth, Validate(b), table.Check(), nextErr, found)
+			if validateTable(b) != want || table.Check() != want || nextErr != want || found != (want == nil) {
+				t.Fatalf("depth %d: validateTable %v, Check %v, Next %v, found %v", depth, validateTable(b), table.Check(), nextErr, found)
 			}
 			v = wrap(v)
 		}
@@ -236,7 +236,7 @@ var headers = Append(nil, Table{
 
 func TestReadingInPlaceDoesNotAllocate(t *testing.T) {
 	n := testing.AllocsPerRun(10, func() {
-		if v, _ := Lookup(headers, "retries"); Validate(headers) != nil || !v.Equal(Int(3)) {
+		if v, _ := Lookup(headers, "retries"); validateTable(headers) != nil || !v.Equal(Int(3)) {
 			t.Error("misread the table")
 		}
 	})
@@ -248,7 +248,7 @@ func TestReadingInPlaceDoesNotAllocate(t *testing.T) {
 func BenchmarkValidate(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		_ = Validate(headers)
+		_ = validateTable(headers)
 	}
 }
 

@@ -60,7 +60,7 @@ func (t Table) Check() error { return Nested(t).check(0) }
 
 func (v Value) check(depth int) error {
 	if (v.kind == KindTable || v.kind == KindArray) && depth == MaxDepth {
-		return ErrTooDeep
+		return errTooDeep
 	}
 	for _, f := range v.table {
 		if len(f.Name) > MaxName {

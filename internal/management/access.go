@@ -71,7 +71,7 @@ func (s *Server) authorise(r *request) (err error) {
 	}
 	if r.user, err = s.authenticate(r); err != nil {
 		if !fromConsole(r.Request) { // or the browser would open its own dialog
-			r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
+			r.askForLogin()
 		}
 		return err
 	}
@@ -115,10 +115,18 @@ func (s *Server) checkPassword(r *request, name, password string) (*auth.User, e
 		err = errors.New("not from loopback")
 	}
 	if err != nil {
-		s.config.Logger.Warn().Str("peer", r.RemoteAddr).Str("user", name[:min(len(name), 255)]).Err(err).Msg("HTTP login refused")
+		s.config.logRefusedLogin(r, name, err)
 		return nil, answer
 	}
 	return u, nil
+}
+
+func (c *Config) logRefusedLogin(r *request, name string, err error) {
+	c.Logger.Warn().Str("peer", r.RemoteAddr).Str("user", name[:min(len(name), 255)]).Err(err).Msg("HTTP login refused")
+}
+
+func (r *request) askForLogin() {
+	r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 }
 
 func fromLoopback(r *http.Request) bool {

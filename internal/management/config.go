@@ -54,6 +54,6 @@ type Member struct {
 	Address string `json:"address"`
 	// Role is leader, follower or learner.
 	Role string `json:"role"`
-	// Lag is how many commits it is behind.
+	// Lag is how many committed entries of the log it lacks.
 	Lag uint64 `json:"lag"`
 }

@@ -3,15 +3,14 @@ package management
 import (
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -40,7 +39,7 @@ func (c *connection) brief() object {
 // connections returns those that the path names, of the ones that its user may
 // see: monitoring sees all, and others their own.
 func (r *request) connections() ([]vhost.Connection, error) {
-	all := isMonitor(r.user) && (r.Method != "DELETE" || isAdministrator(r.user))
+	all := isMonitor(r.user) && (r.Method != http.MethodDelete || isAdministrator(r.user))
 	if r.has("user") && !all && r.PathValue("user") != r.user.Name {
 		return nil, refused("User not authorised to access object")
 	}
@@ -124,101 +123,4 @@ func (s *Server) closeConnections(r *request) error {
 		c.Close(reply.ConnectionForced.Errorf("%s", reason))
 	}
 	return r.done(err)
-}
-
-type channel struct {
-	connection *connection
-	*vhost.ChannelDescription
-}
-
-func channelsOf(connections []vhost.Connection) (all []channel) {
-	for _, of := range connections {
-		c := describe(of)
-		for i := range c.Channels {
-			all = append(all, channel{c, &c.Channels[i]})
-		}
-	}
-	return all
-}
-
-func (ch channel) name() string { return fmt.Sprintf("%s (%d)", ch.connection.Name(), ch.Number) }
-
-func (s *Server) channelObject(ch channel) object {
-	c := ch.connection
-	return object{
-		"name": ch.name(), "number": ch.Number, "node": s.config.NodeName, "vhost": c.VHost, "user": c.User, "state": "running",
-		"connection_details": c.brief(), "confirm": ch.Confirm, "transactional": ch.Transactional,
-		"prefetch_count": ch.Prefetch, "global_prefetch_count": ch.SharedPrefetch, "consumer_count": len(ch.Consumers),
-		"messages_unacknowledged": ch.Unacked, "messages_unconfirmed": ch.Unconfirmed,
-		"message_stats": object{"deliver_get": ch.Delivered},
-	}
-}
-
-func (s *Server) listChannels(r *request) error {
-	connections, err := r.connections()
-	if err != nil {
-		return err
-	}
-	return listing[channel]{items: channelsOf(connections), name: channel.name, render: s.channelObject}.serve(r)
-}
-
-func (s *Server) getChannel(r *request) error {
-	connections, err := r.connections()
-	if err != nil {
-		return err
-	}
-	name := r.PathValue("name")
-	for _, ch := range channelsOf(slices.DeleteFunc(connections, func(c vhost.Connection) bool { return !strings.HasPrefix(name, c.Name()) })) {
-		if ch.name() == name {
-			o, consumers := s.channelObject(ch), []object{}
-			for _, c := range ch.Consumers {
-				consumers = append(consumers, s.consumerObject(ch, c))
-			}
-			o["consumer_details"] = consumers
-			return r.show(o)
-		}
-	}
-	return errNotFound
-}
-
-func (s *Server) consumerObject(ch channel, c *queue.Consumer) object {
-	details := ch.connection.brief()
-	maps.Copy(details, object{
-		"connection_name": details["name"], "name": ch.name(), "number": ch.Number, "node": s.config.NodeName, "user": ch.connection.User,
-	})
-	single, active := c.Activity()
-	status := "up"
-	if single && active {
-		status = "single_active"
-	} else if single {
-		status = "waiting"
-	}
-	name := c.Queue.Name
-	if strings.HasPrefix(name, vhost.ReplyTo) {
-		name = vhost.ReplyTo // the rest is a secret address
-	}
-	return object{
-		"consumer_tag": definitions.Text(c.Tag), "queue": object{"name": name, "vhost": c.Queue.VHost}, "channel_details": details,
-		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch, "arguments": definitions.TableMap(c.Arguments),
-		"active": active, "activity_status": status,
-	}
-}
-
-// consumerObjects returns the picked consumers in the vhosts that r covers.
-func (s *Server) consumerObjects(r *request, pick func(*queue.Consumer) bool) []object {
-	all := []object{}
-	for _, ch := range channelsOf(slices.DeleteFunc(s.registry.Connections(), func(c vhost.Connection) bool {
-		return !r.sees(c.VHost) || (r.vhost != nil && c.VHost != r.vhost.Name)
-	})) {
-		for _, c := range ch.Consumers {
-			if pick(c) {
-				all = append(all, s.consumerObject(ch, c))
-			}
-		}
-	}
-	return all
-}
-
-func (s *Server) listConsumers(r *request) error {
-	return r.list(s.consumerObjects(r, func(*queue.Consumer) bool { return true }))
 }

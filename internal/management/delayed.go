@@ -3,11 +3,8 @@ package management
 import (
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -16,15 +13,11 @@ import (
 const positionFormat = "%x-%x"
 
 func listDelayed(r *request) error {
-	count, err := r.number("count", 20, 1, maxPeekMessages)
+	count, v, err := r.browsing()
 	if err != nil {
 		return err
 	}
 	query := r.URL.Query()
-	v := view{base64: query.Get("encoding") == "base64"}
-	if v.truncate, err = r.number("truncate", math.MaxInt32, 0, math.MaxInt32); err != nil {
-		return err
-	}
 	var after queue.Position
 	if text := query.Get("after"); text != "" {
 		if _, err := fmt.Sscanf(text, positionFormat+"\n", &after.Due, &after.Seq); err != nil {
@@ -76,26 +69,4 @@ func (s *Server) endDelay(release bool) func(*request) error {
 			Str("message_id", id).Int("messages", n).Bool("released", release).Msg("delay ended early")
 		return r.ok(object{"count": n})
 	}
-}
-
-// takeDelays removes from an explanation the places where delayed exchanges keep
-// their messages, and returns the names of those exchanges.
-func takeDelays(e *vhost.Explanation) (exchanges []string) {
-	e.Queues = slices.DeleteFunc(e.Queues, func(q *queue.Queue) bool {
-		if q.Type == queue.Delay {
-			exchanges = append(exchanges, q.Name)
-		}
-		return q.Type == queue.Delay
-	})
-	return exchanges
-}
-
-// explainDelays adds to the answer of explain that exchanges would keep m.
-func explainDelays(answer object, exchanges []string, m message.Message) {
-	if len(exchanges) == 0 {
-		return
-	}
-	ms := min(m.Delay(), queue.MaxDelay)
-	answer["routed"], answer["delayed_by"], answer["delay_ms"] = true, exchanges, ms
-	answer["reason"] = fmt.Sprintf("Exchange %q keeps the message for %d ms, and then routes it by the bindings of that moment.", exchanges[0], ms)
 }

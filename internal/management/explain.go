@@ -6,11 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -109,24 +108,24 @@ func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, key string) string {
 	return cmp.Or(strings.Join(sentences, " "), "The bindings that match lead round in a circle of exchanges, and to no queue.")
 }
 
-// listUnroutable shows a message's key and headers only to those who could have
-// bound a queue to get it.
-func listUnroutable(r *request) error {
-	all := []object{}
-	for _, v := range r.vhosts() {
-		for _, u := range v.Unroutable() {
-			x, key := reply.Exchange(v.Name, string(u.Exchange)), string(u.RoutingKey)
-			if r.user.Check(auth.Read, x) != nil || r.user.TopicGuard(auth.Read, x).Check(key) != nil {
-				continue
-			}
-			headers, _ := field.Decode(u.Headers) // validated when published
-			all = append(all, object{
-				"vhost": v.Name, "exchange": x.Name, "routing_key": definitions.Text(key), "headers": definitions.TableMap(headers),
-				"payload_bytes": u.BodySize, "mandatory": u.Mandatory, "user": u.User, "connection": cmp.Or(u.Connection, "HTTP API"),
-				"at": u.At.Std().UnixMilli(),
-			})
+// takeDelays removes from an explanation the places where delayed exchanges keep
+// their messages, and returns the names of those exchanges.
+func takeDelays(e *vhost.Explanation) (exchanges []string) {
+	e.Queues = slices.DeleteFunc(e.Queues, func(q *queue.Queue) bool {
+		if q.Type == queue.Delay {
+			exchanges = append(exchanges, q.Name)
 		}
+		return q.Type == queue.Delay
+	})
+	return exchanges
+}
+
+// explainDelays adds to the answer of explain that exchanges would keep m.
+func explainDelays(answer object, exchanges []string, m message.Message) {
+	if len(exchanges) == 0 {
+		return
 	}
-	slices.SortStableFunc(all, func(a, b object) int { return cmp.Compare(b["at"].(int64), a["at"].(int64)) })
-	return r.list(all[:min(len(all), 1000)])
+	ms := min(m.Delay(), queue.MaxDelay)
+	answer["routed"], answer["delayed_by"], answer["delay_ms"] = true, exchanges, ms
+	answer["reason"] = fmt.Sprintf("Exchange %q keeps the message for %d ms, and then routes it by the bindings of that moment.", exchanges[0], ms)
 }

@@ -28,15 +28,19 @@ func NewCommits() *Commits {
 // Observe records one commit.
 func (c *Commits) Observe(d time.Duration) { c.seconds.Observe(d.Seconds()) }
 
-// metrics sets its registry up at the first scrape, which most brokers in tests
-// never get.
 func (s *Server) metrics(perQueue bool) func(*request) error {
+	return serveMetrics(func() []prometheus.Collector {
+		return []prometheus.Collector{collector{s, perQueue}, s.config.Commits.seconds}
+	})
+}
+
+// serveMetrics serves own's metrics and those of the Go runtime and the process.
+// It sets them up at the first scrape, which most brokers in tests never get.
+func serveMetrics(own func() []prometheus.Collector) func(*request) error {
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(
-			collector{s, perQueue}, s.config.Commits.seconds,
-			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		)
+		registry.MustRegister(own()...)
+		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 	})
 	return func(r *request) error { return mounted(handler())(r) }
@@ -75,12 +79,6 @@ func (f family) send(value float64, labels ...string) {
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	t, has, alarms, connections := c.registry.Totals(), c.config.Resources(), c.registry.Alarms(), c.registry.Connections()
-	alarm := func(source string) float64 {
-		if alarms[source] != "" {
-			return 1
-		}
-		return 0
-	}
 	for _, m := range []struct {
 		name, help string
 		value      float64
@@ -106,16 +104,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		{"settmq_messages_duplicate_total", "Messages dropped as duplicates.", float64(t.Duplicates)},
 		{"settmq_messages_dropped_total", "Messages that died in a queue with no dead-letter exchange.", float64(t.Dropped)},
 
-		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", alarm("memory")},
-		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is raised.", alarm("disk")},
-		{"rabbitmq_alarms_file_descriptor_limit", "1 while the descriptor alarm is raised.", alarm("descriptors")},
-		{"rabbitmq_process_resident_memory_bytes", "Memory in use, without mapped files.", float64(memoryUsed())},
+		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", oneIf(alarms["memory"] != "")},
 		{"rabbitmq_resident_memory_limit_bytes", "The memory limit, or 0.", float64(has.MemoryLimit)},
-		{"rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(has.DiskFree)},
-		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", float64(has.DiskFreeLimit)},
 		{"rabbitmq_process_open_fds", "Descriptors used by clients and kept for the store.", float64(has.Descriptors)},
 		{"rabbitmq_process_max_fds", "The limit on descriptors, or 0.", float64(has.DescriptorLimit)},
-		{"settmq_disk_used_bytes", "Space that the data directory takes.", float64(has.DiskUsed)},
 		{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(c.registry.Damaged())},
 		{"settmq_uptime_seconds", "Time since the broker started.", time.Since(c.started).Seconds()},
 	} {
@@ -123,7 +115,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	newFamily(out, "rabbitmq_identity_info", "The names of the node and its cluster.", "rabbitmq_node", "rabbitmq_cluster").
 		send(1, c.config.NodeName, c.registry.ClusterName())
-	newFamily(out, "settmq_build_info", "The version of settmq.", "version").send(1, c.config.Version)
+	c.config.collectNode(out, has, alarms)
 	c.config.collectMembers(out, true)
 
 	if c.perQueue {
@@ -165,4 +157,47 @@ func (c collector) collectQueues(out chan<- prometheus.Metric) {
 			age.send(c.samples.oldestAge(q, &stats, c.registry.Env.Clock.Now()).Seconds(), v.Name, q.Name)
 		}
 	}
+}
+
+// collectNode sends what a node has whether or not it runs a broker.
+func (c *Config) collectNode(out chan<- prometheus.Metric, has Resources, alarms map[string]string) {
+	for _, m := range []struct {
+		name, help string
+		value      float64
+	}{
+		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is raised.", oneIf(alarms["disk"] != "")},
+		{"rabbitmq_alarms_file_descriptor_limit", "1 while the descriptor alarm is raised.", oneIf(alarms["descriptors"] != "")},
+		{"rabbitmq_process_resident_memory_bytes", "Memory in use, without mapped files.", float64(memoryUsed())},
+		{"rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(has.DiskFree)},
+		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", float64(has.DiskFreeLimit)},
+		{"settmq_disk_used_bytes", "Space that the data directory takes.", float64(has.DiskUsed)},
+	} {
+		newFamily(out, m.name, m.help).send(m.value)
+	}
+	newFamily(out, "settmq_build_info", "The version of settmq.", "version").send(1, c.Version)
+}
+
+// collectMembers sends nothing on a single node.
+func (c *Config) collectMembers(out chan<- prometheus.Metric, serving bool) {
+	if c.Members == nil {
+		return
+	}
+	newFamily(out, "settmq_cluster_serving", "1 while this node can serve clients.").send(oneIf(serving))
+	running := newFamily(out, "settmq_cluster_member_running", "1 while this node hears from the member.", "member")
+	leader := newFamily(out, "settmq_cluster_member_leader", "1 for the member that this node takes for the leader.", "member")
+	voter := newFamily(out, "settmq_cluster_member_voter", "1 unless the member is still catching up.", "member")
+	lag := newFamily(out, "settmq_cluster_member_lag_entries", "Committed entries of the log that the member lacks.", "member")
+	for _, m := range c.Members() {
+		running.send(oneIf(m.Running), m.Name)
+		leader.send(oneIf(m.Role == "leader"), m.Name)
+		voter.send(oneIf(m.Role != "learner"), m.Name)
+		lag.send(float64(m.Lag), m.Name)
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

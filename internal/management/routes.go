@@ -4,22 +4,15 @@ import (
 	"maps"
 	"net/http"
 	"net/http/pprof"
-	"net/url"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
-// route is one method on one path. In a path, {name} stands for any segment.
-// A {vhost} is looked up, and the user's access to it checked, before handle.
-type route struct {
-	method   string
-	segments []string
-	access   access
-	handle   func(*request) error
-}
-
-// allRoutes lists a literal path before a pattern that would match it too.
+// allRoutes is the whole API. A path with no leading slash is under /api/. The
+// first match wins, so a literal path comes before a pattern that fits it too.
+//
+// A vhost is {vhost} if it must exist, which the router checks. It is {name} or
+// {in} where the handler creates it, or has its own answer for a missing one.
 func (s *Server) allRoutes() (routes []route) {
 	add := func(pattern string, a access, handle func(*request) error) {
 		method, path, _ := strings.Cut(pattern, " ")
@@ -184,87 +177,4 @@ func (s *Server) allRoutes() (routes []route) {
 		add("GET /debug/pprof", administrator, mounted(http.HandlerFunc(pprof.Index)))
 	}
 	return routes
-}
-
-func mounted(h http.Handler) func(*request) error {
-	return func(r *request) error {
-		h.ServeHTTP(r.w, r.Request)
-		return nil
-	}
-}
-
-// splitPath returns the unescaped segments of a path. http.ServeMux cannot do
-// this job: a segment may be empty, ".." or "%2F", and is a name like any other.
-func splitPath(u *url.URL) ([]string, error) {
-	// EscapedPath would make its own if a client has left any character bare,
-	// and there %2F would turn into a slash.
-	path := u.RawPath
-	if path == "" {
-		path = u.EscapedPath()
-	}
-	segments := strings.Split(strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/"), "/")
-	for i, escaped := range segments {
-		segment, err := url.PathUnescape(escaped)
-		if err != nil || !utf8.ValidString(segment) {
-			return nil, badRequest("the path is not percent-encoded UTF-8")
-		}
-		segments[i] = segment
-	}
-	return segments, nil
-}
-
-func (rt *route) matches(segments []string) bool {
-	return slices.EqualFunc(rt.segments, segments, func(want, got string) bool { return want == got || want[0] == '{' })
-}
-
-// find returns the route of a request, and sets the request's path values.
-func (s *Server) find(w http.ResponseWriter, r *http.Request) (*route, error) {
-	segments, err := splitPath(r.URL)
-	if err != nil {
-		return nil, err
-	}
-	var allowed []string
-	for i := range s.routes {
-		rt := &s.routes[i]
-		if !rt.matches(segments) {
-			continue
-		}
-		if rt.method != r.Method && (rt.method != http.MethodGet || r.Method != http.MethodHead) {
-			allowed = append(allowed, rt.method)
-			continue
-		}
-		for k, name := range rt.segments {
-			if name[0] == '{' {
-				r.SetPathValue(strings.Trim(name, "{}"), segments[k])
-			}
-		}
-		return rt, nil
-	}
-	if len(allowed) == 0 {
-		return nil, errNotFound
-	}
-	slices.Sort(allowed)
-	w.Header().Set("Allow", strings.Join(slices.Compact(allowed), ", "))
-	return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "the path does not take " + r.Method}
-}
-
-func (s *Server) serveAPI(w http.ResponseWriter, hr *http.Request) {
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	r := &request{Request: hr, w: w, registry: s.registry}
-	defer r.close()
-	var err error
-	if r.route, err = s.find(w, hr); err == nil {
-		if err = s.authorise(r); err == nil {
-			err = r.route.handle(r)
-		}
-	}
-	if err == nil {
-		return
-	}
-	f := failureOf(err)
-	if f.status == http.StatusInternalServerError {
-		s.config.Logger.Error().Err(err).Str("method", hr.Method).Str("path", hr.URL.Path).Msg("HTTP request failed")
-	}
-	f.write(w)
 }

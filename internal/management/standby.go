@@ -3,12 +3,9 @@ package management
 import (
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/settmq/settmq/internal/auth"
 )
@@ -50,13 +47,9 @@ func NewStandby(config StandbyConfig) *Standby {
 	add(checks+"protocol-listener/{protocols}", manager, s.server.checkProtocols)
 	add(checks+"certificate-expiration/{within}/{unit}", manager, s.server.checkCertificate)
 
-	metrics := sync.OnceValue(func() http.Handler {
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(standbyCollector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
-	})
+	metrics := serveMetrics(func() []prometheus.Collector { return []prometheus.Collector{standbyCollector{s}} })
 	for _, path := range []string{"metrics", "metrics/per-object", "metrics/totals"} {
-		add(path, monitor, func(r *request) error { return mounted(metrics())(r) })
+		add(path, monitor, metrics)
 	}
 	add("api/nodes", monitor, s.listNodes)
 	return s
@@ -85,8 +78,7 @@ func (s *Standby) Answer(w http.ResponseWriter, hr *http.Request) bool {
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // a closed socket needs none
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	setAPIHeaders(w)
 	if err = s.authorise(r); err == nil {
 		err = r.route.handle(r)
 	}
@@ -106,9 +98,9 @@ func (s *Standby) authorise(r *request) error {
 		return r.route.access.check(u)
 	}
 	if given {
-		s.config.Logger.Warn().Str("peer", r.RemoteAddr).Str("user", name[:min(len(name), 255)]).Err(err).Msg("HTTP login refused")
+		s.config.logRefusedLogin(r, name, err)
 	}
-	r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
+	r.askForLogin()
 	return errBadLogin
 }
 
@@ -122,10 +114,9 @@ func (s *Standby) checkAlarms(r *request) error {
 func (s *Standby) listNodes(r *request) error {
 	all := []object{}
 	for _, m := range s.config.Members() {
-		all = append(all, object{"name": m.Name, "type": "disc", "running": m.Running, "cluster": m})
+		all = append(all, memberObject(m))
 	}
-	writeJSON(r.w, http.StatusOK, all)
-	return nil
+	return r.ok(all)
 }
 
 // standbyCollector leaves out the broker's counts, so that a sum over the
@@ -135,45 +126,6 @@ type standbyCollector struct{ *Standby }
 func (standbyCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c standbyCollector) Collect(out chan<- prometheus.Metric) {
-	has, alarms := c.config.Resources(), c.config.Alarms()
-	for _, m := range []struct {
-		name, help string
-		value      float64
-	}{
-		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is raised.", oneIf(alarms["disk"] != "")},
-		{"rabbitmq_alarms_file_descriptor_limit", "1 while the descriptor alarm is raised.", oneIf(alarms["descriptors"] != "")},
-		{"rabbitmq_process_resident_memory_bytes", "Memory in use, without mapped files.", float64(memoryUsed())},
-		{"rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(has.DiskFree)},
-		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", float64(has.DiskFreeLimit)},
-		{"settmq_disk_used_bytes", "Space that the data directory takes.", float64(has.DiskUsed)},
-	} {
-		newFamily(out, m.name, m.help).send(m.value)
-	}
-	newFamily(out, "settmq_build_info", "The version of settmq.", "version").send(1, c.config.Version)
+	c.config.collectNode(out, c.config.Resources(), c.config.Alarms())
 	c.config.collectMembers(out, c.config.Trouble() == nil)
-}
-
-// collectMembers sends nothing on a single node.
-func (c *Config) collectMembers(out chan<- prometheus.Metric, serving bool) {
-	if c.Members == nil {
-		return
-	}
-	newFamily(out, "settmq_cluster_serving", "1 while this node can serve clients.").send(oneIf(serving))
-	running := newFamily(out, "settmq_cluster_member_running", "1 while this node hears from the member.", "member")
-	leader := newFamily(out, "settmq_cluster_member_leader", "1 for the member that this node takes for the leader.", "member")
-	voter := newFamily(out, "settmq_cluster_member_voter", "1 unless the member is still catching up.", "member")
-	lag := newFamily(out, "settmq_cluster_member_lag_entries", "Committed entries of the log that the member lacks.", "member")
-	for _, m := range c.Members() {
-		running.send(oneIf(m.Running), m.Name)
-		leader.send(oneIf(m.Role == "leader"), m.Name)
-		voter.send(oneIf(m.Role != "learner"), m.Name)
-		lag.send(float64(m.Lag), m.Name)
-	}
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -70,33 +70,3 @@ func (s *Server) deleteVHost(r *request) error {
 func protectVHost(r *request) error {
 	return r.done(r.vhost.Update(func(m *vhost.Metadata) { m.Protected = r.Method == http.MethodPost }))
 }
-
-func listVHostLimits(r *request) error {
-	var all []object
-	for _, v := range r.vhosts() {
-		if limits := v.Metadata().Limits; len(limits) > 0 {
-			all = append(all, object{"vhost": v.Name, "value": limits})
-		}
-	}
-	return r.list(all)
-}
-
-func (r *request) readLimit() (value int64, err error) {
-	err = r.read(func(o *definitions.Object) {
-		o.Require("value")
-		value = o.Int("value")
-	})
-	return value, err
-}
-
-func putVHostLimit(r *request) error {
-	value, err := r.readLimit()
-	if err != nil {
-		return err
-	}
-	return r.done(r.vhost.Update(func(m *vhost.Metadata) { m.Limits[r.PathValue("name")] = value }))
-}
-
-func deleteVHostLimit(r *request) error {
-	return r.done(r.vhost.Update(func(m *vhost.Metadata) { delete(m.Limits, r.PathValue("name")) }))
-}

@@ -26,7 +26,7 @@ func (c *codec) fail(err error) {
 
 func (c *codec) take(n uint64) []byte {
 	if n > uint64(len(c.buf)) {
-		c.fail(ErrMethodShort)
+		c.fail(errMethodShort)
 		c.buf = nil
 		return nil
 	}

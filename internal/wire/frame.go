@@ -32,9 +32,9 @@ const (
 
 // The ways in which a frame can be wrong. None can be recovered from.
 var (
-	ErrFrameType     = errors.New("unknown frame type")
-	ErrFrameTooLarge = errors.New("frame too large")
-	ErrFrameEnd      = errors.New("bad frame end")
+	errFrameType     = errors.New("unknown frame type")
+	errFrameTooLarge = errors.New("frame too large")
+	errFrameEnd      = errors.New("bad frame end")
 )
 
 // Frame is one frame. Its payload aliases the buffer it was parsed from.
@@ -53,17 +53,17 @@ func ParseFrame(buf []byte, payloadMax int) (f Frame, n int, err error) {
 	}
 	typ, size := buf[0], int64(binary.BigEndian.Uint32(buf[3:]))
 	if (typ < FrameMethod || typ > FrameBody) && typ != FrameHeartbeat {
-		return Frame{}, 0, fmt.Errorf("%w %d", ErrFrameType, typ)
+		return Frame{}, 0, fmt.Errorf("%w %d", errFrameType, typ)
 	}
 	if size > int64(payloadMax) {
-		return Frame{}, 0, fmt.Errorf("%w: payload of %d bytes, limit is %d", ErrFrameTooLarge, size, payloadMax)
+		return Frame{}, 0, fmt.Errorf("%w: payload of %d bytes, limit is %d", errFrameTooLarge, size, payloadMax)
 	}
 	if int64(len(buf)) < size+FrameOverhead {
 		return Frame{}, 0, nil
 	}
 	end := FrameHeaderSize + int(size)
 	if buf[end] != FrameEnd {
-		return Frame{}, 0, fmt.Errorf("%w: got %#02x, want %#02x", ErrFrameEnd, buf[end], FrameEnd)
+		return Frame{}, 0, fmt.Errorf("%w: got %#02x, want %#02x", errFrameEnd, buf[end], FrameEnd)
 	}
 	return Frame{typ, binary.BigEndian.Uint16(buf[1:]), buf[FrameHeaderSize:end:end]}, end + 1, nil
 }

@@ -27,11 +27,11 @@ func TestParseFrameWaitsForAWholeFrame(t *testing.T) {
 
 func TestBadFrames(t *testing.T) {
 	for buf, want := range map[string]error{
-		"\x00\x00\x00\x00\x00\x00\x01":      ErrFrameType,
-		"\x04\x00\x00\x00\x00\x00\x01":      ErrFrameType,
-		"\x01\x00\x00\x00\x00\x00\x04":      ErrFrameTooLarge,
-		"\x01\x00\x00\xff\xff\xff\xff":      ErrFrameTooLarge,
-		"\x01\x00\x00\x00\x00\x00\x01a\x00": ErrFrameEnd,
+		"\x00\x00\x00\x00\x00\x00\x01":      errFrameType,
+		"\x04\x00\x00\x00\x00\x00\x01":      errFrameType,
+		"\x01\x00\x00\x00\x00\x00\x04":      errFrameTooLarge,
+		"\x01\x00\x00\xff\xff\xff\xff":      errFrameTooLarge,
+		"\x01\x00\x00\x00\x00\x00\x01a\x00": errFrameEnd,
 	} {
 		if _, n, err := ParseFrame([]byte(buf), 3); n != 0 || !errors.Is(err, want) {
 			t.Errorf("%q gives %d, %v, want %v", buf, n, err, want)
@@ -51,7 +51,7 @@ func TestHeartbeatAndContentHeader(t *testing.T) {
 	if class != ClassBasic || size != 256 || string(properties) != "\x10\x00\x02" || err != nil {
 		t.Errorf("parsed as %d, %d, %q, %v", class, size, properties, err)
 	}
-	if _, _, _, err := ParseContentHeader([]byte(payload[:13])); !errors.Is(err, ErrContentHeaderShort) {
+	if _, _, _, err := ParseContentHeader([]byte(payload[:13])); !errors.Is(err, errContentHeaderShort) {
 		t.Errorf("a header without flags gives %v", err)
 	}
 }

@@ -108,14 +108,14 @@ func shortStringAt(b []byte, at int) (s []byte, end int) {
 
 func wrongSize(payload []byte, want int) error {
 	if len(payload) < want {
-		return malformed(PeekMethodID(payload), ErrMethodShort)
+		return malformed(PeekMethodID(payload), errMethodShort)
 	}
-	return malformed(PeekMethodID(payload), ErrMethodLong)
+	return malformed(PeekMethodID(payload), errMethodLong)
 }
 
 func unexpected(payload []byte) error {
 	if len(payload) < methodIDSize {
-		return ErrMethodShort
+		return errMethodShort
 	}
 	return fmt.Errorf("unexpected %v", PeekMethodID(payload))
 }

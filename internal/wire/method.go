@@ -43,15 +43,15 @@ type Method interface {
 // The ways in which a method can be wrong, besides its field tables.
 var (
 	ErrUnknownMethod = errors.New("unknown method")
-	ErrMethodShort   = errors.New("method ends before its last field")
-	ErrMethodLong    = errors.New("method has bytes after its last field")
+	errMethodShort   = errors.New("method ends before its last field")
+	errMethodLong    = errors.New("method has bytes after its last field")
 	ErrNotUTF8       = errors.New("short string is not UTF-8")
 )
 
 // DecodeMethod decodes a method frame's payload. The result does not alias it.
 func DecodeMethod(payload []byte) (Method, error) {
 	if len(payload) < methodIDSize {
-		return nil, ErrMethodShort
+		return nil, errMethodShort
 	}
 	id := PeekMethodID(payload)
 	known, ok := methods[id]
@@ -62,7 +62,7 @@ func DecodeMethod(payload []byte) (Method, error) {
 	c := codec{decoding: true, buf: payload[methodIDSize:]}
 	m.fields(&c)
 	if len(c.buf) > 0 {
-		c.fail(ErrMethodLong)
+		c.fail(errMethodLong)
 	}
 	if c.err != nil {
 		return nil, malformed(id, c.err)

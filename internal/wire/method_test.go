@@ -49,9 +49,9 @@ func TestEveryMethodRoundTrips(t *testing.T) {
 			for n := range len(payload) + 1 {
 				var want error
 				if n < len(payload)-1 {
-					want = ErrMethodShort
+					want = errMethodShort
 				} else if n == len(payload) {
-					want = ErrMethodLong
+					want = errMethodLong
 				}
 				if _, err := DecodeMethod(payload[:n]); !errors.Is(err, want) {
 					t.Fatalf("%v, seed %d, %d bytes: %v, want %v", id, seed, n, err, want)
@@ -82,7 +82,7 @@ func TestDecodeMethodJudgesInput(t *testing.T) {
 	for payload, want := range map[string]error{
 		"\x00\x3c\x00\x29": ErrUnknownMethod,
 		"\x00\x32\x00\x0a\x00\x00\x01q\x00\x00\x00\x00\x03\x01aU": field.ErrUnknownKind,
-		"\x00\x32\x00\x0a\x00\x00\x01q\x00\xff\xff\xff\xff":       ErrMethodShort,
+		"\x00\x32\x00\x0a\x00\x00\x01q\x00\xff\xff\xff\xff":       errMethodShort,
 		"\x00\x0a\x00\x28\x01/\x01x\x01":                          nil, // reserved fields in use
 		string(encode(&QueueDeclare{Queue: "\xff"})):              ErrNotUTF8,
 		string(encode(&QueueBind{RoutingKey: "\xff"})):            ErrNotUTF8,

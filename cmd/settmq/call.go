@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -15,18 +16,10 @@ import (
 	"github.com/settmq/settmq/internal/apiclient"
 )
 
-func apiCommands() []*cli.Command {
-	return []*cli.Command{
-		statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
-		publishCommand(), peekCommand(), replayCommand(), explainCommand(), delayedCommand(), groupsCommand(),
-		usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
-	}
-}
-
 // call is one run of a command: its flags, its arguments, and its broker.
 type call struct {
 	*cli.Context
-	ctx  context.Context // ends at the first interrupt; a second ends the process
+	ctx  context.Context // ends at an interrupt
 	args []string
 	api  *apiclient.Client // nil in a localCommand
 }
@@ -74,14 +67,21 @@ func act(c *cli.Context, run func(*call) error) error {
 	if err != nil {
 		return usageError(c, err, true)
 	}
-	ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupt(c.Context)
 	defer stop()
-	context.AfterFunc(ctx, stop)
 	if err := run(&call{Context: c, ctx: ctx, args: args}); err != nil {
 		// The broker's reasons quote names that anybody may have chosen.
 		return errors.New(printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	}
 	return nil
+}
+
+// untilInterrupt returns a context that ends at the first interrupt, so that a
+// command can clean up. A second ends the process.
+func untilInterrupt(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
 }
 
 // commandGroup returns a command that only holds others.
@@ -106,4 +106,12 @@ func (c *call) inVHost(list string, names ...string) string {
 // change makes a request whose success is all there is to tell.
 func (c *call) change(method, path string, body any) error {
 	return c.api.Do(c.ctx, method, path, body, nil)
+}
+
+// open opens a file, or for "-" standard input.
+func (c *call) open(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(c.App.Reader), nil
+	}
+	return os.Open(path)
 }

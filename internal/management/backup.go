@@ -1,0 +1,24 @@
+package management
+
+import (
+	"net/http"
+
+	"github.com/settmq/settmq/internal/backup"
+)
+
+// backup covers all that was done before the request.
+func (s *Server) backup(r *request) error {
+	journal := s.registry.Env.Journal
+	if err := journal.Flush(); err != nil {
+		return err
+	}
+	r.w.Header().Set("Content-Type", "application/octet-stream")
+	if r.Method == http.MethodHead {
+		return nil
+	}
+	if err := backup.Write(r.Context(), r.w, journal.Store()); err != nil {
+		s.config.Logger.Warn().Err(err).Str("user", r.user.Name).Msg("a backup was cut short")
+		panic(http.ErrAbortHandler) // or the answer would end like a whole one
+	}
+	return nil
+}

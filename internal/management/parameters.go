@@ -1,0 +1,120 @@
+package management
+
+import (
+	"slices"
+
+	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// parameters returns those that the path names. Limits and operator policies are
+// the only components.
+func (r *request) parameters() (all []object) {
+	for _, v := range r.vhosts() {
+		all = append(all, definitions.ParameterMaps(v)...)
+	}
+	return slices.DeleteFunc(all, func(o object) bool {
+		return (r.has("component") && o["component"] != r.PathValue("component")) || (r.has("name") && o["name"] != r.PathValue("name"))
+	})
+}
+
+func listParameters(r *request) error { return r.list(r.parameters()) }
+
+func getParameter(r *request) error {
+	if found := r.parameters(); len(found) > 0 {
+		return r.show(found[0])
+	}
+	return errNotFound
+}
+
+func putParameter(r *request) error {
+	switch component := r.PathValue("component"); component {
+	case definitions.OperatorPolicyComponent:
+		var p vhost.Policy
+		err := r.read(func(o *definitions.Object) {
+			o.Nested("value", func(o *definitions.Object) { p = o.Policy(r.PathValue("name"), true) })
+		})
+		if err != nil {
+			return err
+		}
+		return r.put(r.vhost.PutPolicy(p))
+	case definitions.LimitsComponent:
+		var limits map[string]int64
+		if err := r.read(func(o *definitions.Object) { limits = o.Limits("value", vhost.CheckVHostLimit) }); err != nil {
+			return err
+		}
+		created := len(r.vhost.Metadata().Limits) == 0
+		return r.put(created, r.vhost.Update(func(m *vhost.Metadata) { m.Limits = limits }))
+	default:
+		return badRequest("component %s not found: parameters of it are not supported", component)
+	}
+}
+
+func deleteParameter(r *request) error {
+	switch {
+	case len(r.parameters()) == 0:
+		return errNotFound
+	case r.PathValue("component") == definitions.OperatorPolicyComponent:
+		return policies{operator: true}.delete(r)
+	}
+	return r.done(r.vhost.Update(func(m *vhost.Metadata) { m.Limits = nil }))
+}
+
+func (s *Server) listGlobalParameters(r *request) error {
+	return r.list(definitions.GlobalParameterMaps(s.registry))
+}
+
+func (s *Server) getGlobalParameter(r *request) error {
+	name := r.PathValue("name")
+	if value := s.registry.Parameters()[name]; value != nil {
+		return r.show(object{"name": name, "value": value})
+	}
+	return errNotFound
+}
+
+// checkGlobalParameter keeps a policymaker from the name that only an
+// administrator may set through its own route.
+func checkGlobalParameter(r *request) error {
+	if r.PathValue("name") == vhost.ClusterNameParameter {
+		return administrator.check(r.user)
+	}
+	return nil
+}
+
+func (r *request) readParameter(name, member string) (p vhost.Parameter, err error) {
+	err = r.read(func(o *definitions.Object) {
+		o.Require(member)
+		p = vhost.Parameter{Name: name, Value: o.Raw(member)}
+	})
+	return p, err
+}
+
+func (s *Server) putGlobalParameter(r *request) error {
+	if err := checkGlobalParameter(r); err != nil {
+		return err
+	}
+	p, err := r.readParameter(r.PathValue("name"), "value")
+	if err != nil {
+		return err
+	}
+	return r.put(s.registry.PutParameter(p))
+}
+
+func (s *Server) deleteGlobalParameter(r *request) error {
+	if err := checkGlobalParameter(r); err != nil {
+		return err
+	}
+	return r.deleted(s.registry.DeleteParameter(r.PathValue("name")))
+}
+
+func (s *Server) getClusterName(r *request) error {
+	return r.ok(object{"name": s.registry.ClusterName()})
+}
+
+func (s *Server) putClusterName(r *request) error {
+	p, err := r.readParameter(vhost.ClusterNameParameter, "name")
+	if err == nil {
+		_, err = s.registry.PutParameter(p)
+	}
+	return r.done(err)
+}

@@ -1,0 +1,61 @@
+package management
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/queue"
+)
+
+func (s *Server) replay(r *request) error {
+	var selection queue.Selection
+	if err := r.read(func(o *definitions.Object) { selection = readSelection(o) }); err != nil {
+		return err
+	}
+	session, err := r.session()
+	if err != nil {
+		return err
+	}
+	if err := s.checkNoAlarm(); err != nil {
+		return err
+	}
+	result, err := session.Replay(r.Context(), r.PathValue("queue"), selection)
+	if result.Count > 0 {
+		s.config.Logger.Info().Str("user", r.user.Name).Str("vhost", r.vhost.Name).Str("queue", r.PathValue("queue")).
+			Int("messages", result.Count).Msg("dead letters replayed")
+	}
+	if err != nil {
+		f := *failureOf(err)
+		if result.Count > 0 {
+			f.reason += fmt.Sprintf("; %d messages were replayed before that", result.Count)
+		}
+		return &f
+	}
+	skipped := make([]object, len(result.Skipped))
+	for i, skip := range result.Skipped {
+		skipped[i] = object{"seq": skip.Seq, "reason": skip.Reason}
+	}
+	return r.ok(object{"replayed": result.Count, "queues": result.ByQueue, "skipped": skipped, "skipped_count": result.SkippedCount})
+}
+
+func readSelection(o *definitions.Object) queue.Selection {
+	s := queue.Selection{Count: int(min(o.Int("count"), math.MaxInt32)), Reason: o.Text("reason"), Queue: o.Text("queue")}
+	ways := 0
+	for _, given := range []bool{o.Has("seqs"), o.Has("count"), o.Bool("all", false)} {
+		if given {
+			ways++
+		}
+	}
+	switch {
+	case ways != 1:
+		o.Fail(errors.New(`give exactly one of "seqs", "count" and "all": true`))
+	case o.Has("count") && s.Count < 1:
+		o.Fail(errors.New("count must be at least 1"))
+	case o.Has("seqs") && (json.Unmarshal(o.Raw("seqs"), &s.Seqs) != nil || len(s.Seqs) == 0):
+		o.Fail(errors.New("seqs must be an array of one or more sequence numbers"))
+	}
+	return s
+}
