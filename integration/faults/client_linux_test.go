@@ -149,7 +149,7 @@ func (c *client) publish(s *stream, last uint64) *stream {
 }
 
 // awaitEnd waits for a stream whose broker was killed, whatever it made of that.
-func (s *stream) awaitEnd() { <-s.done }
+func (s *stream) awaitEnd() { _ = <-s.done }
 
 // finish waits until all that is to be sent is confirmed.
 func (s *stream) finish(t *testing.T) {

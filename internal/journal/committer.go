@@ -5,15 +5,16 @@ import (
 	"time"
 )
 
-// run is the committer. It has no timer: it takes all that gathered during the
-// last sync, so an idle broker answers at once and a busy one shares each sync
-// among many messages.
+// run is the committer. It keeps no schedule: it takes all that gathered during
+// the last sync, so an idle broker answers at once and a busy one shares each
+// sync among many messages.
 func (j *Journal) run() {
 	defer close(j.ended)
 	var cut Cut
 	var err error
 	for err == nil {
 		<-j.wake
+		j.awaitDrain()
 		last := j.take(&cut)
 		if err = j.commit(&cut); err == nil {
 			j.finish(&cut)
@@ -40,6 +41,7 @@ func (j *Journal) take(cut *Cut) (last bool) {
 	cut.writers, j.writers = j.writers, cut.writers
 	j.records = nil
 	j.unwritten.Store(0)
+	j.drain.sparedLast = j.drain.spared.Swap(0)
 	if j.lazySet {
 		j.lazy.Stop()
 	}

@@ -52,7 +52,8 @@ type Journal struct {
 
 	gathering atomic.Uint64 // the ticket of the next cut; written under gate and mu
 	done      atomic.Uint64 // the last ticket that is synced
-	unwritten atomic.Int64  // bytes that the next cut will write
+	unwritten atomic.Int64  // bytes counted for the next cut, those spared since included
+	drain     drain
 
 	mu       sync.Mutex
 	progress sync.Cond // a cut was taken or finished, or the journal ended
@@ -74,6 +75,7 @@ type Journal struct {
 func New(store persistence.Store, observe func(time.Duration)) *Journal {
 	j := &Journal{store: store, observe: observe, wake: make(chan struct{}, 1), ended: make(chan struct{})}
 	j.progress.L = &j.mu
+	j.drain.small = make(chan struct{}, 1)
 	j.gathering.Store(1)
 	j.lazy = time.AfterFunc(time.Hour, func() { j.Sync() })
 	j.lazy.Stop()

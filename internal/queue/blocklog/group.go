@@ -23,6 +23,7 @@ type Group struct {
 	resident  int64 // bytes in memory, as the store knows them
 	grown     int64 // change in resident not yet reported
 	unwritten int64 // bytes for the next cut not yet reported
+	spared    int64 // bytes that it need not write after all, likewise
 	listed    *list.Element
 
 	changed bool // a log has something for the next cut
@@ -69,6 +70,10 @@ func (g *Group) Report() {
 	if g.unwritten > 0 {
 		s.journal.Grow(g.unwritten)
 		g.unwritten = 0
+	}
+	if g.spared > 0 {
+		s.journal.Shrink(g.spared)
+		g.spared = 0
 	}
 	grown := g.grown
 	if grown != 0 {

@@ -61,6 +61,9 @@ func (r Ref) Settle() {
 	if s.returns != nil {
 		delete(s.returns, r.position)
 	}
+	if l.durable && !s.written {
+		l.group.spared += int64(s.entries[r.position].Message.Size() + entryBytes)
+	}
 	s.live--
 	l.live--
 	l.liveBytes -= int64(r.size)

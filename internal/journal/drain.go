@@ -1,0 +1,59 @@
+package journal
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// bulkBytes is the size from which a commit costs more for its bytes than
+	// for its sync. A smaller one is never put off.
+	bulkBytes = 128 << 10
+	// writeTimePerByte is about what a store takes: 250 MB a second.
+	writeTimePerByte = 4 * time.Nanosecond
+	// longestDrain bounds what a drain adds to the wait for any answer.
+	longestDrain = 20 * time.Millisecond
+)
+
+// drain counts the bytes of messages that leave their queues before their cut,
+// and so are never written.
+type drain struct {
+	spared     atomic.Int64  // of the next cut
+	sparedLast int64         // of the cut before it; the committer's own
+	small      chan struct{} // the next cut may have shrunk below bulkBytes
+}
+
+// Shrink counts bytes that Grow counted for the next cut, and that it need not
+// write after all. The caller holds the gate.
+func (j *Journal) Shrink(bytes int64) {
+	if spared := j.drain.spared.Add(bytes); j.unwritten.Load()-spared < bulkBytes {
+		select {
+		case j.drain.small <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// awaitDrain puts off a large cut while consumers empty it faster than the store
+// would write it.
+//
+// Each byte that leaves during the wait earns the time that writing it would
+// have taken. Those that left just before are an advance on that, so a backlog,
+// which nothing leaves unwritten, never waits.
+func (j *Journal) awaitDrain() {
+	d := &j.drain
+	began, before := time.Now(), d.spared.Load()
+	advance := min(d.sparedLast+before, j.unwritten.Load()-before)
+	for {
+		spared := d.spared.Load()
+		earned := time.Duration(advance+spared-before) * writeTimePerByte
+		patience := min(earned, longestDrain) - time.Since(began)
+		if patience <= 0 || j.unwritten.Load()-spared < bulkBytes {
+			return
+		}
+		select {
+		case <-d.small:
+		case <-time.After(patience):
+		}
+	}
+}
