@@ -101,7 +101,7 @@ func Start(c Config) (*Broker, error) {
 }
 
 // URL returns the AMQP URL of the default vhost, with the default user's name
-// and password.
+// and password unless the stored users or Definitions have ruled them out.
 func (b *Broker) URL() string { return b.node.URL().String() }
 
 // TLSURL is URL for the TLS listener, or "" if there is none.

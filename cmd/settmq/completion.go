@@ -9,6 +9,11 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+// zshPreamble lets zsh take bash's script, also in a shell with no completion yet.
+const zshPreamble = `(( $+functions[compdef] )) || { autoload -U compinit && compinit; }
+autoload -U +X bashcompinit && bashcompinit
+`
+
 func completionCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "completion",
@@ -22,9 +27,10 @@ func completionCommand() *cli.Command {
 			case "bash":
 				script = bashCompletion(c.App)
 			case "zsh":
-				script = "autoload -U +X bashcompinit && bashcompinit\n" + bashCompletion(c.App)
+				script = zshPreamble + bashCompletion(c.App)
 			case "fish":
 				script, err = c.App.ToFishCompletion()
+				script = strings.ReplaceAll(script, "`", "") // they mark a value's name in a flag's usage
 			default:
 				err = fmt.Errorf("completion takes bash, zsh or fish, not %q", shell)
 			}

@@ -18,7 +18,7 @@ func groupsCommand() *cli.Command {
 			}
 			return c.show(groups, func(p *printer) { p.table(groups, []string{"name", "offset", "lag", "consumers", "unacked"}) })
 		}),
-		apiCommand("rewind STREAM GROUP OFFSET", "move a group to an offset, or to first, last or next", []cli.Flag{vhostFlag()}, func(c *call) error {
+		apiCommand("rewind STREAM GROUP OFFSET", "move a group to an offset, to first, last or next, or to an age such as 1h", []cli.Flag{vhostFlag()}, func(c *call) error {
 			body := apiclient.Object{"offset": c.args[2]}
 			if n, err := strconv.ParseUint(c.args[2], 10, 64); err == nil {
 				body["offset"] = n

@@ -67,12 +67,27 @@ func serveCommand() *cli.Command {
 			if err := applyConfigFile(ctx); err != nil {
 				return err
 			}
+			if err := refuseEmpty(ctx, "data-dir", "amqp-addr", "product-name", "default-user", "default-pass", "default-vhost"); err != nil {
+				return err
+			}
 			if c.Logger, err = logs.logger(os.Stderr); err != nil {
 				return err
 			}
 			return serve(ctx, c)
 		},
 	}
+}
+
+// refuseEmpty is for the settings that broker.Config would fill with a default.
+// An empty one is most often an unset variable, and must not become, say, the
+// password that everybody knows.
+func refuseEmpty(ctx *cli.Context, flags ...string) error {
+	for _, flag := range flags {
+		if ctx.String(flag) == "" {
+			return fmt.Errorf("the setting %s is empty; give it a value, or leave it out for the default", flag)
+		}
+	}
+	return nil
 }
 
 func serve(ctx *cli.Context, c broker.Config) error {
@@ -124,7 +139,7 @@ func withoutSecret(rawURL string) string {
 	if err != nil {
 		return ""
 	}
-	if password, _ := u.User.Password(); password != "guest" {
+	if password, _ := u.User.Password(); u.User != nil && password != "guest" {
 		u.User = url.User(u.User.Username())
 	}
 	return u.String()

@@ -140,6 +140,19 @@ func TestServeTakesRabbitMQsVariablesAndPrintsNoPassword(t *testing.T) {
 	}
 }
 
+func TestServePrintsNoLoginThatDoesNotWork(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	first := spawn(t, "serve", "--data-dir", dir, "--default-user=app", "--default-pass=s3cret")
+	first.url("amqp")
+	first.stop(syscall.SIGTERM)
+	c := spawn(t, "serve", "--data-dir", dir)
+	if url := c.url("amqp"); strings.Contains(url, "@") {
+		t.Fatalf("the URL is %s, though only app can log in", url)
+	}
+	c.connect(strings.Replace(c.url("amqp"), "//", "//app:s3cret@", 1))
+}
+
 func TestServeAppliesItsLimits(t *testing.T) {
 	t.Parallel()
 	file := tempFileWith(t, "max-message-size = 1000\nconsumer-timeout = '5ms'")
@@ -169,6 +182,10 @@ func TestServeNamesTheMistakeInASetting(t *testing.T) {
 	spawn(t, "serve", "--config=missing.toml").failsWith("missing.toml")
 	spawn(t, "SETTMQ_IN_MEMORY=perhaps", "serve").failsWith("SETTMQ_IN_MEMORY", `"perhaps"`)
 	spawn(t, "SETTMQ_MEMORY_LIMIT=lots", "serve").failsWith("SETTMQ_MEMORY_LIMIT", `"lots"`)
+	spawn(t, "serve", "--default-user=admin", "--default-pass=").failsWith("default-pass is empty")
+	spawn(t, "RABBITMQ_DEFAULT_PASS=", "serve").failsWith("default-pass is empty")
+	spawn(t, "serve", "--config", tempFileWith(t, "data-dir = ''")).failsWith("data-dir is empty")
+	spawn(t, "serve", "--memory-limit=31MiB").failsWith("31 MiB", "at least 32 MiB")
 	for content, want := range map[string]string{
 		"colour = 'red'":                     `unknown key "colour"`,
 		"data_dir = 'd'":                     `it is spelt "data-dir"`,

@@ -105,6 +105,17 @@ func TestTLSCertificateReloadsOnHangUp(t *testing.T) {
 	}
 }
 
+func TestCommandsReachTheAPIOverHTTPS(t *testing.T) {
+	t.Parallel()
+	ca := newIdentity(t, commonName("ca"), nil)
+	c := serveTLS(t, newIdentity(t, commonName("server"), ca), "--https-addr=127.0.0.1:0")
+	api := c.url("https")
+	if out := spawn(t, "list", "users", "--url", api, "--ca-file", ca.certFile).succeeds(); !strings.Contains(out, "guest") {
+		t.Errorf("the users are:\n%s", out)
+	}
+	spawn(t, "list", "users", "--url", api).failsWith("unknown authority")
+}
+
 func TestTLSClientCertificates(t *testing.T) {
 	t.Parallel()
 	ca, otherCA := newIdentity(t, commonName("ca"), nil), newIdentity(t, commonName("ca"), nil)

@@ -146,6 +146,7 @@ func TestDelayed(t *testing.T) {
 	for _, id := range []string{"a", "b"} {
 		s.run("publish later key --header x-delay=3600000 --message-id", id, "body-"+id)
 	}
+	s.has(s.run("explain later key --header x-delay=1000"), "Delayed:")
 	s.has(s.run("delayed list later"), "due_at", "body-a", "body-b")
 	if out := s.run("delayed list later --message-id b"); strings.Contains(out, "body-a") {
 		t.Errorf("not filtered:\n%s", out)

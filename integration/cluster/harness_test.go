@@ -209,8 +209,12 @@ func settmq(args ...string) (string, error) {
 	return string(out), err
 }
 
+func (n *node) command(args ...string) (string, error) {
+	return settmq(append(args, "--url", "http://"+n.httpAddr)...)
+}
+
 func (n *node) clusterCommand(args ...string) (string, error) {
-	return settmq(slices.Concat([]string{"cluster"}, args, []string{"--url", "http://" + n.httpAddr})...)
+	return n.command(append([]string{"cluster"}, args...)...)
 }
 
 func (n *node) dial(heartbeat time.Duration) (*amqp.Connection, error) {

@@ -52,11 +52,11 @@ func New(c Config) (*Client, error) {
 	if c.CAFile != "" {
 		pem, err := os.ReadFile(c.CAFile)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading the CA file: %w", err)
 		}
 		client.tls.RootCAs = x509.NewCertPool()
-		if !client.tls.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", c.CAFile)
+		if !client.tls.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", c.CAFile)
 		}
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()

@@ -77,17 +77,24 @@ func login(u *User, password string) (*User, error) {
 	}
 }
 
+// Draft returns a copy of the named user, or a new one, for the caller to change.
+func (us *Users) Draft(name string) (u *User, exists bool) { return draft(name, us.Get(name)) }
+
+func draft(name string, old *User) (u *User, exists bool) {
+	u = &User{Name: name}
+	if old != nil {
+		*u = *old
+	}
+	u.detach()
+	return u, old != nil
+}
+
 // Update hands change a copy of the named user, or a new one, and stores it
 // unless change fails.
 func (us *Users) Update(name string, change func(u *User, exists bool) error) error {
 	us.mu.Lock()
 	defer us.mu.Unlock()
-	u := &User{Name: name}
-	old, exists := us.byName[name]
-	if exists {
-		*u = *old
-	}
-	u.detach()
+	u, exists := draft(name, us.byName[name])
 	if err := change(u, exists); err != nil {
 		return err
 	}

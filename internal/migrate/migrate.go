@@ -88,7 +88,7 @@ func Run(ctx context.Context, c Config) (report *Report, err error) {
 		return report, errors.New("interrupted; run it again to move the rest")
 	}
 	if slices.ContainsFunc(report.Queues, func(q QueueReport) bool { return q.Problem != "" }) {
-		return report, errors.New("some messages were not moved, and are still at the source")
+		return report, errors.New("some queues were not finished; what was not moved is still at the source")
 	}
 	return report, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/queue/blocklog"
@@ -77,11 +78,11 @@ func (c *Config) complete() error {
 
 	switch {
 	case c.MaxMessageSize < 0 || c.MaxMessageSize > LargestMessageSize:
-		return fmt.Errorf("the largest message size is %d bytes, but must be between 1 and %d", c.MaxMessageSize, LargestMessageSize)
+		return fmt.Errorf("the largest message size is %d bytes, but must be between 1 byte and %s", c.MaxMessageSize, humanize.IBytes(LargestMessageSize))
 	case c.ConsumerTimeout < 0:
 		return fmt.Errorf("the consumer timeout is %v, but must be positive", c.ConsumerTimeout)
 	case c.MemoryLimit > 0 && c.MemoryLimit < leastMemoryLimit:
-		return fmt.Errorf("the memory limit is %d bytes, but must be at least %d", c.MemoryLimit, leastMemoryLimit)
+		return fmt.Errorf("the memory limit is %s, but must be at least %s", humanize.IBytes(uint64(c.MemoryLimit)), humanize.IBytes(leastMemoryLimit))
 	case c.DiskFreeLimit < 0:
 		return fmt.Errorf("the disk free limit is %d bytes, but must be positive", c.DiskFreeLimit)
 	case len(c.DefaultVHost) > 255 || len(c.DefaultUser) > 255:

@@ -156,6 +156,18 @@ func dialAddress(l net.Listener) string {
 	return addr.String()
 }
 
+// defaultLogin returns the default user's login, or nil if it is known not to
+// work: an earlier start or a definitions file may have made other users.
+func (n *Node) defaultLogin() *url.Userinfo {
+	c := &n.config
+	if registry := n.Registry(); registry != nil {
+		if _, err := registry.Users.Login(c.DefaultUser, c.DefaultPass); err != nil {
+			return nil
+		}
+	}
+	return url.UserPassword(c.DefaultUser, c.DefaultPass)
+}
+
 // URL returns where the default user reaches the default vhost.
 func (n *Node) URL() *url.URL { return n.url("amqp", n.amqp) }
 
@@ -166,7 +178,7 @@ func (n *Node) url(scheme string, l net.Listener) *url.URL {
 	if l == nil {
 		return nil
 	}
-	u := &url.URL{Scheme: scheme, User: url.UserPassword(n.config.DefaultUser, n.config.DefaultPass), Host: dialAddress(l)}
+	u := &url.URL{Scheme: scheme, User: n.login, Host: dialAddress(l)}
 	// Some clients read a lone slash as the vhost with an empty name.
 	if name := n.config.DefaultVHost; name != "/" {
 		u.Path, u.RawPath = "/"+name, "/"+url.PathEscape(name)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ type Node struct {
 	certificates *certificates
 	amqp, amqps  net.Listener
 	web          web
+	login        *url.Userinfo      // for the URLs
 	definitions  *vhost.Definitions // until an instance has imported them
 	member       *membership        // nil on a single node
 
@@ -60,6 +62,7 @@ func Start(config Config) (*Node, error) {
 		}
 		return nil, err
 	}
+	n.login = n.defaultLogin()
 	n.running.Go(func() { n.acceptAMQP(n.amqp, nil) })
 	if n.amqps != nil {
 		n.running.Go(func() { n.acceptAMQP(n.amqps, n.certificates.forAMQP()) })

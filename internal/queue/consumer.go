@@ -8,6 +8,9 @@ import (
 	"github.com/settmq/settmq/internal/reply"
 )
 
+// argPriority is the consume argument that ranks a consumer among the others.
+const argPriority = "x-priority"
+
 // Subscription is what basic.consume asks for.
 type Subscription struct {
 	Tag              string
@@ -45,9 +48,9 @@ func (c *Consumer) Timeout() time.Duration { return time.Duration(c.timeout.Load
 // its outbox. It gets none until Start, so the reply can be sent first.
 func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, error) {
 	c := &Consumer{Subscription: s, limiter: limiter, outbox: limiter.outbox}
-	if v, ok := s.Arguments.Get("x-priority"); ok {
+	if v, ok := s.Arguments.Get(argPriority); ok {
 		if c.priority, ok = v.AsInt(); !ok {
-			return nil, q.invalid("x-priority", integer(v))
+			return nil, q.invalid(argPriority, integer(v))
 		}
 	}
 	if q.stream != nil {

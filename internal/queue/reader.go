@@ -25,9 +25,9 @@ var readerArguments = []string{argFilter, argUnfiltered, argOrder}
 func (q *Queue) readerFor(op *Op, s *Subscription, limiter *Limiter) (*Queue, error) {
 	group, _ := s.Arguments.Get(argGroup)
 	name := stringOf(group)
-	switch _, ranked := s.Arguments.Get("x-priority"); {
+	switch _, ranked := s.Arguments.Get(argPriority); {
 	case ranked && name == "":
-		return nil, q.wrongType("x-priority")
+		return nil, q.wrongType(argPriority)
 	case s.Prefetch == 0:
 		return nil, reply.PreconditionFailed.Errorf("consumer prefetch count is not set for stream %s", q.Resource())
 	case s.NoAck:

@@ -19,7 +19,7 @@ func TestRecordOfArguments(t *testing.T) {
 			lines = append(lines, fmt.Sprint("policy ", key.name, " ", typ))
 		}
 	}
-	for _, name := range append([]string{argOffset, argGroup}, readerArguments...) {
+	for _, name := range append([]string{argOffset, argGroup, argPriority}, readerArguments...) {
 		lines = append(lines, "consume "+name)
 	}
 	record.Check(t, "arguments.txt", lines)

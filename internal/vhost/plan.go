@@ -105,12 +105,9 @@ func (vp *vhostPlan) setLimits(e *Entry[map[string]int64]) error {
 // user returns the plan's own copy of a user, or nil.
 func (p *plan) user(name string, create bool) *auth.User {
 	if p.users[name] == nil {
-		_ = p.registry.Users.Update(name, func(u *auth.User, exists bool) error {
-			if exists || create {
-				p.users[name] = u
-			}
-			return errors.ErrUnsupported // any error keeps the copy from being stored
-		})
+		if u, exists := p.registry.Users.Draft(name); exists || create {
+			p.users[name] = u
+		}
 	}
 	return p.users[name]
 }
