@@ -102,6 +102,18 @@ func drain(t *testing.T, store *persistence.Memory) (found map[string][]byte, da
 	return found, damaged
 }
 
+// consumed returns how many messages the queue hands to a consumer with no limit.
+func consumed(t *testing.T, store *persistence.Memory, name string) (n int) {
+	live(t, store.Clone(), func(s *vhost.Session) {
+		outbox := queue.NewOutbox(func() {})
+		c, err := s.Subscribe(name, queue.Subscription{NoAck: true}, outbox.NewLimiter())
+		must(t, err)
+		s.Start(c)
+		n = len(outbox.Withdraw(func(*queue.Consumer) bool { return true }))
+	})
+	return n
+}
+
 func TestASoundStoreHasNoFindings(t *testing.T) {
 	store := filled(t)
 	before := store.Last()
@@ -145,6 +157,11 @@ func repairAfterDamage(t *testing.T, store *persistence.Memory, kind journal.Kin
 	before, damaged := drain(t, store)
 	if ofMessages && len(before["a"]) != 8 && len(before["b"]) != 7 {
 		t.Fatalf("one key has harmed both queues: %v", before)
+	}
+	for name, got := range before {
+		if n := consumed(t, store, name); n != len(got)-1 {
+			t.Fatalf("a consumer of %s gets %d messages, where gets find %d", name, n, len(got)-1)
+		}
 	}
 	// To a broker, a log with no summary has never been written to.
 	if missing := len(before["a"])+len(before["b"]) < 15; ofMessages && missing && damaged == 0 && (kind != journal.KindLog || !lost) {

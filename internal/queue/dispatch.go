@@ -47,7 +47,9 @@ func (q *Queue) dispatch(op *Op) {
 		var ok bool
 		if plain {
 			t, ok = q.ready.take()
-			n--
+			if n--; n == 0 {
+				n = q.ready.len() // paging in corrects a count that damage left too low
+			}
 		} else {
 			t, ok = q.next(op, op.Now-1)
 			n = q.ready.len()
