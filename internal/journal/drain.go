@@ -13,6 +13,9 @@ const (
 	writeTimePerByte = 4 * time.Nanosecond
 	// longestDrain bounds what a drain adds to the wait for any answer.
 	longestDrain = 20 * time.Millisecond
+	// lull is how long a drain goes on with nothing leaving. Whatever was earned,
+	// the rest may have no consumer, or one that Throttle has stopped.
+	lull = 4 * time.Millisecond
 )
 
 // drain counts the bytes of messages that leave their queues before their cut,
@@ -53,7 +56,10 @@ func (j *Journal) awaitDrain() {
 		}
 		select {
 		case <-d.small:
-		case <-time.After(patience):
+		case <-time.After(min(patience, lull)):
+			if d.spared.Load() == spared {
+				return
+			}
 		}
 	}
 }

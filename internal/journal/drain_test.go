@@ -19,7 +19,8 @@ func TestACutWaitsOnlyWhileConsumersOutrunTheStore(t *testing.T) {
 		{name: "a small cut", sparedLast: 4 * unit, pending: bulkBytes - 1},
 		{name: "quick consumers", sparedLast: unit, pending: 4 * unit, eachStep: unit, want: 1200 * time.Microsecond},
 		{name: "consumers that stop", spared: unit, pending: 4 * unit, want: time.Millisecond},
-		{name: "no longer than the write", sparedLast: 6 * unit, pending: 2 * unit, want: 2 * time.Millisecond},
+		{name: "no longer than the write", sparedLast: 6 * unit, pending: unit, want: time.Millisecond},
+		{name: "a rest that cannot leave", sparedLast: 20 * unit, pending: 20 * unit, want: lull},
 		{name: "slow consumers", sparedLast: unit, pending: 4 * unit, eachStep: unit / 20, want: 1150 * time.Microsecond},
 		{name: "the bound", sparedLast: unit, pending: 400 * unit, eachStep: unit, want: longestDrain},
 	} {
