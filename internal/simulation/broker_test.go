@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing/synctest"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -89,6 +90,13 @@ func (b *broker) step() {
 	b.disk.stepping.Store(true)
 	b.journal.Touch(b.brake)
 	b.journal.Sync()
+	awaitCut()
+}
+
+// awaitCut lets the committer take its cut, which it may first put off for a
+// moment. The bubble's time costs nothing, and is not the broker's clock.
+func awaitCut() {
+	time.Sleep(time.Second)
 	synctest.Wait()
 }
 
@@ -96,12 +104,13 @@ func (b *broker) step() {
 func (b *broker) turn() {
 	if b.disk.writing.Load() {
 		b.disk.verdicts <- succeed
-	} else {
-		b.journal.Touch(b.brake)
-		b.journal.Sync()
-		b.brake <- struct{}{}
+		synctest.Wait()
+		return
 	}
-	synctest.Wait()
+	b.journal.Touch(b.brake)
+	b.journal.Sync()
+	b.brake <- struct{}{}
+	awaitCut()
 }
 
 // close commits what is left, unless the journal has failed, and ends it.
