@@ -8,7 +8,7 @@ import (
 )
 
 func TestRecordOfArguments(t *testing.T) {
-	var lines []string
+	lines := []string{"argument " + argType}
 	for _, a := range arguments {
 		for _, typ := range a.types {
 			lines = append(lines, fmt.Sprint("argument ", a.name, " ", typ))
