@@ -40,6 +40,7 @@ type connection struct {
 	last      *channel // where the last frame went
 	publishes publishRun
 	settles   settleRun
+	admission admission
 	held      held
 	halfSent  int64 // bytes of the bodies that are on their way
 	txBytes   int64 // held by the open transactions

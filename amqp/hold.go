@@ -20,26 +20,6 @@ type held struct {
 
 func (h *held) full() bool { return len(h.frames) >= heldBytes }
 
-// publishesOn reports whether the method would add messages to the broker.
-func (ch *channel) publishesOn(id wire.MethodID) bool {
-	return id == wire.IDBasicPublish || (id == wire.IDTxCommit && ch.tx != nil && len(ch.tx.publications) > 0)
-}
-
-// publishesWait reports whether an alarm is raised. It waits for the disk first:
-// were that left until after the look, all who queued up meanwhile would be let
-// in however full the disk had become.
-func (c *connection) publishesWait() bool {
-	c.env.Journal.Throttle()
-	return c.server.config.Registry.Alarm() != ""
-}
-
-// bodiesWait is publishesWait for large bodies that are half received, which
-// together can be more than the disk's margin. When memory is short they go on,
-// since only a whole message can be paged out.
-func (c *connection) bodiesWait() bool {
-	return c.publishesWait() && c.server.config.Registry.Alarms()["memory"] == ""
-}
-
 func (c *connection) startHolding(channel uint16, raw []byte) {
 	h := &c.held
 	if h.channels == nil {

@@ -146,9 +146,11 @@ func (ch *channel) finishPublish() error {
 func (c *connection) flushPublishes() {
 	run := &c.publishes
 	if len(run.publications) == 0 {
+		c.unreserve()
 		return
 	}
 	stored := c.session.Publish(run.publications)
+	c.unreserve()
 
 	// Most runs need neither a return nor a confirm, and so no lock.
 	locked := false

@@ -29,6 +29,7 @@ func (c *connection) readLoop() error {
 // used. Publishes and acks gather into runs, each of which goes to the core in
 // one call. It stops early if answers pile up unread.
 func (c *connection) handleFrames(buf []byte) (used int, err error) {
+	c.admission.readBytes = int64(len(buf))
 	for err == nil {
 		// As in RabbitMQ, the payload alone may be as large as frame_max.
 		f, n, parseErr := wire.ParseFrame(buf[used:], c.login.frameMax)
@@ -72,7 +73,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	case f.Type == wire.FrameHeartbeat:
 		return false, reply.UnexpectedFrame.Errorf("heartbeat on channel %d", f.Channel)
 	case ch != nil && ch.incoming.expects != 0 && (c.held.channels == nil || !c.held.channels[f.Channel]):
-		if ch.incoming.size > trustedBytes && c.bodiesWait() {
+		if !c.admitsContent(&ch.incoming, f) {
 			c.held.midMessage = true
 			c.startHolding(f.Channel, raw)
 			return false, nil
@@ -86,12 +87,12 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 
 	id := wire.PeekMethodID(f.Payload)
 	if ch != nil && !ch.closing {
-		if ch.publishesOn(id) && c.publishesWait() {
-			c.startHolding(f.Channel, raw)
-			return false, nil
-		}
 		switch id {
 		case wire.IDBasicPublish:
+			if c.publishesWait() {
+				c.startHolding(f.Channel, raw)
+				return false, nil
+			}
 			return false, ch.beginPublish(f.Payload)
 		case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
 			return false, ch.gatherSettle(id, f.Payload)
@@ -99,6 +100,10 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	}
 
 	c.flushRuns()
+	if id == wire.IDTxCommit && ch != nil && !ch.closing && !c.admitsCommit(ch) {
+		c.startHolding(f.Channel, raw)
+		return false, nil
+	}
 	m, err := decodeMethod(f.Payload)
 	switch {
 	case err != nil:

@@ -73,7 +73,8 @@ func (ch *channel) commitTx() error {
 		return errNotTransactional
 	}
 	c := ch.connection
-	if err := c.session.Commit(ch.tx.publications, ch.tx.settlements); err != nil {
+	err := c.session.Commit(ch.tx.publications, ch.tx.settlements)
+	if c.unreserve(); err != nil {
 		return err
 	}
 	c.mu.Lock()

@@ -114,17 +114,17 @@ func (d *Disk) checkRoom(free filesystem, bytes int64) error {
 
 // awaitRoom is checkRoom for a commit. If reclaim may take the room, it waits
 // for that step to end.
-func (d *Disk) awaitRoom(bytes int64) error {
+func (d *Disk) awaitRoom(bytes int64) (filesystem, error) {
 	free, err := d.checkSpace()
 	if err != nil || d.checkRoom(free, bytes+d.space.reservedBytes.Load()) == nil {
-		return err
+		return free, err
 	}
 	d.space.stepMu.Lock()
 	defer d.space.stepMu.Unlock()
 	if free, err = statFilesystem(d.dir.path); err != nil {
-		return err
+		return free, err
 	}
-	return d.checkRoom(free, bytes)
+	return free, d.checkRoom(free, bytes)
 }
 
 // reserve keeps commits from the room that a step of reclaim needs.
@@ -178,6 +178,9 @@ func (d *Disk) checkSpace() (filesystem, error) {
 	return free, nil
 }
 
+// noticeSpace is checkSpace for the alarm alone. The next commit reports an error.
+func (d *Disk) noticeSpace() { _, _ = d.checkSpace() }
+
 // watchSpace notices what other programs do to the disk while nothing is
 // committed. Every commit checks for itself.
 func (d *Disk) watchSpace() {
@@ -188,7 +191,7 @@ func (d *Disk) watchSpace() {
 		case <-d.stop:
 			return
 		case <-ticker.C:
-			_, _ = d.checkSpace() // the next commit reports an error
+			d.noticeSpace()
 		}
 	}
 }

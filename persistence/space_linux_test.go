@@ -82,6 +82,17 @@ func TestAlarmFollowsOtherUsersOfTheDisk(t *testing.T) {
 	eventually(t, "the alarm clears", func() bool { return alarm() == "" })
 }
 
+func TestTheCommitThatCrossesTheLimitRaisesTheAlarm(t *testing.T) {
+	mount, o := mountTmpfs(t, "size=64m"), manual()
+	o.FreeLimit = 48 << 20
+	alarm := watchAlarm(&o)
+	d := open(t, filepath.Join(mount, "data"), o)
+	fill(t, mount, 49<<20)
+	if apply(t, d, puts(0, 2, maxValueBytes)...); alarm() != "low on disk space" {
+		t.Fatalf("the alarm is %q", alarm())
+	}
+}
+
 func TestFullDiskIsAnError(t *testing.T) {
 	for _, leaveBytes := range []int64{0, 3 << 20} {
 		mount := mountTmpfs(t, "size=16m")

@@ -24,8 +24,13 @@ func (d *Disk) Apply(c *Commit) error {
 		keyBytes += maxPrefixBytes + len(w.Key)
 		diskBytes += 2*(entryOverheadBytes+len(w.Key)) + len(w.Value)
 	}
-	if err := d.awaitRoom(int64(diskBytes)); err != nil {
+	free, err := d.awaitRoom(int64(diskBytes))
+	if err != nil {
 		return d.fail(fmt.Errorf("commit %d: %w", c.Number, err))
+	}
+	if free.bytes-int64(diskBytes) < d.freeLimit() {
+		// Left to the next commit, the alarm would come one commit later.
+		defer d.noticeSpace()
 	}
 	garbage := d.estimateGarbage(c)
 

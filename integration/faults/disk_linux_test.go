@@ -258,10 +258,12 @@ func TestAThousandClientsKnockAtADescriptorLimitOf256(t *testing.T) {
 }
 
 // The messages that are on their way when the alarm is raised are here several
-// times the margin.
+// times the margin. More threads than cores let more of them arrive at once.
 func TestLargeMessagesInFlightDoNotOverrunTheMargin(t *testing.T) {
 	t.Parallel()
-	p := serve(t, smallFilesystem(t, "size=140m"), "--disk-free-limit", "80MiB")
+	command := serveCommand(smallFilesystem(t, "size=140m"), "--disk-free-limit", "80MiB")
+	p := launch(t, append([]string{"env", "GOMAXPROCS=8"}, command...))
+	p.await("it was ready", p.ready)
 	var clients []*client
 	var streams []*stream
 	for range 24 {
@@ -284,9 +286,11 @@ func TestLargeMessagesInFlightDoNotOverrunTheMargin(t *testing.T) {
 		t.Fatal(p.output())
 	}
 	r := consumer.read("q", 1)
-	for _, s := range streams {
-		defer s.finish(t)
+	for range streams {
 		r.last.Store(0)
 		r.upTo(1)
+	}
+	for _, s := range streams {
+		s.finish(t)
 	}
 }

@@ -54,9 +54,10 @@ type Journal struct {
 	done      atomic.Uint64 // the last ticket that is synced
 	unwritten atomic.Int64  // bytes counted for the next cut, those spared since included
 	drain     drain
+	room      room
 
 	mu       sync.Mutex
-	progress sync.Cond // a cut was taken or finished, or the journal ended
+	progress sync.Cond // a cut was taken or finished, room was released, or the journal ended
 	records  []persistence.Write
 	writers  []Writer
 	waiters  []waiter
@@ -76,6 +77,7 @@ func New(store persistence.Store, observe func(time.Duration)) *Journal {
 	j := &Journal{store: store, observe: observe, wake: make(chan struct{}, 1), ended: make(chan struct{})}
 	j.progress.L = &j.mu
 	j.drain.small = make(chan struct{}, 1)
+	j.room.turn = make(chan struct{}, 1)
 	j.gathering.Store(1)
 	j.lazy = time.AfterFunc(time.Hour, func() { j.Sync() })
 	j.lazy.Stop()
@@ -131,19 +133,6 @@ func (j *Journal) soon() {
 func (j *Journal) Grow(bytes int64) {
 	if n := j.unwritten.Add(bytes); n >= eagerBytes && n-bytes < eagerBytes {
 		j.Sync()
-	}
-}
-
-// Throttle waits while the next cut is full. Whoever adds messages calls it
-// before Enter, which is how a slow disk slows publishers.
-func (j *Journal) Throttle() {
-	if j.unwritten.Load() < fullBytes {
-		return
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for j.unwritten.Load() >= fullBytes && j.err == nil {
-		j.progress.Wait()
 	}
 }
 

@@ -34,7 +34,11 @@ func (s *Server) publish(r *request) error {
 	}
 	copy(body, payload)
 	run := []vhost.Publication{{Message: m, Mandatory: true}}
-	if session.Publish(run) {
+	stored, err := s.publishUnlessAlarmed(session, run, int64(m.Size()))
+	if err != nil {
+		return err
+	}
+	if stored {
 		if err := s.registry.Env.Journal.Flush(); err != nil {
 			return err
 		}
@@ -43,6 +47,18 @@ func (s *Server) publish(r *request) error {
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
 	return r.ok(object{"routed": !run[0].Unroutable})
+}
+
+// publishUnlessAlarmed looks at the alarms again, after any wait for the disk.
+func (s *Server) publishUnlessAlarmed(session *vhost.Session, run []vhost.Publication, bytes int64) (stored bool, err error) {
+	j := s.registry.Env.Journal
+	j.Reserve(bytes)
+	defer j.Release(bytes)
+	j.Throttle()
+	if err := s.checkNoAlarm(); err != nil {
+		return false, err
+	}
+	return session.Publish(run), nil
 }
 
 func (s *Server) checkNoAlarm() error {

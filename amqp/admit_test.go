@@ -1,0 +1,52 @@
+package amqp
+
+import (
+	"bytes"
+	"testing"
+	"testing/synctest"
+
+	"github.com/settmq/settmq/internal/wire"
+)
+
+func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
+	const publishers, wholeCut = 12, 8 << 20
+	for name, c := range map[string]struct {
+		frames        []byte
+		messages      int
+		transactional bool
+	}{
+		"a large body":   {frames: publishing("q", true, 1<<20), messages: 1},
+		"an empty body":  {frames: publishing("q", true, 0), messages: 1},
+		"small messages": {frames: bytes.Repeat(publishing("q", true, 1000), 900), messages: 900},
+		"a transaction":  {frames: method(1, &wire.TxCommit{}), messages: 1, transactional: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, r *rig) {
+				peers := make([]*peer, publishers)
+				for i := range peers {
+					if peers[i] = r.connect(); c.transactional {
+						call[*wire.TxSelectOk](peers[i], &wire.TxSelect{})
+						peers[i].write(publishing("q", true, 1<<20))
+					}
+				}
+				synctest.Wait()
+				r.registry.Env.Journal.Reserve(wholeCut)
+				for _, p := range peers {
+					p.write(c.frames)
+				}
+				synctest.Wait()
+				r.registry.SetAlarm("disk", "low")
+				r.registry.Env.Journal.Release(wholeCut)
+				if ready := r.ready("q"); ready != 0 {
+					t.Fatalf("%d messages got in", ready)
+				}
+				for _, p := range peers {
+					next[*wire.ConnectionBlocked](p)
+				}
+				if r.registry.SetAlarm("disk", ""); r.ready("q") != publishers*c.messages {
+					t.Fatalf("%d messages got in after the alarm, want %d", r.ready("q"), publishers*c.messages)
+				}
+			})
+		})
+	}
+}
