@@ -60,8 +60,13 @@ func (c *connection) publishesWait() bool {
 }
 
 // bodiesWait is publishesWait for messages that are half received, which
-// together can be more than the disk's margin. When memory is short they go on,
-// since only a whole message can be paged out.
+// together can be more than the disk's margin. When nothing but memory is short
+// they go on, since only a whole message can be paged out.
 func (c *connection) bodiesWait() bool {
-	return c.publishesWait() && c.server.config.Registry.Alarms()["memory"] == ""
+	if !c.publishesWait() {
+		return false
+	}
+	alarms := c.server.config.Registry.Alarms()
+	delete(alarms, "memory")
+	return len(alarms) > 0
 }

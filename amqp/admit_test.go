@@ -50,3 +50,14 @@ func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
 		})
 	}
 }
+
+func TestABadAckBeforeAMessageClosesTheChannelWithoutIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		p := r.connect()
+		p.write(method(1, &wire.BasicAck{DeliveryTag: 9}), publishing("q", true, 8))
+		if code := next[*wire.ChannelClose](p).ReplyCode; code != 406 || r.ready("q") != 0 {
+			t.Fatalf("closed with %d, and %d messages got in", code, r.ready("q"))
+		}
+		p.hearsNothing()
+	})
+}

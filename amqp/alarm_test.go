@@ -135,7 +135,9 @@ func TestALargeBodyWaitsForTheDiskButNotForMemory(t *testing.T) {
 		if ready := r.ready("q"); ready != 0 || r.registry.VHost("/").Queue("q").Stats().Acked != 1 {
 			t.Fatalf("%d messages got in, or the ack behind them did not", ready)
 		}
-		r.registry.SetAlarm("memory", "low")
+		if r.registry.SetAlarm("memory", "low"); r.ready("q") != 0 {
+			t.Fatal("a memory alarm let the body past the disk alarm")
+		}
 		if r.registry.SetAlarm("disk", ""); r.ready("q") != 1 {
 			t.Fatalf("%d messages got in, want only the one that was begun", r.ready("q"))
 		}

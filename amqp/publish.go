@@ -132,9 +132,6 @@ func (ch *channel) finishPublish() error {
 	c := ch.connection
 	p := vhost.Publication{Message: ch.incoming.message, Mandatory: ch.incoming.mandatory}
 	ch.dropIncoming()
-	if c.flushSettles(); ch.closing {
-		return nil
-	}
 	if ch.tx != nil {
 		return ch.publishInTx(p)
 	}

@@ -67,6 +67,11 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 		ch = c.channels[f.Channel]
 		c.last = ch
 	}
+	if ch != nil && ch.incoming.expects != 0 {
+		// Earlier acks go first, and not under the message's reservation: they may
+		// take many commits, or close the channel.
+		c.flushSettles()
+	}
 	switch {
 	case f.Type == wire.FrameHeartbeat && f.Channel == 0:
 		return false, nil
