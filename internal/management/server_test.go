@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
@@ -148,6 +149,26 @@ func TestLimitsAndAlarms(t *testing.T) {
 	if body := f.expect(200, "guest", "GET /api/overview?columns=alarms", "").Body.String(); !strings.Contains(body, "low on disk space") {
 		t.Errorf("overview: %s", body)
 	}
+}
+
+func TestAnAlarmRefusesAPublishThatWasWaitingForTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const wholeCut = 8 << 20
+		f := newFixture(t, Config{})
+		f.expect(201, "guest", "PUT /api/queues/%2F/q", "")
+		f.registry.Env.Journal.Reserve(wholeCut)
+		status := make(chan int)
+		go func() {
+			const message = `{"routing_key":"q","properties":{},"payload":"a","payload_encoding":"string"}`
+			status <- f.send("guest", "POST /api/exchanges/%2F/amq.default/publish", message).Code
+		}()
+		synctest.Wait()
+		f.registry.SetAlarm("disk", "low on disk space")
+		f.registry.Env.Journal.Release(wholeCut)
+		if code, ready := <-status, f.registry.VHost("/").Queue("q").Stats().Ready; code != 503 || ready != 0 {
+			t.Fatalf("got %d, and %d messages got in", code, ready)
+		}
+	})
 }
 
 func TestCloseEndsAStalledRequest(t *testing.T) {
