@@ -28,7 +28,7 @@ linters:
       #   amqp, management, cluster
       #   vhost
       #   exchange, queue, auth
-      #   binding, persistence, wire, journal
+      #   binding, persistence, wire, commit
       #   message
       #   field
       rules:
@@ -43,20 +43,20 @@ linters:
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/bench, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
         above-vhost:
           files:
             - "!$test"
-            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
@@ -64,13 +64,13 @@ linters:
         above-exchange:
           files:
             - "!$test"
-            - "${config-path}/{exchange,internal/queue,internal/auth,binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+            - "${config-path}/{exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/vhost, desc: imports run downwards }
         above-binding:
           files:
             - "!$test"
-            - "${config-path}/{binding,persistence,internal/wire,internal/journal,internal/message,internal/field}/**"
+            - "${config-path}/{binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/exchange, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/queue, desc: imports run downwards }
@@ -83,7 +83,7 @@ linters:
             - { pkg: github.com/settmq/settmq/binding, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/persistence, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/wire, desc: imports run downwards }
-            - { pkg: github.com/settmq/settmq/internal/journal, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/commit, desc: imports run downwards }
         above-field:
           files:
             - "!$test"

@@ -14,13 +14,13 @@ type admission struct {
 
 func (c *connection) reserve(bytes int64) {
 	c.flushPublishes()
-	c.env.Journal.Reserve(bytes)
+	c.env.Committer.Reserve(bytes)
 	c.admission.reserved, c.admission.left = bytes, bytes
 }
 
 func (c *connection) unreserve() {
 	if a := &c.admission; a.reserved > 0 {
-		c.env.Journal.Release(a.reserved)
+		c.env.Committer.Release(a.reserved)
 		a.reserved, a.left = 0, 0
 	}
 }
@@ -55,7 +55,7 @@ func (c *connection) admitsCommit(ch *channel) bool {
 
 // publishesWait waits for the disk, then reports whether an alarm is raised.
 func (c *connection) publishesWait() bool {
-	c.env.Journal.Throttle()
+	c.env.Committer.Throttle()
 	return c.server.config.Registry.Alarm() != ""
 }
 

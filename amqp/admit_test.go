@@ -30,13 +30,13 @@ func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
 					}
 				}
 				synctest.Wait()
-				r.registry.Env.Journal.Reserve(wholeCut)
+				r.registry.Env.Committer.Reserve(wholeCut)
 				for _, p := range peers {
 					p.write(c.frames)
 				}
 				synctest.Wait()
 				r.registry.SetAlarm("disk", "low")
-				r.registry.Env.Journal.Release(wholeCut)
+				r.registry.Env.Committer.Release(wholeCut)
 				if ready := r.ready("q"); ready != 0 {
 					t.Fatalf("%d messages got in", ready)
 				}

@@ -43,7 +43,7 @@ func (ch *channel) answer(m wire.Method, noWait bool, err error) error {
 		return err
 	}
 	if noWait {
-		ch.connection.env.Journal.Throttle() // nothing else paces such a client to the disk
+		ch.connection.env.Committer.Throttle() // nothing else paces such a client to the disk
 		return nil
 	}
 	if err := ch.connection.session.Sync(); err != nil {

@@ -3,7 +3,7 @@ package amqp
 import (
 	"slices"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/wire"
 )
@@ -19,7 +19,7 @@ type confirms struct {
 // confirm stands for the publishes after the one before it, up to upTo.
 type confirm struct {
 	upTo   uint64
-	ticket journal.Ticket
+	ticket commit.Ticket
 	nack   bool
 }
 
@@ -34,7 +34,7 @@ func (ch *channel) selectConfirms(m *wire.ConfirmSelect) error {
 }
 
 // addConfirm needs the connection's mutex.
-func (c *connection) addConfirm(ch *channel, ticket journal.Ticket, nack bool) {
+func (c *connection) addConfirm(ch *channel, ticket commit.Ticket, nack bool) {
 	cs := &ch.confirms
 	cs.published++
 	if len(cs.pending) == 0 {
@@ -55,7 +55,7 @@ func (c *connection) pumpConfirms() {
 	c.confirming = slices.DeleteFunc(c.confirming, func(ch *channel) bool {
 		cs := &ch.confirms
 		n := 0
-		for ; n < len(cs.pending) && c.env.Journal.Done(cs.pending[n].ticket); n++ {
+		for ; n < len(cs.pending) && c.env.Committer.Done(cs.pending[n].ticket); n++ {
 			next := cs.pending[n]
 			if multiple := next.upTo > cs.sent+1; next.nack {
 				c.out.frames = wire.AppendNack(c.out.ready(), ch.number, next.upTo, multiple, false)
@@ -74,10 +74,10 @@ func (c *connection) pumpConfirms() {
 
 // wakeAfter has the writer woken when t is done, unless it will be for an
 // earlier ticket, when it looks again. It needs the connection's mutex.
-func (c *connection) wakeAfter(t journal.Ticket) {
-	if t < c.awaited || (t > c.awaited && c.env.Journal.Done(c.awaited)) {
+func (c *connection) wakeAfter(t commit.Ticket) {
+	if t < c.awaited || (t > c.awaited && c.env.Committer.Done(c.awaited)) {
 		c.awaited = t
-		c.env.Journal.Notify(t, c.wakeUp)
+		c.env.Committer.Notify(t, c.wakeUp)
 	}
 }
 
@@ -88,7 +88,7 @@ func (ch *channel) awaitConfirms() {
 	c.mu.Lock()
 	waiting := len(ch.confirms.pending) > 0
 	c.mu.Unlock()
-	if waiting && c.env.Journal.Flush() == nil {
+	if waiting && c.env.Committer.Flush() == nil {
 		c.mu.Lock()
 		c.pumpConfirms()
 		c.mu.Unlock()

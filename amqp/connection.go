@@ -10,7 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -50,7 +50,7 @@ type connection struct {
 	out        output
 	spare      []queue.Delivery // the outbox's other array
 	confirming []*channel       // those with confirms to send
-	awaited    journal.Ticket
+	awaited    commit.Ticket
 	timeoutAt  clock.Time
 	lastWrite  bool // the writer ends when out is written
 

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/check"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -153,7 +153,7 @@ func FuzzConnection(f *testing.F) {
 		if !bytes.HasSuffix(r.play(append(opening(0), method(0, &wire.ConnectionClose{})...), 1<<20), method(0, &wire.ConnectionCloseOk{})) {
 			t.Fatal("the next client is not served")
 		}
-		if err := r.registry.Env.Journal.Flush(); err != nil || r.registry.Damaged() > 0 {
+		if err := r.registry.Env.Committer.Flush(); err != nil || r.registry.Damaged() > 0 {
 			t.Fatalf("the store has failed, or is damaged: %v", err)
 		}
 		if report, err := check.Store(r.store.Clone()); err != nil || len(report.Findings) > 0 {

@@ -14,11 +14,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/internal/wire"
 	"github.com/settmq/settmq/persistence"
@@ -78,10 +78,10 @@ const testMessageSize = 16 << 20
 
 func newRig(t *testing.T, tuning blocklog.Tuning) *rig {
 	r := &rig{t: t, store: &faultyStore{Memory: persistence.NewMemory()}}
-	j := journal.New(r.store, nil)
+	j := commit.New(r.store, nil)
 	var err error
 	r.registry, err = vhost.Open(vhost.Config{
-		Journal: j, Clock: clock.Frozen(1 << 50), Logger: zerolog.Nop(), Tuning: tuning,
+		Committer: j, Clock: clock.Frozen(1 << 50), Logger: zerolog.Nop(), Tuning: tuning,
 		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"}, RemoteGuest: true, MaxMessageSize: testMessageSize,
 	})
 	if err != nil {

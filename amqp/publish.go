@@ -3,7 +3,7 @@ package amqp
 import (
 	"unsafe"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
@@ -151,7 +151,7 @@ func (c *connection) flushPublishes() {
 
 	// Most runs need neither a return nor a confirm, and so no lock.
 	locked := false
-	var ticket journal.Ticket
+	var ticket commit.Ticket
 	for i, ch := range run.channels {
 		p := &run.publications[i]
 		if !ch.confirms.on && (!p.Mandatory || !p.Unroutable) {
@@ -164,7 +164,7 @@ func (c *connection) flushPublishes() {
 		c.returnIfUnroutable(ch, p)
 		if ch.confirms.on {
 			if stored && ticket == 0 {
-				ticket = c.env.Journal.Sync()
+				ticket = c.env.Committer.Sync()
 			}
 			c.addConfirm(ch, ticket, p.Refused)
 		}

@@ -96,7 +96,7 @@ func (c *connection) sendRaw(bytes string) {
 // here, so they rise in the order written. It needs the connection's mutex.
 func (c *connection) pump() {
 	c.pumpConfirms()
-	due, wait := c.outbox.Take(c.env.Journal, c.spare)
+	due, wait := c.outbox.Take(c.env.Committer, c.spare)
 	if c.spare = due; wait != 0 {
 		c.wakeAfter(wait)
 	}

@@ -28,6 +28,7 @@ type space struct {
 	// As of the last survey.
 	lsmBytes, files atomic.Int64
 
+	room           atomic.Int64 // as of the last check
 	alarmed        atomic.Bool
 	lowDescriptors atomic.Bool // until a compaction finds enough
 
@@ -66,6 +67,11 @@ func (d *Disk) Usage() (Usage, error) {
 	}
 	return u, nil
 }
+
+// Room returns how many bytes of disk may still be filled before the alarm for
+// space, and is negative past it. It is cheap. It accounts for every commit whose
+// Apply has returned, and lags other programs by a second at most.
+func (d *Disk) Room() int64 { return d.space.room.Load() }
 
 // OpenFiles returns how many descriptors the process must leave to the store:
 // those it holds, and those that its next compaction may open. It is cheap.
@@ -151,6 +157,7 @@ func (d *Disk) checkSpace() (filesystem, error) {
 	lowBytes := free.bytes < byteLimit || s.lowBytes && free.bytes-byteLimit < min(byteLimit/16, 64<<20)
 	lowInodes := free.inodes < inodeLimit || s.lowInodes && free.inodes-inodeLimit < inodeLimit/16
 	s.lowBytes, s.lowInodes = lowBytes, lowInodes
+	s.room.Store(free.bytes - byteLimit)
 
 	var alarm string
 	switch {

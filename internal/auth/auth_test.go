@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/pattern"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/persistence"
@@ -64,9 +64,9 @@ func TestNamesInTopicPatternsAreLiteral(t *testing.T) {
 	}
 }
 
-func loadUsers(t *testing.T, store persistence.Store) (*Users, *journal.Journal) {
+func loadUsers(t *testing.T, store persistence.Store) (*Users, *commit.Committer) {
 	t.Helper()
-	j := journal.New(store, nil)
+	j := commit.New(store, nil)
 	t.Cleanup(func() { _ = j.Close() })
 	users, err := Load(j, func(key []byte, err error) { t.Errorf("%q is damaged: %v", key, err) })
 	if err != nil {
@@ -91,7 +91,7 @@ func TestUpdateIsAllOrNothingAndLeavesOldCopiesAlone(t *testing.T) {
 	before, version := users.Get("u"), users.Version()
 
 	failed := update(func(u *User) { clear(u.Permissions); clear(u.Topics["v"]) }, errors.New("no"))
-	tooLarge := update(func(u *User) { u.Tags = []string{strings.Repeat("t", journal.MaxRecordBytes)} }, nil)
+	tooLarge := update(func(u *User) { u.Tags = []string{strings.Repeat("t", commit.MaxRecordBytes)} }, nil)
 	if failed == nil || tooLarge == nil || users.Get("u") != before || users.Version() != version {
 		t.Errorf("refused updates (%v; %v) changed the user", failed, tooLarge)
 	}

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -12,10 +12,10 @@ import (
 // its copy of the replicated store.
 func LoginFrom(get func(key []byte) ([]byte, error), name, password string) (*User, error) {
 	var u *User
-	key := journal.KindUser.Named(name[:min(len(name), 256)])
+	key := commit.KindUser.Named(name[:min(len(name), 256)])
 	value, err := get(key)
 	if err == nil {
-		value, err = journal.Unseal(key, value)
+		value, err = commit.Unseal(key, value)
 	}
 	if err == nil {
 		u = new(User)

@@ -12,26 +12,26 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 // Guest is the well-known user, who may log in only from the broker's machine
 // unless the broker is told otherwise.
 const Guest = "guest"
 
-// Users is the broker's users. Changes are made inside the journal's gate.
+// Users is the broker's users. Changes are made inside the committer's gate.
 type Users struct {
-	journal *journal.Journal
-	version atomic.Uint64
+	committer *commit.Committer
+	version   atomic.Uint64
 
 	mu     sync.RWMutex
 	byName map[string]*User
 }
 
 // Load reads the stored users. One that is damaged is reported and left out.
-func Load(j *journal.Journal, damaged func(key []byte, err error)) (*Users, error) {
-	us := &Users{journal: j, byName: map[string]*User{}}
-	err := journal.Load(j.Store(), journal.KindUser, func(_, value []byte) error {
+func Load(j *commit.Committer, damaged func(key []byte, err error)) (*Users, error) {
+	us := &Users{committer: j, byName: map[string]*User{}}
+	err := commit.Load(j.Store(), commit.KindUser, func(_, value []byte) error {
 		u := new(User)
 		if err := json.Unmarshal(value, u); err != nil {
 			return err
@@ -102,11 +102,11 @@ func (us *Users) Update(name string, change func(u *User, exists bool) error) er
 	if err != nil {
 		return err
 	}
-	if len(value) > journal.MaxRecordBytes {
-		return fmt.Errorf("user %q would take %d bytes, and the limit is %d", name, len(value), journal.MaxRecordBytes)
+	if len(value) > commit.MaxRecordBytes {
+		return fmt.Errorf("user %q would take %d bytes, and the limit is %d", name, len(value), commit.MaxRecordBytes)
 	}
 	us.byName[name] = u
-	us.journal.Put(journal.KindUser.Named(name), value)
+	us.committer.Put(commit.KindUser.Named(name), value)
 	us.version.Add(1)
 	return nil
 }
@@ -134,7 +134,7 @@ func (us *Users) Delete(name string) bool {
 		return false
 	}
 	delete(us.byName, name)
-	us.journal.Delete(journal.KindUser.Named(name))
+	us.committer.Delete(commit.KindUser.Named(name))
 	us.version.Add(1)
 	return true
 }

@@ -13,10 +13,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/cluster"
-	"github.com/settmq/settmq/internal/journal"
-	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -98,9 +98,9 @@ func storageFinding(problem string) blocklog.Finding {
 func Store(store persistence.Store) (report Report, err error) {
 	var log errorLog
 	audit := blocklog.NewAudit(store)
-	j := journal.New(audit, nil)
+	j := commit.New(audit, nil)
 	registry, err := vhost.Open(vhost.Config{
-		Journal: j, Clock: clock.Frozen(1), Logger: log.logger(), Tuning: blocklog.DefaultTuning(),
+		Committer: j, Clock: clock.Frozen(1), Logger: log.logger(), Tuning: blocklog.DefaultTuning(),
 		Seed: vhost.Seed{VHost: "/", User: "guest"}, // a store that is still empty needs one
 	})
 	if err = errors.Join(err, j.Close()); err != nil {
@@ -111,7 +111,7 @@ func Store(store persistence.Store) (report Report, err error) {
 	}
 	for _, e := range log.take() {
 		// The audit finds again, and says more about, what concerns messages.
-		if key, _ := hex.DecodeString(e.Key); len(key) > 0 && journal.Kind(key[0]) != journal.KindMessages {
+		if key, _ := hex.DecodeString(e.Key); len(key) > 0 && commit.Kind(key[0]) != commit.KindMessages {
 			report.Findings = append(report.Findings, blocklog.Finding{
 				Subject: definitionName(key), Problem: e.Error, Remedy: "dropped it", Writes: []persistence.Write{{Key: key}},
 			})
@@ -136,12 +136,12 @@ func (r *Report) Repair(store persistence.Store) error {
 }
 
 func definitionName(key []byte) string {
-	if journal.Kind(key[0]) == journal.KindUser {
+	if commit.Kind(key[0]) == commit.KindUser {
 		return fmt.Sprintf("user %q", key[1:])
 	}
-	return "the definition of " + cmp.Or(map[journal.Kind]string{
-		journal.KindBinding: "a binding", journal.KindExchange: "an exchange", journal.KindQueue: "a queue",
-		journal.KindVHost: "a vhost", journal.KindPolicy: "a policy", journal.KindParameter: "a parameter",
-		journal.KindGroup: "a consumer group",
-	}[journal.Kind(key[0])], "something")
+	return "the definition of " + cmp.Or(map[commit.Kind]string{
+		commit.KindBinding: "a binding", commit.KindExchange: "an exchange", commit.KindQueue: "a queue",
+		commit.KindVHost: "a vhost", commit.KindPolicy: "a policy", commit.KindParameter: "a parameter",
+		commit.KindGroup: "a consumer group",
+	}[commit.Kind(key[0])], "something")
 }

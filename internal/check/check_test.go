@@ -9,11 +9,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -28,10 +28,10 @@ func must(t *testing.T, err error) {
 // live runs a broker over store for the length of work, and returns its count of damage.
 func live(t *testing.T, store persistence.Store, work func(*vhost.Session)) int64 {
 	t.Helper()
-	j, tuning := journal.New(store, nil), blocklog.DefaultTuning()
+	j, tuning := commit.New(store, nil), blocklog.DefaultTuning()
 	tuning.BlockMessages = 3
 	r, err := vhost.Open(vhost.Config{
-		Journal: j, Clock: clock.Frozen(1), Logger: zerolog.Nop(), Tuning: tuning, Seed: vhost.Seed{VHost: "/", User: "guest"},
+		Committer: j, Clock: clock.Frozen(1), Logger: zerolog.Nop(), Tuning: tuning, Seed: vhost.Seed{VHost: "/", User: "guest"},
 	})
 	must(t, err)
 	if user := r.Users.Get("guest"); user != nil && r.VHost("/") != nil {
@@ -135,22 +135,22 @@ func TestDamageToAnyKey(t *testing.T) {
 			t.Run(fmt.Sprintf("%c%x %s", key[0], key[1:], how), func(t *testing.T) {
 				store := sound.Clone()
 				must(t, store.Apply(&persistence.Commit{Number: store.Last() + 1, Writes: []persistence.Write{{Key: key, Value: value}}}))
-				repairAfterDamage(t, store, journal.Kind(key[0]), value == nil)
+				repairAfterDamage(t, store, commit.Kind(key[0]), value == nil)
 			})
 		}
 		return true
 	}))
 }
 
-func repairAfterDamage(t *testing.T, store *persistence.Memory, kind journal.Kind, lost bool) {
+func repairAfterDamage(t *testing.T, store *persistence.Memory, kind commit.Kind, lost bool) {
 	report, err := Store(store)
 	must(t, err)
 	// Nothing refers to a user or a binding, and the broker makes up for its own keys.
-	unnoticed := kind == journal.KindNode || (lost && (kind == journal.KindUser || kind == journal.KindBinding))
+	unnoticed := kind == commit.KindNode || (lost && (kind == commit.KindUser || kind == commit.KindBinding))
 	if (len(report.Findings) == 0) != unnoticed {
 		t.Fatalf("the findings are %v", report.Findings)
 	}
-	ofMessages := kind == journal.KindMessages || kind == journal.KindLog
+	ofMessages := kind == commit.KindMessages || kind == commit.KindLog
 	if ofMessages && !strings.HasPrefix(report.Findings[0].Subject, "queue '") {
 		t.Fatalf("%+v does not name the queue", report.Findings[0])
 	}
@@ -164,7 +164,7 @@ func repairAfterDamage(t *testing.T, store *persistence.Memory, kind journal.Kin
 		}
 	}
 	// To a broker, a log with no summary has never been written to.
-	if missing := len(before["a"])+len(before["b"]) < 15; ofMessages && missing && damaged == 0 && (kind != journal.KindLog || !lost) {
+	if missing := len(before["a"])+len(before["b"]) < 15; ofMessages && missing && damaged == 0 && (kind != commit.KindLog || !lost) {
 		t.Fatalf("only %v are delivered, and the broker reports no damage", before)
 	}
 
@@ -182,14 +182,14 @@ func repairAfterDamage(t *testing.T, store *persistence.Memory, kind journal.Kin
 			t.Fatalf("the repair takes %s from %v to %v", name, messages, after[name])
 		}
 	}
-	if left := len(after["a"]) + len(after["b"]) - len(after); kind != journal.KindUser && uint64(left) != again.Messages {
+	if left := len(after["a"]) + len(after["b"]) - len(after); kind != commit.KindUser && uint64(left) != again.Messages {
 		t.Fatalf("the check counts %d messages, and %v are delivered", again.Messages, after)
 	}
 }
 
 func TestABodyThatNoQueueHoldsIsDropped(t *testing.T) {
 	store := filled(t)
-	key := journal.KindBody.Key(99, 1)
+	key := commit.KindBody.Key(99, 1)
 	must(t, store.Apply(&persistence.Commit{Number: store.Last() + 1, Writes: []persistence.Write{{Key: key, Value: []byte("x")}}}))
 	report, err := Store(store)
 	must(t, err)

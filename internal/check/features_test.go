@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/check"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -27,9 +27,9 @@ func useEveryFeature(t *testing.T, store persistence.Store) {
 			t.Fatal(err)
 		}
 	}
-	j := journal.New(store, nil)
+	j := commit.New(store, nil)
 	r, err := vhost.Open(vhost.Config{
-		Journal: j, Clock: clock.Frozen(1_700_000_000_000_000), Tuning: blocklog.DefaultTuning(), Seed: vhost.Seed{VHost: "/", User: "u"},
+		Committer: j, Clock: clock.Frozen(1_700_000_000_000_000), Tuning: blocklog.DefaultTuning(), Seed: vhost.Seed{VHost: "/", User: "u"},
 	})
 	ok(nil, err)
 	s, err := r.Connect(r.Users.Get("u"), "/", nil)
@@ -95,8 +95,8 @@ func TestDamageToAFeatureIsNamedAndDropped(t *testing.T) {
 	var said strings.Builder
 	all := persistence.Range{Space: persistence.Replicated}
 	err := sound.Clone().Scan(all, func(key, value []byte) bool {
-		switch journal.Kind(key[0]) {
-		case journal.KindMessages, journal.KindLog, journal.KindGroup, journal.KindQueue, journal.KindExchange:
+		switch commit.Kind(key[0]) {
+		case commit.KindMessages, commit.KindLog, commit.KindGroup, commit.KindQueue, commit.KindExchange:
 		default:
 			return true
 		}

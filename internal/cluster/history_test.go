@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -130,7 +130,7 @@ func (m *machine) tendBroker() {
 		return
 	}
 	b := &broker{tenure: k.beginTenure(), number: k.state.at.Number, spilled: contents{}}
-	b.state, b.spillKey = w.read(k.state.scanOnly, persistence.Range{}), journal.KindSpill.Key(b.number+1)
+	b.state, b.spillKey = w.read(k.state.scanOnly, persistence.Range{}), commit.KindSpill.Key(b.number+1)
 	w.compare("the new leader "+m.name, b.number, b.state)
 	m.broker, b.tenure.serving = b, true
 	w.counts["tenures"]++
@@ -185,7 +185,7 @@ func (b *broker) commit(m *machine) {
 	w.tried = append(w.tried, next)
 	m.core.commit(b.tenure, c, func(err error) {
 		for _, write := range c.Writes {
-			clear(write.Value) // as the journal reuses its buffers
+			clear(write.Value) // as the committer reuses its buffers
 		}
 		if err != nil {
 			if !errors.Is(err, ErrDeposed) {

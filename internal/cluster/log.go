@@ -9,7 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -39,7 +39,7 @@ type slot struct {
 func (s *slot) pieces() int { return max(1, (int(s.size)+pieceBytes-1)/pieceBytes) }
 
 func (s *slot) key(index uint64, piece int) []byte {
-	key := append(make([]byte, 0, entryKeyLen), byte(journal.KindRaft), entryPrefix[0])
+	key := append(make([]byte, 0, entryKeyLen), byte(commit.KindRaft), entryPrefix[0])
 	key = binary.BigEndian.AppendUint64(key, index)
 	key = append(binary.BigEndian.AppendUint64(key, s.term), byte(s.kind))
 	key = binary.BigEndian.AppendUint32(key, s.size)
@@ -65,7 +65,7 @@ func loadLog(store persistence.Store) (*raftLog, error) {
 	var gap error
 	entries := persistence.Range{
 		Space: persistence.Local, KeysOnly: true,
-		From: journal.KindRaft.Named(entryPrefix), To: journal.KindRaft.Named(string(entryPrefix[0] + 1)),
+		From: commit.KindRaft.Named(entryPrefix), To: commit.KindRaft.Named(string(entryPrefix[0] + 1)),
 	}
 	err := store.Scan(entries, func(key, _ []byte) bool {
 		if len(key) == entryKeyLen && key[entryKeyLen-1] > 0 {
@@ -105,7 +105,7 @@ func (l *raftLog) append(r *round, entries []*pb.Entry) {
 	l.slots = l.slots[:keep]
 	for _, e := range entries {
 		data := e.GetData()
-		s := slot{term: e.GetTerm(), kind: e.GetType(), size: uint32(len(data)), checksum: journal.Checksum(nil, data), round: r.number, entry: e}
+		s := slot{term: e.GetTerm(), kind: e.GetType(), size: uint32(len(data)), checksum: commit.Checksum(nil, data), round: r.number, entry: e}
 		l.push(s)
 		l.cached++
 		l.cachedBytes += int64(s.size) + slotWeight
@@ -192,7 +192,7 @@ func (l *raftLog) read(index uint64) (*pb.Entry, error) {
 		}
 		data = b
 	}
-	if journal.Checksum(nil, data) != s.checksum {
+	if commit.Checksum(nil, data) != s.checksum {
 		return nil, fmt.Errorf("%w: entry %d of the Raft log fails its checksum", persistence.ErrDamaged, index)
 	}
 	return &pb.Entry{Index: &index, Term: new(s.term), Type: s.kind.Enum(), Data: data}, nil

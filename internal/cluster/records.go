@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -57,13 +57,13 @@ func encode(v any) []byte {
 }
 
 func record(name string, v any) persistence.Write {
-	key := journal.KindRaft.Named(name)
-	return persistence.Write{Space: persistence.Local, Key: key, Value: journal.Seal(key, encode(v))}
+	key := commit.KindRaft.Named(name)
+	return persistence.Write{Space: persistence.Local, Key: key, Value: commit.Seal(key, encode(v))}
 }
 
 // readRecord leaves v alone if there is no such record.
 func readRecord(store persistence.Store, name string, v any) error {
-	b, err := journal.Read(store, persistence.Local, journal.KindRaft.Named(name))
+	b, err := commit.Read(store, persistence.Local, commit.KindRaft.Named(name))
 	if errors.Is(err, persistence.ErrNotFound) {
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -88,7 +88,7 @@ func Detach(store persistence.Store) (Recovery, error) {
 		return r, fmt.Errorf("%s has never received the cluster's data", r.Name)
 	}
 	for _, gone := range []persistence.Range{
-		{Space: persistence.Local, From: journal.KindRaft.Key(), To: (journal.KindRaft + 1).Key(), KeysOnly: true},
+		{Space: persistence.Local, From: commit.KindRaft.Key(), To: (commit.KindRaft + 1).Key(), KeysOnly: true},
 		{Space: persistence.Spare, KeysOnly: true},
 	} {
 		err := store.Scan(gone, func(key, _ []byte) bool {

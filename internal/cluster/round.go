@@ -6,7 +6,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -134,7 +134,7 @@ func (c *core) finishRound() {
 // The next one's lie beyond, since it names them after its first commit.
 func (c *core) spills() *persistence.Range {
 	return &persistence.Range{
-		Space: persistence.Local, From: journal.KindSpill.Key(), To: journal.KindSpill.Key(c.assembler.at.Number + 1), KeysOnly: true,
+		Space: persistence.Local, From: commit.KindSpill.Key(), To: commit.KindSpill.Key(c.assembler.at.Number + 1), KeysOnly: true,
 	}
 }
 

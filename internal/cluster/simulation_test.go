@@ -10,7 +10,7 @@ import (
 	"testing/cryptotest"
 	"time"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -227,7 +227,7 @@ func (w *world) heal() {
 		left := w.read(m.disk.Scan, persistence.Range{Space: persistence.Spare})
 		maps.Copy(left, w.read(m.disk.Scan, persistence.Range{Space: persistence.Local}))
 		maps.DeleteFunc(left, func(key, _ string) bool {
-			isRecord := key[0] == byte(journal.KindRaft) && key[1] != entryPrefix[0]
+			isRecord := key[0] == byte(commit.KindRaft) && key[1] != entryPrefix[0]
 			return isRecord || m.broker != nil && m.broker.spilled[key] != ""
 		})
 		if len(left) > 0 {

@@ -8,15 +8,15 @@ import (
 
 // backup covers all that was done before the request.
 func (s *Server) backup(r *request) error {
-	journal := s.registry.Env.Journal
-	if err := journal.Flush(); err != nil {
+	committer := s.registry.Env.Committer
+	if err := committer.Flush(); err != nil {
 		return err
 	}
 	r.w.Header().Set("Content-Type", "application/octet-stream")
 	if r.Method == http.MethodHead {
 		return nil
 	}
-	if err := backup.Write(r.Context(), r.w, journal.Store()); err != nil {
+	if err := backup.Write(r.Context(), r.w, committer.Store()); err != nil {
 		s.config.Logger.Warn().Err(err).Str("user", r.user.Name).Msg("a backup was cut short")
 		panic(http.ErrAbortHandler) // or the answer would end like a whole one
 	}

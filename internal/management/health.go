@@ -30,7 +30,7 @@ func (s *Server) checkAlarms(r *request) error {
 // checkStorage passes once the committer has finished a round, so it fails or
 // hangs exactly when a durable declare would.
 func (s *Server) checkStorage(r *request) error {
-	if err := s.registry.Env.Journal.Flush(); err != nil {
+	if err := s.registry.Env.Committer.Flush(); err != nil {
 		return r.health(err.Error(), nil)
 	}
 	return r.health("", nil)

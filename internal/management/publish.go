@@ -39,7 +39,7 @@ func (s *Server) publish(r *request) error {
 		return err
 	}
 	if stored {
-		if err := s.registry.Env.Journal.Flush(); err != nil {
+		if err := s.registry.Env.Committer.Flush(); err != nil {
 			return err
 		}
 	}
@@ -51,7 +51,7 @@ func (s *Server) publish(r *request) error {
 
 // publishUnlessAlarmed looks at the alarms again, after any wait for the disk.
 func (s *Server) publishUnlessAlarmed(session *vhost.Session, run []vhost.Publication, bytes int64) (stored bool, err error) {
-	j := s.registry.Env.Journal
+	j := s.registry.Env.Committer
 	j.Reserve(bytes)
 	defer j.Release(bytes)
 	j.Throttle()

@@ -13,10 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -28,10 +28,10 @@ type fixture struct {
 }
 
 func newFixture(tb testing.TB, config Config) *fixture {
-	j := journal.New(persistence.NewMemory(), nil)
+	j := commit.New(persistence.NewMemory(), nil)
 	var err error
 	config.Registry, err = vhost.Open(vhost.Config{
-		Journal: j, Clock: clock.Frozen(1e15), Tuning: blocklog.DefaultTuning(), MaxMessageSize: 1 << 20,
+		Committer: j, Clock: clock.Frozen(1e15), Tuning: blocklog.DefaultTuning(), MaxMessageSize: 1 << 20,
 		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"},
 	})
 	if err != nil {
@@ -156,7 +156,7 @@ func TestAnAlarmRefusesAPublishThatWasWaitingForTheDisk(t *testing.T) {
 		const wholeCut = 8 << 20
 		f := newFixture(t, Config{})
 		f.expect(201, "guest", "PUT /api/queues/%2F/q", "")
-		f.registry.Env.Journal.Reserve(wholeCut)
+		f.registry.Env.Committer.Reserve(wholeCut)
 		status := make(chan int)
 		go func() {
 			const message = `{"routing_key":"q","properties":{},"payload":"a","payload_encoding":"string"}`
@@ -164,7 +164,7 @@ func TestAnAlarmRefusesAPublishThatWasWaitingForTheDisk(t *testing.T) {
 		}()
 		synctest.Wait()
 		f.registry.SetAlarm("disk", "low on disk space")
-		f.registry.Env.Journal.Release(wholeCut)
+		f.registry.Env.Committer.Release(wholeCut)
 		if code, ready := <-status, f.registry.VHost("/").Queue("q").Stats().Ready; code != 503 || ready != 0 {
 			t.Fatalf("got %d, and %d messages got in", code, ready)
 		}

@@ -140,7 +140,7 @@ func (n *Node) serveTenure(tenure *cluster.Tenure) error {
 
 	select {
 	case <-tenure.Ending():
-	case <-in.journal.Ended():
+	case <-in.committer.Ended():
 	}
 	n.setInstance(nil)
 	defer n.adoptAlarms(nil)

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/persistence"
 )
 

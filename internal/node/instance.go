@@ -7,7 +7,7 @@ import (
 	"github.com/settmq/settmq/amqp"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/cluster"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -16,7 +16,7 @@ import (
 // instance is one life of a broker over an open store: all the state that is
 // rebuilt from the store at a start.
 type instance struct {
-	journal    *journal.Journal
+	committer  *commit.Committer
 	clock      *clock.Clock
 	registry   *vhost.Registry
 	amqp       *amqp.Server
@@ -30,15 +30,15 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		n.describeCluster(&api)
 	}
 	api.Commits = management.NewCommits()
-	in := &instance{journal: journal.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
+	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	var err error
 	in.registry, err = vhost.Open(vhost.Config{
-		Journal: in.journal, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
+		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
 		Seed:        vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
 		Definitions: n.definitions, RemoteGuest: c.RemoteGuest, MaxMessageSize: c.MaxMessageSize,
 	})
 	if err != nil {
-		_ = in.journal.Close() // the first error is the one to tell
+		_ = in.committer.Close() // the first error is the one to tell
 		return nil, err
 	}
 	n.definitions = nil
@@ -55,8 +55,8 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 // failure waits for the instance's last commit, and returns why it failed, or
 // nil after a stop in good order.
 func (in *instance) failure() error {
-	<-in.journal.Ended()
-	if err := in.journal.Err(); !errors.Is(err, journal.ErrClosed) {
+	<-in.committer.Ended()
+	if err := in.committer.Err(); !errors.Is(err, commit.ErrClosed) {
 		return err
 	}
 	return nil
@@ -70,5 +70,5 @@ func (in *instance) close(reason error) error {
 	in.amqp.Close(reason)
 	in.clock.Close()
 	in.registry.Stop()
-	return in.journal.Close()
+	return in.committer.Close()
 }

@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -47,7 +47,7 @@ func (c *core) cycle(b *testing.B, run []vhost.Publication, commit bool) {
 	b.ReportAllocs()
 	for b.Loop() {
 		if c.session.Publish(run); commit {
-			c.must(c.journal.Flush())
+			c.must(c.committer.Flush())
 		}
 		if claims = c.claims(claims[:0]); len(claims) != len(run) {
 			b.Fatalf("%d of %d delivered", len(claims), len(run))

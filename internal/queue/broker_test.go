@@ -3,33 +3,33 @@ package queue_test
 import (
 	"testing"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
 
 // core is a broker with no socket and a frozen clock, and one connection to it.
 type core struct {
-	tb       testing.TB
-	store    persistence.Store
-	tuning   blocklog.Tuning
-	clock    *clock.Clock
-	journal  *journal.Journal
-	registry *vhost.Registry
-	session  *vhost.Session
-	outbox   *queue.Outbox
-	spare    []queue.Delivery
+	tb        testing.TB
+	store     persistence.Store
+	tuning    blocklog.Tuning
+	clock     *clock.Clock
+	committer *commit.Committer
+	registry  *vhost.Registry
+	session   *vhost.Session
+	outbox    *queue.Outbox
+	spare     []queue.Delivery
 }
 
 func newCore(tb testing.TB, store persistence.Store, tuning blocklog.Tuning) *core {
 	c := &core{tb: tb, store: store, tuning: tuning}
 	c.open(1_700_000_000_000_000)
 	tb.Cleanup(func() {
-		c.must(c.journal.Close())
+		c.must(c.committer.Close())
 		c.must(store.Close())
 	})
 	return c
@@ -44,9 +44,9 @@ func (c *core) must(err error) {
 
 func (c *core) open(now clock.Time) {
 	var err error
-	c.clock, c.journal, c.outbox = clock.Frozen(now), journal.New(c.store, nil), queue.NewOutbox(func() {})
+	c.clock, c.committer, c.outbox = clock.Frozen(now), commit.New(c.store, nil), queue.NewOutbox(func() {})
 	c.registry, err = vhost.Open(vhost.Config{
-		Journal: c.journal, Clock: c.clock, Tuning: c.tuning, MaxMessageSize: 1 << 20,
+		Committer: c.committer, Clock: c.clock, Tuning: c.tuning, MaxMessageSize: 1 << 20,
 		Seed: vhost.Seed{VHost: "/", User: "user", Password: "password"},
 	})
 	c.must(err)
@@ -60,7 +60,7 @@ func (c *core) restart(clean bool) {
 	if clean {
 		c.registry.Stop()
 	}
-	c.must(c.journal.Close())
+	c.must(c.committer.Close())
 	c.open(c.clock.Now())
 }
 
@@ -86,14 +86,14 @@ func (c *core) do(f func(*queue.Op)) {
 // receive empties the outbox as a connection's writer does.
 func (c *core) receive(each func(*queue.Delivery)) {
 	for {
-		due, wait := c.outbox.Take(c.journal, c.spare)
+		due, wait := c.outbox.Take(c.committer, c.spare)
 		for i := range due {
 			each(&due[i])
 		}
 		c.spare = due
 		switch {
 		case wait != 0:
-			c.must(c.journal.Wait(wait))
+			c.must(c.committer.Wait(wait))
 		case c.outbox.Stalled():
 			c.do(c.outbox.Refill)
 		default:

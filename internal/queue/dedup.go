@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // Delayed is a message that waits in a delayed exchange.
@@ -84,7 +84,7 @@ func hasID(m message.Message, id string) bool {
 // none. A slot is left out if skip holds for the times that it spans.
 func (q *Queue) scanDelayed(op *Op, skip func(begins, ends clock.Time) bool, visit func(*blocklog.Entry) bool) {
 	inStep := func(do func(s *schedule)) {
-		q.env.Journal.Throttle()
+		q.env.Committer.Throttle()
 		op.Begin()
 		defer op.End()
 		q.lock()

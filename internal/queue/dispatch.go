@@ -1,10 +1,10 @@
 package queue
 
 import (
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // Claim is the duty to settle a delivered message, exactly once. It does not
@@ -24,7 +24,7 @@ type Delivery struct {
 	Claim
 	Message message.Message
 	// Ticket must be done before the consumer may see the message.
-	Ticket journal.Ticket
+	Ticket commit.Ticket
 	// Returns, if not 0, is the value of x-delivery-count.
 	Returns     uint32
 	Redelivered bool
@@ -79,7 +79,7 @@ func (q *Queue) next(op *Op, expiredBy clock.Time) (taken, bool) {
 		t, ok := q.ready.take()
 		switch {
 		case ok && (q.order == nil || q.order.admit(&t)):
-			op.sync = op.sync || !op.Env.Journal.Done(t.ticket)
+			op.sync = op.sync || !op.Env.Committer.Done(t.ticket)
 			return t, true
 		case ok:
 			q.step.count(t.ref.BodySize())

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -32,7 +32,7 @@ func TestOverdueMessagesDoNotWaitBehindANewOne(t *testing.T) {
 	for i := range int64(overdue) {
 		publish(600 + i)
 	}
-	c.must(c.journal.Close())
+	c.must(c.committer.Close())
 	c.open(c.clock.Now().Add(time.Hour))
 
 	publish(20)

@@ -14,7 +14,7 @@ type feed struct {
 	stream, reader *Queue
 	group          string // "" for a lone consumer
 	next           uint64 // sequence number in the stream
-	touched        bool   // the journal will ask for the position
+	touched        bool   // the committer will ask for the position
 
 	filter     []string
 	unfiltered bool
@@ -36,7 +36,7 @@ func (f *feed) pull(op *Op) bool {
 	// Nobody sees a message before the stream has it on disk. A group waits for
 	// its own copy too, so that a repeat after a crash is flagged.
 	last := run[len(run)-1].Seq
-	if f.group != "" || !op.Env.Journal.Done(holds.ticketFor(last)) {
+	if f.group != "" || !op.Env.Committer.Done(holds.ticketFor(last)) {
 		r.hold(op)
 	}
 	for i := range run {

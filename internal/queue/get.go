@@ -10,7 +10,7 @@ func (q *Queue) Get(op *Op, noAck bool) (d Delivery, left int, err error) {
 		if again {
 			// More has expired than one step may hold.
 			op.End()
-			q.env.Journal.Throttle()
+			q.env.Committer.Throttle()
 			op.Begin()
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/persistence"
 )
@@ -99,20 +99,20 @@ func (q *Queue) DeleteGroup(op *Op, group string) error {
 func (f *feed) moveTo(next uint64) {
 	if f.next = next; f.group != "" && !f.touched {
 		f.touched = true
-		f.reader.env.Journal.Touch(f)
+		f.reader.env.Committer.Touch(f)
 	}
 }
 
-func (f *feed) key() []byte { return journal.KindGroup.Key(f.stream.ID, f.reader.ID) }
+func (f *feed) key() []byte { return commit.KindGroup.Key(f.stream.ID, f.reader.ID) }
 
-// Cut implements journal.Writer.
-func (f *feed) Cut(cut *journal.Cut) {
+// Cut implements commit.Writer.
+func (f *feed) Cut(cut *commit.Cut) {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
 	if f.touched = false; f.reader.deleted {
 		return
 	}
-	cut.Put(persistence.Replicated, f.key(), journal.Seal(f.key(), field.Append(nil, field.Table{
+	cut.Put(persistence.Replicated, f.key(), commit.Seal(f.key(), field.Append(nil, field.Table{
 		{Name: "name", Value: field.String(f.group)},
 		{Name: "next", Value: field.Int(int64(f.next))},
 		{Name: "arguments", Value: field.Nested(f.reader.Arguments)},
@@ -122,9 +122,9 @@ func (f *feed) Cut(cut *journal.Cut) {
 // LoadGroups opens the stored consumer groups at a start. streams finds a queue
 // by its id.
 func LoadGroups(op *Op, streams func(id uint64) *Queue, damaged func(key []byte, err error)) error {
-	return journal.Load(op.Env.Journal.Store(), journal.KindGroup, func(key, value []byte) error {
+	return commit.Load(op.Env.Committer.Store(), commit.KindGroup, func(key, value []byte) error {
 		record, err := field.Decode(value)
-		if err != nil || len(key) != len(journal.KindGroup.Key(0, 0)) {
+		if err != nil || len(key) != len(commit.KindGroup.Key(0, 0)) {
 			return errors.New("malformed consumer group")
 		}
 		q := streams(binary.BigEndian.Uint64(key[1:]))

@@ -1,6 +1,6 @@
 package queue
 
-import "github.com/settmq/settmq/internal/journal"
+import "github.com/settmq/settmq/internal/commit"
 
 // holds remembers from which message on a queue has to wait for which commit.
 // Two are enough, since only one cut is gathering and one being written.
@@ -9,19 +9,19 @@ import "github.com/settmq/settmq/internal/journal"
 // way it does not count against a length limit or run out of time meanwhile.
 type holds [2]struct {
 	from   uint64
-	ticket journal.Ticket
+	ticket commit.Ticket
 }
 
 // hold makes what is enqueued from now until the next cut wait for that cut.
 func (q *Queue) hold(op *Op) {
-	if t := op.Env.Journal.Gathering(); q.holds[0].ticket != t {
+	if t := op.Env.Committer.Gathering(); q.holds[0].ticket != t {
 		q.holds[1] = q.holds[0]
 		q.holds[0].from, q.holds[0].ticket = q.logs.LastSeq()+1, t
 	}
 	op.sync = true
 }
 
-func (h *holds) ticketFor(seq uint64) journal.Ticket {
+func (h *holds) ticketFor(seq uint64) commit.Ticket {
 	for i := range h {
 		if seq >= h[i].from {
 			return h[i].ticket

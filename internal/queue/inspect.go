@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // DeliveryLimit returns how often a message may come back, or a negative number.

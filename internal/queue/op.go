@@ -3,17 +3,17 @@ package queue
 import (
 	"sync/atomic"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // Env is what the queues of one broker share.
 type Env struct {
-	Journal *journal.Journal
-	Clock   *clock.Clock
-	Blocks  *blocklog.Store
+	Committer *commit.Committer
+	Clock     *clock.Clock
+	Blocks    *blocklog.Store
 	// NewID returns a queue id that was never used. It is called inside the gate.
 	NewID func() uint64
 
@@ -34,7 +34,7 @@ type Host interface {
 }
 
 // Op is one operation with all its effects, such as the dead-lettering that it
-// sets off. It holds the journal's gate from Begin to End, so a crash keeps all
+// sets off. It holds the committer's gate from Begin to End, so a crash keeps all
 // of it or none. One goroutine can use an Op again and again.
 type Op struct {
 	Env *Env
@@ -60,7 +60,7 @@ type Op struct {
 
 // Begin starts the operation.
 func (op *Op) Begin() {
-	op.Env.Journal.Enter()
+	op.Env.Committer.Enter()
 	op.Now, op.Stored, op.Hold, op.Again = op.Env.Clock.Now(), false, false, false
 }
 
@@ -77,7 +77,7 @@ func (op *Op) End() {
 			f(op)
 		}
 	}
-	op.Env.Journal.Leave()
+	op.Env.Committer.Leave()
 
 	for i, o := range op.wake {
 		o.wake()
@@ -86,7 +86,7 @@ func (op *Op) End() {
 	op.wake = op.wake[:0]
 	if op.sync {
 		op.sync = false
-		op.Env.Journal.Sync()
+		op.Env.Committer.Sync()
 	}
 }
 

@@ -5,10 +5,10 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // lookAhead is how many messages may wait behind their keys, or hold a key while
@@ -38,14 +38,14 @@ type order struct {
 type key struct {
 	name     string
 	held     bool
-	retrying bool           // the holder is in the schedule
-	ticket   journal.Ticket // of the cut that has the last holder's ack
+	retrying bool          // the holder is in the schedule
+	ticket   commit.Ticket // of the cut that has the last holder's ack
 	waiting  []returned
 }
 
 type freed struct {
 	key    *key
-	ticket journal.Ticket
+	ticket commit.Ticket
 }
 
 type arrival struct {
@@ -218,7 +218,7 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 	}
 	delete(o.holders, ref.Seq())
 	if ref.Log().Durable() {
-		k.ticket = op.Env.Journal.Gathering()
+		k.ticket = op.Env.Committer.Gathering()
 	}
 	if len(k.waiting) > 0 {
 		next := o.pop(k)
@@ -227,7 +227,7 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 		return
 	}
 	o.free(k)
-	for len(o.cooling) > 0 && op.Env.Journal.Done(o.cooling[0].ticket) {
+	for len(o.cooling) > 0 && op.Env.Committer.Done(o.cooling[0].ticket) {
 		if k := o.cooling[0].key; !k.held && k.ticket == o.cooling[0].ticket && o.keys[k.name] == k {
 			delete(o.keys, k.name)
 		}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 const (
@@ -44,10 +44,10 @@ func (o *Outbox) push(op *Op, d Delivery) {
 
 // Take removes the deliveries that may be written now, and keeps the array of
 // spare for the next ones. If others have to wait, it returns what for.
-func (o *Outbox) Take(j *journal.Journal, spare []Delivery) (due []Delivery, wait journal.Ticket) {
+func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wait commit.Ticket) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	var done journal.Ticket
+	var done commit.Ticket
 	for i := range o.items {
 		t := o.items[i].Ticket
 		if t <= done {

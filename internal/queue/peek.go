@@ -9,7 +9,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/blocklog"
 )
 
 // Peeked is a ready message as a consumer would get it.

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -92,7 +92,7 @@ func TestPeekAndReplayKeepOrder(t *testing.T) {
 					n, padding := len(diedIn)-1, (40<<10)*(random.IntN(30)/29)
 					c.session.Publish(deadLetter(n, padding, diedIn[n], allPersistent || random.IntN(2) == 0, uint8(random.IntN(3)*4)))
 					if random.IntN(8) == 0 {
-						c.must(c.journal.Flush())
+						c.must(c.committer.Flush())
 					}
 				}
 				var held []queue.Claim
@@ -161,11 +161,11 @@ func TestReplayIsAtomicAtEveryCommit(t *testing.T) {
 	for n := range letters {
 		c.session.Publish(deadLetter(n, 0, []string{"a", "a", "gone"}[n%3], true, 0))
 	}
-	c.must(c.journal.Flush())
+	c.must(c.committer.Flush())
 	store.copies = nil
 	_, err := c.session.Replay(t.Context(), "dead", queue.Selection{})
 	c.must(err)
-	c.must(c.journal.Close())
+	c.must(c.committer.Close())
 	if len(store.copies) < 3 {
 		t.Fatalf("the replay took %d commits, so its steps are not bounded", len(store.copies))
 	}

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -347,7 +347,7 @@ func (g *game) wait() {
 
 func (g *game) commit() {
 	g.note("commit")
-	g.must(g.journal.Flush())
+	g.must(g.committer.Flush())
 }
 
 func (g *game) rarely() {

@@ -4,16 +4,16 @@
 //
 // A queue is plain state under one mutex, with no goroutine of its own. Every
 // change happens in an Op, which supplies the time and carries out what must
-// wait for the unlock. Lock order: the journal's gate, the vhost, one queue,
+// wait for the unlock. Lock order: the committer's gate, the vhost, one queue,
 // one outbox.
 package queue
 
 import (
 	"sync"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -134,7 +134,7 @@ func (q *Queue) lock() {
 	q.step = step{}
 }
 
-// unlock ends a change: it reports to the journal and sets the timer.
+// unlock ends a change: it reports to the committer and sets the timer.
 func (q *Queue) unlock(op *Op) {
 	op.releaseOutbox()
 	if !q.deleted {

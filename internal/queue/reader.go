@@ -146,7 +146,7 @@ func (q *Queue) closeReader(op *Op) {
 		s.retired.addDeliveries(counters)
 		if f.group != "" {
 			delete(s.groups, f.group)
-			op.Env.Journal.Delete(f.key())
+			op.Env.Committer.Delete(f.key())
 		}
 	}
 }

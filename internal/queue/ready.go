@@ -4,9 +4,9 @@ import (
 	"container/heap"
 	"slices"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
-	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 // A log's class is the priority of its messages, or one of these.
@@ -46,7 +46,7 @@ type taken struct {
 	ref         blocklog.Ref
 	entry       *blocklog.Entry // valid until the queue changes
 	redelivered bool
-	ticket      journal.Ticket // that its key waits for
+	ticket      commit.Ticket // that its key waits for
 }
 
 func (r *ready) lane(priority uint8) *lane {

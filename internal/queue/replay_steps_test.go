@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -57,8 +57,8 @@ func TestAReplayOfALongQueueKeepsOrderAndPagesNothingIn(t *testing.T) {
 	v := c.session.VHost()
 	replay, steps := v.Queue("dead").Replay(queue.Selection{Queue: "home"}), 0
 	for done := false; !done; steps++ {
-		c.must(c.journal.Flush())
-		c.must(c.journal.Flush()) // the first one's blocks are paged out by now
+		c.must(c.committer.Flush())
+		c.must(c.committer.Flush()) // the first one's blocks are paged out by now
 		if resident := c.registry.Env.Blocks.Resident(); resident > 128<<10 {
 			t.Errorf("after %d steps %d bytes are resident", steps, resident)
 		}

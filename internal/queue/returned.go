@@ -5,8 +5,8 @@ import (
 	"container/heap"
 	"slices"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 type returned struct {

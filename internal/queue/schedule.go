@@ -4,9 +4,9 @@ import (
 	"container/heap"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 )
 
 // schedule holds messages until they are due: those of a delayed exchange, and

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -49,7 +49,7 @@ func TestDelayedMessagesLeaveWhenDueAcrossDowntime(t *testing.T) {
 					c.sendWithHeader(message.Envelope{Exchange: "x"}, id, "x-delay", field.Int(delay.Milliseconds()))
 				}
 				if random.IntN(2) == 0 {
-					c.must(c.journal.Close())
+					c.must(c.committer.Close())
 					c.open(c.clock.Now().Add(span()))
 					continue
 				}
@@ -106,8 +106,8 @@ func TestSpilledRetriesKeepTheirCounts(t *testing.T) {
 		if counts := c.rejectAll("q"); counts[try] != n {
 			t.Fatalf("try %d has the delivery counts %v", try, counts)
 		}
-		c.must(c.journal.Flush())
-		c.must(c.journal.Flush()) // what a commit has stored is forgotten after it
+		c.must(c.committer.Flush())
+		c.must(c.committer.Flush()) // what a commit has stored is forgotten after it
 		c.clock.Advance(time.Hour)
 	}
 }

@@ -1,6 +1,6 @@
 package queue
 
-import "github.com/settmq/settmq/internal/queue/blocklog"
+import "github.com/settmq/settmq/internal/blocklog"
 
 // Outcome is what became of a delivery.
 type Outcome uint8
@@ -58,7 +58,7 @@ func (op *Op) SettleInSteps(claims []Claim, outcome Outcome) {
 	for len(claims) > 0 {
 		n := len(claims)
 		if outcome != Ack {
-			op.Env.Journal.Throttle()
+			op.Env.Committer.Throttle()
 			var s step
 			for n = 0; n < len(claims) && !s.spent(); n++ {
 				s.count(claims[n].BodySize())

@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/reply"
 )
 

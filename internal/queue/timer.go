@@ -21,7 +21,7 @@ func (q *Queue) arm(at clock.Time) {
 }
 
 func (q *Queue) tick() {
-	q.env.Journal.Throttle()
+	q.env.Committer.Throttle()
 	op := &Op{Env: q.env}
 	op.Begin()
 	defer op.End()

@@ -9,9 +9,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
-	"github.com/settmq/settmq/internal/queue/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -55,30 +55,30 @@ func (d *disk) Apply(c *persistence.Commit) error {
 // brake stops the committer at the end of a cut until it is released.
 type brake chan struct{}
 
-func (b brake) Cut(cut *journal.Cut) { cut.After(func() { <-b }) }
+func (b brake) Cut(cut *commit.Cut) { cut.After(func() { <-b }) }
 
 // broker is one life of the core.
 type broker struct {
 	*vhost.Registry
-	disk    *disk
-	journal *journal.Journal
-	clock   *clock.Clock
-	brake   brake
-	log     bytes.Buffer // of errors, of which there should be none
+	disk      *disk
+	committer *commit.Committer
+	clock     *clock.Clock
+	brake     brake
+	log       bytes.Buffer // of errors, of which there should be none
 }
 
 // open starts a broker on store. Its committer runs freely until step.
 func open(store *persistence.Memory, tuning blocklog.Tuning, now clock.Time) *broker {
 	b := &broker{disk: &disk{Memory: store, verdicts: make(chan verdict)}, clock: clock.Frozen(now), brake: make(brake)}
-	b.journal = journal.New(b.disk, nil)
+	b.committer = commit.New(b.disk, nil)
 	var err error
 	b.Registry, err = vhost.Open(vhost.Config{
-		Journal: b.journal, Clock: b.clock, Tuning: tuning, MaxMessageSize: 16 << 20,
+		Committer: b.committer, Clock: b.clock, Tuning: tuning, MaxMessageSize: 16 << 20,
 		Logger: zerolog.New(zerolog.SyncWriter(&b.log)).Level(zerolog.ErrorLevel),
 		Seed:   vhost.Seed{VHost: "/", User: "guest", Password: "guest"},
 	})
 	if err != nil {
-		_ = b.journal.Close() // err is the cause
+		_ = b.committer.Close() // err is the cause
 		violate("the broker does not start: %v", err)
 	}
 	return b
@@ -88,8 +88,8 @@ func open(store *persistence.Memory, tuning blocklog.Tuning, now clock.Time) *br
 func (b *broker) step() {
 	synctest.Wait()
 	b.disk.stepping.Store(true)
-	b.journal.Touch(b.brake)
-	b.journal.Sync()
+	b.committer.Touch(b.brake)
+	b.committer.Sync()
 	awaitCut()
 }
 
@@ -107,13 +107,13 @@ func (b *broker) turn() {
 		synctest.Wait()
 		return
 	}
-	b.journal.Touch(b.brake)
-	b.journal.Sync()
+	b.committer.Touch(b.brake)
+	b.committer.Sync()
 	b.brake <- struct{}{}
 	awaitCut()
 }
 
-// close commits what is left, unless the journal has failed, and ends it.
+// close commits what is left, unless the committer has failed, and ends it.
 func (b *broker) close() {
 	if b.disk.verdicts == nil {
 		return
@@ -121,7 +121,7 @@ func (b *broker) close() {
 	b.disk.stepping.Store(false)
 	close(b.disk.verdicts)
 	close(b.brake)
-	_ = b.journal.Close() // a failure was the run's own doing
+	_ = b.committer.Close() // a failure was the run's own doing
 	b.disk.verdicts = nil
 }
 
@@ -144,13 +144,13 @@ func (b *broker) checkNothingLeaks() {
 	check(s.DeleteExchange(later, false))
 	for last := uint64(0); last != b.disk.Last(); synctest.Wait() {
 		last = b.disk.Last()
-		check(b.journal.Flush())
+		check(b.committer.Flush())
 	}
 	b.checkUndamaged()
 	if n := b.Env.Blocks.Resident(); n != 0 {
 		violate("with no queue left, %d bytes count as resident", n)
 	}
-	kept := []byte{byte(journal.KindExchange), byte(journal.KindNode), byte(journal.KindUser), byte(journal.KindVHost)}
+	kept := []byte{byte(commit.KindExchange), byte(commit.KindNode), byte(commit.KindUser), byte(commit.KindVHost)}
 	for _, space := range []persistence.Space{persistence.Replicated, persistence.Local} {
 		check(b.disk.Scan(persistence.Range{Space: space, KeysOnly: true}, func(key, _ []byte) bool {
 			if !bytes.Contains(kept, key[:1]) {

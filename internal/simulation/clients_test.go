@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
@@ -78,8 +78,8 @@ func (w *world) jumpTo(at clock.Time) {
 
 // mustBeCommitted fails if a consumer has seen something before the cut that it
 // depends on is synced.
-func (w *world) mustBeCommitted(t journal.Ticket, id int, what string) {
-	if !w.journal.Done(t) {
+func (w *world) mustBeCommitted(t commit.Ticket, id int, what string) {
+	if !w.committer.Done(t) {
 		violate("message %d is visible before %s is committed", id, what)
 	}
 }
@@ -99,7 +99,7 @@ func (b *broker) worker(name string, prefetch int, arguments ...field.Field) *wo
 }
 
 // poll returns the deliveries that are visible now, and what the next waits for.
-func (k *worker) poll(j *journal.Journal) (visible []queue.Delivery, wait journal.Ticket) {
+func (k *worker) poll(j *commit.Committer) (visible []queue.Delivery, wait commit.Ticket) {
 	for {
 		var due []queue.Delivery
 		due, wait = k.outbox.Take(j, nil)
@@ -114,7 +114,7 @@ func (k *worker) poll(j *journal.Journal) (visible []queue.Delivery, wait journa
 }
 
 // await is poll that waits for commits.
-func (k *worker) await(j *journal.Journal) (all []queue.Delivery) {
+func (k *worker) await(j *commit.Committer) (all []queue.Delivery) {
 	for {
 		visible, wait := k.poll(j)
 		if all = append(all, visible...); wait == 0 {

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -35,7 +35,7 @@ type dedup struct {
 
 type original struct {
 	parcel
-	ticket journal.Ticket
+	ticket commit.Ticket
 }
 
 func newDedup() scenario { return &dedup{now: new(clock.Time)} }
@@ -82,7 +82,7 @@ func (m *dedup) publish(w *world, s *vhost.Session) {
 		isNew, full := m.expires[key] <= *m.now, len(m.ready) == dedupLength
 		run, refused = append(run, p.to("", "once", headers(number("x-deduplication-header", int64(key))))), append(refused, isNew && full)
 		if isNew && !full {
-			m.ready, m.expires[key] = append(m.ready, original{p, w.journal.Gathering()}), m.now.Add(dedupWindow)
+			m.ready, m.expires[key] = append(m.ready, original{p, w.committer.Gathering()}), m.now.Add(dedupWindow)
 		}
 	}
 	stored := s.Publish(run)
@@ -151,7 +151,7 @@ func (m *dedup) observe(b *broker) string {
 	}
 	found := m.describe(drain(s, "once"), storedKeys(b, q.ID))
 	b.clock.Advance(100 * year)
-	check(b.journal.Flush())
+	check(b.committer.Flush())
 	if left := storedKeys(b, q.ID); slices.Max(left[:]) != 0 {
 		violate("keys outlive their window: %v", left)
 	}
@@ -162,8 +162,8 @@ func (m *dedup) observe(b *broker) string {
 func storedKeys(b *broker, queueID uint64) (expires [dedupKeys]clock.Time) {
 	for i := range expires {
 		sum := sha256.Sum256([]byte(strconv.Itoa(i)))
-		key := slices.Concat(binary.BigEndian.AppendUint16(journal.KindMessages.Key(queueID), blocklog.KeyClass), sum[:16], []byte{0})
-		if value, err := journal.Read(b.disk, persistence.Replicated, key); err == nil {
+		key := slices.Concat(binary.BigEndian.AppendUint16(commit.KindMessages.Key(queueID), blocklog.KeyClass), sum[:16], []byte{0})
+		if value, err := commit.Read(b.disk, persistence.Replicated, key); err == nil {
 			expires[i] = clock.Time(binary.BigEndian.Uint64(value))
 		}
 	}

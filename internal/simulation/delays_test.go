@@ -8,8 +8,8 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -19,17 +19,17 @@ const later = "later"
 // delays is the scenario of a delayed exchange that is bound to one queue. A
 // message is pending or routed, never both, and is routed at its time exactly.
 type delays struct {
-	exists  bool
-	pending []delayed // soonest first, and no two at one time
-	routed  []delayed
-	serial  int
-	journal *journal.Journal // of this life, once it has acted
+	exists    bool
+	pending   []delayed // soonest first, and no two at one time
+	routed    []delayed
+	serial    int
+	committer *commit.Committer // of this life, once it has acted
 }
 
 type delayed struct {
 	parcel
 	due      clock.Time
-	routedIn journal.Ticket
+	routedIn commit.Ticket
 }
 
 func (d delayed) String() string { return fmt.Sprintf("%d/%d@%d", d.id, d.size, d.due) }
@@ -37,7 +37,7 @@ func (d delayed) String() string { return fmt.Sprintf("%d/%d@%d", d.id, d.size, 
 func newDelays() scenario { return new(delays) }
 
 func (m *delays) act(w *world) {
-	m.journal = w.journal
+	m.committer = w.committer
 	s := w.session()
 	switch n := w.IntN(100); {
 	case !m.exists:
@@ -126,8 +126,8 @@ func (m *delays) end(w *world, s *vhost.Session) {
 }
 
 func (m *delays) route(d delayed) {
-	if m.journal != nil {
-		d.routedIn = m.journal.Gathering()
+	if m.committer != nil {
+		d.routedIn = m.committer.Gathering()
 	}
 	m.routed = append(m.routed, d)
 }

@@ -240,14 +240,14 @@ func (m *queues) consume(w *world, q *modelQueue) {
 	s.Start(c)
 	s.Cancel(c)
 	for {
-		due, wait := outbox.Take(w.journal, nil)
+		due, wait := outbox.Take(w.committer, nil)
 		for i := range due {
 			q.receive(w, &due[i])
 		}
 		if wait == 0 {
 			break
 		}
-		check(w.journal.Wait(wait))
+		check(w.committer.Wait(wait))
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -42,7 +42,7 @@ type event struct {
 	parcel
 	offset int64
 	at     clock.Time
-	ticket journal.Ticket
+	ticket commit.Ticket
 }
 
 func (e event) String() string { return fmt.Sprintf("%d:%d/%d", e.offset, e.id, e.size) }
@@ -58,7 +58,7 @@ type group struct {
 
 	worker *worker
 	claims map[int64]queue.Claim
-	acked  map[string]journal.Ticket
+	acked  map[string]commit.Ticket
 }
 
 func newStreams() scenario {
@@ -168,7 +168,7 @@ func (m *streams) publish(w *world, s *vhost.Session) {
 	first := m.next
 	for range 1 + w.IntN(5) {
 		m.serial++
-		e := event{w.parcel(m.serial), m.next, w.clock.Now(), w.journal.Gathering()}
+		e := event{w.parcel(m.serial), m.next, w.clock.Now(), w.committer.Gathering()}
 		run = append(run, e.to("", "log", headers(text("x-stream-filter-value", e.key()), number("x-deduplication-header", int64(e.id)))))
 		m.events, m.next = append(m.events, e), m.next+1
 	}
@@ -208,7 +208,7 @@ func eventOf(d *queue.Delivery) event {
 func readAll(b *broker, arguments ...field.Field) (all []event) {
 	k := b.worker("log", 50, arguments...)
 	defer k.die(nil)
-	for got := k.await(b.journal); len(got) > 0; got = k.await(b.journal) {
+	for got := k.await(b.committer); len(got) > 0; got = k.await(b.committer) {
 		for i := range got {
 			all = append(all, eventOf(&got[i]))
 			b.settle([]queue.Claim{got[i].Claim}, queue.Ack)
@@ -236,7 +236,7 @@ func (m *streams) poll(w *world) {
 		if g.worker == nil {
 			continue
 		}
-		visible, wait := g.worker.poll(w.journal)
+		visible, wait := g.worker.poll(w.committer)
 		for k := range visible {
 			m.receive(w, i, &visible[k])
 		}
@@ -288,9 +288,9 @@ func (m *streams) settle(w *world, i int) {
 		delete(g.claims, offset)
 		if at := slices.IndexFunc(g.owed, func(e event) bool { return e.offset == offset }); at >= 0 && outcome == queue.Ack {
 			if g.acked == nil {
-				g.acked = map[string]journal.Ticket{}
+				g.acked = map[string]commit.Ticket{}
 			}
-			g.acked[g.owed[at].key()] = w.journal.Gathering()
+			g.acked[g.owed[at].key()] = w.committer.Gathering()
 			g.owed = slices.Delete(g.owed, at, at+1)
 		}
 	}

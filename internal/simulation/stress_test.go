@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 
@@ -87,7 +87,7 @@ func (s *stress) consume(t *tally, name string, failure queue.Outcome, arguments
 		k := s.worker(name, 1+rand.IntN(30), arguments...)
 		var held []queue.Claim
 		for range 20 {
-			for _, d := range k.await(s.journal) {
+			for _, d := range k.await(s.committer) {
 				switch id, n := parcelOf(d.Message).id, rand.IntN(40); {
 				case n == 0:
 					held = append(held, d.Claim)
@@ -133,7 +133,7 @@ func (s *stress) publish() {
 			for id := range *stressMessages {
 				keys := headers(number("key", int64(id%stressKeys)), number("x-deduplication-header", int64(id)))
 				if session.Publish([]vhost.Publication{stressParcel(id).to(fanout, "", keys)}); id%10 == 0 {
-					check(s.journal.Flush())
+					check(s.committer.Flush())
 				}
 			}
 		})
@@ -143,7 +143,7 @@ func (s *stress) publish() {
 			properties := headers(number("x-delay", 1+rand.Int64N(90_000)))
 			properties.MessageID.Set(strconv.Itoa(id))
 			if session.Publish([]vhost.Publication{stressParcel(id).to(later, "", properties)}); id%10 == 0 {
-				check(s.journal.Flush())
+				check(s.committer.Flush())
 			}
 		}
 	})
@@ -175,7 +175,7 @@ func (s *stress) operate(delayed *tally) {
 			check(session.Rewind("brief", name, field.String("2s")))
 			for _, k := range []*worker{lone, member} {
 				var claims []queue.Claim
-				for _, d := range k.await(s.journal) {
+				for _, d := range k.await(s.committer) {
 					claims = append(claims, d.Claim)
 				}
 				k.die(claims)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -34,7 +34,7 @@ type work struct {
 	now            clock.Time
 
 	workers []*worker
-	acked   map[string]journal.Ticket // the cut in which a key's last stored message left
+	acked   map[string]commit.Ticket // the cut in which a key's last stored message left
 }
 
 type job struct {
@@ -162,7 +162,7 @@ func (m *work) receive(w *world, d *queue.Delivery, holder *worker) {
 
 func (m *work) poll(w *world) {
 	for _, k := range m.workers {
-		visible, wait := k.poll(w.journal)
+		visible, wait := k.poll(w.committer)
 		for i := range visible {
 			m.receive(w, &visible[i], k)
 		}
@@ -218,9 +218,9 @@ func (m *work) decide(w *world, jobs []job, outcome queue.Outcome) (claims []que
 		}
 		if j.key != "" && m.stored(*j) {
 			if m.acked == nil {
-				m.acked = map[string]journal.Ticket{}
+				m.acked = map[string]commit.Ticket{}
 			}
-			m.acked[j.key] = w.journal.Gathering()
+			m.acked[j.key] = w.committer.Gathering()
 		}
 		m.jobs = slices.Delete(m.jobs, i, i+1)
 	}

@@ -9,10 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 
@@ -120,13 +120,13 @@ func (w *world) now() int { return len(w.history) }
 // confirm answers for this step as a publisher confirm does. stored is what
 // Publish returned.
 func (w *world) confirm(stored bool) {
-	var ticket journal.Ticket
-	if j := w.journal; stored {
+	var ticket commit.Ticket
+	if j := w.committer; stored {
 		if ticket = j.Sync(); w.confirmEarly {
 			ticket--
 		}
 	}
-	j := w.journal
+	j := w.committer
 	w.promises = append(w.promises, promise{w.now(), func() bool { return j.Done(ticket) }})
 }
 
@@ -231,7 +231,7 @@ func (w *world) end() (left *persistence.Memory) {
 	case w.disk.writing.Load() && w.oneIn(2):
 		w.note("fail the commit")
 		w.disk.verdicts <- pick(w, failUnwritten, failWritten)
-		if w.journal.Flush() == nil {
+		if w.committer.Flush() == nil {
 			violate("a flush succeeded after a failed commit")
 		}
 		synctest.Wait()

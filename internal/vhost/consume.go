@@ -82,7 +82,7 @@ func (s *Session) Get(name string, noAck bool) (queue.Delivery, int, error) {
 	d, left, err := q.Get(&s.op, noAck)
 	s.op.End()
 	if err == nil {
-		err = s.registry.Env.Journal.Wait(d.Ticket)
+		err = s.registry.Env.Committer.Wait(d.Ticket)
 	}
 	return d, left, err
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -140,7 +140,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (stored bool) {
 	for _, b := range removed.Bindings {
 		if b.ID != 0 {
-			v.unput(journal.KindBinding, b.ID)
+			v.unput(commit.KindBinding, b.ID)
 			stored = true
 		}
 	}
@@ -151,7 +151,7 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (st
 		}
 		v.meters.Delete(x)
 		if x.ID != 0 {
-			v.unput(journal.KindExchange, x.ID)
+			v.unput(commit.KindExchange, x.ID)
 			stored = true
 		}
 	}

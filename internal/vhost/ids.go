@@ -4,24 +4,24 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
 // ids hands out numbers that are never used twice, not even across a crash:
 // the reservation is in the same cut as any use of it, or an earlier one.
 type ids struct {
-	journal *journal.Journal
+	committer *commit.Committer
 
 	mu             sync.Mutex
 	last, reserved uint64
 }
 
-func idsKey() []byte { return journal.KindNode.Named("ids") }
+func idsKey() []byte { return commit.KindNode.Named("ids") }
 
-func (i *ids) load(j *journal.Journal) {
-	i.journal = j
-	value, err := journal.Read(j.Store(), persistence.Replicated, idsKey())
+func (i *ids) load(j *commit.Committer) {
+	i.committer = j
+	value, err := commit.Read(j.Store(), persistence.Replicated, idsKey())
 	switch {
 	case err == nil && len(value) == 8:
 		i.reserved = binary.BigEndian.Uint64(value)
@@ -38,7 +38,7 @@ func (i *ids) next() uint64 {
 	defer i.mu.Unlock()
 	if i.last++; i.last > i.reserved {
 		i.reserved += idBlock
-		i.journal.Put(idsKey(), binary.BigEndian.AppendUint64(nil, i.reserved))
+		i.committer.Put(idsKey(), binary.BigEndian.AppendUint64(nil, i.reserved))
 	}
 	return i.last
 }

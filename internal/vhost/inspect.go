@@ -129,7 +129,7 @@ func (s *Session) Replay(ctx context.Context, name string, selection queue.Selec
 		err = cmp.Or(ctx.Err(), s.User().Check(auth.Read, q.Resource()), s.User().Check(auth.Write, s.exchangeResource("")))
 		if err == nil {
 			done, err = s.replayStep(replay)
-			err = cmp.Or(s.registry.Env.Journal.Flush(), err)
+			err = cmp.Or(s.registry.Env.Committer.Flush(), err)
 		}
 	}
 	return replay.Replayed, err
@@ -139,7 +139,7 @@ func (s *Session) replayStep(replay *queue.Replay) (done bool, err error) {
 	v := s.vhost
 	v.replaying.Lock()
 	defer v.replaying.Unlock()
-	s.registry.Env.Journal.Throttle()
+	s.registry.Env.Committer.Throttle()
 	s.op.Begin()
 	defer s.op.End()
 	v.mu.RLock()

@@ -5,8 +5,8 @@ import (
 	"encoding/base64"
 	"strings"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -18,7 +18,7 @@ func checkSize(arguments field.Table, names ...string) error {
 			return reply.PreconditionFailed.Errorf("a name or key has at most 255 bytes, not %d", len(name))
 		}
 	}
-	if n, limit := len(field.Append(nil, arguments)), journal.MaxRecordBytes/2; n > limit {
+	if n, limit := len(field.Append(nil, arguments)), commit.MaxRecordBytes/2; n > limit {
 		return reply.PreconditionFailed.Errorf("arguments take %d bytes, and the limit is %d", n, limit)
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"os"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -22,7 +22,7 @@ type Parameter struct {
 }
 
 func (p *Parameter) validate() error {
-	if n, limit := len(p.Value), journal.MaxRecordBytes/2; n > limit {
+	if n, limit := len(p.Value), commit.MaxRecordBytes/2; n > limit {
 		return reply.PreconditionFailed.Errorf("the value takes %d bytes, and the limit is %d", n, limit)
 	}
 	var name string
@@ -41,7 +41,7 @@ func checkName(name string) error {
 
 func (r *Registry) loadParameters() error {
 	r.parameters = map[string]json.RawMessage{}
-	return journal.Load(r.Env.Journal.Store(), journal.KindParameter, func(key, value []byte) error {
+	return commit.Load(r.Env.Committer.Store(), commit.KindParameter, func(key, value []byte) error {
 		if !json.Valid(value) {
 			return errors.New("malformed parameter")
 		}
@@ -74,7 +74,7 @@ func (r *Registry) PutParameter(p Parameter) (created bool, err error) {
 
 func (r *Registry) putParameter(p Parameter) {
 	r.parameters[p.Name] = p.Value
-	r.Env.Journal.Put(journal.KindParameter.Named(p.Name), bytes.Clone(p.Value))
+	r.Env.Committer.Put(commit.KindParameter.Named(p.Name), bytes.Clone(p.Value))
 }
 
 // DeleteParameter deletes a global parameter.
@@ -86,7 +86,7 @@ func (r *Registry) DeleteParameter(name string) error {
 			return reply.NotFound.Errorf("no global parameter '%s'", name)
 		}
 		delete(r.parameters, name)
-		r.Env.Journal.Delete(journal.KindParameter.Named(name))
+		r.Env.Committer.Delete(commit.KindParameter.Named(name))
 		return nil
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -136,8 +136,8 @@ func (p *plan) finishUsers(creator string) error {
 		}
 	}
 	for name, u := range p.users {
-		if value, err := json.Marshal(u); err != nil || len(value) > journal.MaxRecordBytes {
-			return reply.PreconditionFailed.Errorf("user '%s' would take %d bytes, and the limit is %d", name, len(value), journal.MaxRecordBytes)
+		if value, err := json.Marshal(u); err != nil || len(value) > commit.MaxRecordBytes {
+			return reply.PreconditionFailed.Errorf("user '%s' would take %d bytes, and the limit is %d", name, len(value), commit.MaxRecordBytes)
 		}
 	}
 	return nil

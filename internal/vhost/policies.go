@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/pattern"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
@@ -154,7 +154,7 @@ func (v *VHost) putPolicy(p Policy) (created bool) {
 		p.id = v.registry.ids.next()
 	}
 	v.policies = v.policies.with(&p)
-	v.put(journal.KindPolicy, p.id, textField("name", p.Name), flagField("operator", p.Operator),
+	v.put(commit.KindPolicy, p.id, textField("name", p.Name), flagField("operator", p.Operator),
 		textField("pattern", p.Pattern.String()), textField("apply-to", p.ApplyTo),
 		field.Field{Name: "priority", Value: field.Int(p.Priority)}, argumentsField(p.Definition))
 	return old == nil
@@ -182,7 +182,7 @@ func (v *VHost) DeletePolicy(name string, operator bool) error {
 			return reply.NotFound.Errorf("no policy '%s' in vhost '%s'", name, v.Name)
 		}
 		v.policies = before.without(p)
-		v.unput(journal.KindPolicy, p.id)
+		v.unput(commit.KindPolicy, p.id)
 		v.applyPolicies(op, before)
 		return nil
 	})

@@ -22,7 +22,7 @@ func (s *Session) Publish(run []Publication) (stored bool) {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 
-	s.registry.Env.Journal.Throttle()
+	s.registry.Env.Committer.Throttle()
 	s.op.Begin()
 	sorted.sort(s.vhost, run)
 	for i := range sorted.batches {
@@ -49,7 +49,7 @@ func (s *Session) Commit(run []Publication, settlements []Settlement) error {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 
-	s.registry.Env.Journal.Throttle()
+	s.registry.Env.Committer.Throttle()
 	s.op.Begin()
 	defer s.op.End()
 	s.op.Hold, s.owed = true, true

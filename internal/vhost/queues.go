@@ -2,8 +2,8 @@ package vhost
 
 import (
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -217,7 +217,7 @@ func (v *VHost) deleteQueue(op *queue.Op, q *queue.Queue, when queue.Condition) 
 		delete(owner.exclusive, q)
 	}
 	if q.Stored() {
-		v.unput(journal.KindQueue, q.ID)
+		v.unput(commit.KindQueue, q.ID)
 	}
 	v.forget(op, v.exchanges.DeleteQueue(q))
 	return messages, nil

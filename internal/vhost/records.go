@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/journal"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/persistence"
 )
@@ -46,18 +46,18 @@ func textField(name, s string) field.Field { return field.Field{Name: name, Valu
 func flagField(name string, b bool) field.Field { return field.Field{Name: name, Value: field.Bool(b)} }
 
 // put stores a record under the vhost's id and its own.
-func (v *VHost) put(kind journal.Kind, id uint64, fields ...field.Field) {
-	v.journal().Put(kind.Key(v.id, id), field.Append(nil, fields))
+func (v *VHost) put(kind commit.Kind, id uint64, fields ...field.Field) {
+	v.committer().Put(kind.Key(v.id, id), field.Append(nil, fields))
 }
 
-func (v *VHost) unput(kind journal.Kind, id uint64) { v.journal().Delete(kind.Key(v.id, id)) }
+func (v *VHost) unput(kind commit.Kind, id uint64) { v.committer().Delete(kind.Key(v.id, id)) }
 
 func (v *VHost) store() {
 	var tags []field.Value
 	for _, tag := range v.metadata.Tags {
 		tags = append(tags, field.String(tag))
 	}
-	v.journal().Put(journal.KindVHost.Key(v.id), field.Append(nil, append(field.Table{
+	v.committer().Put(commit.KindVHost.Key(v.id), field.Append(nil, append(field.Table{
 		textField("name", v.Name),
 		textField("description", v.metadata.Description),
 		{Name: "tags", Value: field.Array(tags...)},
@@ -76,7 +76,7 @@ func (r *Registry) loadVHost(id uint64, rec record) *VHost {
 }
 
 func (v *VHost) storeExchange(x *Exchange) {
-	v.put(journal.KindExchange, x.ID, textField("name", x.Name), textField("type", x.Type),
+	v.put(commit.KindExchange, x.ID, textField("name", x.Name), textField("type", x.Type),
 		flagField("auto-delete", x.AutoDelete), flagField("internal", x.Internal), argumentsField(x.Arguments))
 }
 
@@ -94,7 +94,7 @@ func (v *VHost) loadExchange(op *queue.Op, id uint64, rec record, arguments fiel
 }
 
 func (v *VHost) storeQueue(q *queue.Queue) {
-	v.put(journal.KindQueue, q.ID, textField("name", q.Name), flagField("auto-delete", q.AutoDelete), argumentsField(q.Arguments))
+	v.put(commit.KindQueue, q.ID, textField("name", q.Name), flagField("auto-delete", q.AutoDelete), argumentsField(q.Arguments))
 }
 
 func (v *VHost) loadQueue(op *queue.Op, id uint64, rec record, arguments field.Table) error {
@@ -106,7 +106,7 @@ func (v *VHost) loadQueue(op *queue.Op, id uint64, rec record, arguments field.T
 
 func (v *VHost) storeBinding(b *Binding) {
 	ends := BindingOf(b)
-	v.put(journal.KindBinding, b.ID, textField("source", ends.Source), textField("destination", ends.Destination),
+	v.put(commit.KindBinding, b.ID, textField("source", ends.Source), textField("destination", ends.Destination),
 		flagField("to-exchange", ends.ToExchange), textField("key", b.Key), argumentsField(b.Arguments))
 }
 
@@ -127,11 +127,11 @@ func (v *VHost) loadBinding(_ *queue.Op, id uint64, rec record, arguments field.
 
 // load reads the topology. Nothing else runs yet, so it takes no lock.
 func (r *Registry) load(op *queue.Op) error {
-	store := r.Env.Journal.Store()
-	r.ids.load(r.Env.Journal)
+	store := r.Env.Committer.Store()
+	r.ids.load(r.Env.Committer)
 	byID := map[uint64]*VHost{}
-	each := func(kind journal.Kind, use func(vhost, id uint64, rec record) error) error {
-		return journal.Load(store, kind, func(key, value []byte) error {
+	each := func(kind commit.Kind, use func(vhost, id uint64, rec record) error) error {
+		return commit.Load(store, kind, func(key, value []byte) error {
 			rec, err := field.Decode(value)
 			if err != nil || len(key) < 9 {
 				return fmt.Errorf("%w: malformed record", persistence.ErrDamaged)
@@ -139,18 +139,18 @@ func (r *Registry) load(op *queue.Op) error {
 			return use(binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint64(key[len(key)-8:]), record(rec))
 		}, r.reportDamage)
 	}
-	err := each(journal.KindVHost, func(id, _ uint64, rec record) error {
+	err := each(commit.KindVHost, func(id, _ uint64, rec record) error {
 		byID[id] = r.loadVHost(id, rec)
 		return nil
 	})
 	for _, part := range []struct {
-		kind journal.Kind
+		kind commit.Kind
 		load func(*VHost, *queue.Op, uint64, record, field.Table) error
 	}{
-		{journal.KindPolicy, (*VHost).loadPolicy},
-		{journal.KindExchange, (*VHost).loadExchange},
-		{journal.KindQueue, (*VHost).loadQueue},
-		{journal.KindBinding, (*VHost).loadBinding},
+		{commit.KindPolicy, (*VHost).loadPolicy},
+		{commit.KindExchange, (*VHost).loadExchange},
+		{commit.KindQueue, (*VHost).loadQueue},
+		{commit.KindBinding, (*VHost).loadBinding},
 	} {
 		err = errors.Join(err, each(part.kind, func(vhost, id uint64, rec record) error {
 			if byID[vhost] == nil {

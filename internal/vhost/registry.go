@@ -2,7 +2,7 @@
 // virtual hosts with their exchanges, queues and bindings, and the sessions
 // that change them, publish and consume under a user's permissions.
 //
-// Lock order: the journal's gate, the registry, one vhost, one queue.
+// Lock order: the committer's gate, the registry, one vhost, one queue.
 package vhost
 
 import (
@@ -17,19 +17,19 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/queue/blocklog"
 	"github.com/settmq/settmq/internal/reply"
 )
 
 // Config is what a Registry is made from.
 type Config struct {
-	Journal *journal.Journal
-	Clock   *clock.Clock
-	Logger  zerolog.Logger
-	Tuning  blocklog.Tuning
+	Committer *commit.Committer
+	Clock     *clock.Clock
+	Logger    zerolog.Logger
+	Tuning    blocklog.Tuning
 	// Seed is used only by a store that has never been started.
 	Seed Seed
 	// Definitions, if not nil, are imported at the start. If they have users, the
@@ -64,22 +64,22 @@ type Registry struct {
 	retired    Totals // the counters of deleted vhosts
 }
 
-// Open rebuilds the broker's state from the journal's store. It returns once
+// Open rebuilds the broker's state from the committer's store. It returns once
 // messages may be delivered.
 func Open(config Config) (*Registry, error) {
 	r := &Registry{
 		config: config,
 		vhosts: map[string]*VHost{}, sessions: map[*Session]struct{}{}, alarms: map[string]string{},
 	}
-	blocks, err := blocklog.Recover(config.Journal, config.Logger, config.Tuning)
+	blocks, err := blocklog.Recover(config.Committer, config.Logger, config.Tuning)
 	if err != nil {
 		return nil, err
 	}
-	r.Env = &queue.Env{Journal: config.Journal, Clock: config.Clock, Blocks: blocks, NewID: r.ids.next}
-	if r.Users, err = auth.Load(config.Journal, r.reportDamage); err != nil {
+	r.Env = &queue.Env{Committer: config.Committer, Clock: config.Clock, Blocks: blocks, NewID: r.ids.next}
+	if r.Users, err = auth.Load(config.Committer, r.reportDamage); err != nil {
 		return nil, err
 	}
-	fresh := config.Journal.Store().Last() == 0
+	fresh := config.Committer.Store().Last() == 0
 
 	op := r.begin()
 	switch err = errors.Join(r.loadParameters(), r.load(op)); {
@@ -119,10 +119,10 @@ func (r *Registry) durably(change func(*queue.Op) error) error {
 	if err != nil {
 		return err
 	}
-	return r.Env.Journal.Flush()
+	return r.Env.Committer.Flush()
 }
 
-// Stop records a clean stop with the journal's next cut. Deliveries have been
+// Stop records a clean stop with the committer's next cut. Deliveries have been
 // stopped and every session is closed.
 func (r *Registry) Stop() {
 	op := r.begin()

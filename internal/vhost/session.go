@@ -106,7 +106,7 @@ func (s *Session) Sync() error {
 		return nil
 	}
 	s.owed = false
-	return s.registry.Env.Journal.Flush()
+	return s.registry.Env.Committer.Flush()
 }
 
 // change runs one change to the topology.

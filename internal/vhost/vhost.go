@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/settmq/settmq/exchange"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
@@ -92,7 +92,7 @@ func builtInExchanges(name string) []exchange.Definition {
 	return builtIn
 }
 
-func (v *VHost) journal() *journal.Journal { return v.registry.Env.Journal }
+func (v *VHost) committer() *commit.Committer { return v.registry.Env.Committer }
 
 func (v *VHost) errDeleted() error {
 	return reply.ConnectionForced.Errorf("vhost '%s' is deleted", v.Name)
@@ -137,9 +137,9 @@ func (v *VHost) delete(op *queue.Op) {
 		v.forget(op, v.exchanges.Delete(x))
 	}
 	for _, p := range v.policies {
-		v.unput(journal.KindPolicy, p.id)
+		v.unput(commit.KindPolicy, p.id)
 	}
-	v.journal().Delete(journal.KindVHost.Key(v.id))
+	v.committer().Delete(commit.KindVHost.Key(v.id))
 }
 
 // host is a VHost as its queues see it.

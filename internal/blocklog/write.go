@@ -1,7 +1,7 @@
 package blocklog
 
 import (
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 // Every cut ends a block, so a trickle of messages leaves tiny ones, and a key
@@ -14,7 +14,7 @@ const (
 
 // write adds the log's changes to cut. With all, a log that is not durable
 // writes every message that it has in memory only.
-func (l *Log) write(cut *journal.Cut, all bool) {
+func (l *Log) write(cut *commit.Cut, all bool) {
 	l.writeEdits(cut)
 	if l.durable {
 		l.mergeSmall()
@@ -38,13 +38,13 @@ func (l *Log) write(cut *journal.Cut, all bool) {
 	l.doomed = nil
 	if l.stale && l.durable {
 		key := stateKey(l.group.id, l.class)
-		cut.Put(l.area.space, key, journal.Seal(key, l.state().append(cut.Buffer(stateBytes))))
+		cut.Put(l.area.space, key, commit.Seal(key, l.state().append(cut.Buffer(stateBytes))))
 		l.savedTakenTo = l.takenTo
 	}
 	l.stale = false
 }
 
-func (l *Log) writeSegment(cut *journal.Cut, s *segment) {
+func (l *Log) writeSegment(cut *commit.Cut, s *segment) {
 	l.stale = true
 	if !s.written {
 		l.writeBlock(cut, s)
@@ -54,29 +54,29 @@ func (l *Log) writeSegment(cut *journal.Cut, s *segment) {
 	}
 	s.hasRecord = true
 	key := l.key(s.last, kindRecord)
-	cut.Put(l.area.space, key, journal.Seal(key, appendRecord(cut.Buffer(recordBytes(s)), s)))
+	cut.Put(l.area.space, key, commit.Seal(key, appendRecord(cut.Buffer(recordBytes(s)), s)))
 }
 
-func (l *Log) writeBlock(cut *journal.Cut, s *segment) {
+func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 	s.written, s.ticket, l.written = true, cut.Ticket(), true
 	key, entries, settled, size := l.key(s.last, s.blockKind()), s.entries, s.settled, int(s.resident)
 	if s.large {
 		cut.Later(func() error {
 			body := l.group.store.bodies.share(cut, l.area, entries[0].Message)
-			cut.Put(l.area.space, key, journal.Seal(key, appendLarge(cut.Buffer(largeBlockBytes), &entries[0], body)))
+			cut.Put(l.area.space, key, commit.Seal(key, appendLarge(cut.Buffer(largeBlockBytes), &entries[0], body)))
 			return nil
 		})
 		return
 	}
 	cut.Later(func() error {
-		cut.Put(l.area.space, key, journal.Seal(key, appendBlock(cut.Buffer(size), entries, &settled)))
+		cut.Put(l.area.space, key, commit.Seal(key, appendBlock(cut.Buffer(size), entries, &settled)))
 		return nil
 	})
 }
 
 // spill writes the newest messages, which will be needed last, until the rest
 // fit the window. The open segment stays open unless all is set.
-func (l *Log) spill(cut *journal.Cut, all bool) {
+func (l *Log) spill(cut *commit.Cut, all bool) {
 	excess := l.ahead - l.window()
 	for s := l.back; s != nil && (all || (excess > 0 && !s.used)); s = s.prev {
 		if !all && s == l.back && !s.large {

@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import (
 	"sync/atomic"
@@ -28,10 +28,10 @@ type drain struct {
 
 // Shrink counts bytes that Grow counted for the next cut, and that it need not
 // write after all. The caller holds the gate.
-func (j *Journal) Shrink(bytes int64) {
-	if spared := j.drain.spared.Add(bytes); j.unwritten.Load()-spared < bulkBytes {
+func (c *Committer) Shrink(bytes int64) {
+	if spared := c.drain.spared.Add(bytes); c.unwritten.Load()-spared < bulkBytes {
 		select {
-		case j.drain.small <- struct{}{}:
+		case c.drain.small <- struct{}{}:
 		default:
 		}
 	}
@@ -43,15 +43,15 @@ func (j *Journal) Shrink(bytes int64) {
 // Each byte that leaves during the wait earns the time that writing it would
 // have taken. Those that left just before are an advance on that, so a backlog,
 // which nothing leaves unwritten, never waits.
-func (j *Journal) awaitDrain() {
-	d := &j.drain
+func (c *Committer) awaitDrain() {
+	d := &c.drain
 	began, before := time.Now(), d.spared.Load()
-	advance := min(d.sparedLast+before, j.unwritten.Load()-before)
+	advance := min(d.sparedLast+before, c.unwritten.Load()-before)
 	for {
 		spared := d.spared.Load()
 		earned := time.Duration(advance+spared-before) * writeTimePerByte
 		patience := min(earned, longestDrain) - time.Since(began)
-		if patience <= 0 || j.unwritten.Load()-spared < bulkBytes {
+		if patience <= 0 || c.unwritten.Load()-spared < bulkBytes {
 			return
 		}
 		select {

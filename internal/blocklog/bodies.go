@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/persistence"
 )
@@ -30,7 +30,7 @@ func (b bodyRef) chunks() uint64 { return (b.size + chunkBytes - 1) / chunkBytes
 // key returns the key of a chunk, counted from 1. Key 0 holds the number of
 // blocks that refer to the body.
 func (b bodyRef) key(a *area, chunk uint64) []byte {
-	return a.key(journal.KindBody, b.commit, b.index<<32|chunk)
+	return a.key(commit.KindBody, b.commit, b.index<<32|chunk)
 }
 
 // bodies counts the references to large messages. The counts live in the store
@@ -57,7 +57,7 @@ type countKey struct {
 
 // begin prepares for the first change of a cut, and for storing the counts
 // after the last.
-func (b *bodies) begin(cut *journal.Cut) {
+func (b *bodies) begin(cut *commit.Cut) {
 	if b.counts != nil {
 		return
 	}
@@ -66,7 +66,7 @@ func (b *bodies) begin(cut *journal.Cut) {
 		for k, count := range b.counts {
 			key := k.body.key(k.area, 0)
 			if count > 0 {
-				cut.Put(k.area.space, key, journal.Seal(key, binary.AppendUvarint(nil, count)))
+				cut.Put(k.area.space, key, commit.Seal(key, binary.AppendUvarint(nil, count)))
 				continue
 			}
 			for chunk := range k.body.chunks() + 1 {
@@ -79,12 +79,12 @@ func (b *bodies) begin(cut *journal.Cut) {
 }
 
 // share adds a reference to m, storing m unless this cut already has.
-func (b *bodies) share(cut *journal.Cut, a *area, m message.Message) bodyRef {
+func (b *bodies) share(cut *commit.Cut, a *area, m message.Message) bodyRef {
 	b.begin(cut)
 	bytes := m.Bytes()
 	body, ok := b.shared[sharedKey{a, &bytes[0]}]
 	if !ok {
-		body = bodyRef{cut.Number(), uint64(len(b.shared)), uint64(len(bytes)), journal.Checksum(nil, bytes)}
+		body = bodyRef{cut.Number(), uint64(len(b.shared)), uint64(len(bytes)), commit.Checksum(nil, bytes)}
 		b.shared[sharedKey{a, &bytes[0]}] = body
 		for i := range body.chunks() {
 			cut.Put(a.space, body.key(a, i+1), bytes[i*chunkBytes:min((i+1)*chunkBytes, body.size)])
@@ -95,7 +95,7 @@ func (b *bodies) share(cut *journal.Cut, a *area, m message.Message) bodyRef {
 }
 
 // deleteKey deletes a key of a log, and the reference that it may hold.
-func (b *bodies) deleteKey(cut *journal.Cut, a *area, key []byte) {
+func (b *bodies) deleteKey(cut *commit.Cut, a *area, key []byte) {
 	cut.Delete(a.space, key)
 	if _, kind := splitKey(key); kind == kindLarge {
 		cut.Later(func() error {
@@ -107,7 +107,7 @@ func (b *bodies) deleteKey(cut *journal.Cut, a *area, key []byte) {
 
 // deleteKeyNow is deleteKey from inside a step of the cut. A step added from
 // there could run after the counts are stored, and start from stale ones.
-func (b *bodies) deleteKeyNow(cut *journal.Cut, a *area, key []byte) {
+func (b *bodies) deleteKeyNow(cut *commit.Cut, a *area, key []byte) {
 	cut.Delete(a.space, key)
 	if _, kind := splitKey(key); kind == kindLarge {
 		b.release(cut, a, key)
@@ -116,22 +116,22 @@ func (b *bodies) deleteKeyNow(cut *journal.Cut, a *area, key []byte) {
 
 // release takes away the reference stored under key. If that or its count is
 // damaged, the body stays, since other queues may still need it.
-func (b *bodies) release(cut *journal.Cut, a *area, key []byte) {
+func (b *bodies) release(cut *commit.Cut, a *area, key []byte) {
 	b.begin(cut)
 	if b.released[string(key)] {
 		return // two sweeps overlap
 	}
 	b.released[string(key)] = true
 
-	store := b.store.journal.Store()
+	store := b.store.committer.Store()
 	var body bodyRef
-	value, err := journal.Read(store, a.space, key)
+	value, err := commit.Read(store, a.space, key)
 	if err == nil {
 		_, body, err = decodeLarge(value)
 	}
 	count, known := b.counts[countKey{a, body}]
 	if err == nil && !known {
-		if value, err = journal.Read(store, a.space, body.key(a, 0)); err == nil {
+		if value, err = commit.Read(store, a.space, body.key(a, 0)); err == nil {
 			count, _ = binary.Uvarint(value)
 		}
 	}
@@ -147,7 +147,7 @@ func (b *bodies) release(cut *journal.Cut, a *area, key []byte) {
 func (b *bodies) load(a *area, body bodyRef) (message.Message, error) {
 	var bytes []byte
 	for i := range body.chunks() {
-		chunk, err := b.store.journal.Store().Get(a.space, body.key(a, i+1))
+		chunk, err := b.store.committer.Store().Get(a.space, body.key(a, i+1))
 		if errors.Is(err, persistence.ErrNotFound) {
 			err = fmt.Errorf("%w: a part of a large message is missing", persistence.ErrDamaged)
 		}
@@ -163,7 +163,7 @@ func (b *bodies) load(a *area, body bodyRef) (message.Message, error) {
 		}
 		bytes = append(bytes, chunk...)
 	}
-	if journal.Checksum(nil, bytes) != body.checksum {
+	if commit.Checksum(nil, bytes) != body.checksum {
 		return message.Message{}, fmt.Errorf("%w: a large message fails its checksum", persistence.ErrDamaged)
 	}
 	return message.FromBytes(bytes)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -40,21 +40,21 @@ type storedLog struct {
 }
 
 // cleanKey is present only while a broker is stopped in good order.
-func cleanKey() []byte { return journal.KindNode.Named("clean") }
+func cleanKey() []byte { return commit.KindNode.Named("clean") }
 
 // Recover reads what an earlier run stored. The caller then opens the group of
 // each durable queue, and calls Start before any delivery.
-func Recover(j *journal.Journal, logger zerolog.Logger, tuning Tuning) (*Store, error) {
-	s := &Store{journal: j, logger: logger, tuning: tuning}
+func Recover(j *commit.Committer, logger zerolog.Logger, tuning Tuning) (*Store, error) {
+	s := &Store{committer: j, logger: logger, tuning: tuning}
 	s.bodies.store, s.sweeper.store = s, s
 	s.budget.Store(tuning.Budget)
 	s.durable = area{space: persistence.Replicated}
 	// Start commits, so no two runs that spill get the same number.
-	s.spill = area{space: persistence.Local, prefix: journal.KindSpill.Key(j.Store().Last() + 1)}
+	s.spill = area{space: persistence.Local, prefix: commit.KindSpill.Key(j.Store().Last() + 1)}
 
 	r := &s.recovery
 	r.logs, r.holes = map[uint64][]storedLog{}, map[string][]seqRange{}
-	_, err := journal.Read(j.Store(), persistence.Replicated, cleanKey())
+	_, err := commit.Read(j.Store(), persistence.Replicated, cleanKey())
 	r.clean = err == nil
 
 	addLog := func(key []byte, st state, damaged bool) {
@@ -63,7 +63,7 @@ func Recover(j *journal.Journal, logger zerolog.Logger, tuning Tuning) (*Store, 
 			r.logs[id] = append(r.logs[id], storedLog{binary.BigEndian.Uint16(key[9:]), st, damaged})
 		}
 	}
-	err = journal.Load(j.Store(), journal.KindLog, func(key, value []byte) error {
+	err = commit.Load(j.Store(), commit.KindLog, func(key, value []byte) error {
 		st, err := decodeState(value)
 		if err == nil {
 			addLog(key, st, false)
@@ -71,7 +71,7 @@ func Recover(j *journal.Journal, logger zerolog.Logger, tuning Tuning) (*Store, 
 		return err
 	}, func(key []byte, _ error) { addLog(key, state{}, true) })
 
-	err = errors.Join(err, journal.Load(j.Store(), journal.KindSweep, func(key, to []byte) error {
+	err = errors.Join(err, commit.Load(j.Store(), commit.KindSweep, func(key, to []byte) error {
 		r.addSweep(&sweep{area: &s.durable, from: key[1:], to: to})
 		return nil
 	}, func(_ []byte, err error) {
@@ -154,17 +154,17 @@ func (l *Log) recount(from uint64, bad func(block, error)) state {
 // Start ends recovery. It withdraws the mark of a clean stop, and returns once
 // that is synced: from then on a crash flags every message as redelivered.
 func (s *Store) Start() error {
-	sweeps := append(s.recovery.sweeps, &sweep{from: journal.KindSpill.Key(), to: bytes.Clone(s.spill.prefix)})
+	sweeps := append(s.recovery.sweeps, &sweep{from: commit.KindSpill.Key(), to: bytes.Clone(s.spill.prefix)})
 	s.recovery = recovery{}
-	s.journal.Enter()
-	s.journal.Delete(cleanKey())
+	s.committer.Enter()
+	s.committer.Delete(cleanKey())
 	for _, sw := range sweeps {
 		s.sweeper.resume(sw)
 	}
-	s.journal.Leave()
-	return s.journal.Flush()
+	s.committer.Leave()
+	return s.committer.Flush()
 }
 
 // MarkClean records that the broker stopped in good order. The caller holds the
 // gate, has called SaveDelivered on every group, and delivers nothing more.
-func (s *Store) MarkClean() { s.journal.Put(cleanKey(), nil) }
+func (s *Store) MarkClean() { s.committer.Put(cleanKey(), nil) }

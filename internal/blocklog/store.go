@@ -4,7 +4,7 @@
 //
 // A Log is one ordered run of messages. A Group is the logs of one queue, all
 // guarded by that queue's mutex. The Store is what every group shares.
-// Whatever changes a log runs inside the journal's gate.
+// Whatever changes a log runs inside the committer's gate.
 package blocklog
 
 import (
@@ -14,7 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -39,9 +39,9 @@ func DefaultTuning() Tuning {
 
 // Store is the state that all logs share.
 type Store struct {
-	journal *journal.Journal
-	logger  zerolog.Logger
-	tuning  Tuning
+	committer *commit.Committer
+	logger    zerolog.Logger
+	tuning    Tuning
 
 	durable, spill area
 	bodies         bodies
@@ -78,8 +78,8 @@ func (s *Store) overBudget() bool { return s.resident.Load() > s.budget.Load() }
 
 func (s *Store) checkBudget() {
 	if s.overBudget() && s.relieving.CompareAndSwap(false, true) {
-		s.journal.Touch((*relief)(s))
-		s.journal.Sync()
+		s.committer.Touch((*relief)(s))
+		s.committer.Sync()
 	}
 }
 
@@ -88,7 +88,7 @@ type relief Store
 
 // Cut has whole groups write what they hold and then forget it. It goes well
 // below the budget so that the next message does not start another round.
-func (r *relief) Cut(cut *journal.Cut) {
+func (r *relief) Cut(cut *commit.Cut) {
 	s := (*Store)(r)
 	for excess := s.resident.Load() - s.budget.Load()*3/4; excess > 0; {
 		g := s.popGroup()
@@ -118,6 +118,6 @@ type area struct {
 	prefix []byte
 }
 
-func (a *area) key(kind journal.Kind, ids ...uint64) []byte {
+func (a *area) key(kind commit.Kind, ids ...uint64) []byte {
 	return append(a.prefix[:len(a.prefix):len(a.prefix)], kind.Key(ids...)...)
 }

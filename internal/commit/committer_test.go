@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import (
 	"errors"
@@ -22,7 +22,7 @@ func (s slowStore) Apply(c *persistence.Commit) error {
 	return s.Memory.Apply(c)
 }
 
-func inBubble(t *testing.T, test func(*testing.T, *Journal, slowStore)) {
+func inBubble(t *testing.T, test func(*testing.T, *Committer, slowStore)) {
 	synctest.Test(t, func(t *testing.T) {
 		store := slowStore{persistence.NewMemory(), make(chan error)}
 		j := New(store, nil)
@@ -34,7 +34,7 @@ func inBubble(t *testing.T, test func(*testing.T, *Journal, slowStore)) {
 	})
 }
 
-func put(j *Journal, key string, size int) {
+func put(j *Committer, key string, size int) {
 	j.Enter()
 	defer j.Leave()
 	j.Put([]byte(key), make([]byte, size))
@@ -46,7 +46,7 @@ func (s slowStore) finish(err error) {
 }
 
 func TestATicketIsDoneOnlyAfterItsOwnCommit(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
 		first := j.Sync()
 		synctest.Wait()
@@ -66,7 +66,7 @@ func TestATicketIsDoneOnlyAfterItsOwnCommit(t *testing.T) {
 }
 
 func TestAFlushWithNoChangeWaitsForEarlierCommits(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
 		j.Sync()
 		synctest.Wait()
@@ -94,7 +94,7 @@ func TestACutWaitsForTheOperationInProgress(t *testing.T) {
 }
 
 func TestAFailedCommitFinishesNothing(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
 		ticket, failure := j.Sync(), errors.New("no disk")
 		j.Notify(ticket, func() { t.Error("notified of a failed commit") })
@@ -111,7 +111,7 @@ func TestAFailedCommitFinishesNothing(t *testing.T) {
 }
 
 func TestAChangeThatNobodyWaitsForIsCommittedSoon(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		began := time.Now()
 		put(j, "a", 1)
 		if store.finish(nil); time.Since(began) > 100*time.Millisecond || store.Last() != 1 {
@@ -121,7 +121,7 @@ func TestAChangeThatNobodyWaitsForIsCommittedSoon(t *testing.T) {
 }
 
 func TestRecordsCountTowardsAFullCut(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
 		j.Sync()
 		synctest.Wait()

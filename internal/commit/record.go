@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import (
 	"bytes"
@@ -45,7 +45,7 @@ func (k Kind) Key(ids ...uint64) []byte {
 func (k Kind) Named(name string) []byte { return append([]byte{byte(k)}, name...) }
 
 // MaxRecordBytes is the most that Put may be given. Owners refuse more, since a
-// commit that the store refuses would end the journal.
+// commit that the store refuses would end the committer.
 const MaxRecordBytes = 512 << 10
 
 // SealBytes is how much Seal adds to a value.

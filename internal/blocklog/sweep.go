@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -25,7 +25,7 @@ type sweep struct {
 	superseded atomic.Bool
 }
 
-func (s *sweep) marker() []byte { return append(journal.KindSweep.Key(), s.from...) }
+func (s *sweep) marker() []byte { return append(commit.KindSweep.Key(), s.from...) }
 
 // sweeper deletes purged ranges, a few keys with each commit, so that a purge
 // or a delete costs the same whatever the backlog.
@@ -41,7 +41,7 @@ type sweeper struct {
 func (w *sweeper) add(a *area, from, to []byte) {
 	s := &sweep{area: a, from: from, to: to}
 	if a == &w.store.durable {
-		w.store.journal.Put(s.marker(), bytes.Clone(to))
+		w.store.committer.Put(s.marker(), bytes.Clone(to))
 	}
 	w.resume(s)
 }
@@ -64,13 +64,13 @@ func (w *sweeper) resume(s *sweep) {
 func (w *sweeper) touch() {
 	if !w.touched && len(w.sweeps) > 0 {
 		w.touched = true
-		w.store.journal.Touch(w)
+		w.store.committer.Touch(w)
 	}
 }
 
-// Cut implements journal.Writer. It takes only sweeps whose markers are in this
+// Cut implements commit.Writer. It takes only sweeps whose markers are in this
 // cut or an earlier one.
-func (w *sweeper) Cut(cut *journal.Cut) {
+func (w *sweeper) Cut(cut *commit.Cut) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.touched = false
@@ -90,20 +90,20 @@ func (w *sweeper) Cut(cut *journal.Cut) {
 		}
 		w.sweeps = slices.Delete(w.sweeps, 0, finished)
 		if w.touch(); finished < len(due) || len(due) == sweepKeys {
-			w.store.journal.Sync()
+			w.store.committer.Sync()
 		}
 		return nil
 	})
 }
 
 // step deletes up to room keys of s, and reports whether s is finished.
-func (w *sweeper) step(cut *journal.Cut, s *sweep, room *int) bool {
+func (w *sweeper) step(cut *commit.Cut, s *sweep, room *int) bool {
 	r := persistence.Range{Space: persistence.Local, From: s.next, To: s.to, KeysOnly: true}
 	if s.area != nil {
 		r.Space = s.area.space
 	}
 	finished := true
-	err := w.store.journal.Store().Scan(r, func(key, _ []byte) bool {
+	err := w.store.committer.Store().Scan(r, func(key, _ []byte) bool {
 		key = bytes.Clone(key)
 		switch {
 		case *room == 0:

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -61,7 +61,7 @@ func (l *Log) scanBlocks(from, to uint64, visit func(block) bool) error {
 	var record []byte
 	var recordOf uint64
 	r := persistence.Range{Space: l.area.space, From: l.key(from, kindRecord), To: l.key(to+1, kindRecord)}
-	return l.group.store.journal.Store().Scan(r, func(key, value []byte) bool {
+	return l.group.store.committer.Store().Scan(r, func(key, value []byte) bool {
 		last, kind := splitKey(key)
 		if kind == kindRecord {
 			record, recordOf = append([]byte{}, value...), last
@@ -99,7 +99,7 @@ func (l *Log) nextBlock(from, to uint64) (b block, found bool, err error) {
 
 // decode returns the entries of b, and marks those that it leaves out.
 func (l *Log) decode(b block, absent *bitmap) ([]Entry, error) {
-	value, err := journal.Unseal(l.key(b.last, b.kind), b.value)
+	value, err := commit.Unseal(l.key(b.last, b.kind), b.value)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func (l *Log) segmentOf(b block) (s *segment, err error) {
 }
 
 func (l *Log) applyRecord(b block, s *segment) error {
-	record, err := journal.Unseal(l.key(b.last, kindRecord), b.record)
+	record, err := commit.Unseal(l.key(b.last, kindRecord), b.record)
 	if err != nil {
 		return err
 	}
@@ -213,7 +213,7 @@ func (l *Log) reload(s *segment) bool {
 	b := block{last: s.last, kind: s.blockKind()}
 	var entries []Entry
 	var err error
-	if b.value, err = l.group.store.journal.Store().Get(l.area.space, l.key(b.last, b.kind)); err == nil {
+	if b.value, err = l.group.store.committer.Store().Get(l.area.space, l.key(b.last, b.kind)); err == nil {
 		entries, err = l.decode(b, new(bitmap))
 	}
 	if err == nil && len(entries) != s.positions {

@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import "sync/atomic"
 
@@ -11,14 +11,14 @@ type room struct {
 
 // Throttle waits while the next cut is full. Whoever adds messages calls it
 // before Enter, which is how a slow disk slows publishers.
-func (j *Journal) Throttle() {
-	if j.unwritten.Load() < fullBytes {
+func (c *Committer) Throttle() {
+	if c.unwritten.Load() < fullBytes {
 		return
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for j.unwritten.Load() >= fullBytes && j.err == nil {
-		j.progress.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.unwritten.Load() >= fullBytes && c.err == nil {
+		c.progress.Wait()
 	}
 }
 
@@ -28,9 +28,9 @@ func (j *Journal) Throttle() {
 //
 // The caller holds neither the gate nor another reservation, and waits for no
 // socket before it releases this one.
-func (j *Journal) Reserve(bytes int64) {
-	r := &j.room
-	if r.waiting.Load() == 0 && j.tryReserve(bytes) {
+func (c *Committer) Reserve(bytes int64) {
+	r := &c.room
+	if r.waiting.Load() == 0 && c.tryReserve(bytes) {
 		return
 	}
 	r.waiting.Add(1)
@@ -38,35 +38,35 @@ func (j *Journal) Reserve(bytes int64) {
 	r.turn <- struct{}{}
 	defer func() { <-r.turn }()
 
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for !j.tryReserve(bytes) {
-		if j.err != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !c.tryReserve(bytes) {
+		if c.err != nil {
 			r.reserved.Add(bytes)
 			return
 		}
-		j.progress.Wait()
+		c.progress.Wait()
 	}
 }
 
-func (j *Journal) tryReserve(bytes int64) bool {
+func (c *Committer) tryReserve(bytes int64) bool {
 	for {
-		reserved := j.room.reserved.Load()
-		if reserved+j.unwritten.Load() >= fullBytes {
+		reserved := c.room.reserved.Load()
+		if reserved+c.unwritten.Load() >= fullBytes {
 			return false
 		}
-		if j.room.reserved.CompareAndSwap(reserved, reserved+bytes) {
+		if c.room.reserved.CompareAndSwap(reserved, reserved+bytes) {
 			return true
 		}
 	}
 }
 
 // Release ends a reservation, once Grow has counted what came of it.
-func (j *Journal) Release(bytes int64) {
-	reserved := j.room.reserved.Add(-bytes)
-	if j.room.waiting.Load() > 0 && reserved+j.unwritten.Load() < fullBytes {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.progress.Broadcast()
+func (c *Committer) Release(bytes int64) {
+	reserved := c.room.reserved.Add(-bytes)
+	if c.room.waiting.Load() > 0 && reserved+c.unwritten.Load() < fullBytes {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.progress.Broadcast()
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/persistence"
 )
@@ -29,7 +29,7 @@ type Keys struct {
 
 // NewKeys returns the set that goes with a log. A group has at most one.
 func (g *Group) NewKeys(log *Log) *Keys {
-	if audit, ok := g.store.journal.Store().(*Audit); ok {
+	if audit, ok := g.store.committer.Store().(*Audit); ok {
 		audit.keyLogs[g.id] = log.class
 	}
 	log.KeepCold()
@@ -38,7 +38,7 @@ func (g *Group) NewKeys(log *Log) *Keys {
 }
 
 func keysPrefix(a *area, group uint64) []byte {
-	return binary.BigEndian.AppendUint16(a.key(journal.KindMessages, group), KeyClass)
+	return binary.BigEndian.AppendUint16(a.key(commit.KindMessages, group), KeyClass)
 }
 
 func (k *Keys) storeKey(key Key) []byte {
@@ -55,7 +55,7 @@ func (k *Keys) Expires(key Key) clock.Time {
 	if at, ok := k.writing[key]; ok {
 		return at
 	}
-	value, err := journal.Read(k.log.group.store.journal.Store(), k.log.area.space, k.storeKey(key))
+	value, err := commit.Read(k.log.group.store.committer.Store(), k.log.area.space, k.storeKey(key))
 	if err == nil && len(value) == 8 {
 		return clock.Time(binary.BigEndian.Uint64(value))
 	}
@@ -109,7 +109,7 @@ func (k *Keys) Sweep(now clock.Time, limit int) {
 	}
 }
 
-func (k *Keys) write(cut *journal.Cut) {
+func (k *Keys) write(cut *commit.Cut) {
 	changes := k.changes
 	if len(changes) == 0 {
 		return
@@ -120,7 +120,7 @@ func (k *Keys) write(cut *journal.Cut) {
 			if b := k.storeKey(key); at == 0 {
 				cut.Delete(k.log.area.space, b)
 			} else {
-				cut.Put(k.log.area.space, b, journal.Seal(b, binary.BigEndian.AppendUint64(cut.Buffer(8+journal.SealBytes), uint64(at))))
+				cut.Put(k.log.area.space, b, commit.Seal(b, binary.BigEndian.AppendUint64(cut.Buffer(8+commit.SealBytes), uint64(at))))
 			}
 		}
 		return nil

@@ -9,21 +9,21 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/persistence"
 )
 
 // rig is one log over a store in memory. It runs in a synctest bubble.
 type rig struct {
-	t       *testing.T
-	tuning  Tuning
-	disk    *watchedStore
-	journal *journal.Journal
-	store   *Store
-	mu      sync.Mutex
-	group   *Group
-	log     *Log
+	t         *testing.T
+	tuning    Tuning
+	disk      *watchedStore
+	committer *commit.Committer
+	store     *Store
+	mu        sync.Mutex
+	group     *Group
+	log       *Log
 }
 
 // watchedStore keeps what a crash would leave after each commit.
@@ -46,10 +46,10 @@ func (s *watchedStore) Apply(c *persistence.Commit) error {
 // newRig starts from a copy of from. first runs during the first commit.
 func newRig(t *testing.T, from *persistence.Memory, tuning Tuning, durable bool, first func(*rig)) *rig {
 	r := &rig{t: t, tuning: tuning, disk: &watchedStore{Memory: from.Clone()}}
-	r.journal = journal.New(r.disk, nil)
-	t.Cleanup(func() { r.must(r.journal.Close()) })
+	r.committer = commit.New(r.disk, nil)
+	t.Cleanup(func() { r.must(r.committer.Close()) })
 	var err error
-	r.store, err = Recover(r.journal, zerolog.Nop(), tuning)
+	r.store, err = Recover(r.committer, zerolog.Nop(), tuning)
 	r.must(err)
 	r.group = r.store.Open(1, &r.mu, func() string { return "q" })
 	if len(r.group.Logs()) == 0 {
@@ -70,8 +70,8 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) do(change func()) {
-	r.journal.Enter()
-	defer r.journal.Leave()
+	r.committer.Enter()
+	defer r.committer.Leave()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
@@ -80,7 +80,7 @@ func (r *rig) do(change func()) {
 
 // flush commits, and waits for any sweep.
 func (r *rig) flush() {
-	r.must(r.journal.Flush())
+	r.must(r.committer.Flush())
 	synctest.Wait()
 }
 

@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import (
 	"testing"
@@ -25,7 +25,7 @@ func TestACutWaitsOnlyWhileConsumersOutrunTheStore(t *testing.T) {
 		{name: "the bound", sparedLast: unit, pending: 400 * unit, eachStep: unit, want: longestDrain},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, j *Journal, _ slowStore) {
+			inBubble(t, func(t *testing.T, j *Committer, _ slowStore) {
 				// Grow itself would ask for a cut.
 				change := func(grown, spared int64) {
 					j.Enter()

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 // Group is the logs of one queue. Every method of it, of its logs and of their
@@ -27,14 +27,14 @@ type Group struct {
 	listed    *list.Element
 
 	changed bool // a log has something for the next cut
-	touched bool // and the journal knows
+	touched bool // and the committer knows
 	deleted bool
 }
 
 // Open returns the group of a queue, with the logs that were stored for it.
 func (s *Store) Open(id uint64, mu *sync.Mutex, label func() string) *Group {
 	g := &Group{store: s, mu: mu, id: id, label: label}
-	if audit, ok := s.journal.Store().(*Audit); ok {
+	if audit, ok := s.committer.Store().(*Audit); ok {
 		audit.names[id] = label()
 	}
 	s.recovery.restore(g)
@@ -55,24 +55,24 @@ func (g *Group) NewLog(class uint16, durable bool) *Log {
 	if durable {
 		l.area = &g.store.durable
 	}
-	l.prefix = binary.BigEndian.AppendUint16(l.area.key(journal.KindMessages, g.id), class)
+	l.prefix = binary.BigEndian.AppendUint16(l.area.key(commit.KindMessages, g.id), class)
 	g.logs = append(g.logs, l)
 	return l
 }
 
-// Report tells the journal and the budget what has changed since the last call.
+// Report tells the committer and the budget what has changed since the last call.
 func (g *Group) Report() {
 	s := g.store
 	if g.changed && !g.touched {
 		g.touched = true
-		s.journal.Touch(g)
+		s.committer.Touch(g)
 	}
 	if g.unwritten > 0 {
-		s.journal.Grow(g.unwritten)
+		s.committer.Grow(g.unwritten)
 		g.unwritten = 0
 	}
 	if g.spared > 0 {
-		s.journal.Shrink(g.spared)
+		s.committer.Shrink(g.spared)
 		g.spared = 0
 	}
 	grown := g.grown
@@ -91,8 +91,8 @@ func (g *Group) Report() {
 	}
 }
 
-// Cut implements journal.Writer.
-func (g *Group) Cut(cut *journal.Cut) {
+// Cut implements commit.Writer.
+func (g *Group) Cut(cut *commit.Cut) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.touched = false
@@ -101,14 +101,14 @@ func (g *Group) Cut(cut *journal.Cut) {
 
 // shed writes all that is only in memory, to forget it after the commit. It
 // returns how many bytes that will free.
-func (g *Group) shed(cut *journal.Cut) int64 {
+func (g *Group) shed(cut *commit.Cut) int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.write(cut, true)
 	return g.resident
 }
 
-func (g *Group) write(cut *journal.Cut, all bool) {
+func (g *Group) write(cut *commit.Cut, all bool) {
 	g.changed = false
 	if g.deleted {
 		return
@@ -149,11 +149,11 @@ func (g *Group) Delete() {
 				continue
 			}
 			if l.durable {
-				s.journal.Delete(stateKey(g.id, l.class))
+				s.committer.Delete(stateKey(g.id, l.class))
 			}
 			if swept != a {
 				swept = a
-				s.sweeper.add(a, a.key(journal.KindMessages, g.id), a.key(journal.KindMessages, g.id+1))
+				s.sweeper.add(a, a.key(commit.KindMessages, g.id), a.key(commit.KindMessages, g.id+1))
 			}
 		}
 	}

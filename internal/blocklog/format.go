@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/persistence"
 )
@@ -129,7 +129,7 @@ func decodeBlock(value []byte, absent *bitmap) ([]Entry, error) {
 	return entries, r.end("block")
 }
 
-const largeBlockBytes = 8*binary.MaxVarintLen64 + journal.SealBytes
+const largeBlockBytes = 8*binary.MaxVarintLen64 + commit.SealBytes
 
 func appendLarge(dst []byte, e *Entry, b bodyRef) []byte {
 	dst = appendStamps(dst, e, new(Entry))
@@ -147,7 +147,7 @@ func decodeLarge(value []byte) (e Entry, b bodyRef, err error) {
 	return e, b, r.end("reference to a large message")
 }
 
-func recordBytes(s *segment) int { return maxPositions/8 + 8*len(s.returns) + journal.SealBytes }
+func recordBytes(s *segment) int { return maxPositions/8 + 8*len(s.returns) + commit.SealBytes }
 
 // appendRecord packs which positions are settled, then the counts of returns.
 func appendRecord(dst []byte, s *segment) []byte {
@@ -185,10 +185,10 @@ type state struct {
 	expiring    bool
 }
 
-const stateBytes = 6*binary.MaxVarintLen64 + journal.SealBytes
+const stateBytes = 6*binary.MaxVarintLen64 + commit.SealBytes
 
 func stateKey(group uint64, class uint16) []byte {
-	return binary.BigEndian.AppendUint16(journal.KindLog.Key(group), class)
+	return binary.BigEndian.AppendUint16(commit.KindLog.Key(group), class)
 }
 
 func (l *Log) state() state {

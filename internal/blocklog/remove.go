@@ -3,7 +3,7 @@ package blocklog
 import (
 	"slices"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 // edit is what Remove has done to a stored block. Reads heed it until it is
@@ -65,7 +65,7 @@ func (l *Log) removeFrom(s, block *segment, entries []Entry, seqs []uint64) {
 	if block.written {
 		e := new(edit)
 		if !gone {
-			e.record, block.hasRecord = journal.Seal(l.key(block.last, kindRecord), appendRecord(nil, block)), true
+			e.record, block.hasRecord = commit.Seal(l.key(block.last, kindRecord), appendRecord(nil, block)), true
 		}
 		if l.edits == nil {
 			l.edits = map[uint64]*edit{}
@@ -84,7 +84,7 @@ func (l *Log) removeFrom(s, block *segment, entries []Entry, seqs []uint64) {
 
 // writeEdits comes first in a cut, so that what has happened to a block since
 // has the last word.
-func (l *Log) writeEdits(cut *journal.Cut) {
+func (l *Log) writeEdits(cut *commit.Cut) {
 	for last, e := range l.edits {
 		if e.written {
 			continue

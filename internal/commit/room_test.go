@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 
 // reserveAll has n publishers ask for room one after another. Each reports its
 // place in the line when it has got some.
-func reserveAll(j *Journal, n int, bytes int64) <-chan int {
+func reserveAll(j *Committer, n int, bytes int64) <-chan int {
 	admitted := make(chan int, n)
 	for i := range n {
 		go func() {
@@ -21,7 +21,7 @@ func reserveAll(j *Journal, n int, bytes int64) <-chan int {
 }
 
 func TestReservationsFillOneCutAtATime(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		const bytes = fullBytes / 2
 		put(j, "a", 1)
 		j.Sync()
@@ -49,7 +49,7 @@ func TestReservationsFillOneCutAtATime(t *testing.T) {
 }
 
 func TestUnusedRoomGoesToTheNextInLine(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, _ slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, _ slowStore) {
 		admitted := reserveAll(j, 3, fullBytes)
 		j.Release(fullBytes)
 		if synctest.Wait(); len(admitted) != 2 {
@@ -60,7 +60,7 @@ func TestUnusedRoomGoesToTheNextInLine(t *testing.T) {
 }
 
 func TestAFailedJournalKeepsNobodyWaitingForRoom(t *testing.T) {
-	inBubble(t, func(t *testing.T, j *Journal, store slowStore) {
+	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
 		j.Sync()
 		admitted := reserveAll(j, 3, fullBytes)

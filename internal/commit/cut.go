@@ -1,4 +1,4 @@
-package journal
+package commit
 
 import (
 	"sync"
@@ -40,7 +40,7 @@ func (c *Cut) Delete(space persistence.Space, key []byte) { c.Put(space, key, ni
 
 // Later runs step once the gate is open again and before the commit, which is
 // the place for encoding and for reading the store: nothing else writes to it.
-// An error ends the journal.
+// An error ends the committer.
 func (c *Cut) Later(step func() error) { c.later = append(c.later, step) }
 
 // After runs f once the cut is synced. It must not wait for a commit.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -65,11 +65,11 @@ func (a *Audit) keys(from, to []byte, visit func(key []byte) bool) error {
 	return a.Scan(persistence.Range{From: from, To: to, KeysOnly: true}, func(key, _ []byte) bool { return visit(key) })
 }
 
-// Run reads every durable block and body. j is the journal that the broker had.
-func (a *Audit) Run(j *journal.Journal) error {
-	a.reader = &Store{journal: j}
+// Run reads every durable block and body. j is the committer that the broker had.
+func (a *Audit) Run(j *commit.Committer) error {
+	a.reader = &Store{committer: j}
 	a.reader.bodies.store = a.reader
-	err := journal.Load(a, journal.KindSweep, func(key, to []byte) error {
+	err := commit.Load(a, commit.KindSweep, func(key, to []byte) error {
 		a.sweeps = append(a.sweeps, &sweep{from: key[1:], to: to})
 		return nil
 	}, func(key []byte, _ error) {
@@ -96,7 +96,7 @@ func (a *Audit) listLogs() ([]string, error) {
 	const idBytes = 8 + 2
 	found := map[string]bool{}
 	var err error
-	for kind, keyBytes := range map[journal.Kind]int{journal.KindLog: 1 + idBytes, journal.KindMessages: 1 + idBytes + 9} {
+	for kind, keyBytes := range map[commit.Kind]int{commit.KindLog: 1 + idBytes, commit.KindMessages: 1 + idBytes + 9} {
 		err = errors.Join(err, a.keys(kind.Key(), (kind+1).Key(), func(key []byte) bool {
 			if len(key) == keyBytes || (len(key) == 1+idBytes+len(Key{})+1 && binary.BigEndian.Uint16(key[9:]) == KeyClass) {
 				found[string(key[1:1+idBytes])] = true
@@ -116,7 +116,7 @@ func (a *Audit) refer(l *Log, b block) {
 	if b.kind != kindLarge {
 		return
 	}
-	if value, err := journal.Unseal(l.key(b.last, b.kind), b.value); err == nil {
+	if value, err := commit.Unseal(l.key(b.last, b.kind), b.value); err == nil {
 		if _, body, err := decodeLarge(value); err == nil {
 			a.bodies[[2]uint64{body.commit, body.index}]++
 		}
@@ -127,9 +127,9 @@ func (a *Audit) refer(l *Log, b block) {
 func (a *Audit) checkKeys(group uint64) error {
 	name := a.names[group]
 	var bad []persistence.Write
-	all := persistence.Range{From: keysPrefix(&a.reader.durable, group), To: journal.KindMessages.Key(group + 1)}
+	all := persistence.Range{From: keysPrefix(&a.reader.durable, group), To: commit.KindMessages.Key(group + 1)}
 	err := a.Scan(all, func(key, sealed []byte) bool {
-		if value, err := journal.Unseal(key, sealed); (name == "" || err != nil || len(value) != 8) && !a.swept(key) {
+		if value, err := commit.Unseal(key, sealed); (name == "" || err != nil || len(value) != 8) && !a.swept(key) {
 			bad = append(bad, removal(key))
 		}
 		return true
@@ -163,7 +163,7 @@ func (a *Audit) checkLog(group uint64, class uint16) error {
 		c.name, c.ofKeys = "the list of deduplication keys of "+c.name, true
 	}
 	key := stateKey(group, class)
-	value, stateErr := journal.Read(a, persistence.Replicated, key)
+	value, stateErr := commit.Read(a, persistence.Replicated, key)
 	if stateErr == nil {
 		c.stored, stateErr = decodeState(value)
 	}
@@ -269,15 +269,15 @@ func (c *logAudit) checkState(key []byte, readErr error) {
 	}
 	found.first, found.last = stored.first, max(found.last, stored.last)
 	found.takenTo = found.last
-	c.report(c.name, problem, remedy, persistence.Write{Key: key, Value: journal.Seal(key, found.append(nil))})
+	c.report(c.name, problem, remedy, persistence.Write{Key: key, Value: commit.Seal(key, found.append(nil))})
 }
 
 // checkBodies holds each large body's count to the references that stay.
 func (a *Audit) checkBodies() error {
 	var orphans []persistence.Write
 	unused := map[[2]uint64]bool{}
-	err := a.keys(journal.KindBody.Key(), (journal.KindBody + 1).Key(), func(key []byte) bool {
-		if len(key) != len(journal.KindBody.Key(0, 0)) {
+	err := a.keys(commit.KindBody.Key(), (commit.KindBody + 1).Key(), func(key []byte) bool {
+		if len(key) != len(commit.KindBody.Key(0, 0)) {
 			return true
 		}
 		if id := [2]uint64{binary.BigEndian.Uint64(key[1:]), binary.BigEndian.Uint64(key[9:]) >> 32}; a.bodies[id] == 0 {
@@ -290,10 +290,10 @@ func (a *Audit) checkBodies() error {
 	}
 	for id, references := range a.bodies {
 		key := bodyRef{commit: id[0], index: id[1]}.key(&a.reader.durable, 0)
-		value, _ := journal.Read(a, persistence.Replicated, key) // unreadable counts as 0
+		value, _ := commit.Read(a, persistence.Replicated, key) // unreadable counts as 0
 		if count, _ := binary.Uvarint(value); count != references {
 			a.report(fmt.Sprintf("large message %d.%d", id[0], id[1]), fmt.Sprintf("it counts %d references, and has %d", count, references),
-				"corrected the count", persistence.Write{Key: key, Value: journal.Seal(key, binary.AppendUvarint(nil, references))})
+				"corrected the count", persistence.Write{Key: key, Value: commit.Seal(key, binary.AppendUvarint(nil, references))})
 		}
 	}
 	return err

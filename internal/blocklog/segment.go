@@ -2,7 +2,7 @@ package blocklog
 
 import (
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 )
 
@@ -55,7 +55,7 @@ type segment struct {
 	settled bitmap
 	returns map[uint16]uint32 // how often a message came back, where that is counted
 
-	ticket    journal.Ticket // of the cut that wrote the block
+	ticket    commit.Ticket // of the cut that wrote the block
 	written   bool
 	hasRecord bool // an ack record is stored beside the block
 	dirty     bool // in log.dirty
@@ -65,7 +65,7 @@ type segment struct {
 	removed   bool
 }
 
-func (s *segment) stored() bool { return s.written && s.log.group.store.journal.Done(s.ticket) }
+func (s *segment) stored() bool { return s.written && s.log.group.store.committer.Done(s.ticket) }
 
 func (s *segment) blockKind() keyKind {
 	if s.large {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/settmq/settmq/internal/journal"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -142,7 +142,7 @@ func followModel(t *testing.T, random *rand.Rand) {
 	}
 	for _, space := range []persistence.Space{persistence.Replicated, persistence.Local} {
 		r.must(r.disk.Scan(persistence.Range{Space: space}, func(key, _ []byte) bool {
-			if journal.Kind(key[0]) != journal.KindLog {
+			if commit.Kind(key[0]) != commit.KindLog {
 				t.Errorf("key %c %x outlives a drain", key[0], key[1:])
 			}
 			return true
