@@ -127,10 +127,24 @@ func (dir *directory) checkFormat() error {
 	if _, err := io.ReadFull(f, header[:]); err != nil || string(header[:4]) != "Bdgr" {
 		return fmt.Errorf("%w: %s has no header", ErrDamaged, badger.ManifestFilename)
 	}
-	if version := binary.BigEndian.Uint16(header[4:]); version != formatVersion {
-		return fmt.Errorf("it is in format %d, and this settmq reads only format %d", version, formatVersion)
+	if version := binary.BigEndian.Uint16(header[4:]); version < 1 || version > formatVersion {
+		return fmt.Errorf("it is in format %d, and this settmq reads only formats 1 to %d", version, formatVersion)
 	}
 	return nil
+}
+
+// upgrade raises the format version, after which earlier releases refuse the
+// directory. One byte changes, so a crash leaves either version.
+func (dir *directory) upgrade() error {
+	f, err := os.OpenFile(dir.join(badger.ManifestFilename), os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(binary.BigEndian.AppendUint16(nil, formatVersion), 4)
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
 func (dir *directory) unlock() error {

@@ -9,7 +9,7 @@ import (
 
 // formatVersion is kept in the header of Badger's manifest, where it can be
 // read without changing anything.
-const formatVersion = 1
+const formatVersion = 2
 
 // The first byte of a key in Badger says what it is.
 const (

@@ -19,6 +19,9 @@ func (d *Disk) recoverStore() error {
 	if known.Loss != "" && !d.options.AcceptLoss {
 		return known.err()
 	}
+	if err := d.dir.upgrade(); err != nil {
+		return err
+	}
 	tablesTs, err := d.checkTables(&known)
 	if err != nil {
 		return err

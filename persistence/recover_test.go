@@ -142,7 +142,7 @@ func TestUnknownFormatIsLeftUntouched(t *testing.T) {
 		return all
 	}
 	before := snapshot()
-	_ = expectRefusal(t, dir, Options{AcceptLoss: true}, "format 2")
+	_ = expectRefusal(t, dir, Options{AcceptLoss: true}, "format 3")
 	if !bytes.Equal(before, snapshot()) {
 		t.Fatal("the directory changed")
 	}

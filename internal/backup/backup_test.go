@@ -131,7 +131,7 @@ func TestFailedRestoreLeavesNothing(t *testing.T) {
 	}{
 		"cut short":           {t.Context(), whole[:len(whole)-1]},
 		"not a settmq backup": {t.Context(), []byte(`{"users":[]}`)},
-		"format 2":            {t.Context(), []byte(magic + "\x00\x02")},
+		"format 3":            {t.Context(), []byte(magic + "\x00\x03")},
 		"canceled":            {cancelled, whole},
 	} {
 		dir := t.TempDir()

@@ -95,8 +95,8 @@ func (r *reader) header() error {
 	if err != nil {
 		return err
 	}
-	if v := binary.BigEndian.Uint16(b[len(magic):]); v != version {
-		return fmt.Errorf("the backup is in format %d, and this settmq reads only format %d", v, version)
+	if v := binary.BigEndian.Uint16(b[len(magic):]); v < 1 || v > version {
+		return fmt.Errorf("the backup is in format %d, and this settmq reads only formats 1 to %d", v, version)
 	}
 	r.sum = crc32.Update(r.sum, castagnoli, b)
 	return nil

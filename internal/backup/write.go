@@ -25,7 +25,7 @@ import (
 
 const (
 	magic       = "settmq backup\n"
-	version     = 1
+	version     = 2
 	bufferBytes = 256 << 10
 )
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	protocolVersion = 1
+	protocolVersion = 2
 	helloTimeout    = 3 * time.Second
 	// frameTimeout is how long a peer may take over one frame. It is generous,
 	// since one that is down is noticed by its silence.
