@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/reply"
 )
 
 // Guest is the well-known user, who may log in only from the broker's machine
@@ -98,16 +99,42 @@ func (us *Users) Update(name string, change func(u *User, exists bool) error) er
 	if err := change(u, exists); err != nil {
 		return err
 	}
-	value, err := json.Marshal(u)
-	if err != nil {
+	return us.apply(map[string]*User{name: u})
+}
+
+// Put stores drafts, by name: all of them or none.
+func (us *Users) Put(drafts map[string]*User) error {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	return us.apply(drafts)
+}
+
+// apply makes every change to the users, so none gets past checkChanges.
+func (us *Users) apply(changes map[string]*User) error {
+	if err := us.checkChanges(changes); err != nil {
 		return err
 	}
-	if len(value) > commit.MaxRecordBytes {
-		return fmt.Errorf("user %q would take %d bytes, and the limit is %d", name, len(value), commit.MaxRecordBytes)
+	records := make(map[string][]byte, len(changes))
+	for name, u := range changes {
+		value, err := json.Marshal(u)
+		if err != nil {
+			return err
+		}
+		if len(value) > commit.MaxRecordBytes {
+			return fmt.Errorf("user %q would take %d bytes, and the limit is %d", name, len(value), commit.MaxRecordBytes)
+		}
+		records[name] = value
 	}
-	us.byName[name] = u
-	us.committer.Put(commit.KindUser.Named(name), value)
-	us.version.Add(1)
+	for name, u := range changes {
+		if u == nil {
+			delete(us.byName, name)
+			us.committer.Delete(commit.KindUser.Named(name))
+		} else {
+			us.byName[name] = u
+			us.committer.Put(commit.KindUser.Named(name), records[name])
+		}
+		us.version.Add(1)
+	}
 	return nil
 }
 
@@ -126,17 +153,14 @@ func copyOf[V any](m map[string]V) map[string]V {
 	return c
 }
 
-// Delete removes a user, and reports whether there was one.
-func (us *Users) Delete(name string) bool {
+// Delete removes a user.
+func (us *Users) Delete(name string) error {
 	us.mu.Lock()
 	defer us.mu.Unlock()
 	if us.byName[name] == nil {
-		return false
+		return reply.NotFound.Errorf("user '%s' not found", name)
 	}
-	delete(us.byName, name)
-	us.committer.Delete(commit.KindUser.Named(name))
-	us.version.Add(1)
-	return true
+	return us.apply(map[string]*User{name: nil})
 }
 
 // ForgetVHost takes away every right in a deleted vhost, so that a new one of

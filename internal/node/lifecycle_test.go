@@ -7,6 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/persistence"
 )
@@ -18,10 +19,11 @@ func TestUsersAndVHostsSurviveARestartAndAreSeededOnce(t *testing.T) {
 	s.putVHost("empty")
 	s.grant("^mine$", ".*", "")
 	s.grantTopic("amq.topic", "^mine$", "")
+	s.changeUser(func(u *auth.User) { u.Tags = []string{auth.Administrator} })
 	s.must(s.Registry().DeleteUser("guest"))
 	s.must(s.Close())
 
-	s = startSite(t, node.Config{DataDir: dir, DefaultUser: "late", DefaultVHost: "late"})
+	s = startSite(t, node.Config{DataDir: dir, DefaultUser: "late", DefaultPass: "late", DefaultVHost: "late"})
 	s.refused(s.link("u").declare("mine", nil), "")
 	s.refused(s.link("u").declare("q", nil), denied("configure", "queue", "q"))
 	if err := s.link("u").publish("amq.topic", "k", amqp.Publishing{}); err == nil {

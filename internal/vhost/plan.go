@@ -140,7 +140,7 @@ func (p *plan) finishUsers(creator string) error {
 			return reply.PreconditionFailed.Errorf("user '%s' would take %d bytes, and the limit is %d", name, len(value), commit.MaxRecordBytes)
 		}
 	}
-	return nil
+	return p.registry.Users.CheckChanges(p.users)
 }
 
 func (vp *vhostPlan) addPolicy(e *Entry[Policy]) error {
@@ -260,11 +260,8 @@ func (p *plan) carryOut(op *queue.Op) (err error) {
 		}
 		err = errors.Join(err, vp.carryOut(op))
 	}
-	for name, planned := range p.users {
-		err = errors.Join(err, r.Users.Update(name, func(u *auth.User, _ bool) error {
-			*u = *planned
-			return nil
-		}))
+	err = errors.Join(err, r.Users.Put(p.users))
+	for name := range p.users {
 		r.eachClientOf(name, Client.Recheck)
 	}
 	return err

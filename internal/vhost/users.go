@@ -38,8 +38,8 @@ func (r *Registry) DeleteUser(name string) error {
 	return r.durably(func(*queue.Op) error {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
-		if !r.Users.Delete(name) {
-			return reply.NotFound.Errorf("user '%s' not found", name)
+		if err := r.Users.Delete(name); err != nil {
+			return err
 		}
 		r.eachClientOf(name, func(c Client) { c.Close(reply.ConnectionForced.Errorf("user '%s' is deleted", name)) })
 		return nil
