@@ -21,8 +21,9 @@ const (
 
 // incoming is the message that a channel is receiving.
 type incoming struct {
-	expects   uint8 // the type of the next frame; 0 between messages
-	mandatory bool
+	expects     uint8 // the type of the next frame; 0 between messages
+	mandatory   bool
+	destination string
 
 	address  []byte // the exchange's name, then the routing key
 	keyStart int
@@ -95,6 +96,7 @@ func (ch *channel) receiveHeader(payload []byte) error {
 	if in.message, in.body, err = c.session.Accept(&offer); err != nil {
 		return err
 	}
+	in.destination = offer.Destination
 	in.expects, in.size, in.received = wire.FrameBody, int(size), 0
 	if c.halfSent += int64(size); c.halfSent > halfSentBytes {
 		if limit := halfSentBytes + c.server.config.Registry.MaxMessageSize(); c.halfSent > limit {
@@ -130,7 +132,7 @@ func (ch *channel) dropIncoming() {
 
 func (ch *channel) finishPublish() error {
 	c := ch.connection
-	p := vhost.Publication{Message: ch.incoming.message, Mandatory: ch.incoming.mandatory}
+	p := vhost.Publication{Message: ch.incoming.message, Mandatory: ch.incoming.mandatory, Destination: ch.incoming.destination}
 	ch.dropIncoming()
 	if ch.tx != nil {
 		return ch.publishInTx(p)

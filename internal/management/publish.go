@@ -33,7 +33,7 @@ func (s *Server) publish(r *request) error {
 		return missingAs("exchange_not_found", err)
 	}
 	copy(body, payload)
-	run := []vhost.Publication{{Message: m, Mandatory: true}}
+	run := []vhost.Publication{{Message: m, Mandatory: true, Destination: offer.Destination}}
 	stored, err := s.publishUnlessAlarmed(session, run, int64(m.Size()))
 	if err != nil {
 		return err

@@ -17,6 +17,8 @@ type Offer struct {
 	Room int
 	// ReplyAddress is the queue name of the channel's direct reply-to consumer.
 	ReplyAddress string
+	// Destination is set by Accept, and belongs in the message's Publication.
+	Destination string
 }
 
 // target remembers the last exchange that the user was found free to publish to.
@@ -37,6 +39,9 @@ func (s *Session) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	}
 	if limit := s.registry.config.MaxMessageSize; o.BodySize > uint64(limit) {
 		return m, nil, reply.PreconditionFailed.Errorf("message size %d is larger than configured max size %d", o.BodySize, limit)
+	}
+	if o.Exchange == MoveExchange {
+		return s.acceptMoved(o)
 	}
 	user := s.User()
 	if t := &s.target; t.user != user || t.name != o.Exchange || t.deletes != s.vhost.exchangeDeletes.Load() {

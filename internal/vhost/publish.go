@@ -10,6 +10,8 @@ import (
 type Publication struct {
 	Message   message.Message
 	Mandatory bool
+	// Destination, if set, is the queue that a moved message goes to unrouted.
+	Destination string
 
 	Unroutable bool
 	// Refused says that a full queue turned it away. Others may have it.

@@ -34,9 +34,11 @@ func (s *sorter) sort(v *VHost, run []Publication) {
 			x = v.exchanges.Get(name)
 		}
 		switch {
+		case p.Destination != "":
+			queues = v.destination(p.Destination)
 		case x == nil:
 			queues = nil
-		case i == 0 || !sameQueueName(p.Message, run[i-1].Message):
+		case i == 0 || run[i-1].Destination != "" || !sameQueueName(p.Message, run[i-1].Message):
 			queues = s.router.Route(v.exchanges, x, p.Message)
 		}
 		for k, q := range queues {
