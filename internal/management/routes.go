@@ -2,8 +2,6 @@ package management
 
 import (
 	"maps"
-	"net/http"
-	"net/http/pprof"
 	"slices"
 	"strings"
 )
@@ -171,10 +169,10 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET /metrics/per-object", monitor, s.metrics(true))
 	add("GET /metrics/totals", monitor, s.metrics(false))
 	if s.config.Pprof {
-		add("GET /debug/pprof/profile", administrator, mounted(http.HandlerFunc(pprof.Profile)))
-		add("GET /debug/pprof/trace", administrator, mounted(http.HandlerFunc(pprof.Trace)))
-		add("GET /debug/pprof/{name}", administrator, mounted(http.HandlerFunc(pprof.Index)))
-		add("GET /debug/pprof", administrator, mounted(http.HandlerFunc(pprof.Index)))
+		add("GET /debug/pprof/profile", administrator, recordCPU)
+		add("GET /debug/pprof/trace", administrator, recordTrace)
+		add("GET /debug/pprof/{name}", administrator, getProfile)
+		add("GET /debug/pprof", administrator, listProfiles)
 	}
 	return routes
 }

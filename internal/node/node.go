@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	_ "github.com/settmq/settmq/internal/defaultmux" // for programs that embed a broker
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
