@@ -33,6 +33,8 @@ type channel struct {
 	lastTag   uint64
 	unacked   unacked
 	confirms  confirms
+	deleting  bool              // a queue.delete is not answered yet
+	cancelled []*queue.Consumer // meanwhile; the client is told after the answer
 }
 
 func (ch *channel) send(m wire.Method) { ch.connection.send(ch.number, m) }
@@ -71,7 +73,7 @@ func (ch *channel) fail(err error) {
 	}
 	ch.closing = true
 	ch.awaitConfirms()
-	ch.release()
+	ch.release(queue.Lost)
 	refusal, id := reply.From(err), methodAtFault(err)
 	c.log(zerolog.WarnLevel).Uint16("channel", ch.number).Err(refusal).Msg("closing channel")
 	ch.send(&wire.ChannelClose{
@@ -98,7 +100,7 @@ func (ch *channel) stopConsumers() []*queue.Consumer {
 }
 
 // release returns every message that the channel holds to its queue.
-func (ch *channel) release() {
+func (ch *channel) release(outcome queue.Outcome) {
 	c := ch.connection
 	ch.dropIncoming()
 	consumers := ch.stopConsumers()
@@ -110,7 +112,7 @@ func (ch *channel) release() {
 	ch.consumers, ch.confirms.pending = nil, nil
 	c.mu.Unlock()
 
-	c.session.Op().SettleInSteps(claims, queue.Requeue)
+	c.session.Op().SettleInSteps(claims, outcome)
 	c.undeliver(unsent)
 	for _, consumer := range consumers {
 		c.session.Cancel(consumer)
@@ -149,7 +151,7 @@ func (ch *channel) handleMethod(m wire.Method) error {
 	case *wire.ChannelOpen:
 		return reply.ChannelError.Errorf("second 'channel.open' seen")
 	case *wire.ChannelClose:
-		ch.release()
+		ch.release(queue.Closed)
 		ch.remove()
 		ch.send(&wire.ChannelCloseOk{})
 		return nil

@@ -2,10 +2,12 @@ package amqp
 
 import (
 	"errors"
+	"io"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/wire"
 )
@@ -19,11 +21,16 @@ func (c *connection) release(cause error) {
 	for _, ch := range c.channels {
 		ch.stopConsumers() // first, so that none is given what another returns
 	}
+	refusal, told := errors.AsType[*reply.Error](cause)
+	outcome := queue.Lost
+	if errors.Is(cause, errPeerClosed) || (told && refusal.Code == reply.ConnectionForced) {
+		outcome = queue.Closed
+	}
 	for _, ch := range c.channels {
-		if _, told := errors.AsType[*reply.Error](cause); told {
+		if told {
 			ch.awaitConfirms()
 		}
-		ch.release()
+		ch.release(outcome)
 	}
 	c.session.Close()
 }
@@ -35,10 +42,10 @@ func (c *connection) sayGoodbye(cause error) {
 	case errors.Is(cause, errPeerClosed):
 		c.log(zerolog.InfoLevel).Msg("connection closed")
 		c.send(0, &wire.ConnectionCloseOk{})
+		c.linger()
 	case errors.Is(cause, errProtocolHeader):
 		c.log(zerolog.WarnLevel).Err(cause).Msg("connection refused")
-		c.sendRaw(wire.ProtocolHeader)
-		c.drain()
+		c.refuseProtocol()
 	case told:
 		level := zerolog.WarnLevel
 		if refusal.Code == reply.ConnectionForced {
@@ -49,7 +56,7 @@ func (c *connection) sayGoodbye(cause error) {
 		c.send(0, &wire.ConnectionClose{
 			ReplyCode: uint16(refusal.Code), ReplyText: replyText(refusal), ClassID: id.Class(), MethodID: id.Method(),
 		})
-		c.awaitCloseOk()
+		c.linger()
 	case c.session == nil:
 		// Health checks connect and leave all day.
 		c.log(zerolog.DebugLevel).Err(cause).Msg("connection ended before login")
@@ -60,13 +67,19 @@ func (c *connection) sayGoodbye(cause error) {
 	}
 }
 
-// awaitCloseOk discards frames until the client has taken in our close.
-func (c *connection) awaitCloseOk() {
-	if c.session == nil {
-		// One who has not logged in does not get to hold a socket for long.
-		defer time.AfterFunc(drainTimeout, c.abort).Stop()
+// linger discards frames until the client answers our close or hangs up. Once
+// its own close is answered, the socket is the client's to close: libraries take
+// an end of file that comes right behind close-ok for a lost connection.
+func (c *connection) linger() {
+	limit := closeTimeout
+	switch {
+	case c.session == nil:
+		limit = drainTimeout // one who has not logged in does not get to hold a socket for long
+	case c.login.heartbeat > 0:
+		limit = min(limit, c.login.heartbeat)
 	}
-	for {
+	defer time.AfterFunc(limit, c.abort).Stop()
+	for answered := false; ; {
 		f, n, err := wire.ParseFrame(c.in.unread(), max(c.login.frameMax, handshakeFrameMax))
 		if err != nil {
 			c.drain()
@@ -84,11 +97,22 @@ func (c *connection) awaitCloseOk() {
 		}
 		switch wire.PeekMethodID(f.Payload) {
 		case wire.IDConnectionClose:
-			c.send(0, &wire.ConnectionCloseOk{})
-			return
+			if !answered {
+				c.send(0, &wire.ConnectionCloseOk{})
+			}
+			answered = true // once, so that a client that does not read cannot pile up answers
 		case wire.IDConnectionCloseOk:
 			return
 		}
+	}
+}
+
+// refuseProtocol names the protocol that the broker speaks, and ends its side of
+// the socket at once. The writer has had nothing to send.
+func (c *connection) refuseProtocol() {
+	_, err := io.WriteString(c.socket, wire.ProtocolHeader)
+	if socket, ok := c.socket.(interface{ CloseWrite() error }); ok && err == nil && socket.CloseWrite() == nil {
+		c.drain()
 	}
 }
 

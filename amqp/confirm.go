@@ -5,22 +5,31 @@ import (
 
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/internal/wire"
 )
 
-// confirms is a channel's publisher confirms. They go out strictly in order, so
-// one with multiple set never covers a message that is unfinished or refused.
+// confirms is a channel's publisher confirms. They go out in order, so one with
+// multiple set never covers a message that is unfinished or refused. Only the ack
+// of a returned message goes ahead, on its own.
 type confirms struct {
-	on              bool // written only by the reader, which may read it unlocked
-	published, sent uint64
-	pending         []confirm
+	on        bool // written only by the reader, which may read it unlocked
+	published uint64
+	pending   []confirm
 }
 
-// confirm stands for the publishes after the one before it, up to upTo.
+func (cs *confirms) unconfirmed() (n int) {
+	for _, c := range cs.pending {
+		n += int(c.upTo-c.from) + 1
+	}
+	return n
+}
+
+// confirm stands for a run of publishes.
 type confirm struct {
-	upTo   uint64
-	ticket commit.Ticket
-	nack   bool
+	from, upTo uint64
+	ticket     commit.Ticket
+	nack       bool
 }
 
 func (ch *channel) selectConfirms(m *wire.ConfirmSelect) error {
@@ -33,17 +42,37 @@ func (ch *channel) selectConfirms(m *wire.ConfirmSelect) error {
 	return ch.answer(&wire.ConfirmSelectOk{}, m.NoWait, nil)
 }
 
+// answerPublish returns and confirms a message, as far as the client has asked for
+// that. As in RabbitMQ, a return follows the confirms that are due and is followed
+// at once by its own: that is how a client can tell which message came back. It
+// needs the connection's mutex.
+func (c *connection) answerPublish(ch *channel, p *vhost.Publication, ticket commit.Ticket) {
+	switch cs := &ch.confirms; {
+	case !cs.on:
+		c.returnIfUnroutable(ch, p)
+	case !p.Unroutable:
+		c.addConfirm(ch, ticket, p.Refused)
+	case !p.Mandatory:
+		c.addConfirm(ch, 0, false)
+	default:
+		c.pumpConfirms()
+		c.returnIfUnroutable(ch, p)
+		cs.published++
+		c.out.frames = wire.AppendAck(c.out.ready(), ch.number, cs.published, false)
+	}
+}
+
 // addConfirm needs the connection's mutex.
 func (c *connection) addConfirm(ch *channel, ticket commit.Ticket, nack bool) {
 	cs := &ch.confirms
 	cs.published++
 	if len(cs.pending) == 0 {
 		c.confirming = append(c.confirming, ch)
-	} else if last := &cs.pending[len(cs.pending)-1]; last.nack == nack && last.ticket >= ticket {
+	} else if last := &cs.pending[len(cs.pending)-1]; last.nack == nack && last.ticket >= ticket && last.upTo+1 == cs.published {
 		last.upTo = cs.published
 		return
 	}
-	cs.pending = append(cs.pending, confirm{cs.published, ticket, nack})
+	cs.pending = append(cs.pending, confirm{cs.published, cs.published, ticket, nack})
 }
 
 // pumpConfirms encodes the confirms whose commits are done, and has the writer
@@ -57,12 +86,11 @@ func (c *connection) pumpConfirms() {
 		n := 0
 		for ; n < len(cs.pending) && c.env.Committer.Done(cs.pending[n].ticket); n++ {
 			next := cs.pending[n]
-			if multiple := next.upTo > cs.sent+1; next.nack {
+			if multiple := next.upTo > next.from; next.nack {
 				c.out.frames = wire.AppendNack(c.out.ready(), ch.number, next.upTo, multiple, false)
 			} else {
 				c.out.frames = wire.AppendAck(c.out.ready(), ch.number, next.upTo, multiple)
 			}
-			cs.sent = next.upTo
 		}
 		if cs.pending = slices.Delete(cs.pending, 0, n); len(cs.pending) == 0 {
 			return true

@@ -37,7 +37,7 @@ func (c *connection) Describe() vhost.Description {
 		d.Channels = append(d.Channels, vhost.ChannelDescription{
 			Number: ch.number, Prefetch: ch.prefetch, SharedPrefetch: ch.limiter.Prefetch(),
 			Confirm: ch.confirms.on, Transactional: ch.tx != nil,
-			Unacked: ch.unacked.len(), Unconfirmed: int(ch.confirms.published - ch.confirms.sent), Delivered: ch.lastTag,
+			Unacked: ch.unacked.len(), Unconfirmed: ch.confirms.unconfirmed(), Delivered: ch.lastTag,
 			Consumers: slices.SortedFunc(maps.Values(ch.consumers), func(a, b *queue.Consumer) int { return strings.Compare(a.Tag, b.Tag) }),
 		})
 	}

@@ -163,13 +163,10 @@ func (c *connection) flushPublishes() {
 			c.mu.Lock()
 			locked = true
 		}
-		c.returnIfUnroutable(ch, p)
-		if ch.confirms.on {
-			if stored && ticket == 0 {
-				ticket = c.env.Committer.Sync()
-			}
-			c.addConfirm(ch, ticket, p.Refused)
+		if stored && ticket == 0 && ch.confirms.on {
+			ticket = c.env.Committer.Sync()
 		}
+		c.answerPublish(ch, p, ticket)
 	}
 	if locked {
 		c.pumpConfirms()

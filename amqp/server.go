@@ -45,7 +45,13 @@ type Server struct {
 
 // NewServer returns a server with no connections.
 func NewServer(config Config) *Server {
-	return &Server{config: config, connections: map[*connection]struct{}{}}
+	s := &Server{config: config, connections: map[*connection]struct{}{}}
+	config.Registry.Env.TimeoutChanged.Fire = func() {
+		for _, c := range s.all() {
+			c.post(eventTimeout)
+		}
+	}
+	return s
 }
 
 // Serve takes over a socket, which may be a *tls.Conn, and returns at once.

@@ -97,9 +97,8 @@ func (ch *channel) track(d *queue.Delivery, now clock.Time) uint64 {
 	ch.lastTag++
 	if !d.Consumer.NoAck {
 		c := ch.connection
-		deadline := now.Add(c.timeoutOf(d.Consumer))
-		ch.unacked.add(delivered{ch.lastTag, deadline, d.Claim})
-		c.armTimeout(deadline)
+		ch.unacked.add(delivered{ch.lastTag, now, d.Claim})
+		c.armTimeout(now.Add(c.timeoutOf(d.Consumer)))
 	}
 	return ch.lastTag
 }
@@ -127,13 +126,13 @@ func (c *connection) checkTimeouts() {
 	c.mu.Lock()
 	c.timeoutAt = 0
 	for _, ch := range c.channels {
-		switch first := ch.unacked.firstDue(); {
+		switch first, due := ch.unacked.firstDue(c.timeoutOf); {
 		case first == nil:
-		case first.deadline <= now:
+		case due <= now:
 			overdue[ch] = c.timeoutOf(first.claim.Consumer)
 		default:
 			// Looking costs a pass over the deliveries, so it is not done often.
-			c.armTimeout(max(first.deadline, now.Add(time.Second)))
+			c.armTimeout(max(due, now.Add(time.Second)))
 		}
 	}
 	c.mu.Unlock()

@@ -101,6 +101,23 @@ func (ch *channel) deleteQueue(m *wire.QueueDelete) error {
 	if err != nil {
 		return err
 	}
+	ch.setDeleting(true)
+	defer ch.setDeleting(false)
 	n, err := ch.connection.session.DeleteQueue(name, queue.Condition{IfUnused: m.IfUnused, IfEmpty: m.IfEmpty})
 	return ch.answer(&wire.QueueDeleteOk{MessageCount: uint32(n)}, m.NoWait, err)
+}
+
+// setDeleting keeps basic.cancel behind delete-ok. A client that waits for the
+// answer to a call can take any method that comes first for that answer.
+func (ch *channel) setDeleting(deleting bool) {
+	c := ch.connection
+	defer c.wakeUp()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ch.deleting = deleting
+	for _, consumer := range ch.cancelled {
+		c.out.ready()
+		c.appendCancel(ch, consumer)
+	}
+	ch.cancelled = nil
 }

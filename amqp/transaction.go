@@ -103,7 +103,8 @@ func (ch *channel) rollback() {
 	if c := ch.connection; len(ch.tx.settled) > 0 {
 		c.mu.Lock()
 		ch.unacked.restore(ch.tx.settled)
-		c.armTimeout(ch.unacked.firstDue().deadline)
+		_, due := ch.unacked.firstDue(c.timeoutOf)
+		c.armTimeout(due)
 		c.mu.Unlock()
 	}
 	ch.resetTx()

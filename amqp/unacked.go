@@ -3,6 +3,7 @@ package amqp
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/queue"
@@ -10,9 +11,9 @@ import (
 
 // delivered is a delivery that the client has yet to settle.
 type delivered struct {
-	tag      uint64
-	deadline clock.Time
-	claim    queue.Claim
+	tag   uint64
+	at    clock.Time
+	claim queue.Claim
 }
 
 func (d *delivered) settled() bool { return d.claim.Consumer == nil }
@@ -113,11 +114,16 @@ func (u *unacked) shrink() {
 	}
 }
 
-func (u *unacked) firstDue() (first *delivered) {
+// firstDue returns the delivery that times out first, and when.
+func (u *unacked) firstDue(timeoutOf func(*queue.Consumer) time.Duration) (first *delivered, due clock.Time) {
 	for i := u.start; i < len(u.all); i++ {
-		if d := &u.all[i]; !d.settled() && (first == nil || d.deadline < first.deadline) {
-			first = d
+		d := &u.all[i]
+		if d.settled() {
+			continue
+		}
+		if at := d.at.Add(timeoutOf(d.claim.Consumer)); first == nil || at < due {
+			first, due = d, at
 		}
 	}
-	return first
+	return first, due
 }

@@ -85,13 +85,6 @@ func (c *connection) send(channel uint16, m wire.Method) {
 	c.wakeUp()
 }
 
-func (c *connection) sendRaw(bytes string) {
-	c.mu.Lock()
-	c.out.frames = append(c.out.ready(), bytes...)
-	c.mu.Unlock()
-	c.wakeUp()
-}
-
 // pump encodes the confirms and deliveries that are due. Delivery tags are given
 // here, so they rise in the order written. It needs the connection's mutex.
 func (c *connection) pump() {
@@ -139,7 +132,9 @@ func (c *connection) appendDelivered(ch *channel, d *queue.Delivery) {
 // appendCancel tells the client that a consumer's queue is gone.
 func (c *connection) appendCancel(ch *channel, consumer *queue.Consumer) {
 	delete(ch.consumers, consumer.Tag)
-	if c.login.cancelNotify {
+	if ch.deleting {
+		ch.cancelled = append(ch.cancelled, consumer)
+	} else if c.login.cancelNotify {
 		c.out.frames = wire.AppendMethod(c.out.frames, ch.number, &wire.BasicCancel{ConsumerTag: consumer.Tag, NoWait: true})
 	}
 }

@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"os"
 	"reflect"
+	"time"
 
 	"github.com/settmq/settmq/broker/brokertest"
 )
 
 type object = map[string]any
 
-// api calls the HTTP API of the test's own broker, which must answer with the
+// api calls the HTTP API of the test's broker, which must answer with the
 // given status, and decodes the answer into answer unless that is nil.
 func (c *client) api(method, path string, body any, status int, answer any) {
 	c.t.Helper()
@@ -21,9 +24,9 @@ func (c *client) api(method, path string, body any, status int, answer any) {
 	if body != nil {
 		c.must(json.NewEncoder(&sent).Encode(body))
 	}
-	request, err := http.NewRequestWithContext(c.t.Context(), method, c.server.(*brokertest.Server).HTTPURL()+"/api/"+path, &sent)
+	request, err := http.NewRequest(method, c.httpURL()+"/api/"+path, &sent)
 	c.must(err)
-	request.SetBasicAuth("guest", "guest")
+	request.SetBasicAuth(c.uri().Username, c.uri().Password)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	c.must(err)
@@ -36,6 +39,17 @@ func (c *client) api(method, path string, body any, status int, answer any) {
 	if answer != nil {
 		c.must(json.Unmarshal(got, answer))
 	}
+}
+
+func (e *env) httpURL() string {
+	if own, ok := e.server.(*brokertest.Server); ok {
+		return own.HTTPURL()
+	}
+	address := os.Getenv("MANAGEMENT_URL")
+	if address == "" {
+		e.t.Skip("needs the HTTP API: set MANAGEMENT_URL")
+	}
+	return address
 }
 
 func queuePath(q string) string    { return "queues/%2F/" + q }
@@ -74,7 +88,18 @@ func contains(got, want object) error {
 // setPolicy gives one queue a policy, which must be its first.
 func (c *client) setPolicy(q string, definition object) {
 	c.t.Helper()
-	c.api("PUT", "policies/%2F/"+q, object{"pattern": "^" + q + "$", "apply-to": "queues", "definition": definition}, 201, nil)
+	c.putPolicy("policies", q, definition)
+}
+
+// putPolicy adds one of the kind "policies" or "operator-policies", named as its queue.
+func (c *client) putPolicy(kind, q string, definition object) {
+	c.t.Helper()
+	path := kind + "/" + url.PathEscape(c.vhost()) + "/" + q
+	c.api("PUT", path, object{"pattern": "^" + q + "$", "apply-to": "queues", "definition": definition}, 201, nil)
+	if external() {
+		c.t.Cleanup(func() { c.api("DELETE", path, nil, 204, nil) })
+		time.Sleep(tick()) // RabbitMQ answers before the queue has heard, and gives no sign when it has
+	}
 }
 
 func (c *client) clearPolicy(q string) {

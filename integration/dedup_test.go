@@ -177,7 +177,7 @@ func TestDeduplicationByPolicy(t *testing.T) {
 func TestDeduplicationArguments(t *testing.T) {
 	ours(t, needsDedup)
 	c := start(t)
-	c.refusesArguments("x-message-deduplication", table{"x-message-deduplication": "true"})
+	c.refusesArguments("x-message-deduplication", table{"x-message-deduplication": "perhaps"})
 	c.refusesArguments("x-cache-ttl", table{"x-cache-ttl": 1000})
 	c.refusesArguments("x-cache-ttl", deduplicating(table{"x-cache-ttl": 0}))
 	c.refusesArguments("x-deduplication-property", table{"x-message-deduplication": false, "x-deduplication-property": "message_id"})

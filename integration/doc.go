@@ -6,8 +6,10 @@
 //
 //	AMQP_URL=amqp://guest:guest@127.0.0.1:5672/ go test ./integration
 //
-// That broker needs default settings and the consistent-hash plugin. Tests of
-// what only settmq does are then skipped, each with its reason.
+// That broker needs default settings and the consistent-hash, random-exchange
+// and sharding plugins. The tests of policies also need its HTTP API in
+// MANAGEMENT_URL. Tests of what only settmq does are then skipped, each with its
+// reason.
 //
 // Two tests wait out the broker's real-time socket limits (10 and 30 seconds)
 // and run only when SETTMQ_SLOW_TESTS is set.

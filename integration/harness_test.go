@@ -43,10 +43,12 @@ func ours(t *testing.T, reason string) {
 	}
 }
 
+func slowTests() bool { return os.Getenv("SETTMQ_SLOW_TESTS") != "" }
+
 // slow marks a test that has to wait many seconds of real time.
 func slow(t *testing.T) {
 	t.Helper()
-	if os.Getenv("SETTMQ_SLOW_TESTS") == "" {
+	if !slowTests() {
 		t.Skip("waits in real time: set SETTMQ_SLOW_TESTS=1")
 	}
 }

@@ -10,7 +10,7 @@ func request(requester, server *client, q string) string {
 	server.t.Helper()
 	requester.send("", q, msg{ReplyTo: directReplyTo, Body: []byte("request")})
 	address := server.holds(q, "request")[0].ReplyTo
-	server.matches("reply_to", address, `^amq\.rabbitmq\.reply-to\..+`)
+	server.matches("reply_to", address, `^amq\.rabbitmq\.reply-to\.g1h2[A-Za-z0-9+/]+=*\.[A-Za-z0-9+/]{22}==$`)
 	return address
 }
 

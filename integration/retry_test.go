@@ -59,8 +59,11 @@ func TestRetryTypeChoosesWhatWaits(t *testing.T) {
 			"nack":    func(_ *client, d amqp.Delivery) { c.must(d.Nack(false, true)) },
 			"recover": func(worker *client, _ amqp.Delivery) { c.must(worker.basicRecover(true)) },
 			"close":   func(worker *client, _ amqp.Delivery) { c.must(worker.Close()) },
+			"error": func(worker *client, _ amqp.Delivery) {
+				worker.refused(worker.Ack(99, false), 406, "unknown delivery tag 99")
+			},
 		}
-		for typ, waiting := range map[string]string{"disabled": "", "all": "reject nack recover close", "failed": "reject close", "returned": "nack recover"} {
+		for typ, waiting := range map[string]string{"disabled": "", "all": "reject nack recover error", "failed": "reject error", "returned": "nack recover"} {
 			for name, giveBack := range ways {
 				q, worker := c.queue(retrying(typ, nil)), c.channel()
 				c.fill(q, "a")
@@ -190,6 +193,7 @@ func TestRetryArguments(t *testing.T) {
 		"x-delayed-retry-min":        {0, -1, "1000", (367 * day).Milliseconds()},
 		"x-delayed-retry-max":        {0, ticks(1) - 1, "1000"},
 		"x-delayed-retry-multiplier": {0.5, 0, "2", 1001},
+		"x-delayed-retry-jitter":     {-0.1, 1.5, "0.5"},
 	} {
 		for _, v := range values {
 			c.refusesArguments(name, retrying("all", table{name: v}))

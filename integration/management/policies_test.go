@@ -102,7 +102,8 @@ func TestDeliveryLimitReachesClassicQueuesOnlyOnPurpose(t *testing.T) {
 	}{
 		{"all", object{"delivery-limit": 2}, ""},
 		{"classic_queues", object{"delivery-limit": 2}, "p"},
-		{"all", object{"delivery-limit": 2, "delayed-retry-type": "all", "delayed-retry-min": 1}, "p"},
+		{"all", object{"delivery-limit": 2, "delayed-retry-type": "all", "delayed-retry-min": 1}, ""},
+		{"all", object{"delayed-retry-type": "all", "delayed-retry-min": 1}, "p"},
 	} {
 		e.status(201)(e.api.PutPolicy(e.vhost, "p", rabbithole.Policy{Pattern: "^q$", ApplyTo: c.applyTo, Definition: c.definition}))
 		e.equal(must(e.api.GetQueue(e.vhost, "q")).Policy, c.want)

@@ -21,7 +21,10 @@ const (
 	Delay Type = "delay"
 )
 
-const argType = "x-queue-type"
+const (
+	argType          = "x-queue-type"
+	argDeduplication = "x-message-deduplication"
+)
 
 func (d *Definition) typ() Type {
 	if v, ok := d.Arguments.Get(argType); ok {
@@ -76,7 +79,8 @@ var arguments = []argument{
 	{"x-delayed-retry-min", queueTypes, retryWait},
 	{"x-delayed-retry-max", queueTypes, retryWait},
 	{"x-delayed-retry-multiplier", queueTypes, multiplier},
-	{"x-message-deduplication", everyType, boolean},
+	{"x-delayed-retry-jitter", queueTypes, fraction},
+	{argDeduplication, everyType, onOrOff},
 	{"x-deduplication-property", everyType, dedupProperty},
 	{"x-cache-ttl", everyType, milliseconds(1)},
 	{argOrder, everyType, shortName},
@@ -147,27 +151,28 @@ func (d *Definition) validateTogether(typ Type) error {
 // senseless returns a setting that would do nothing or that pulls against
 // another, and what is wrong with it.
 func (s settings) senseless() (name, fault string) {
-	has := func(name string) bool {
-		_, ok := s.value(name)
-		return ok
-	}
 	retry, _ := s.text("delayed-retry-type")
-	for _, name := range []string{"delayed-retry-min", "delayed-retry-max", "delayed-retry-multiplier"} {
-		if has(name) && retry == "" {
+	for _, name := range []string{"delayed-retry-min", "delayed-retry-max", "delayed-retry-multiplier", "delayed-retry-jitter"} {
+		if s.has(name) && retry == "" {
 			return name, "it needs x-delayed-retry-type"
 		}
 	}
 	for _, name := range []string{"deduplication-property", "cache-ttl"} {
-		if has(name) && dedupRuleOf(s) == nil {
+		if s.has(name) && dedupRuleOf(s) == nil {
 			return name, "it needs x-message-deduplication to be true"
 		}
 	}
-	switch {
-	case retry != "" && retry != "disabled" && !has("delayed-retry-min"):
+	return s.conflict()
+}
+
+// conflict is senseless for settings that others may add to.
+func (s settings) conflict() (name, fault string) {
+	switch retry, _ := s.text("delayed-retry-type"); {
+	case retry != "" && retry != "disabled" && !s.has("delayed-retry-min"):
 		return "delayed-retry-type", "it needs x-delayed-retry-min"
-	case has("delayed-retry-max") && s.limit("delayed-retry-max", 0) < s.limit("delayed-retry-min", 0):
+	case s.has("delayed-retry-max") && s.limit("delayed-retry-max", 0) < s.limit("delayed-retry-min", 0):
 		return "delayed-retry-max", "it is less than x-delayed-retry-min"
-	case has("message-group-header") && has("max-priority"):
+	case s.has("message-group-header") && s.has("max-priority"):
 		return "message-group-header", "priorities would reorder the messages of a key"
 	}
 	return "", ""
@@ -200,7 +205,7 @@ func (d *Definition) Equivalent(again *Definition) error {
 	}
 	typ := d.typ()
 	for _, a := range arguments {
-		if slices.Contains(a.types, typ) {
+		if slices.Contains(a.types, typ) && !d.deduplicatesAs(again, a.name) {
 			if err := r.SameArgument(a.name, again.Arguments, d.Arguments); err != nil {
 				return err
 			}
@@ -210,4 +215,16 @@ func (d *Definition) Equivalent(again *Definition) error {
 		return r.Inequivalent(argType, again.typ(), typ)
 	}
 	return nil
+}
+
+// deduplicatesAs reports whether the argument is one of the deduplication plugin's,
+// and again does not contradict d about it. The plugin compares none, so one
+// program may declare the queue with them and another without.
+func (d *Definition) deduplicatesAs(again *Definition, name string) bool {
+	asked, given := again.Arguments.Get(name)
+	if name != argDeduplication {
+		return name == "x-cache-ttl" && !given
+	}
+	current, _ := d.Arguments.Get(name)
+	return !given || isOn(asked) == isOn(current)
 }

@@ -35,6 +35,31 @@ func boolean(v field.Value) string {
 	return ""
 }
 
+// switchOf reads a boolean that may be written as text or as a number, as the
+// tools that set a plugin's arguments do.
+func switchOf(v field.Value) (on, ok bool) {
+	if on, ok = v.AsBool(); ok {
+		return on, true
+	}
+	if n, ok := v.AsInt(); ok {
+		return n != 0, true
+	}
+	on, err := strconv.ParseBool(stringOf(v))
+	return on, err == nil
+}
+
+func isOn(v field.Value) bool {
+	on, _ := switchOf(v)
+	return on
+}
+
+func onOrOff(v field.Value) string {
+	if _, ok := switchOf(v); !ok {
+		return `"expected true or false"`
+	}
+	return ""
+}
+
 func integer(v field.Value) string {
 	if _, ok := v.AsInt(); !ok {
 		return strconv.Quote("expected integer, got " + v.TypeName())
@@ -123,6 +148,13 @@ func numberOf(v field.Value) (float64, bool) {
 func multiplier(v field.Value) string {
 	if m, ok := numberOf(v); !ok || !(m >= 1 && m <= 1000) {
 		return `"expected a number from 1 to 1000"`
+	}
+	return ""
+}
+
+func fraction(v field.Value) string {
+	if f, ok := numberOf(v); !ok || !(f >= 0 && f <= 1) {
+		return `"expected a number from 0 to 1"`
 	}
 	return ""
 }

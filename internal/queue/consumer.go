@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/settmq/settmq/internal/field"
@@ -18,6 +17,8 @@ type Subscription struct {
 	NoAck, Exclusive bool
 	Prefetch         int // 0 for no limit
 	Arguments        field.Table
+	// Replies says that it is for direct reply-to, which no prefetch holds up.
+	Replies bool
 }
 
 // Consumer is a subscription to a queue. Its exported fields never change.
@@ -28,13 +29,14 @@ type Consumer struct {
 	limiter  *Limiter
 	outbox   *Outbox
 	priority int64
-	timeout  atomic.Int64 // a time.Duration
+	shares   bool // its channel's global prefetch applies to it
 
 	// Guarded by the queue's mutex.
 	unacked    int
 	started    bool
 	stopped    bool
 	cancelled  bool
+	returning  bool      // its channel has gone, and its oldest delivery is back
 	prev, next *Consumer // in the ring of its tier; nil while it has no room
 
 	stalled bool // in a stall list; guarded by the outbox's mutex
@@ -42,7 +44,7 @@ type Consumer struct {
 
 // Timeout returns how long the queue lets a delivery go unacknowledged, or a
 // negative duration if that is left to the broker.
-func (c *Consumer) Timeout() time.Duration { return time.Duration(c.timeout.Load()) }
+func (c *Consumer) Timeout() time.Duration { return time.Duration(c.Queue.timeout.Load()) }
 
 // Subscribe adds a consumer whose deliveries count against limiter and go to
 // its outbox. It gets none until Start, so the reply can be sent first.
@@ -71,6 +73,7 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 			return nil, reply.NotImplemented.Errorf("%s does not support global qos", q.Resource())
 		}
 	}
+	c.shares = q.Type == Classic && !s.Replies
 	return q.add(op, c)
 }
 
@@ -85,7 +88,6 @@ func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 	case c.Exclusive && (len(all) > 0 || q.rules.singleActive), len(all) > 0 && all[0].Exclusive:
 		return nil, reply.AccessRefused.Errorf("%s in exclusive use", q.Resource())
 	}
-	c.timeout.Store(int64(q.rules.consumerTimeout))
 	q.consumers.all = append(all, c)
 	return c, nil
 }

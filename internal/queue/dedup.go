@@ -33,7 +33,7 @@ type dedupRule struct {
 }
 
 func dedupRuleOf(s settings) *dedupRule {
-	if on, _ := s.value("message-deduplication"); !on.Equal(field.Bool(true)) {
+	if on, _ := s.value("message-deduplication"); !isOn(on) {
 		return nil
 	}
 	r := &dedupRule{window: s.duration("cache-ttl")}

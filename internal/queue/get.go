@@ -42,7 +42,6 @@ func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err e
 	if q.getter == nil || q.getter.NoAck != noAck {
 		q.getter = &Consumer{Subscription: Subscription{NoAck: noAck}, Queue: q}
 	}
-	q.getter.timeout.Store(int64(q.rules.consumerTimeout))
 	d = q.deliver(q.getter, t)
 	if noAck {
 		q.finish(op, t.ref)

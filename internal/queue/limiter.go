@@ -29,14 +29,21 @@ func (l *Limiter) SetPrefetch(op *Op, n int) {
 
 func (l *Limiter) release(op *Op, n int) {
 	l.outbox.mu.Lock()
+	atMost := l.unacked >= MaxUnacked
 	l.unacked -= n
-	resume := len(l.stalled) > 0 && !l.full()
+	resume := len(l.stalled) > 0 && (atMost || !l.full())
 	l.outbox.mu.Unlock()
 	if resume {
 		l.outbox.resume(op, &l.stalled)
 	}
 }
 
-func (l *Limiter) full() bool {
-	return l.unacked >= MaxUnacked || (l.prefetch > 0 && l.unacked >= l.prefetch)
+// full reports whether the shared limit is used up.
+func (l *Limiter) full() bool { return l.prefetch > 0 && l.unacked >= l.prefetch }
+
+// holdsBack reports whether c has to wait for its channel. As in RabbitMQ, a
+// no-ack consumer takes up none of the shared limit and yet waits while that is
+// used up, and only consumers of classic queues are subject to it.
+func (l *Limiter) holdsBack(c *Consumer) bool {
+	return (c.shares && l.full()) || (!c.NoAck && l.unacked >= MaxUnacked)
 }

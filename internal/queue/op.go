@@ -16,6 +16,9 @@ type Env struct {
 	Blocks    *blocklog.Store
 	// NewID returns a queue id that was never used. It is called inside the gate.
 	NewID func() uint64
+	// TimeoutChanged, if it is given a Fire, fires after the consumer timeout has
+	// changed for deliveries that are out.
+	TimeoutChanged clock.Timer
 
 	stopping atomic.Bool
 }

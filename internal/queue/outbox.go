@@ -130,7 +130,7 @@ func (c *Consumer) stall() bool {
 		return true
 	case c.outbox.bytes >= outboxBytes:
 		list = &c.outbox.stalled
-	case !c.NoAck && c.limiter.full():
+	case c.limiter.holdsBack(c):
 		list = &c.limiter.stalled
 	default:
 		return false

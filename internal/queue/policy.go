@@ -27,24 +27,32 @@ var policyKeys = []policyKey{
 	{"dead-letter-routing-key", queueTypes, false, shortText},
 	{"dead-letter-strategy", quorumOnly, false, oneOf("neither at-most-once nor at-least-once", "at-most-once", "at-least-once")},
 	{"delivery-limit", queueTypes, true, integer},
-	{"expires", queueTypes, true, milliseconds(1)},
+	{"expires", queueTypes, true, atLeast(1)},
 	{"max-length", queueTypes, true, atLeast(0)},
 	{"max-length-bytes", everyType, true, atLeast(0)},
-	{"message-ttl", queueTypes, true, milliseconds(0)},
+	{"message-ttl", queueTypes, true, atLeast(0)},
 	{"overflow", queueTypes, true, oneOf("none of drop-head, reject-publish and reject-publish-dlx", "drop-head", "reject-publish", "reject-publish-dlx")},
 
 	{"max-age", streamOnly, false, age},
 
 	{"cache-ttl", everyType, false, milliseconds(1)},
 	{"deduplication-property", everyType, false, dedupProperty},
-	{"delayed-retry-max", queueTypes, false, retryWait},
-	{"delayed-retry-min", queueTypes, false, retryWait},
-	{"delayed-retry-multiplier", queueTypes, false, multiplier},
-	{"delayed-retry-type", queueTypes, false, retryType},
+	{"delayed-retry-jitter", everyType, false, fraction},
+	{"delayed-retry-max", everyType, true, atLeast(1)},
+	{"delayed-retry-min", everyType, true, atLeast(1)},
+	{"delayed-retry-multiplier", everyType, false, multiplier},
+	{"delayed-retry-type", everyType, true, retryType},
 	{"message-deduplication", everyType, false, boolean},
 	{"message-group-header", everyType, false, shortName},
 
-	// These tune RabbitMQ's storage and placement, and have nothing to change here.
+	// The keys of RabbitMQ's deduplication plugin. All but the first are for exchanges.
+	{argDeduplication, everyType, false, boolean},
+	{"x-cache-persistence", everyType, false, oneOf("neither disk nor memory", "disk", "memory")},
+	{"x-cache-size", everyType, false, atLeast(1)},
+	{"x-cache-ttl", everyType, false, atLeast(1)},
+
+	// These tune RabbitMQ's storage, placement and partitions, and have nothing to change here.
+	{"consumer-disconnected-timeout", everyType, false, atLeast(0)},
 	{"initial-cluster-size", streamOnly, false, atLeast(1)},
 	{"max-in-memory-bytes", quorumOnly, true, atLeast(0)},
 	{"max-in-memory-length", quorumOnly, true, atLeast(0)},
@@ -86,7 +94,8 @@ func ValidatePolicy(definition field.Table, operator bool) error {
 			return fmt.Errorf("'%v' is not a valid %s: %s", f.Value, f.Name, key.check(f.Value))
 		}
 	}
-	if name, fault := (settings{policy: definition}).senseless(); fault != "" {
+	// What a policy's key needs may come from an argument or another policy.
+	if name, fault := (settings{policy: definition}).conflict(); fault != "" {
 		return fmt.Errorf("invalid %s: %s", name, strings.ReplaceAll(fault, "x-", ""))
 	}
 	return nil
@@ -107,16 +116,21 @@ func (t Type) Known() bool { return slices.Contains(everyType, t) }
 func (d *Definition) DeclaredType() Type { return d.typ() }
 
 // MergePolicies returns the keys of a policy under an operator policy. Of two
-// limits the stricter holds, where a negative one is none; otherwise the
-// operator's value does.
+// limits the stricter holds, and otherwise the operator's value.
 func MergePolicies(policy, operator field.Table) field.Table {
 	for _, f := range operator {
 		v, _ := policy.Get(f.Name)
-		own, hasOwn := v.AsInt()
+		own, _ := v.AsInt()
 		imposed, _ := f.Value.AsInt()
-		if !hasOwn || own < 0 || (imposed >= 0 && imposed < own) {
-			policy = policy.With(f.Name, f.Value)
+		switch f.Name {
+		case "overflow", "queue-master-locator", "queue-version", "delayed-retry-type":
+			v = f.Value
+		case "delayed-retry-min", "target-group-size":
+			v = field.Int(max(own, imposed))
+		default:
+			v = stricter(v, f.Value)
 		}
+		policy = policy.With(f.Name, v)
 	}
 	return policy
 }

@@ -311,7 +311,7 @@ func (g *game) subscribe() {
 	number := g.IntN(len(g.channels))
 	c := &modelConsumer{channel: g.channels[number], priority: g.IntN(2)}
 	s := queue.Subscription{
-		Tag: fmt.Sprint("c", len(g.transcript)), Channel: uint16(number), NoAck: g.IntN(10) == 0, Prefetch: pick(g.Rand, 0, 1, 1, 2, 3, 7),
+		Tag: fmt.Sprint("c", len(g.transcript)), Channel: uint16(number), NoAck: number == 0 && g.IntN(5) == 0, Prefetch: pick(g.Rand, 0, 1, 1, 2, 3, 7),
 		Arguments: field.Table{}.With("x-priority", field.Int(int64(c.priority))),
 	}
 	g.note("consume %+v", s)
@@ -332,7 +332,9 @@ func (g *game) setPrefetch() {
 	if g.model.quorum {
 		return // it takes no consumer under a global prefetch
 	}
-	number := g.IntN(len(g.channels))
+	// Not on the channel with no-ack consumers: how much they get before the limit
+	// is reached would depend on whose turn it is.
+	const number = 1
 	ch := g.channels[number]
 	ch.prefetch = pick(g.Rand, 0, 1, 3, 10)
 	g.note("global prefetch %d on channel %d", ch.prefetch, number)

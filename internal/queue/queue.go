@@ -10,6 +10,7 @@ package queue
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
@@ -42,6 +43,8 @@ type Queue struct {
 	env  *Env
 	host Host
 
+	timeout atomic.Int64 // rules.consumerTimeout, for connections to read
+
 	mu        sync.Mutex // guards the rest, and the state of its consumers
 	rules     rules
 	logs      *blocklog.Group
@@ -54,8 +57,9 @@ type Queue struct {
 	schedule *schedule
 	seen     *blocklog.Keys
 	order    *order
-	stream   *stream // set at the start, for a stream
-	feed     *feed   // set at the start, for a stream's reader
+	closes   map[uint64]uint8 // by sequence number; see takeBack
+	stream   *stream          // set at the start, for a stream
+	feed     *feed            // set at the start, for a stream's reader
 
 	holds    holds
 	counters Counters
@@ -145,7 +149,7 @@ func (q *Queue) unlock(op *Op) {
 }
 
 // SetPolicy replaces the keys that policies give the queue. A lower limit
-// applies at once.
+// applies at once, and the period of x-expires starts again.
 func (q *Queue) SetPolicy(op *Op, policy field.Table) {
 	q.lock()
 	defer q.unlock(op)
@@ -153,6 +157,7 @@ func (q *Queue) SetPolicy(op *Op, policy field.Table) {
 		return
 	}
 	q.setRules(policy)
+	q.idleSince = op.Now
 	q.dropOverflow(op)
 	q.advance(op)
 	if s := q.stream; s != nil {
@@ -188,6 +193,7 @@ func (q *Queue) Purge(op *Op) int {
 
 func (q *Queue) purge() int {
 	n := q.ready.len()
+	q.closes = nil
 	q.order.purge()
 	q.ready.purge()
 	return n + q.parked.purge() + q.schedule.purge()

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"math"
+	"math/rand/v2"
 	"time"
 )
 
@@ -13,6 +14,7 @@ type retryRule struct {
 	failed, returned bool
 	min, max         time.Duration
 	multiplier       float64 // 0 for waits that grow linearly
+	jitter           float64 // the share of a wait that may be left out
 }
 
 func retryRuleOf(s settings) *retryRule {
@@ -29,20 +31,23 @@ func retryRuleOf(s settings) *retryRule {
 	}
 	multiplier, _ := s.value("delayed-retry-multiplier")
 	r.multiplier, _ = numberOf(multiplier)
+	jitter, _ := s.value("delayed-retry-jitter")
+	r.jitter, _ = numberOf(jitter)
 	return r
 }
 
 func (r *retryRule) covers(outcome Outcome) bool {
-	return r != nil && ((outcome == Requeue && r.failed) || (outcome == Nack && r.returned))
+	return r != nil && ((outcome != Nack && r.failed) || (outcome == Nack && r.returned))
 }
 
-// wait returns how long the nth retry waits.
+// wait returns how long the nth retry waits. Jitter only shortens it, so that it
+// still spreads the waits that have reached the longest.
 func (r *retryRule) wait(n uint32) time.Duration {
 	factor := float64(n)
 	if r.multiplier > 0 {
 		factor = math.Pow(r.multiplier, float64(n-1))
 	}
-	return time.Duration(min(float64(r.min)*factor, float64(r.max)))
+	return time.Duration(min(float64(r.min)*factor, float64(r.max)) * (1 - r.jitter*rand.Float64()))
 }
 
 // retryLater moves a returned message to the schedule. It keeps its key.
@@ -52,4 +57,47 @@ func (q *Queue) retryLater(op *Op, claim *Claim, returns uint32) {
 		q.scheduled().add(e.Message, op.Now, op.Now.Add(q.rules.retry.wait(returns)), e.Expires, returns, claim.ref.Log().Durable())
 	}
 	q.finish(op, claim.ref)
+}
+
+// freeCloses is how often a channel may close in good order while a message is the
+// oldest that a consumer holds. Past that, the message is what makes it close:
+// many libraries close a channel whose handler has thrown.
+const freeCloses = 20
+
+// takeBack returns a message whose channel has gone. A consumer's messages come
+// oldest first.
+//
+// With a retry rule a try is scarce, and must not be spent on messages that were
+// only prefetched. So an orderly close costs none. After any other end each message
+// waits, but only the oldest, which the worker was most likely at, can be out of tries.
+func (q *Queue) takeBack(op *Op, claim *Claim, outcome Outcome) {
+	c, limit := claim.Consumer, q.rules.deliveryLimit
+	oldest := !c.returning
+	c.returning = c.limiter != nil // each basic.get stands alone
+	returns := claim.ref.Returns()
+	switch {
+	case q.rules.retry == nil:
+		q.requeue(op, claim, Lost)
+	case outcome == Closed && (!oldest || q.countClose(claim)):
+		q.putBack(claim, true)
+	case outcome == Closed && limit >= 0:
+		q.discard(op, claim, reasonDeliveryLimit)
+	case oldest || limit < 0 || int64(returns) < limit:
+		q.requeue(op, claim, Lost)
+	case q.rules.retry.covers(Lost) && returns > 0:
+		q.retryLater(op, claim, returns)
+	default:
+		q.putBack(claim, true)
+	}
+}
+
+// countClose reports whether the message had a free close left. The count is not
+// stored: a restart only gives the message more of them.
+func (q *Queue) countClose(claim *Claim) bool {
+	if q.closes == nil {
+		q.closes = map[uint64]uint8{}
+	}
+	n := q.closes[claim.ref.Seq()]
+	q.closes[claim.ref.Seq()] = min(n+1, freeCloses)
+	return n < freeCloses
 }

@@ -59,7 +59,7 @@ type deadLetterRule struct {
 }
 
 func (q *Queue) setRules(policy field.Table) {
-	s := settings{q.Arguments, policy}
+	s := settings{q.Type, q.Arguments, policy}
 	header, _ := s.text("message-group-header")
 	if q.stream != nil {
 		q.rules, q.stream.inherited = streamRules(s), inheritedSettings(s)
@@ -77,6 +77,10 @@ func (q *Queue) setRules(policy field.Table) {
 	}
 	q.rules, q.ready.twoClasses = r, r.twoClasses
 	q.setOrder(header)
+	changed := q.timeout.Swap(int64(r.consumerTimeout)) != int64(r.consumerTimeout)
+	if timer := &q.env.TimeoutChanged; changed && q.unacked > 0 && timer.Fire != nil {
+		q.env.Clock.Set(timer, q.env.Clock.Now())
+	}
 }
 
 func streamRules(s settings) rules {
@@ -84,12 +88,9 @@ func streamRules(s settings) rules {
 		ttl: none, expires: none, consumerTimeout: none, maxLength: none, deliveryLimit: none,
 		maxBytes: s.limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true, retains: true,
 	}
-	argument, _ := s.arguments.Get("x-max-age")
-	policy, _ := s.policy.Get("max-age")
-	for _, v := range []field.Value{argument, policy} {
-		if age, ok := parseAge(stringOf(v)); ok && (r.maxAge == 0 || age < r.maxAge) {
-			r.maxAge = age
-		}
+	age, _ := s.text("max-age")
+	if maxAge, ok := parseAge(age); ok {
+		r.maxAge = maxAge
 	}
 	return r
 }

@@ -11,12 +11,15 @@ const (
 	Ack Outcome = iota
 	// Reject dead-letters it.
 	Reject
-	// Requeue returns it as failed, flagged as redelivered: basic.reject, or a
-	// channel that has gone.
+	// Requeue returns it as failed, flagged as redelivered: basic.reject.
 	Requeue
 	// Nack is Requeue by basic.nack or basic.recover, which a retry rule can
 	// tell from a failure.
 	Nack
+	// Closed returns it from a channel that was closed in good order, and Lost
+	// from one that ended in any other way.
+	Closed
+	Lost
 	// unsent returns one that was never written, so it has no new history.
 	unsent
 	unsentRedelivered
@@ -107,6 +110,8 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 			q.discard(op, claim, reasonRejected)
 		case Requeue, Nack:
 			q.requeue(op, claim, outcome)
+		case Closed, Lost:
+			q.takeBack(op, claim, outcome)
 		default:
 			q.putBack(claim, outcome == unsentRedelivered)
 		}
@@ -127,6 +132,9 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 func (q *Queue) finish(op *Op, ref blocklog.Ref) {
 	if q.order != nil {
 		q.order.release(op, ref)
+	}
+	if q.closes != nil {
+		delete(q.closes, ref.Seq())
 	}
 	ref.Settle()
 }
@@ -161,8 +169,8 @@ func (q *Queue) requeue(op *Op, claim *Claim, outcome Outcome) {
 		q.discard(op, claim, reasonDeliveryLimit)
 	case q.rules.retry.covers(outcome):
 		q.retryLater(op, claim, returns)
-	case q.rules.returnToBack && !claim.Consumer.stopped:
-		// What a consumer leaves behind goes to the front all the same.
+	case q.rules.returnToBack && outcome != Lost:
+		// What a channel leaves behind goes to the front all the same.
 		if e := claim.ref.Load(); e != nil {
 			q.append(e.Message, e.Enqueued, e.Expires, returns, 0)
 		}

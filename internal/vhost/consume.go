@@ -25,9 +25,9 @@ func (s *Session) Subscribe(name string, sub queue.Subscription, limiter *queue.
 	case !sub.NoAck:
 		err = reply.PreconditionFailed.Errorf("reply consumer cannot acknowledge")
 	default:
-		sub.Arguments = nil
+		sub.Arguments, sub.Replies = nil, true
 		err = s.change(func(v *VHost) (err error) {
-			q, err = s.addQueue(queue.Definition{VHost: v.Name, Name: GenerateName(ReplyTo + "."), AutoDelete: true, Owner: s.id})
+			q, err = s.addQueue(queue.Definition{VHost: v.Name, Name: newReplyAddress(), AutoDelete: true, Owner: s.id})
 			return err
 		})
 	}

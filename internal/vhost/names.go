@@ -3,6 +3,7 @@ package vhost
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"slices"
 	"strings"
 
 	"github.com/settmq/settmq/internal/commit"
@@ -36,6 +37,16 @@ func checkNotReserved(r reply.Resource) error {
 // withoutNewlines removes what RabbitMQ silently removes from a name.
 func withoutNewlines(name string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(name, "\n", ""), "\r", "")
+}
+
+// newReplyAddress returns a name that nobody can guess, in the shape that clients
+// know from RabbitMQ: an Erlang process id and a key, each in base64.
+func newReplyAddress() string {
+	const node = "reply@0"
+	var random [12 + 16]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	pid := slices.Concat([]byte{131, 88, 118, 0, byte(len(node))}, []byte(node), random[:12])
+	return ReplyTo + "." + base64.StdEncoding.EncodeToString(pid) + "." + base64.StdEncoding.EncodeToString(random[12:])
 }
 
 // GenerateName returns prefix followed by 22 characters that nobody can guess.

@@ -51,8 +51,7 @@ func (p *Policy) coversQueue(name string, typ queue.Type) bool {
 // classic queues pass it over, from dropping their messages here.
 func (p *Policy) meansClassic() bool {
 	_, limits := p.Definition.Get("delivery-limit")
-	_, retries := p.Definition.Get("delayed-retry-type")
-	return !limits || retries || p.ApplyTo == "classic_queues"
+	return !limits || p.ApplyTo == "classic_queues"
 }
 
 // Policies is a vhost's policies of both kinds, highest priority first. A change

@@ -92,11 +92,14 @@ func (v *VHost) Update(change func(*Metadata)) error {
 // names no type and can have that one.
 func (m *Metadata) typed(def *queue.Definition) field.Table {
 	const argument = "x-queue-type"
-	typ := m.DefaultQueueType
-	if _, named := def.Arguments.Get(argument); named || typ == "" || typ == queue.Classic || !def.Stored() || def.AutoDelete {
-		return def.Arguments
+	typ, arguments := m.DefaultQueueType, def.Arguments
+	if v, _ := arguments.Get(argument); v.Equal(field.String("undefined")) {
+		arguments = arguments.Without(argument) // how some releases of RabbitMQ export no type
 	}
-	return def.Arguments.With(argument, field.String(string(typ)))
+	if _, named := arguments.Get(argument); named || typ == "" || typ == queue.Classic || !def.Stored() || def.AutoDelete {
+		return arguments
+	}
+	return arguments.With(argument, field.String(string(typ)))
 }
 
 // checkQueueLimit refuses one more queue in a vhost that has its fill.
