@@ -162,9 +162,7 @@ func (v *VHost) putPolicy(p Policy) (created bool) {
 func (v *VHost) loadPolicy(_ *queue.Op, id uint64, rec record, definition field.Table) (err error) {
 	p := &Policy{id: id, Name: rec.text("name"), Operator: rec.flag("operator"), ApplyTo: rec.text("apply-to"), Definition: definition}
 	p.Priority, _ = rec.get("priority").AsInt()
-	if p.Pattern, err = pattern.Compile(rec.text("pattern")); err != nil {
-		return err
-	}
+	p.Pattern = pattern.Stored(rec.text("pattern"))
 	v.policies = v.policies.with(p)
 	for x := range v.exchanges.All() { // the built-in ones: policies are loaded first
 		v.applyToExchange(x)
