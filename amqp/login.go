@@ -81,12 +81,7 @@ func identify(users *auth.Users, start *wire.ConnectionStartOk, certificate *x50
 		name, _ = login.AsString()
 		password, _ = secret.AsString()
 	case "EXTERNAL":
-		for _, name := range []string{certificate.Subject.String(), certificate.Subject.CommonName} {
-			if user := users.Get(name); user != nil {
-				return name, user, nil
-			}
-		}
-		return certificate.Subject.String(), nil, errors.New("no user has the certificate's subject or common name")
+		return users.LoginByCertificate(certificate)
 	}
 	user, err := users.Login(name, password)
 	return name, user, err

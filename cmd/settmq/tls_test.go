@@ -123,7 +123,7 @@ func TestTLSClientCertificates(t *testing.T) {
 	subject := pkix.Name{CommonName: "app", Organization: []string{"Shop"}}
 	app, stranger := newIdentity(t, subject, ca), newIdentity(t, commonName("stranger"), ca)
 	for _, user := range []string{"app", "CN=app,O=Shop"} {
-		c := serveTLS(t, server, "--tls-client-ca", ca.certFile, "--default-user", user)
+		c := serveTLS(t, server, "--tls-client-ca", ca.certFile, "--default-user", user, "--default-pass=guest")
 		for name, login := range map[string]struct {
 			shown          *identity
 			external, want bool
@@ -145,7 +145,7 @@ func TestTLSClientCertificates(t *testing.T) {
 	}
 
 	// Without a client CA nobody vouches for a certificate.
-	c := serveTLS(t, server, "--default-user=app")
+	c := serveTLS(t, server, "--default-user=app", "--default-pass=guest")
 	if _, err := amqp.DialTLS_ExternalAuth(c.url("amqps"), ca.trustedBy(app)); !errors.Is(err, amqp.ErrSASL) {
 		t.Errorf("got %v", err)
 	}

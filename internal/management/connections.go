@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
@@ -90,7 +91,7 @@ func (s *Server) connectionObject(of vhost.Connection) object {
 	if c.TLS != nil {
 		o["ssl_protocol"], o["ssl_cipher"] = strings.Replace(tls.VersionName(c.TLS.Version), "TLS ", "tlsv", 1), tls.CipherSuiteName(c.TLS.CipherSuite)
 		if chain := c.TLS.PeerCertificates; len(chain) > 0 {
-			o["peer_cert_subject"], o["peer_cert_issuer"] = chain[0].Subject.String(), chain[0].Issuer.String()
+			o["peer_cert_subject"], o["peer_cert_issuer"] = auth.DistinguishedName(chain[0].RawSubject), auth.DistinguishedName(chain[0].RawIssuer)
 		}
 	}
 	return o
