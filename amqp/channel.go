@@ -17,6 +17,7 @@ type channel struct {
 	connection *connection
 	number     uint16
 	limiter    *queue.Limiter
+	counts     counts
 
 	// The reader's own.
 	closing       bool // our channel.close is not answered yet
@@ -134,6 +135,7 @@ func (ch *channel) remove() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.channels, ch.number)
+	c.retired.add(ch)
 	c.last = nil
 }
 

@@ -50,6 +50,7 @@ type connection struct {
 	out        output
 	spare      []queue.Delivery // the outbox's other array
 	confirming []*channel       // those with confirms to send
+	retired    closedChannels
 	awaited    commit.Ticket
 	timeoutAt  clock.Time
 	lastWrite  bool // the writer ends when out is written

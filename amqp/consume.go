@@ -111,6 +111,7 @@ func (ch *channel) get(m *wire.BasicGet) error {
 		return err
 	}
 	if d.Message.IsZero() {
+		ch.countEmptyGet()
 		ch.send(&wire.BasicGetEmpty{})
 		return nil
 	}

@@ -22,6 +22,7 @@ type pulse struct {
 	listening      atomic.Bool
 	blocked        atomic.Bool // by an alarm
 	received, sent atomic.Int64
+	reads, writes  atomic.Int64
 
 	mu     sync.Mutex // guards the rest
 	timer  *time.Timer

@@ -82,6 +82,7 @@ func (c *connection) read() error {
 	if n > 0 {
 		c.pulse.heard.Store(true)
 		c.pulse.received.Add(int64(n))
+		c.pulse.reads.Add(1)
 		return nil
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

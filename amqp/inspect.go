@@ -2,11 +2,8 @@ package amqp
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -25,22 +22,40 @@ func (c *connection) ChannelCount() int {
 // Describe implements vhost.Client.
 func (c *connection) Describe() vhost.Description {
 	d := vhost.Description{
-		Protocol: "AMQP 0-9-1", Local: c.socket.LocalAddr(), Peer: c.socket.RemoteAddr(),
-		Blocked: c.pulse.blocked.Load(), Received: c.pulse.received.Load(), Sent: c.pulse.sent.Load(),
+		Protocol: "AMQP 0-9-1", Local: c.socket.LocalAddr(), Peer: c.socket.RemoteAddr(), TLS: c.tlsState(),
+		Blocked: c.pulse.blocked.Load(),
+		ClientCounts: vhost.ClientCounts{
+			ReceivedBytes: c.pulse.received.Load(), SentBytes: c.pulse.sent.Load(),
+			Reads: c.pulse.reads.Load(), Writes: c.pulse.writes.Load(), ConnectionsOpened: 1,
+		},
 	}
-	d.TLS = c.tlsState()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := &c.login
 	d.Mechanism, d.Properties, d.ChannelMax, d.FrameMax, d.Heartbeat, d.Since = l.mechanism, l.properties, l.channelMax, l.frameMax, l.heartbeat, l.at
+	d.Unsent, d.Confirmed = c.out.size(), c.retired.confirmed
+	d.ChannelsOpened, d.ChannelsClosed = c.retired.count+int64(len(c.channels)), c.retired.count
 	for _, ch := range c.channels {
-		d.Channels = append(d.Channels, vhost.ChannelDescription{
+		d.Confirmed += ch.confirms.answered()
+	}
+	return d
+}
+
+// Channels implements vhost.Client.
+func (c *connection) Channels() []vhost.ChannelDescription {
+	c.mu.Lock()
+	all := make([]vhost.ChannelDescription, 0, len(c.channels))
+	for _, ch := range c.channels {
+		all = append(all, vhost.ChannelDescription{
 			Number: ch.number, Prefetch: ch.prefetch, SharedPrefetch: ch.limiter.Prefetch(),
 			Confirm: ch.confirms.on, Transactional: ch.tx != nil,
-			Unacked: ch.unacked.len(), Unconfirmed: ch.confirms.unconfirmed(), Delivered: ch.lastTag,
-			Consumers: slices.SortedFunc(maps.Values(ch.consumers), func(a, b *queue.Consumer) int { return strings.Compare(a.Tag, b.Tag) }),
+			Unacked: ch.unacked.len(), Unconfirmed: ch.confirms.unconfirmed(),
+			TxMessages: int(ch.counts.txMessages.Load()), TxSettles: int(ch.counts.txSettles.Load()),
+			Traffic: ch.counts.published.Read(), Confirmed: ch.confirms.answered(), Taken: ch.counts.taken,
+			ConsumerCount: len(ch.consumers), Consumers: ch.consumerList,
 		})
 	}
-	slices.SortFunc(d.Channels, func(a, b vhost.ChannelDescription) int { return cmp.Compare(a.Number, b.Number) })
-	return d
+	c.mu.Unlock()
+	slices.SortFunc(all, func(a, b vhost.ChannelDescription) int { return cmp.Compare(a.Number, b.Number) })
+	return all
 }

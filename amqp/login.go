@@ -43,6 +43,7 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 	if err == nil {
 		err = registry.CheckOrigin(user, isLoopback(c.socket.RemoteAddr()))
 	}
+	registry.Logins.Count("amqp091", err)
 	if err != nil {
 		c.log(zerolog.WarnLevel).Str("user", name).Str("mechanism", start.Mechanism).Err(err).Msg("login refused")
 		if !has("authentication_failure_close") {

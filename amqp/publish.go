@@ -149,6 +149,7 @@ func (c *connection) flushPublishes() {
 		return
 	}
 	stored := c.session.Publish(run.publications)
+	run.count()
 	c.unreserve()
 
 	// Most runs need neither a return nor a confirm, and so no lock.

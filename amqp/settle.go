@@ -70,6 +70,9 @@ func (c *connection) settleRun() {
 			break
 		}
 	}
+	if run.outcome == queue.Ack {
+		ch.counts.taken.Acked += uint64(len(taken))
+	}
 	c.mu.Unlock()
 	run.tags = run.tags[:0]
 
@@ -95,6 +98,7 @@ func (c *connection) settleRun() {
 // needs the connection's mutex.
 func (ch *channel) track(d *queue.Delivery, now clock.Time) uint64 {
 	ch.lastTag++
+	ch.counts.delivered(d)
 	if !d.Consumer.NoAck {
 		c := ch.connection
 		ch.unacked.add(delivered{ch.lastTag, now, d.Claim})

@@ -40,6 +40,7 @@ func (ch *channel) selectTx() error {
 
 func (ch *channel) growTx(bytes int64) error {
 	c := ch.connection
+	ch.counts.noteTx(ch.tx)
 	ch.tx.bytes += bytes
 	c.txBytes += bytes
 	if limit := txBytes + c.server.config.Registry.MaxMessageSize(); c.txBytes > limit {
@@ -77,6 +78,7 @@ func (ch *channel) commitTx() error {
 	if c.unreserve(); err != nil {
 		return err
 	}
+	ch.counts.published.Add(vhost.TrafficOfRun(ch.tx.publications))
 	c.mu.Lock()
 	for i := range ch.tx.publications {
 		c.returnIfUnroutable(ch, &ch.tx.publications[i])
@@ -113,4 +115,5 @@ func (ch *channel) rollback() {
 func (ch *channel) resetTx() {
 	ch.connection.txBytes -= ch.tx.bytes
 	*ch.tx = transaction{}
+	ch.counts.noteTx(ch.tx)
 }

@@ -37,6 +37,7 @@ func (c *connection) writeLoop() {
 				signal(c.events.nudge)
 			}
 			c.pulse.sent.Add(int64(out.size()))
+			c.pulse.writes.Add(1)
 		}
 		c.afterWrite(&op, &out, err == nil)
 	}

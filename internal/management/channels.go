@@ -16,8 +16,8 @@ type channel struct {
 func channelsOf(connections []vhost.Connection) (all []channel) {
 	for _, of := range connections {
 		c := describe(of)
-		for i := range c.Channels {
-			all = append(all, channel{c, &c.Channels[i]})
+		for _, ch := range of.Channels() {
+			all = append(all, channel{c, &ch})
 		}
 	}
 	return all
@@ -30,9 +30,9 @@ func (s *Server) channelObject(ch channel) object {
 	return object{
 		"name": ch.name(), "number": ch.Number, "node": s.config.NodeName, "vhost": c.VHost, "user": c.User, "state": "running",
 		"connection_details": c.brief(), "confirm": ch.Confirm, "transactional": ch.Transactional,
-		"prefetch_count": ch.Prefetch, "global_prefetch_count": ch.SharedPrefetch, "consumer_count": len(ch.Consumers),
+		"prefetch_count": ch.Prefetch, "global_prefetch_count": ch.SharedPrefetch, "consumer_count": ch.ConsumerCount,
 		"messages_unacknowledged": ch.Unacked, "messages_unconfirmed": ch.Unconfirmed,
-		"message_stats": object{"deliver_get": ch.Delivered},
+		"message_stats": object{"deliver_get": ch.Taken.Delivered + ch.Taken.DeliveredNoAck + ch.Taken.Got + ch.Taken.GotNoAck},
 	}
 }
 
@@ -53,7 +53,7 @@ func (s *Server) getChannel(r *request) error {
 	for _, ch := range channelsOf(slices.DeleteFunc(connections, func(c vhost.Connection) bool { return !strings.HasPrefix(name, c.Name()) })) {
 		if ch.name() == name {
 			o, consumers := s.channelObject(ch), []object{}
-			for _, c := range ch.Consumers {
+			for _, c := range ch.Consumers() {
 				consumers = append(consumers, s.consumerObject(ch, c))
 			}
 			o["consumer_details"] = consumers

@@ -61,7 +61,7 @@ func (r *request) connections() ([]vhost.Connection, error) {
 type connectionKey uint64
 
 func (c *connection) subject() subject {
-	return subject{connectionKey(c.ID), []count{{"recv_oct", c.Received}, {"send_oct", c.Sent}}}
+	return subject{connectionKey(c.ID), []count{{"recv_oct", c.ReceivedBytes}, {"send_oct", c.SentBytes}}}
 }
 
 func (s *Server) watchConnections(r *request, all []vhost.Connection) {
@@ -73,7 +73,7 @@ func (s *Server) connectionObject(of vhost.Connection) object {
 	o := object{
 		"node": s.config.NodeName, "vhost": c.VHost, "user": c.User, "type": "network", "state": "running",
 		"protocol": c.Protocol, "auth_mechanism": c.Mechanism, "client_properties": definitions.TableMap(c.Properties),
-		"channels": len(c.Channels), "channel_max": c.ChannelMax, "frame_max": c.FrameMax, "timeout": int(c.Heartbeat.Seconds()),
+		"channels": c.ChannelCount(), "channel_max": c.ChannelMax, "frame_max": c.FrameMax, "timeout": int(c.Heartbeat.Seconds()),
 		"connected_at": c.Since.UnixMilli(), "ssl": c.TLS != nil,
 	}
 	o["host"], o["port"] = hostAndPort(c.Local)

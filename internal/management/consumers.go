@@ -39,7 +39,7 @@ func (s *Server) consumerObjects(r *request, pick func(*queue.Consumer) bool) []
 	for _, ch := range channelsOf(slices.DeleteFunc(s.registry.Connections(), func(c vhost.Connection) bool {
 		return !r.sees(c.VHost) || (r.vhost != nil && c.VHost != r.vhost.Name)
 	})) {
-		for _, c := range ch.Consumers {
+		for _, c := range ch.Consumers() {
 			if pick(c) {
 				all = append(all, s.consumerObject(ch, c))
 			}

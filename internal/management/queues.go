@@ -47,7 +47,7 @@ func (s *Server) queueObject(q *queue.Queue, policies vhost.Policies) object {
 	o["operator_policy"] = lazy(func() any { return orNull(applied().OperatorPolicy) })
 	o["effective_policy_definition"] = lazy(func() any { return definitions.TableMap(applied().Definition) })
 	o["oldest_message_age_ms"] = lazy(func() any { return s.samples.oldestAge(q, &stats, s.registry.Env.Clock.Now()).Milliseconds() })
-	if limit := q.DeliveryLimit(); limit >= 0 {
+	if limit := q.Details().DeliveryLimit; limit >= 0 {
 		o["delivery_limit"] = limit
 	} else if q.Type == queue.Quorum {
 		o["delivery_limit"] = "unlimited"

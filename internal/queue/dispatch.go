@@ -122,7 +122,7 @@ func (q *Queue) deliver(c *Consumer, t taken) Delivery {
 		q.unacked++
 		q.unackedBytes += t.ref.BodySize()
 	}
-	q.counters.delivered(c, d.Redelivered)
+	q.counters.CountDelivery(c, d.Redelivered)
 	return d
 }
 

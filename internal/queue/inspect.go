@@ -8,13 +8,6 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 )
 
-// DeliveryLimit returns how often a message may come back, or a negative number.
-func (q *Queue) DeliveryLimit() int64 {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.rules.deliveryLimit
-}
-
 // Activity reports whether the queue has a single active consumer, and if so
 // whether that is c.
 func (c *Consumer) Activity() (single, active bool) {

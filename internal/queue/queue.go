@@ -70,6 +70,7 @@ type Queue struct {
 	unackedBytes int64
 
 	idleSince clock.Time
+	changed   clock.Time // by the last operation
 	timer     clock.Timer
 	armed     clock.Time // when timer fires; it may be earlier than needed
 }
@@ -141,6 +142,7 @@ func (q *Queue) lock() {
 // unlock ends a change: it reports to the committer and sets the timer.
 func (q *Queue) unlock(op *Op) {
 	op.releaseOutbox()
+	q.changed = op.Now
 	if !q.deleted {
 		q.arm(q.deadline(op.Now))
 	}

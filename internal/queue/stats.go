@@ -17,7 +17,8 @@ func (n *Counters) addDeliveries(other Counters) {
 	n.Acked += other.Acked
 }
 
-func (n *Counters) delivered(c *Consumer, again bool) {
+// CountDelivery counts a message that went to a consumer, or to a get.
+func (n *Counters) CountDelivery(c *Consumer, again bool) {
 	switch get := c.outbox == nil; {
 	case !get && !c.NoAck:
 		n.Delivered++

@@ -41,9 +41,10 @@ type Description struct {
 	Heartbeat            time.Duration
 	Since                time.Time
 	// Blocked says that an alarm holds its publishes back.
-	Blocked        bool
-	Received, Sent int64 // bytes
-	Channels       []ChannelDescription
+	Blocked bool
+	// Unsent is the bytes that wait to be written to it.
+	Unsent int
+	ClientCounts
 }
 
 // ChannelDescription is a channel's state at one moment.
@@ -52,7 +53,13 @@ type ChannelDescription struct {
 	Prefetch, SharedPrefetch int
 	Confirm, Transactional   bool
 	Unacked, Unconfirmed     int
-	// Delivered counts deliveries and gets.
-	Delivered uint64
-	Consumers []*queue.Consumer
+	// TxMessages and TxSettles are what its open transaction holds.
+	TxMessages, TxSettles int
+	Traffic               Traffic
+	Confirmed             int64
+	// Taken counts its deliveries, gets and acks.
+	Taken         queue.Counters
+	ConsumerCount int
+	// Consumers returns its present consumers, in no order.
+	Consumers func() []*queue.Consumer
 }

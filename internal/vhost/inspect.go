@@ -39,8 +39,8 @@ func (v *VHost) Exchanges() []*Exchange {
 // TrafficOf returns what clients have published to x.
 func (v *VHost) TrafficOf(x *Exchange) Traffic {
 	found, _ := v.meters.Load(x)
-	m, _ := found.(*meter)
-	return m.read()
+	m, _ := found.(*Meter)
+	return m.Read()
 }
 
 // Bindings returns the bindings, without those of the default exchange.

@@ -52,6 +52,7 @@ func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err erro
 		if d.Name != "" {
 			def.Arguments = v.metadata.typed(&def)
 		}
+		v.churn.Declared++
 		q := v.queues[def.Name]
 		if status.Created = q == nil; status.Created {
 			if err := s.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange"); err != nil {
@@ -95,6 +96,7 @@ func (v *VHost) addQueue(op *queue.Op, def queue.Definition) (*queue.Queue, erro
 		return nil, err
 	}
 	q := v.openQueue(op, v.registry.ids.next(), def)
+	v.churn.Created++
 	if q.Stored() {
 		v.storeQueue(q)
 	}
@@ -212,6 +214,7 @@ func (v *VHost) deleteQueue(op *queue.Op, q *queue.Queue, when queue.Condition) 
 		return 0, err
 	}
 	delete(v.queues, q.Name)
+	v.churn.Deleted++
 	v.retired.Add(new(q.Stats().Counters))
 	if owner := v.owners[q.Owner]; owner != nil {
 		delete(owner.exclusive, q)

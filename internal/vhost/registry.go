@@ -48,6 +48,7 @@ type Seed struct{ VHost, User, Password string }
 type Registry struct {
 	Env    *queue.Env
 	Users  *auth.Users
+	Logins Logins
 	config Config
 	ids    ids
 
@@ -61,7 +62,8 @@ type Registry struct {
 	sessions   map[*Session]struct{}
 	alarms     map[string]string // by source
 	parameters map[string]json.RawMessage
-	retired    Totals // the counters of deleted vhosts
+	retired    Totals       // the counters of deleted vhosts
+	departed   ClientCounts // of closed sessions
 }
 
 // Open rebuilds the broker's state from the committer's store. It returns once
@@ -176,7 +178,7 @@ func (r *Registry) DeleteVHost(name string) error {
 		delete(r.vhosts, name)
 		v.delete(op)
 		last := v.Totals()
-		r.retired.Add(&Totals{Stats: queue.Stats{Counters: last.Counters}, Traffic: last.Traffic})
+		r.retired.Add(&Totals{Stats: queue.Stats{Counters: last.Counters}, Traffic: last.Traffic, Churn: last.Churn})
 		r.Users.ForgetVHost(name)
 		for s := range r.sessions {
 			if s.vhost == v {

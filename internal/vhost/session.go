@@ -15,11 +15,13 @@ type Client interface {
 	// Recheck says that the alarms or the user's permissions have changed.
 	Recheck()
 
-	// Name tells the client from all others. It and the two below are for
+	// Name tells the client from all others. It and those below are for
 	// operators, and are called with no lock of the core held.
 	Name() string
 	ChannelCount() int
 	Describe() Description
+	// Channels returns the open channels by number.
+	Channels() []ChannelDescription
 }
 
 // Session is one user at work in one vhost: a connection, or an HTTP request.
@@ -75,10 +77,7 @@ func (s *Session) Close() {
 	delete(s.vhost.owners, s.id)
 	s.vhost.mu.Unlock()
 	s.op.End()
-
-	s.registry.mu.Lock()
-	defer s.registry.mu.Unlock()
-	delete(s.registry.sessions, s)
+	s.leave()
 }
 
 // VHost returns the session's vhost.

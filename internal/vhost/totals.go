@@ -7,6 +7,7 @@ import "github.com/settmq/settmq/internal/queue"
 type Totals struct {
 	queue.Stats
 	Traffic           Traffic
+	Churn             QueueChurn
 	Queues, Exchanges int
 }
 
@@ -14,6 +15,7 @@ type Totals struct {
 func (t *Totals) Add(other *Totals) {
 	t.addQueue(&other.Stats)
 	t.Traffic.add(other.Traffic)
+	t.Churn.add(other.Churn)
 	t.Queues += other.Queues
 	t.Exchanges += other.Exchanges
 }
@@ -32,7 +34,7 @@ func (t *Totals) addQueue(s *queue.Stats) {
 // counters, so it is counted exactly once.
 func (v *VHost) Totals() (t Totals) {
 	v.mu.RLock()
-	t.Counters, t.Traffic = v.retired, v.traffic.read()
+	t.Counters, t.Traffic, t.Churn = v.retired, v.traffic.Read(), v.churn
 	queues := make([]*queue.Queue, 0, len(v.queues))
 	for _, q := range v.queues {
 		queues = append(queues, q)

@@ -15,17 +15,20 @@ func (t *Traffic) add(other Traffic) {
 	t.Dropped += other.Dropped
 }
 
-// meter is a Traffic that is added to once for a whole run.
-type meter struct{ published, returned, dropped atomic.Uint64 }
+// Meter is a Traffic that is added to once for a whole run.
+type Meter struct{ published, returned, dropped atomic.Uint64 }
 
-func (m *meter) add(t Traffic) {
-	if m.published.Add(t.Published); t.Returned+t.Dropped > 0 {
+// Add adds t to m.
+func (m *Meter) Add(t Traffic) {
+	m.published.Add(t.Published)
+	if t.Returned+t.Dropped > 0 {
 		m.returned.Add(t.Returned)
 		m.dropped.Add(t.Dropped)
 	}
 }
 
-func (m *meter) read() Traffic {
+// Read returns the counts, which for nil are 0.
+func (m *Meter) Read() Traffic {
 	if m == nil {
 		return Traffic{}
 	}
@@ -36,27 +39,35 @@ func (m *meter) read() Traffic {
 
 // lastMeter remembers the meter of the exchange that a session last used.
 type lastMeter struct {
-	meter   *meter
+	meter   *Meter
 	name    string
 	deletes uint64
+}
+
+// TrafficOfRun counts a run that has been routed.
+func TrafficOfRun(run []Publication) Traffic {
+	t := Traffic{Published: uint64(len(run))}
+	for i := range run {
+		if p := &run[i]; p.Unroutable && p.Mandatory {
+			t.Returned++
+		} else if p.Unroutable {
+			t.Dropped++
+		}
+	}
+	return t
 }
 
 // account counts a run that has been routed, and notes what was unroutable.
 func (s *Session) account(run []Publication) {
 	for len(run) > 0 {
 		name := run[0].Message.Exchange()
-		var t Traffic
-		n := 0
-		for ; n < len(run) && run[n].Message.Exchange() == name; n++ {
-			if p := &run[n]; p.Unroutable && p.Mandatory {
-				t.Returned++
-			} else if p.Unroutable {
-				t.Dropped++
-			}
+		n := 1
+		for n < len(run) && run[n].Message.Exchange() == name {
+			n++
 		}
-		t.Published = uint64(n)
-		s.vhost.traffic.add(t)
-		s.meterOf(name).add(t)
+		t := TrafficOfRun(run[:n])
+		s.vhost.traffic.Add(t)
+		s.meterOf(name).Add(t)
 		if t.Returned+t.Dropped > 0 {
 			s.noteUnroutable(run[:n], int(t.Returned+t.Dropped))
 		}
@@ -64,7 +75,7 @@ func (s *Session) account(run []Publication) {
 	}
 }
 
-func (s *Session) meterOf(name string) *meter {
+func (s *Session) meterOf(name string) *Meter {
 	v, last := s.vhost, &s.metered
 	if last.meter != nil && last.name == name && last.deletes == v.exchangeDeletes.Load() {
 		return last.meter
@@ -73,12 +84,12 @@ func (s *Session) meterOf(name string) *meter {
 	defer v.mu.RUnlock()
 	x := v.exchanges.Get(name)
 	if x == nil {
-		return new(meter)
+		return new(Meter)
 	}
 	m, ok := v.meters.Load(x)
 	if !ok {
-		m, _ = v.meters.LoadOrStore(x, new(meter))
+		m, _ = v.meters.LoadOrStore(x, new(Meter))
 	}
-	*last = lastMeter{m.(*meter), x.Name, v.exchangeDeletes.Load()}
+	*last = lastMeter{m.(*Meter), x.Name, v.exchangeDeletes.Load()}
 	return last.meter
 }

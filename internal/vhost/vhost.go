@@ -45,10 +45,11 @@ type VHost struct {
 	// exchangeDeletes tells publishers that the exchange they checked may be gone.
 	exchangeDeletes atomic.Uint64
 
-	traffic     meter
-	meters      sync.Map // *Exchange to *meter, for those that were published to
+	traffic     Meter
+	meters      sync.Map // *Exchange to *Meter, for those that were published to
 	unroutables unroutables
-	replaying   sync.Mutex // held, outside the gate, for each step of a replay
+	departed    ClientCounts // of closed sessions; guarded by the registry's mutex
+	replaying   sync.Mutex   // held, outside the gate, for each step of a replay
 
 	mu        sync.RWMutex // guards the rest, and the sessions' exclusive queues
 	metadata  Metadata
@@ -57,6 +58,7 @@ type VHost struct {
 	owners    map[uint64]*Session // of exclusive queues, by id
 	policies  Policies
 	retired   queue.Counters // of deleted queues
+	churn     QueueChurn
 	deleted   bool
 }
 
