@@ -1,11 +1,11 @@
 // Package binding owns the indexes that find the bindings a message matches,
-// one for each way of matching: by key, to all, by topic pattern, by headers
-// and by consistent hash.
+// one for each way of matching: by key, to all, by topic pattern, by headers,
+// by hash and at random.
 //
 // The cost of a match follows the message and what it matches, and that of
 // adding or removing a binding follows that binding. Neither grows with the size
-// of the index, except that a consistent hash shares out its slots anew when a
-// destination comes or goes.
+// of the index, except that a hash shares out its keys anew when a destination
+// comes or goes.
 package binding
 
 import (
@@ -18,7 +18,7 @@ type Binding[T comparable] struct {
 	Key       string
 	Arguments field.Table
 	// Destination names where the binding leads, the same way after every
-	// restart. A consistent hash derives its shares from it.
+	// restart. A hash derives its shares from it.
 	Destination string
 	// Value is what a match returns. No two bindings of an index share one.
 	Value T

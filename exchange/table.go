@@ -140,7 +140,7 @@ func (t *Table[Q]) bindable(x *Exchange[Q]) bool {
 
 func (t *Table[Q]) indexed(b *Binding[Q]) binding.Binding[*Binding[Q]] {
 	entry := binding.Binding[*Binding[Q]]{Key: b.Key, Arguments: b.Arguments, Value: b}
-	if b.Source.Matching() != typeConsistentHash {
+	if matching := b.Source.Matching(); matching != typeConsistentHash && matching != typeModulusHash {
 		return entry
 	}
 	// A queue and an exchange may share a name.

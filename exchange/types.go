@@ -14,6 +14,9 @@ const (
 	typeTopic          = "topic"
 	typeHeaders        = "headers"
 	typeConsistentHash = "x-consistent-hash"
+	typeModulusHash    = "x-modulus-hash"
+	typeRandom         = "x-random"
+	typeLocalRandom    = "x-local-random"
 	typeDelayed        = "x-delayed-message"
 )
 
@@ -62,6 +65,10 @@ func ValidateBinding(sourceType, key string, arguments field.Table) error {
 		return binding.ValidateHeaders(arguments)
 	case typeConsistentHash:
 		return binding.ValidateWeight(key)
+	case typeLocalRandom:
+		if key != "" {
+			return fmt.Errorf("Non empty binding '%s' key not permitted", key) //nolint:staticcheck // RabbitMQ's words
+		}
 	}
 	return nil
 }
@@ -82,6 +89,10 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 	case typeConsistentHash:
 		index, err := binding.NewHash[T](def.Arguments)
 		return index, readsProperties, err
+	case typeModulusHash:
+		return binding.NewModulus[T](), readsKeys, nil
+	case typeRandom, typeLocalRandom:
+		return binding.NewRandom[T](), readsProperties, nil // no route holds for the next message
 	}
 	if def.Delayed() {
 		return nil, 0, errors.New("Invalid argument, 'x-delayed-type' must be an existing exchange type") //nolint:staticcheck // RabbitMQ's words

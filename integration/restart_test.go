@@ -61,9 +61,8 @@ func TestRestartKeepsDurableTopology(t *testing.T) {
 func TestRestartDropsWhatIsNotDurable(t *testing.T) {
 	ours(t, needsRestart)
 	c := start(t)
-	x, fleeting := c.exchange("fanout", nil), c.exchangeWith("fanout", 0, nil)
-	c.link(x, fleeting, "")
-	kept := c.bound(fleeting, "", nil)
+	x := c.exchange("fanout", nil)
+	kept := c.bound(x, "", nil)
 	unused := c.queueWith(durable|autoDelete, nil)
 	gone := []string{c.queueWith(0, nil), c.queueWith(durable|exclusive, nil), c.queueWith(durable|autoDelete, nil)}
 	c.consume(gone[2], 0, nil)
@@ -75,14 +74,35 @@ func TestRestartDropsWhatIsNotDurable(t *testing.T) {
 
 	c.holds(kept, "a")
 	c.inspect(unused)
-	c.exchangeGone(fleeting)
-	c.must(c.declareExchange(fleeting, "fanout", 0, nil))
+	c.must(c.QueueUnbind(kept, "", x, nil))
 	for _, q := range gone {
 		c.queueGone(q)
 		c.must(c.declareQueue(q, durable, nil))
 		c.holds(q, "")
 	}
-	c.equal("routed by an old binding", c.routed(x, "", nil) || c.routed(fleeting, "", nil), false)
+	c.equal("routed by an old binding", c.routed(x, "", nil), false)
+}
+
+func TestRestartKeepsExchangesThatAreNotDurable(t *testing.T) {
+	ours(t, needsRestart)
+	c := start(t)
+	first, second, unused := c.exchangeWith("fanout", 0, nil), c.exchangeWith("fanout", autoDelete, nil), c.exchangeWith("fanout", autoDelete, nil)
+	c.link(first, second, "")
+	q, fleeting := c.bound(second, "", nil), c.queueWith(0, nil)
+	abandoned := []string{c.exchangeWith("fanout", autoDelete, nil), c.exchangeWith("fanout", durable|autoDelete, nil)}
+	c.bind(fleeting, second, "", nil)
+	c.bind(fleeting, abandoned[0], "", nil)
+	c.link(abandoned[1], abandoned[0], "")
+	for range 2 {
+		c.restart()
+		c.publish(first, "", "a")
+		c.holds(q, "a")
+		c.must(c.declareExchange(first, "fanout", 0, nil))
+		c.must(c.declareExchange(unused, "fanout", passive, nil))
+		for _, x := range abandoned {
+			c.exchangeGone(x)
+		}
+	}
 }
 
 func TestRestartKeepsDeletions(t *testing.T) {

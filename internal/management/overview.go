@@ -64,7 +64,8 @@ func exchangeTypes() (all []object) {
 	for _, t := range [][2]string{
 		{"direct", "Routes by equal keys"}, {"fanout", "Routes to every binding"}, {"headers", "Routes by headers"},
 		{"topic", "Routes by patterns of words"}, {"x-consistent-hash", "Spreads keys over bindings"},
-		{"x-delayed-message", "Routes after a delay"},
+		{"x-delayed-message", "Routes after a delay"}, {"x-modulus-hash", "Spreads keys evenly over bindings"},
+		{"x-random", "Routes to one binding at random"}, {"x-local-random", "Routes to one binding at random"},
 	} {
 		all = append(all, object{"name": t[0], "description": t[1], "enabled": true})
 	}

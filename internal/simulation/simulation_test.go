@@ -14,7 +14,7 @@ var (
 
 var scenarios = map[string]func() scenario{
 	"queues": newQueues, "delays": newDelays, "retries": newRetries, "order": newOrder,
-	"deduplication": newDedup, "streams": newStreams, "replay": newReplays,
+	"deduplication": newDedup, "streams": newStreams, "replay": newReplays, "exchanges": newExchanges,
 }
 
 const livesPerSeed = 10

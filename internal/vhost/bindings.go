@@ -3,6 +3,7 @@ package vhost
 import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -36,12 +37,26 @@ func (s *Session) Bind(def BindingDefinition) error {
 		if err == nil {
 			err = s.checkEnds(source, dest, def.Key)
 		}
+		if err == nil && source.Type == "x-local-random" && def.Key == "" {
+			err = checkLocal(dest.Queue)
+		}
 		if err != nil {
 			return err
 		}
-		s.owed = bothStored(source, dest)
+		s.owed = bothDurable(source, dest)
 		return v.bind(source, dest, def)
 	})
+}
+
+// checkLocal refuses what RabbitMQ's x-local-random exchange cannot route to.
+func checkLocal(q *queue.Queue) error {
+	switch {
+	case q == nil:
+		return reply.PreconditionFailed.Errorf("Destination not found")
+	case q.Type != queue.Classic:
+		return reply.PreconditionFailed.Errorf("Queue type rabbit_%s_queue not valid for this exchange type", q.Type)
+	}
+	return nil
 }
 
 func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) error {
@@ -52,9 +67,12 @@ func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) 
 	if err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
-	if created && bothStored(source, dest) {
+	if created && (dest.Queue == nil || dest.Queue.Stored()) {
 		b.ID = v.registry.ids.next()
 		v.storeBinding(b)
+	}
+	if created && source.AutoDelete && source.BindingCount() == 1 {
+		v.storeExchange(source)
 	}
 	return nil
 }
@@ -72,7 +90,7 @@ func (s *Session) Unbind(def BindingDefinition) error {
 		if err := s.checkEnds(source, dest, def.Key); err != nil {
 			return err
 		}
-		s.owed = v.forget(&s.op, v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothStored(source, dest)
+		s.owed = v.forget(&s.op, v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothDurable(source, dest)
 		return nil
 	})
 }
@@ -117,7 +135,7 @@ func (v *VHost) ends(def BindingDefinition) (source *Exchange, dest destination,
 	return source, dest, err
 }
 
-func bothStored(source *Exchange, dest destination) bool {
+func bothDurable(source *Exchange, dest destination) bool {
 	if dest.Queue != nil {
 		return source.Durable && dest.Queue.Stored()
 	}

@@ -14,11 +14,7 @@ func (v *VHost) openDelay(op *queue.Op, x *Exchange) {
 	if !x.Delayed() {
 		return
 	}
-	id := x.ID
-	if id == 0 {
-		id = v.registry.ids.next()
-	}
-	x.Delay = queue.NewDelay(op, (*host)(v), id, v.Name, x.Name, x.Durable)
+	x.Delay = queue.NewDelay(op, (*host)(v), x.ID, v.Name, x.Name, x.Durable)
 }
 
 func checkDelay(headers []byte) error {

@@ -81,10 +81,10 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition) error {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
 	v.applyToExchange(x)
-	if x.Durable {
-		x.ID = v.registry.ids.next()
-		v.storeExchange(x)
-	}
+	// As in RabbitMQ, also one that is not durable is stored: programs that declare
+	// their exchanges once, with a library's defaults, count on it.
+	x.ID = v.registry.ids.next()
+	v.storeExchange(x)
 	v.openDelay(op, x)
 	return nil
 }
@@ -136,12 +136,12 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 }
 
 // forget deletes the records of what has left the routing table, and reports
-// whether there were any.
-func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (stored bool) {
+// whether any of it was durable.
+func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (durable bool) {
 	for _, b := range removed.Bindings {
 		if b.ID != 0 {
 			v.unput(commit.KindBinding, b.ID)
-			stored = true
+			durable = durable || bothDurable(b.Source, b.Destination)
 		}
 	}
 	for _, x := range removed.Exchanges {
@@ -152,8 +152,8 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (st
 		v.meters.Delete(x)
 		if x.ID != 0 {
 			v.unput(commit.KindExchange, x.ID)
-			stored = true
+			durable = durable || x.Durable
 		}
 	}
-	return stored
+	return durable
 }

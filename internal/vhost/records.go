@@ -76,21 +76,37 @@ func (r *Registry) loadVHost(id uint64, rec record) *VHost {
 }
 
 func (v *VHost) storeExchange(x *Exchange) {
-	v.put(commit.KindExchange, x.ID, textField("name", x.Name), textField("type", x.Type),
-		flagField("auto-delete", x.AutoDelete), flagField("internal", x.Internal), argumentsField(x.Arguments))
+	v.put(commit.KindExchange, x.ID, textField("name", x.Name), textField("type", x.Type), flagField("transient", !x.Durable),
+		flagField("auto-delete", x.AutoDelete), flagField("bound", x.AutoDelete && x.BindingCount() > 0),
+		flagField("internal", x.Internal), argumentsField(x.Arguments))
 }
 
 func (v *VHost) loadExchange(op *queue.Op, id uint64, rec record, arguments field.Table) error {
 	x, err := v.exchanges.Add(exchange.Definition{
 		Name: rec.text("name"), Type: rec.text("type"),
-		Durable: true, AutoDelete: rec.flag("auto-delete"), Internal: rec.flag("internal"), Arguments: arguments,
+		Durable: !rec.flag("transient"), AutoDelete: rec.flag("auto-delete"), Internal: rec.flag("internal"), Arguments: arguments,
 	})
 	if err == nil {
 		x.ID = id
 		v.openDelay(op, x)
 		v.applyToExchange(x)
+		if rec.flag("bound") {
+			v.wereBound = append(v.wereBound, x)
+		}
 	}
 	return err
+}
+
+// deleteAbandoned deletes the auto-delete exchanges whose last bindings went with
+// the queues that a restart does not keep. After damage a binding may only be
+// unreadable, and they stay.
+func (v *VHost) deleteAbandoned(op *queue.Op) {
+	for _, x := range v.wereBound {
+		if x.BindingCount() == 0 && v.registry.damaged.Load() == 0 {
+			v.forget(op, v.exchanges.Delete(x))
+		}
+	}
+	v.wereBound = nil
 }
 
 func (v *VHost) storeQueue(q *queue.Queue) {
@@ -165,6 +181,9 @@ func (r *Registry) load(op *queue.Op) error {
 	}
 	if err = errors.Join(err, r.loadGroups(op)); err != nil {
 		return fmt.Errorf("reading the topology: %w", err)
+	}
+	for _, v := range byID {
+		v.deleteAbandoned(op)
 	}
 	return nil
 }

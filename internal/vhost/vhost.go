@@ -57,6 +57,7 @@ type VHost struct {
 	queues    map[string]*queue.Queue
 	owners    map[uint64]*Session // of exclusive queues, by id
 	policies  Policies
+	wereBound []*Exchange    // auto-delete ones, while the topology is read
 	retired   queue.Counters // of deleted queues
 	churn     QueueChurn
 	deleted   bool
