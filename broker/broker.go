@@ -21,7 +21,8 @@ type Config struct {
 	InMemory bool
 
 	// AMQPAddr is the address for AMQP; the default is "127.0.0.1:5672". With
-	// port 0 a free one is taken, which URL tells.
+	// port 0 a free one is taken, which URL tells. With "off" clients must use
+	// AMQPSAddr.
 	AMQPAddr string
 	// AMQPSAddr, if set, is the address for AMQP over TLS.
 	AMQPSAddr string
@@ -39,7 +40,8 @@ type Config struct {
 	TLSClientCA string
 
 	// DefaultVHost, DefaultUser and DefaultPass are the vhost and administrator
-	// that a first start creates; the defaults are "/", "guest" and "guest".
+	// that a first start creates; the defaults are "/", "guest" and "guest". Any
+	// other user needs a password.
 	DefaultVHost, DefaultUser, DefaultPass string
 	// Definitions, if set, names a file in the format of RabbitMQ's export, which
 	// is imported at every start. If it has users, no default user is created.
@@ -101,8 +103,9 @@ func Start(c Config) (*Broker, error) {
 }
 
 // URL returns the AMQP URL of the default vhost, with the default user's name
-// and password unless the stored users or Definitions have ruled them out.
-func (b *Broker) URL() string { return b.node.URL().String() }
+// and password unless the stored users or Definitions have ruled them out. It
+// is "" if plain AMQP is off.
+func (b *Broker) URL() string { return text(b.node.URL()) }
 
 // TLSURL is URL for the TLS listener, or "" if there is none.
 func (b *Broker) TLSURL() string { return text(b.node.TLSURL()) }

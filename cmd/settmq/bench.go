@@ -48,10 +48,8 @@ func benchCommand() *cli.Command {
 			&cli.DurationFlag{Name: "timeout", Value: time.Minute, Destination: &config.Timeout, Usage: "fail when a broker is silent for this `TIME`"},
 			&cli.BoolFlag{Name: "json", Usage: "print every run as JSON"},
 		}, shapeFlags),
-		Action: func(c *cli.Context) (err error) {
-			if c.Args().Present() {
-				return fmt.Errorf("unexpected argument %q: name a broker with --url and a workload with --workload", c.Args().First())
-			}
+		HideHelpCommand: true, SkipFlagParsing: true,
+		Action: withArguments(func(c *cli.Context, _ []string) (err error) {
 			if c.Bool("list") {
 				return bench.WriteList(c.App.Writer)
 			}
@@ -77,6 +75,6 @@ func benchCommand() *cli.Command {
 				return errors.Join(err, report.WriteJSON(c.App.Writer))
 			}
 			return errors.Join(err, report.WriteText(c.App.Writer))
-		},
+		}),
 	}
 }

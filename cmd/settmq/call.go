@@ -32,10 +32,18 @@ func apiCommand(synopsis, usage string, flags []cli.Flag, run func(*call) error)
 			URL: c.String("url"), User: c.String("user"), Password: c.String("password"), CAFile: c.String("ca-file"),
 		})
 		if err != nil {
-			return fmt.Errorf("--url: %w", err)
+			return blame("url", err)
 		}
 		return run(c)
 	})
+}
+
+// blame names the flag if err is about a URL.
+func blame(flag string, err error) error {
+	if errors.Is(err, apiclient.ErrURL) {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	return err
 }
 
 func connectionFlags() []cli.Flag {
@@ -54,19 +62,11 @@ func localCommand(synopsis, usage string, flags []cli.Flag, run func(*call) erro
 	return &cli.Command{
 		Name: name, Usage: usage, ArgsUsage: arguments, HideHelpCommand: true, SkipFlagParsing: true,
 		Flags:  slices.Concat(flags, []cli.Flag{switchFlag("json", "print the result as JSON")}),
-		Action: func(c *cli.Context) error { return act(c, run) },
+		Action: withArguments(func(c *cli.Context, args []string) error { return act(c, args, run) }),
 	}
 }
 
-func act(c *cli.Context, run func(*call) error) error {
-	args, err := parseArguments(c)
-	if errors.Is(err, errHelp) {
-		cli.HelpPrinter(c.App.Writer, cli.CommandHelpTemplate, c.Command)
-		return nil
-	}
-	if err != nil {
-		return usageError(c, err, true)
-	}
+func act(c *cli.Context, args []string, run func(*call) error) error {
 	ctx, stop := untilInterrupt(c.Context)
 	defer stop()
 	if err := run(&call{Context: c, ctx: ctx, args: args}); err != nil {

@@ -43,9 +43,13 @@ type size int64
 
 func (s *size) Set(text string) error {
 	n, err := humanize.ParseBytes(text)
-	// A comma would be dropped, which reads 1,5GB as 15GB.
-	if err != nil || n == 0 || n > math.MaxInt64 || strings.Contains(text, ",") {
-		return fmt.Errorf("%q is not a size above zero, such as 512MiB or 1.5GB", text)
+	switch {
+	case strings.Contains(text, ","): // it would be dropped, which reads 1,5GB as 15GB
+		return errors.New("a size has no comma; write it as in 1500MB or 1.5GB")
+	case strings.HasSuffix(text, "%"), strings.Contains(text, ".") && strings.Trim(text, "0123456789. ") == "":
+		return errors.New("a size is no share or fraction; write it with a unit, as in 512MiB or 1.5GB")
+	case err != nil || n == 0 || n > math.MaxInt64:
+		return errors.New("it must be a size above zero, such as 512MiB or 1.5GB")
 	}
 	*s = size(n)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -25,6 +26,7 @@ func (o *logOptions) logger(out *os.File) (zerolog.Logger, error) {
 	if err != nil || level == zerolog.NoLevel {
 		return zerolog.Nop(), fmt.Errorf("the log level is debug, info, warn or error, not %q", o.level)
 	}
+	o.format = strings.ToLower(o.format)
 	if !slices.Contains([]string{"auto", "text", "json"}, o.format) {
 		return zerolog.Nop(), fmt.Errorf("the log format is auto, text or json, not %q", o.format)
 	}

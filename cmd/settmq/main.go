@@ -11,6 +11,7 @@ import (
 )
 
 func main() {
+	unsetEmptyVariables()
 	if err := newApp().Run(os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, "settmq:", err)
 		os.Exit(1)
@@ -30,6 +31,14 @@ func newApp() *cli.App {
 			checkCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
 		},
 		OnUsageError: usageError,
+		// The default would exit, and with another status than every other failure.
+		ExitErrHandler: func(*cli.Context, error) {},
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return usageError(c, fmt.Errorf("unknown command %q", c.Args().First()), false)
+			}
+			return cli.ShowAppHelp(c)
+		},
 	}
 	for _, command := range app.Commands {
 		command.OnUsageError = usageError
@@ -39,5 +48,9 @@ func newApp() *cli.App {
 
 // usageError keeps a mistyped flag to one line, in place of the whole help text.
 func usageError(c *cli.Context, err error, _ bool) error {
+	// Package cli fails on a variable before it reads the command line.
+	if variableErr := checkVariables(c.Command); variableErr != nil {
+		err = variableErr
+	}
 	return fmt.Errorf("%w (see %s --help)", err, c.Command.HelpName)
 }

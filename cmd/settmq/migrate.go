@@ -44,8 +44,11 @@ func (c *call) migration() (config migrate.Config, err error) {
 			return config, fmt.Errorf("--%s is about messages, and needs --messages; the definitions are always copied whole", flag)
 		}
 	}
+	if c.String("from") == "" {
+		return config, errors.New("name RabbitMQ's management API with --from or SETTMQ_FROM, as in http://user:password@host:15672")
+	}
 	if config.From, err = apiclient.New(apiclient.Config{URL: c.String("from"), CAFile: c.String("ca-file")}); err != nil {
-		return config, fmt.Errorf("--from: %w", err)
+		return config, blame("from", err)
 	}
 	if config.Queues, err = regexp.Compile(c.String("queues")); err != nil {
 		return config, fmt.Errorf("--queues: %w", err)

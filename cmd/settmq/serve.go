@@ -1,32 +1,36 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/settmq/settmq/broker"
+	"github.com/settmq/settmq/internal/node"
 )
 
 func serveCommand() *cli.Command {
 	var c broker.Config
 	var logs logOptions
 	const storage, network, first, limits, clustering = "Storage:", "Network:", "First start:", "Limits:", "Cluster:"
-	flags := append([]cli.Flag{
+	flags := slices.Concat([]cli.Flag{
 		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from the TOML `FILE`, whose keys are named as these flags"},
 
 		textFlag(storage, "data-dir", "settmq-data", &c.DataDir, "keep durable state in `DIR`"),
 		textFlag(storage, "definitions", "", &c.Definitions, "import the users, queues and so on in `FILE`, a RabbitMQ export, at every start"),
 		boolFlag(storage, "in-memory", &c.InMemory, "keep all state in memory, and lose it at exit"),
 
-		textFlag(network, "amqp-addr", "127.0.0.1:5672", &c.AMQPAddr, "listen for AMQP on `HOST:PORT`"),
+		textFlag(network, "amqp-addr", "127.0.0.1:5672", &c.AMQPAddr, "listen for plain AMQP on `HOST:PORT`, or with off nowhere"),
 		textFlag(network, "amqps-addr", "", &c.AMQPSAddr, "listen for AMQP over TLS on `HOST:PORT`"),
-		textFlag(network, "http-addr", "127.0.0.1:15672", &c.HTTPAddr, "serve the API, the console and metrics on `HOST:PORT`, or with \"\" nowhere"),
+		textFlag(network, "http-addr", "127.0.0.1:15672", &c.HTTPAddr, "serve the API, the console and metrics on `HOST:PORT`, or with off nowhere"),
 		textFlag(network, "https-addr", "", &c.HTTPSAddr, "serve the same over TLS on `HOST:PORT`"),
 		boolFlag(network, "pprof", &c.Pprof, "serve Go's profiles to administrators under /debug/pprof/"),
 		textFlag(network, "tls-cert", "", &c.TLSCert, "the certificate chain, a PEM `FILE`; SIGHUP reloads it"),
@@ -35,8 +39,6 @@ func serveCommand() *cli.Command {
 		boolFlag(network, "remote-guest", &c.RemoteGuest, "let the user guest log in from other machines"),
 		textFlag(network, "product-name", "RabbitMQ", &c.ProductName, "announce `NAME` as the product; Celery needs the default"),
 
-		textFlag(first, "default-user", "guest", &c.DefaultUser, "create the administrator `NAME`", "RABBITMQ_DEFAULT_USER"),
-		textFlag(first, "default-pass", "guest", &c.DefaultPass, "give it the `PASSWORD`", "RABBITMQ_DEFAULT_PASS"),
 		textFlag(first, "default-vhost", "/", &c.DefaultVHost, "create the vhost `NAME`", "RABBITMQ_DEFAULT_VHOST"),
 
 		textFlag(clustering, "node-id", "", &c.NodeID, "be the cluster member `ID`"),
@@ -54,36 +56,41 @@ func serveCommand() *cli.Command {
 			Category: limits, Name: "consumer-timeout", EnvVars: env("consumer-timeout"), Value: 30 * time.Minute, Destination: &c.ConsumerTimeout,
 			Usage: "close a channel that leaves a delivery unacknowledged for `DURATION`",
 		},
-	}, logs.flags()...)
+	}, firstUserFlags(first, &c), logs.flags())
 
 	return &cli.Command{
-		Name:  "serve",
-		Usage: "run the broker",
-		Flags: flags,
-		Action: func(ctx *cli.Context) (err error) {
-			if ctx.NArg() > 0 {
-				return fmt.Errorf("serve takes only flags, not %q", ctx.Args().First())
-			}
+		Name:            "serve",
+		Usage:           "run the broker",
+		Flags:           flags,
+		HideHelpCommand: true, SkipFlagParsing: true,
+		Action: withArguments(func(ctx *cli.Context, _ []string) (err error) {
 			if err := applyConfigFile(ctx); err != nil {
 				return err
 			}
-			if err := refuseEmpty(ctx, "data-dir", "amqp-addr", "product-name", "default-user", "default-pass", "default-vhost"); err != nil {
+			if err := refuseEmpty(ctx, "data-dir", "product-name", "default-vhost", "default-user", "default-user-file", "default-pass", "default-pass-file"); err != nil {
 				return err
 			}
+			if err := applyFirstUserFiles(ctx); err != nil {
+				return err
+			}
+			if c.ConsumerTimeout == 0 { // which broker.Config takes for the default
+				return errors.New("the consumer timeout cannot be 0; to all but turn it off, give a long one such as 8760h")
+			}
+			c.AMQPAddr = cmp.Or(c.AMQPAddr, node.Off)
 			if c.Logger, err = logs.logger(os.Stderr); err != nil {
 				return err
 			}
 			return serve(ctx, c)
-		},
+		}),
 	}
 }
 
 // refuseEmpty is for the settings that broker.Config would fill with a default.
-// An empty one is most often an unset variable, and must not become, say, the
-// password that everybody knows.
+// An empty one is most often a shell's unset variable, and must not become, say,
+// the password that everybody knows.
 func refuseEmpty(ctx *cli.Context, flags ...string) error {
 	for _, flag := range flags {
-		if ctx.String(flag) == "" {
+		if ctx.IsSet(flag) && ctx.String(flag) == "" {
 			return fmt.Errorf("the setting %s is empty; give it a value, or leave it out for the default", flag)
 		}
 	}

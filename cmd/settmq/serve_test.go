@@ -103,7 +103,7 @@ func TestServeKeepsEveryConfirmedMessageThroughAKill(t *testing.T) {
 
 func TestServeTakesFlagsThenVariablesThenTheFile(t *testing.T) {
 	// Saved as Notepad does.
-	file := tempFileWith(t, "\ufeff# settings\r\n\r\nin-memory = true\r\ndefault-user = 'file'\r\ndefault-vhost = \"vhost\"\r\n")
+	file := tempFileWith(t, "\ufeff# settings\r\n\r\nin-memory = true\r\ndefault-user = 'file'\r\ndefault-pass = 'guest'\r\ndefault-vhost = \"vhost\"\r\n")
 	const rabbit, ours = "RABBITMQ_DEFAULT_USER=rabbit", "SETTMQ_DEFAULT_USER=variable"
 	for user, line := range map[string][]string{
 		"file":     {"SETTMQ_CONFIG=" + file, "serve"},
@@ -177,13 +177,12 @@ func TestServeNamesTheMistakeInASetting(t *testing.T) {
 	spawn(t, "serve", "data").failsWith(`not "data"`)
 	spawn(t, "serve", "--log-level=loud").failsWith("log level", `"loud"`)
 	spawn(t, "serve", "--log-format=xml").failsWith("log format", `"xml"`)
-	spawn(t, "serve", "--memory-limit=1,5GB").failsWith("memory-limit", `"1,5GB" is not a size`)
+	spawn(t, "serve", "--memory-limit=1,5GB").failsWith("memory-limit", `"1,5GB"`, "no comma")
 	spawn(t, "serve", "--amqp-addr=5672").failsWith("cannot listen for AMQP on 5672")
 	spawn(t, "serve", "--config=missing.toml").failsWith("missing.toml")
 	spawn(t, "SETTMQ_IN_MEMORY=perhaps", "serve").failsWith("SETTMQ_IN_MEMORY", `"perhaps"`)
 	spawn(t, "SETTMQ_MEMORY_LIMIT=lots", "serve").failsWith("SETTMQ_MEMORY_LIMIT", `"lots"`)
 	spawn(t, "serve", "--default-user=admin", "--default-pass=").failsWith("default-pass is empty")
-	spawn(t, "RABBITMQ_DEFAULT_PASS=", "serve").failsWith("default-pass is empty")
 	spawn(t, "serve", "--config", tempFileWith(t, "data-dir = ''")).failsWith("data-dir is empty")
 	spawn(t, "serve", "--memory-limit=31MiB").failsWith("31 MiB", "at least 32 MiB")
 	for content, want := range map[string]string{

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/node"
 )
 
 func usersCommand() *cli.Command {
@@ -47,6 +50,9 @@ func usersCommand() *cli.Command {
 		apiCommand("delete NAME", "delete a user and close its connections", nil, func(c *call) error {
 			return c.change(http.MethodDelete, apiclient.Path("users", c.args[0]), nil)
 		}),
+		localCommand("reset NAME [PASSWORD]", "with the broker stopped, give a user a new password and make it an administrator", []cli.Flag{
+			textFlag("", "data-dir", node.DefaultDataDir, nil, "the stopped broker's `DIR`"),
+		}, resetUser),
 		apiCommand("grant NAME", "set a user's permissions in a vhost", []cli.Flag{
 			vhostFlag(), pattern("configure"), pattern("write"), pattern("read"),
 		}, func(c *call) error {
@@ -59,6 +65,24 @@ func usersCommand() *cli.Command {
 	)
 }
 
+func resetUser(c *call) error {
+	password, err := c.newPassword()
+	if err != nil {
+		return err
+	}
+	created, err := node.ResetAdministrator(c.String("data-dir"), c.args[0], password)
+	if err != nil {
+		return err
+	}
+	return c.show(apiclient.Object{"name": c.args[0], "created": created}, func(p *printer) {
+		if created {
+			p.linef("Created the administrator %s, with no permissions in any vhost.", c.args[0])
+		} else {
+			p.linef("%s has the new password, and is an administrator.", c.args[0])
+		}
+	})
+}
+
 // newPassword returns the second argument, or else a line of standard input.
 func (c *call) newPassword() (password string, err error) {
 	if len(c.args) > 1 {
@@ -69,12 +93,16 @@ func (c *call) newPassword() (password string, err error) {
 		_, _ = fmt.Fprintln(c.App.ErrWriter)
 		password, err = string(typed), readErr
 	} else {
-		lines := bufio.NewScanner(c.App.Reader)
+		lines := bufio.NewScanner(decoded(c.App.Reader))
 		lines.Scan()
 		password, err = lines.Text(), lines.Err()
 	}
-	if err == nil && password == "" {
+	switch {
+	case err != nil:
+	case password == "":
 		err = errors.New("the password is empty")
+	case !utf8.ValidString(password) || strings.ContainsRune(password, 0):
+		err = errors.New("the password is not text in UTF-8")
 	}
 	return password, err
 }

@@ -39,9 +39,8 @@ type Client struct {
 // New checks c. It makes no request.
 func New(c Config) (*Client, error) {
 	u, err := url.Parse(c.URL)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" {
-		// Neither the URL nor err is shown, since they may hold a password.
-		return nil, errors.New("the URL must be that of the management API, such as http://user:password@host:15672")
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || strings.Contains(u.Path+u.Fragment, "@") {
+		return nil, ErrURL
 	}
 	password, _ := u.User.Password()
 	client := &Client{
@@ -122,6 +121,9 @@ func (c *Client) Do(ctx context.Context, method, path string, body, answer any) 
 	decoder := json.NewDecoder(stream)
 	decoder.UseNumber()
 	if err := decoder.Decode(answer); err != nil && (err != io.EOF || method == http.MethodGet) {
+		if _, notJSON := errors.AsType[*json.SyntaxError](err); notJSON {
+			return fmt.Errorf("%s did not answer in JSON, so it is not a management API", c.URL())
+		}
 		return fmt.Errorf("cannot read the answer of %s: %w", c.URL(), err)
 	}
 	return nil
@@ -140,7 +142,7 @@ func (c *Client) Open(ctx context.Context, method, path string, content []byte) 
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from a management API at %s: %w", c.URL(), errors.Unwrap(err))
+		return nil, fmt.Errorf("no answer from a management API at %s: %w", c.URL(), unreachable(errors.Unwrap(err)))
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		defer func() { _ = response.Body.Close() }()

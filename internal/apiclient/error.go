@@ -2,6 +2,8 @@ package apiclient
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +12,25 @@ import (
 	"net/url"
 	"strings"
 )
+
+// ErrURL shows neither the URL nor what is wrong with it, which may hold a password.
+var ErrURL = errors.New("the URL must be that of the management API, such as http://user:password@host:15672, " +
+	"with any of # / ? % in the password percent-encoded")
+
+// unreachable adds what to do about the common reasons for getting no answer.
+func unreachable(err error) error {
+	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	switch {
+	case untrusted:
+		return errors.New("its certificate is signed by an unknown authority; name that with --ca-file")
+	case notTLS, errors.Is(err, http.ErrSchemeMismatch):
+		return errors.New("that port does not speak TLS; try http://")
+	case strings.Contains(err.Error(), `"AMQP`): // the protocol header that a broker answers with
+		return errors.New("that port speaks AMQP; the API is most often on 15672")
+	}
+	return err
+}
 
 // Error is a request that the broker refused.
 type Error struct {
@@ -34,6 +55,8 @@ func (c *Client) refusal(response *http.Response, path string) *Error {
 		text = fmt.Sprintf("%s refused the login of user %q", c.URL(), c.user)
 	case response.StatusCode == http.StatusUnauthorized:
 		text = fmt.Sprintf("user %q may not do that: %s", c.user, body.Reason)
+	case response.StatusCode == http.StatusNotFound && path == "overview":
+		text = fmt.Sprintf("there is no management API at %s; give the address of the console, with no page's path", c.URL())
 	case response.StatusCode == http.StatusNotFound && body.Reason == "Not Found":
 		text = "not found: " + describe(path)
 	}

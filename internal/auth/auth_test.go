@@ -21,8 +21,8 @@ func TestRabbitMQsHashes(t *testing.T) {
 		MD5:    "9MP6D0lYuK43mUxDNpxTPEQiBtY=",
 	} {
 		p, err := ImportPassword(algorithm, hash)
-		if err != nil || !p.matches(password) || p.matches(password+" ") || p.matches("") {
-			t.Errorf("%q: error %v, matches %t", algorithm, err, p.matches(password))
+		if err != nil || !p.Matches(password) || p.Matches(password+" ") || p.Matches("") {
+			t.Errorf("%q: error %v, matches %t", algorithm, err, p.Matches(password))
 		}
 	}
 }
@@ -40,14 +40,14 @@ func TestBadHashesAreRefused(t *testing.T) {
 }
 
 func TestNoPasswordMatchesAnEmptyHash(t *testing.T) {
-	if p, err := ImportPassword("", ""); err != nil || p.matches("") || (Password{}).matches("") {
-		t.Errorf("error %v, matches %t", err, p.matches(""))
+	if p, err := ImportPassword("", ""); err != nil || p.Matches("") || (Password{}).Matches("") {
+		t.Errorf("error %v, matches %t", err, p.Matches(""))
 	}
 }
 
 func TestHashesAreSalted(t *testing.T) {
 	a, b := HashPassword("secret"), HashPassword("secret")
-	if bytes.Equal(a.Hash, b.Hash) || !a.matches("secret") || !b.matches("secret") {
+	if bytes.Equal(a.Hash, b.Hash) || !a.Matches("secret") || !b.Matches("secret") {
 		t.Errorf("got %x and %x", a.Hash, b.Hash)
 	}
 }

@@ -56,8 +56,8 @@ func ImportPassword(algorithm, encoded string) (Password, error) {
 	return Password{Algorithm: algorithm, Hash: sum}, nil
 }
 
-// matches reports whether password is the right one.
-func (p Password) matches(password string) bool {
+// Matches reports whether password is the right one.
+func (p Password) Matches(password string) bool {
 	if len(p.Hash) <= saltBytes || algorithms[p.Algorithm] == nil {
 		return false
 	}

@@ -71,7 +71,7 @@ func login(u *User, password string) (*User, error) {
 	switch {
 	case u == nil:
 		return nil, errors.New("no such user")
-	case !u.Password.matches(password):
+	case !u.Password.Matches(password):
 		return nil, errors.New("wrong password")
 	default:
 		return u, nil

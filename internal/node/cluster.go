@@ -38,7 +38,7 @@ func (c *Config) checkCluster() error {
 	case !c.clustered():
 		return nil
 	case c.NodeID == "" || len(c.Peers) == 0 || c.ClusterSecretFile == "":
-		return errors.New("a cluster needs all of a node id, the peers and a secret file")
+		return errors.New("a cluster needs all of a node id, the peers and a secret file; set node-id, peers and cluster-secret-file")
 	case c.InMemory:
 		return errors.New("a cluster member needs a data directory, and cannot be in memory")
 	}

@@ -4,16 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/persistence"
 )
 
-// The defaults of Config, and its one upper bound.
+// The defaults of Config, and its bounds.
 const (
 	DefaultDataDir         = "settmq-data"
 	DefaultAMQPAddr        = "127.0.0.1:5672"
@@ -23,6 +25,7 @@ const (
 
 	LargestMessageSize = 512 << 20
 	leastMemoryLimit   = 32 << 20
+	maxNameBytes       = 255
 )
 
 // Config is broker.Config, which documents the fields, with a few more for tests.
@@ -60,9 +63,16 @@ type Config struct {
 func (c *Config) complete() error {
 	c.DataDir = cmp.Or(c.DataDir, DefaultDataDir)
 	c.AMQPAddr = cmp.Or(c.AMQPAddr, DefaultAMQPAddr)
+	for _, address := range []*string{&c.AMQPAddr, &c.AMQPSAddr, &c.HTTPAddr, &c.HTTPSAddr} {
+		if strings.EqualFold(*address, Off) {
+			*address = ""
+		}
+	}
 	c.DefaultVHost = cmp.Or(c.DefaultVHost, "/")
-	c.DefaultUser = cmp.Or(c.DefaultUser, "guest")
-	c.DefaultPass = cmp.Or(c.DefaultPass, "guest")
+	c.DefaultUser = cmp.Or(c.DefaultUser, auth.Guest)
+	if c.DefaultUser == auth.Guest { // who alone is kept to this machine
+		c.DefaultPass = cmp.Or(c.DefaultPass, auth.Guest)
+	}
 	c.ProductName = cmp.Or(c.ProductName, DefaultProductName)
 	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, DefaultMaxMessageSize)
 	c.ConsumerTimeout = cmp.Or(c.ConsumerTimeout, DefaultConsumerTimeout)
@@ -77,6 +87,10 @@ func (c *Config) complete() error {
 	}
 
 	switch {
+	case c.DefaultPass == "":
+		return fmt.Errorf("the default user %q has no password; set default-pass or default-pass-file, or once the user exists leave out default-user", c.DefaultUser)
+	case c.AMQPAddr == "" && c.AMQPSAddr == "":
+		return errors.New("plain AMQP is off and there is no address for AMQP over TLS, so no client could connect; set amqps-addr")
 	case c.MaxMessageSize < 0 || c.MaxMessageSize > LargestMessageSize:
 		return fmt.Errorf("the largest message size is %d bytes, but must be between 1 byte and %s", c.MaxMessageSize, humanize.IBytes(LargestMessageSize))
 	case c.ConsumerTimeout < 0:
@@ -85,12 +99,12 @@ func (c *Config) complete() error {
 		return fmt.Errorf("the memory limit is %s, but must be at least %s", humanize.IBytes(uint64(c.MemoryLimit)), humanize.IBytes(leastMemoryLimit))
 	case c.DiskFreeLimit < 0:
 		return fmt.Errorf("the disk free limit is %d bytes, but must be positive", c.DiskFreeLimit)
-	case len(c.DefaultVHost) > 255 || len(c.DefaultUser) > 255:
-		return errors.New("the names of the default vhost and user have at most 255 bytes")
+	case len(c.DefaultVHost) > maxNameBytes || len(c.DefaultUser) > maxNameBytes:
+		return fmt.Errorf("the names of the default vhost and user have at most %d bytes", maxNameBytes)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
-		return errors.New("TLS needs both a certificate and its key")
+		return errors.New("TLS needs both a certificate and its key; set tls-cert and tls-key")
 	case c.TLSCert == "" && (c.AMQPSAddr != "" || c.HTTPSAddr != "" || c.TLSClientCA != ""):
-		return errors.New("TLS needs a certificate and its key")
+		return errors.New("TLS needs a certificate and its key; set tls-cert and tls-key")
 	}
 	return c.checkCluster()
 }

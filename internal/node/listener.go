@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,10 +81,7 @@ type cappedListener struct {
 func (n *Node) listen(protocol, address string) (net.Listener, error) {
 	l, err := net.Listen("tcp", address)
 	if err != nil {
-		if cause, ok := errors.AsType[*os.SyscallError](err); ok {
-			err = cause.Err
-		}
-		return nil, fmt.Errorf("cannot listen for %s on %s: %w", protocol, address, err)
+		return nil, fmt.Errorf("cannot listen for %s on %s: %w", protocol, address, listenFailure(address, err))
 	}
 	capped := &cappedListener{
 		TCPListener: l.(*net.TCPListener), node: n,
@@ -168,7 +164,8 @@ func (n *Node) defaultLogin() *url.Userinfo {
 	return url.UserPassword(c.DefaultUser, c.DefaultPass)
 }
 
-// URL returns where the default user reaches the default vhost.
+// URL returns where the default user reaches the default vhost, or nil if plain
+// AMQP is off.
 func (n *Node) URL() *url.URL { return n.url("amqp", n.amqp) }
 
 // TLSURL is URL for the TLS listener, or nil if there is none.

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/settmq/settmq/internal/auth"
 	_ "github.com/settmq/settmq/internal/defaultmux" // for programs that embed a broker
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
@@ -64,7 +65,10 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n.login = n.defaultLogin()
-	n.running.Go(func() { n.acceptAMQP(n.amqp, nil) })
+	n.warnOfKnownPasswords()
+	if n.amqp != nil {
+		n.running.Go(func() { n.acceptAMQP(n.amqp, nil) })
+	}
 	if n.amqps != nil {
 		n.running.Go(func() { n.acceptAMQP(n.amqps, n.certificates.forAMQP()) })
 	}
@@ -92,8 +96,10 @@ func (n *Node) open() (err error) {
 	if n.definitions, err = c.readDefinitions(); err != nil {
 		return err
 	}
-	if n.amqp, err = n.listen("AMQP", c.AMQPAddr); err != nil {
-		return err
+	if c.AMQPAddr != "" {
+		if n.amqp, err = n.listen("AMQP", c.AMQPAddr); err != nil {
+			return err
+		}
 	}
 	if c.AMQPSAddr != "" {
 		if n.amqps, err = n.listen("AMQPS", c.AMQPSAddr); err != nil {
@@ -144,6 +150,18 @@ func (n *Node) startInstance(clockOffset time.Duration) error {
 		}
 	}()
 	return nil
+}
+
+// warnOfKnownPasswords names the administrators who have guest's password, and
+// unlike guest may log in from anywhere.
+func (n *Node) warnOfKnownPasswords() {
+	n.with(func(in *instance) {
+		for _, u := range in.registry.Users.All() {
+			if u.Name != auth.Guest && u.HasTag(auth.Administrator) && u.Password.Matches(auth.Guest) {
+				n.config.Logger.Warn().Str("user", u.Name).Msg("an administrator has the password guest; change it with settmq users password")
+			}
+		}
+	})
 }
 
 // with runs do on the present instance, unless the node has stopped.

@@ -30,6 +30,9 @@ func (cs *certificates) reload() error {
 	if err != nil {
 		return err
 	}
+	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("Proc-Type: 4,ENCRYPTED")) {
+		return fmt.Errorf("the key in %s is protected by a passphrase; write it without one, as with openssl pkey", cs.keyFile)
+	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
 		return fmt.Errorf("cannot use certificate %s with key %s: %w", cs.certFile, cs.keyFile, err)
