@@ -3,12 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/migrate"
+	"github.com/settmq/settmq/internal/pattern"
 )
 
 func migrateCommand() *cli.Command {
@@ -50,8 +50,12 @@ func (c *call) migration() (config migrate.Config, err error) {
 	if config.From, err = apiclient.New(apiclient.Config{URL: c.String("from"), CAFile: c.String("ca-file")}); err != nil {
 		return config, blame("from", err)
 	}
-	if config.Queues, err = regexp.Compile(c.String("queues")); err != nil {
-		return config, fmt.Errorf("--queues: %w", err)
+	if c.String("queues") != "" {
+		chosen, err := pattern.Compile(c.String("queues"))
+		if err != nil {
+			return config, fmt.Errorf("--queues: %w", err)
+		}
+		config.Queues = &chosen
 	}
 	return config, nil
 }

@@ -21,19 +21,22 @@ import (
 	"github.com/settmq/settmq/internal/apiclient"
 )
 
-// migration has a vhost, and a user of the same name, at the source.
+// migration has a vhost, and a user of the same name, at the source. That is a
+// settmq, unless SETTMQ_TEST_MIGRATE_FROM has the URL of a RabbitMQ's API.
 type migration struct {
 	*testing.T
-	from, to shell
-	name     string
-	there    *amqp.Channel
-	amqpHere string
+	from, to            shell
+	name                string
+	target              *brokertest.Server
+	there               *amqp.Channel
+	ports               map[string]int // the source's, by protocol
+	amqpThere, amqpHere string
 }
 
 func newMigration(t *testing.T) *migration {
 	to, target := start(t)
 	from := shell{T: t, url: cmp.Or(os.Getenv("SETTMQ_TEST_MIGRATE_FROM"), brokertest.New(t).HTTPURL())}
-	m := &migration{T: t, from: from, to: to, name: "m-" + rand.Text()[:8]}
+	m := &migration{T: t, from: from, to: to, target: target, name: "m-" + rand.Text()[:8]}
 	api, err := apiclient.New(apiclient.Config{URL: from.url})
 	must(t, err)
 	from.run("declare vhost", m.name)
@@ -52,11 +55,12 @@ func newMigration(t *testing.T) *migration {
 		}
 	}
 	from.decode(&overview, "status")
+	m.ports = map[string]int{}
 	for _, l := range overview.Listeners {
-		if l.Protocol == "amqp" {
-			m.there = channel(t, fmt.Sprintf("amqp://%s:secret@%s:%d", m.name, api.URL().Hostname(), l.Port), m.name)
-		}
+		m.ports[l.Protocol] = l.Port
 	}
+	m.amqpThere = fmt.Sprintf("amqp://%s:secret@%s:%d", m.name, api.URL().Hostname(), m.ports["amqp"])
+	m.there = channel(t, m.amqpThere, m.name)
 	u, err := url.Parse(target.URL())
 	must(t, err)
 	u.User = url.UserPassword(m.name, "secret")
@@ -121,11 +125,10 @@ func TestMigrateMovesEverythingInOrder(t *testing.T) {
 	m.fill("orders", "eu.paid", 1200, full)
 	m.fill("", "plain", 700, amqp.Publishing{Headers: amqp.Table{"CC": []any{"copied"}}})
 	m.fill("", "fleeting", 3, amqp.Publishing{})
-	m.fill("", "private", 1, amqp.Publishing{})
 
 	m.to.run("migrate --from", m.from.url)
 	m.to.has(m.to.run("list queues --vhost", m.name), "billing quorum 0 0 0 ttl")
-	m.to.has(m.to.run(m.words()), "billing 1200 0", "plain 700 0", "copied 700 0", "fleeting 3 0", "private 0", "exclusive")
+	m.to.has(m.to.run(m.words()), "billing 1200 0", "plain 700 0", "copied 700 0", "fleeting 3 0")
 	m.to.run(m.words())
 
 	here := m.here()
@@ -133,14 +136,16 @@ func TestMigrateMovesEverythingInOrder(t *testing.T) {
 		moved := drain(t, here, queue)
 		m.counts(queue, moved, 0, n)
 		m.counts(queue+" at the source", drain(t, m.there, queue), 0, 0)
-		if d := moved[0]; queue == "billing" {
+		if d := moved[0]; queue == "copied" && (d.Exchange != "" || d.RoutingKey != "plain") {
+			t.Errorf("a copy is from %q with key %s", d.Exchange, d.RoutingKey)
+		} else if queue == "billing" {
 			got := amqp.Publishing{
 				Headers: d.Headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, DeliveryMode: d.DeliveryMode, Priority: d.Priority,
 				CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo, Expiration: d.Expiration, MessageId: d.MessageId, Timestamp: d.Timestamp,
 				Type: d.Type, UserId: d.UserId, AppId: d.AppId,
 			}
-			if !reflect.DeepEqual(got, full) || d.RoutingKey != "eu.paid" {
-				t.Errorf("got %+v with key %s, want %+v", got, d.RoutingKey, full)
+			if !reflect.DeepEqual(got, full) || d.Exchange != "orders" || d.RoutingKey != "eu.paid" {
+				t.Errorf("got %+v from %s with key %s, want %+v", got, d.Exchange, d.RoutingKey, full)
 			}
 		}
 	}
@@ -184,31 +189,53 @@ func TestMigrateKeepsWhatTheTargetRefuses(t *testing.T) {
 	m.counts("the target", drain(t, channel(t, small.URL(), m.name), "q"), 0, 10)
 }
 
-func TestMigrateSurvivesANewPasswordForItsOwnUser(t *testing.T) {
+func TestMigrateKeepsTheLoginThatItUses(t *testing.T) {
 	m := newMigration(t)
 	m.source("declare queue q")
 	m.fill("", "q", 2, amqp.Publishing{})
-	m.to.run("users add", m.name, "old", "--tags", "administrator")
-	m.to.run(m.words(), "--user", m.name, "--password", "old")
+	m.to.run("users add", m.name, "other", "--tags", "administrator")
+	login := []string{"--user", m.name, "--password", "other"}
+	m.to.has(m.to.run("migrate --from "+m.from.url, login...), "Left out user "+m.name, "keeps its password")
+	m.to.has(m.to.run(m.words(), login...), "q 2 0")
+	m.to.run(m.words(), login...)
+	// With the same password, it would still lose its tag.
+	m.to.run("users password", m.name, "secret")
+	login[3] = "secret"
+	m.to.run(m.words(), login...)
+	m.to.run("list users", login...)
 	m.counts("q", drain(t, m.here(), "q"), 0, 2)
+}
+
+// read returns the first n messages of a stream, which must have no more.
+func (m *migration) read(stream string, n int) (all []amqp.Delivery) {
+	m.Helper()
+	here := m.here()
+	if q, err := here.QueueDeclarePassive(stream, true, false, false, false, nil); err != nil || q.Messages != n {
+		m.Fatalf("%s has %d messages, want %d (error %v)", stream, q.Messages, n, err)
+	}
+	must(m.T, here.Qos(n, 0, false))
+	deliveries, err := here.Consume(stream, "", false, false, false, false, amqp.Table{"x-stream-offset": "first"})
+	must(m.T, err)
+	for range n {
+		all = append(all, <-deliveries)
+	}
+	return all
 }
 
 func TestMigrateCopiesAStreamOnce(t *testing.T) {
 	m := newMigration(t)
-	if _, why, err := m.to.try("declare queue probe --type stream"); err != nil {
-		t.Skip("the broker has no streams:", why)
-	}
-	m.source("declare queue log --type stream")
+	m.source("declare queue log --type stream", "declare queue empty --type stream")
 	m.fill("", "log", 600, amqp.Publishing{})
 	m.to.has(m.to.run(m.words()), "log 600 0 a stream is copied")
-	m.to.has(m.to.fails(m.words()), "has messages here already")
-	here := m.here()
-	must(t, here.Qos(600, 0, false))
-	deliveries, err := here.Consume("log", "", false, false, false, false, amqp.Table{"x-stream-offset": "first"})
-	must(t, err)
-	var copied []amqp.Delivery
-	for range 600 {
-		copied = append(copied, <-deliveries)
-	}
-	m.counts("log", copied, 0, 600)
+	m.to.has(m.to.run(m.words()), "log 0 0 a stream is copied")
+	m.fill("", "log", 700, amqp.Publishing{})
+	m.to.has(m.to.run(m.words()), "log 700 0")
+	copied := m.read("log", 1300)
+	m.counts("log", copied[:600], 0, 600)
+	m.counts("log", copied[600:], 0, 700)
+
+	m.to.run("publish --vhost", m.name, "", "log", "here")
+	m.fill("", "log", 1, amqp.Publishing{})
+	m.to.has(m.to.fails(m.words()), "has other messages")
+	m.read("log", 1301)
 }

@@ -7,16 +7,13 @@ package migrate
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"regexp"
 	"slices"
-	"time"
 
 	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/pattern"
 )
 
 // Config describes a migration.
@@ -26,7 +23,7 @@ type Config struct {
 	// vhosts, and in the queues that Queues matches, or with nil in all.
 	Messages bool
 	VHost    string
-	Queues   *regexp.Regexp
+	Queues   *pattern.Pattern
 	// FromAMQP and ToAMQP are the brokers' AMQP URLs. The default is the API's
 	// host, with the port that the API names.
 	FromAMQP, ToAMQP string
@@ -48,25 +45,32 @@ type QueueReport struct {
 	VHost string `json:"vhost"`
 	Name  string `json:"name"`
 	Moved int    `json:"moved"`
-	Left  int    `json:"left"` // ready at the source afterwards, as far as is known
+	Left  int    `json:"left"` // at the source afterwards, ready or not
 	// Problem is why the queue was not finished. Note is set if there was none.
 	Problem string `json:"problem,omitempty"`
 	Note    string `json:"note,omitempty"`
 }
 
 // Run migrates. It returns a report, also with an error, once the definitions
-// are in. If ctx ends, the messages in flight are settled first.
+// are in. A move of messages succeeds only if the source then has none of them.
+// If ctx ends, the messages in flight are settled first.
 func Run(ctx context.Context, c Config) (report *Report, err error) {
 	if c.From.URL().String() == c.To.URL().String() {
 		return nil, fmt.Errorf("%s is both the source and the target", c.To.URL())
 	}
-	var definitions json.RawMessage
-	if err := c.From.Get(ctx, "definitions", &definitions); err != nil {
+	var sections map[string]json.RawMessage
+	if err := c.From.Get(ctx, "definitions", &sections); err != nil {
 		return nil, fmt.Errorf("reading the definitions: %w", err)
 	}
+	counts := countEntries(sections)
+	kept := keepLogin(sections, c.To.Login())
+	definitions, err := json.Marshal(sections)
+	if err != nil {
+		return nil, err
+	}
+	importer := c.To // who gets the rights in new vhosts
 	var m *mover
 	if c.Messages {
-		// The import may change the password of the user who makes it.
 		if c.To, err = addOwnUser(ctx, c.To); err != nil {
 			return nil, err
 		}
@@ -75,27 +79,28 @@ func Run(ctx context.Context, c Config) (report *Report, err error) {
 			return nil, err
 		}
 	}
-	skipped, err := c.To.Import(ctx, "", definitions)
+	skipped, err := importer.Import(ctx, "", definitions)
 	if err != nil {
 		return nil, fmt.Errorf("importing the definitions: %w", err)
 	}
-	report = &Report{Definitions: countEntries(definitions), Skipped: skipped, Queues: []QueueReport{}}
+	report = &Report{Definitions: counts, Skipped: append(skipped, kept...), Queues: []QueueReport{}}
 	if m == nil {
 		return report, nil
 	}
-	report.Queues = m.moveAll(ctx)
-	if ctx.Err() != nil {
+	err = m.moveAll(ctx)
+	report.Queues = m.reports()
+	switch {
+	case ctx.Err() != nil:
 		return report, errors.New("interrupted; run it again to move the rest")
-	}
-	if slices.ContainsFunc(report.Queues, func(q QueueReport) bool { return q.Problem != "" }) {
+	case err != nil:
+		return report, err
+	case slices.ContainsFunc(report.Queues, func(q QueueReport) bool { return q.Problem != "" }):
 		return report, errors.New("some queues were not finished; what was not moved is still at the source")
 	}
 	return report, nil
 }
 
-func countEntries(definitions []byte) map[string]int {
-	var sections map[string]json.RawMessage
-	_ = json.Unmarshal(definitions, &sections) // the target has accepted them
+func countEntries(sections map[string]json.RawMessage) map[string]int {
 	counts := make(map[string]int)
 	for kind, section := range sections {
 		var entries []json.RawMessage
@@ -104,25 +109,4 @@ func countEntries(definitions []byte) map[string]int {
 		}
 	}
 	return counts
-}
-
-// addOwnUser creates a user for one migration. As an impersonator it may
-// publish messages whose user_id names somebody else.
-func addOwnUser(ctx context.Context, api *apiclient.Client) (*apiclient.Client, error) {
-	name, password := "settmq-migrate-"+rand.Text()[:8], rand.Text()
-	user := apiclient.Object{"password": password, "tags": "administrator,impersonator"}
-	if err := api.Do(ctx, http.MethodPut, apiclient.Path("users", name), user, nil); err != nil {
-		return nil, fmt.Errorf("creating a user to move the messages: %w", err)
-	}
-	return api.As(name, password), nil
-}
-
-func removeOwnUser(ctx context.Context, api *apiclient.Client) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	name := api.Login().Username()
-	if err := api.Do(ctx, http.MethodDelete, apiclient.Path("users", name), nil, nil); err != nil {
-		return fmt.Errorf("user %s is still to be deleted: %w", name, err)
-	}
-	return nil
 }

@@ -1,115 +1,140 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/settmq/settmq/internal/apiclient"
 )
 
-// queue is what an API says of a queue. RabbitMQ's counts are seconds old.
-type queue struct {
-	VHost, Name, Type string
-	Exclusive         bool
-	AutoDelete        bool `json:"auto_delete"`
-	Messages          int
-	Ready             int   `json:"messages_ready"`
-	ReadyBytes        int64 `json:"message_bytes_ready"`
-	Arguments         apiclient.Object
-	Policy            any `json:"effective_policy_definition"` // an empty array if there is none
-}
+// maxRounds bounds how often the queues are gone through. One that was emptied
+// may get dead letters from a later one, but a publisher would keep it up for ever.
+const maxRounds = 3
 
 // mover moves the messages of one queue after another.
 type mover struct {
 	Config
 	from, to *endpoint
-	queues   []queue
-	granted  map[string]bool // the vhosts that the target's user may use
+	jobs     map[[2]string]*job // by vhost and name
+	granted  map[string]bool    // the vhosts that the target's user may use
+}
+
+// job is one queue's move, over all rounds.
+type job struct {
+	QueueReport
+	restarted  int   // messages whose TTL starts again
+	nextOffset int64 // of a stream at the source
 }
 
 // newMover finds out all that it can before anything is changed.
 func newMover(ctx context.Context, c Config) (m *mover, err error) {
-	m = &mover{Config: c, granted: make(map[string]bool)}
+	m = &mover{Config: c, jobs: map[[2]string]*job{}, granted: map[string]bool{}}
 	if m.from, err = findEndpoint(ctx, c.From, c.FromAMQP); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--from-amqp: %w", err)
 	}
 	if m.to, err = findEndpoint(ctx, c.To, c.ToAMQP); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--to-amqp: %w", err)
 	}
 	m.to.url.User = c.To.Login()
-	if err := c.From.Get(ctx, apiclient.Within("queues", c.VHost), &m.queues); err != nil {
-		return nil, fmt.Errorf("listing the queues: %w", err)
+	queues, err := m.listQueues(ctx)
+	if err != nil {
+		return nil, err
 	}
-	m.queues = slices.DeleteFunc(m.queues, func(q queue) bool { return c.Queues != nil && !c.Queues.MatchString(q.Name) })
-	return m, nil
+	if len(queues) == 0 && c.Queues != nil {
+		return nil, fmt.Errorf("no queue at the source matches %q", c.Queues)
+	}
+	defer m.close()
+	return m, m.verifyEnds(ctx, queues)
 }
 
-func (m *mover) moveAll(ctx context.Context) []QueueReport {
-	defer m.from.close()
-	defer m.to.close()
-	reports := []QueueReport{}
-	for i, q := range m.queues {
-		if ctx.Err() != nil {
+func (m *mover) close() {
+	m.from.close()
+	m.to.close()
+}
+
+func (m *mover) job(vhost, name string) *job {
+	key := [2]string{vhost, name}
+	if m.jobs[key] == nil {
+		m.jobs[key] = &job{QueueReport: QueueReport{VHost: vhost, Name: name}}
+	}
+	return m.jobs[key]
+}
+
+// moveAll moves what it can, and then finds out what is left.
+func (m *mover) moveAll(ctx context.Context) error {
+	defer m.close()
+	for range maxRounds {
+		moved, err := m.round(ctx)
+		if err != nil {
+			return err
+		}
+		if moved == 0 {
 			break
 		}
-		m.Progress(fmt.Sprintf("queue %d of %d: %s", i+1, len(m.queues), q.Name))
-		r := QueueReport{VHost: q.VHost, Name: q.Name, Left: q.Ready}
-		if q.Exclusive {
-			r.Note = "exclusive: only its own connection can read it"
-		} else if err := m.move(ctx, q, &r); err != nil {
-			r.Problem, r.Note = err.Error(), ""
-		}
-		if r.Moved > 0 || r.Left > 0 || r.Problem != "" {
-			reports = append(reports, r)
-		}
 	}
-	return reports
+	return m.countLeft(ctx)
 }
 
-func (m *mover) move(ctx context.Context, q queue, r *QueueReport) error {
-	from, err := openSource(m.from, q)
+func (m *mover) round(ctx context.Context) (moved int, err error) {
+	queues, err := m.listQueues(ctx)
+	for i, q := range queues {
+		j := m.job(q.VHost, q.Name)
+		if ctx.Err() != nil || j.Problem != "" || q.Exclusive || q.knownEmpty() {
+			continue
+		}
+		m.Progress(fmt.Sprintf("queue %d of %d: %s", i+1, len(queues), q.Name))
+		before := j.Moved
+		j.Left = q.Ready
+		if err := m.move(ctx, q, j); err != nil && !errors.Is(err, errGone) {
+			j.Problem = err.Error()
+		}
+		moved += j.Moved - before
+	}
+	return moved, cmp.Or(err, ctx.Err())
+}
+
+func (m *mover) move(ctx context.Context, q queue, j *job) error {
+	from, err := openSource(m.from, q, j.nextOffset)
 	if err != nil {
 		return err
 	}
 	defer from.close()
-	// RabbitMQ counts a stream's messages late.
-	if r.Left = from.count; from.count == 0 && q.Type != "stream" {
+	if j.Left = from.count; from.count == 0 {
 		return nil
 	}
+	var detail queue
+	_ = m.From.Get(ctx, apiclient.Path("queues", q.VHost, q.Name), &detail) // it only sizes the window
+	from.fitWindow(detail)
 	to, err := m.openTarget(ctx, q)
 	if err != nil {
 		return err
 	}
-	defer to.close(m.to)
+	defer to.close()
 
-	t := transfer{from: from, to: to}
+	t := transfer{from: from, to: to, origins: origins{
+		queueTTL: to.queue.limit("message-ttl"), deadLetterExchanges: map[string][]any{},
+		lookUp: func(name string) (queue, error) { return m.targetQueue(context.WithoutCancel(ctx), q.VHost, name) },
+	}}
+	if q.Type == stream && j.nextOffset == 0 {
+		t.earlier = &earlierCopy{target: to, left: to.queue.Ready}
+	}
 	err = t.run(ctx, func(state string) {
 		m.Progress(fmt.Sprintf("%s: %d of %d messages%s", q.Name, t.moved, from.count, state))
 	})
-	r.Moved, r.Left = t.moved, max(0, from.count-t.moved)
-	switch {
-	case err != nil:
-		return err
-	case q.Type == "stream" && r.Left > 0:
-		return errors.New("the stream was not copied to its end; delete it here and try again")
-	case q.Type == "stream":
-		r.Note = "a stream is copied, and stays at the source"
-		return nil
-	}
-	// The answer also shows that the acknowledgements have arrived.
-	after, err := from.inspect()
-	if err != nil {
-		return err
-	}
-	if r.Left = after.Messages; from.shared {
-		r.Note = "it has consumers at the source, which keep what they hold"
-	} else if r.Left > 0 && ctx.Err() == nil {
-		r.Note = "more arrived meanwhile"
-	}
-	return nil
+	j.Moved, j.Left = j.Moved+t.moved, max(0, from.count-t.moved)
+	j.restarted, j.nextOffset = j.restarted+t.origins.restarted, from.nextOffset
+	return cmp.Or(err, from.finish())
+}
+
+func (m *mover) targetQueue(ctx context.Context, vhost, name string) (here queue, err error) {
+	err = m.To.Get(ctx, apiclient.Path("queues", vhost, name), &here)
+	return here, err
 }
 
 func (m *mover) openTarget(ctx context.Context, q queue) (*target, error) {
@@ -120,12 +145,42 @@ func (m *mover) openTarget(ctx context.Context, q queue) (*target, error) {
 		}
 		m.granted[q.VHost] = true
 	}
-	var here queue
-	if err := m.To.Get(ctx, apiclient.Path("queues", q.VHost, q.Name), &here); err != nil {
+	here, err := m.targetQueue(ctx, q.VHost, q.Name)
+	if err != nil {
 		return nil, fmt.Errorf("at the target: %w", err)
 	}
-	if q.Type == "stream" && here.Messages > 0 {
-		return nil, errors.New("the stream has messages here already, which a copy might repeat")
+	if q.Type == stream && here.Type != stream {
+		return nil, errors.New("the queue of that name here is not a stream")
 	}
 	return openTarget(m.to, here)
+}
+
+// reports leaves out the queues that were empty.
+func (m *mover) reports() []QueueReport {
+	reports := []QueueReport{}
+	for _, j := range m.jobs {
+		switch {
+		case j.Problem != "":
+		case j.nextOffset > 0:
+			j.Note = "a stream is copied, and stays at the source"
+		case j.restarted > 0:
+			j.Note = fmt.Sprintf("the TTL of %d starts again, since they do not tell when they arrived", j.restarted)
+		}
+		if j.Moved > 0 || j.Left > 0 || j.Problem+j.Note != "" {
+			reports = append(reports, j.QueueReport)
+		}
+	}
+	slices.SortFunc(reports, func(a, b QueueReport) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name)) })
+	return reports
+}
+
+var errGone = errors.New("the queue is no longer at the source")
+
+// orGone turns the refusal of a passive declare into errGone. RabbitMQ answers
+// 404 for a queue that is down too, but still lists that, so countLeft reports it.
+func orGone(err error) error {
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Code == amqp.NotFound {
+		return errGone
+	}
+	return err
 }

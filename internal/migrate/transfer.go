@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -14,6 +15,8 @@ import (
 type transfer struct {
 	from     *source
 	to       *target
+	origins  origins
+	earlier  *earlierCopy // nil unless a stream is read from its start
 	inFlight []flight
 	moved    int
 }
@@ -28,25 +31,46 @@ func (t *transfer) run(ctx context.Context, tell func(state string)) error {
 	if t.to.room <= 0 {
 		return errFull
 	}
-	if err := t.from.start(t.to.limited); err != nil {
+	if err := t.from.start(t.to); err != nil {
 		return err
 	}
 	settle := func() error { return t.settle(tell) }
 	for {
 		d, err := t.from.next(ctx, settle)
-		if d == nil {
+		if d == nil || err != nil {
+			if err == nil && t.to.room == 0 && t.from.taken < t.from.count {
+				err = errFull
+			}
 			return errors.Join(err, settle())
 		}
-		confirm, err := t.to.publish(d.Exchange, d.RoutingKey, t.from.publishing(d))
-		if err != nil {
+		if err := t.send(d); err != nil {
 			return cmp.Or(settle(), err)
 		}
-		if t.inFlight = append(t.inFlight, flight{d.DeliveryTag, confirm}); len(t.inFlight) == t.from.window {
+		if len(t.inFlight) == t.from.window {
 			if err := settle(); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+func (t *transfer) send(d *amqp.Delivery) error {
+	switch copied, err := t.earlier.has(d); {
+	case err != nil:
+		return err
+	case copied:
+		return t.from.ack(d.DeliveryTag, 1)
+	}
+	origin, err := t.origins.of(d, time.Now())
+	if err != nil {
+		return err
+	}
+	confirm, err := t.to.publish(d, origin)
+	if err != nil {
+		return err
+	}
+	t.inFlight = append(t.inFlight, flight{d.DeliveryTag, confirm})
+	return nil
 }
 
 // settle waits for every message in flight, and acknowledges exactly those that
@@ -68,17 +92,19 @@ func (t *transfer) settle(tell func(state string)) (err error) {
 	if len(t.to.returns) > 0 {
 		return errors.New("the queue was deleted here meanwhile")
 	}
-	for _, f := range flights {
-		if !f.confirm.Acked() {
-			if err == nil {
-				err = t.to.closed.explain(errors.New("the target refused a message"))
-			}
+	// One acknowledgement does for all, unless it would cover a refused message.
+	step := len(flights)
+	if slices.ContainsFunc(flights, func(f flight) bool { return !f.confirm.Acked() }) {
+		step, err = 1, t.to.closed.explain(errors.New("the target refused a message"))
+	}
+	for i := step - 1; i >= 0 && i < len(flights); i += step {
+		if !flights[i].confirm.Acked() {
 			continue
 		}
-		if ackErr := t.from.ch.Ack(f.tag, false); ackErr != nil {
+		if ackErr := t.from.ack(flights[i].tag, step); ackErr != nil {
 			return fmt.Errorf("up to %d messages are now on both brokers: %w", len(flights), t.from.closed.explain(ackErr))
 		}
-		t.moved++
+		t.moved += step
 	}
 	tell("")
 	return err

@@ -1,0 +1,81 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/apiclient"
+)
+
+// verifyEnds makes sure that there are two brokers, and that each AMQP address
+// leads to the same one as its API. The port that an API names is the one inside
+// its container, and outside that may well be the other broker's.
+func (m *mover) verifyEnds(ctx context.Context, queues []queue) error {
+	if m.From.Get(ctx, apiclient.Path("users", m.To.Login().Username()), nil) == nil {
+		return fmt.Errorf("%s and %s are the same broker", m.From.URL(), m.To.URL())
+	}
+	// The user has no vhost yet. To be refused that, it must have logged in.
+	if err := m.to.connect("/"); err != nil && !refusedVHost(err) {
+		return fmt.Errorf("%w; if that is not the AMQP address of %s, give that with --to-amqp", err, m.To.URL())
+	}
+	var err error
+	for _, q := range queues {
+		if err = m.from.connect(q.VHost); !refusedVHost(err) {
+			break
+		}
+	}
+	if err == nil && len(queues) > 0 {
+		err = m.from.verify(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; give the AMQP address of %s with --from-amqp, and a login that may use its vhosts", err, m.From.URL())
+	}
+	return nil
+}
+
+func refusedVHost(err error) bool {
+	e, ok := errors.AsType[*amqp.Error](err)
+	return ok && (e.Code == amqp.NotAllowed || e == amqp.ErrVhost)
+}
+
+// verify leaves a mark through the open connection, and looks for it through the
+// API: a private queue, or where the user may declare none, the connection's name.
+func (e *endpoint) verify(ctx context.Context) error {
+	ch, err := e.conn.Channel()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = ch.Close() }()
+	const durable, autoDelete, exclusive = false, true, true
+	mark, err := ch.QueueDeclare("", durable, autoDelete, exclusive, false, amqp.Table{"x-queue-type": "classic"})
+	found := false
+	if err != nil {
+		found, err = e.awaitOwnConnection(ctx)
+	} else {
+		defer e.close() // and the queue with it
+		err = e.api.Get(ctx, apiclient.Path("queues", e.vhost, mark.Name), nil)
+		found = err == nil
+	}
+	if found || err != nil && !apiclient.NotFound(err) {
+		return err
+	}
+	return fmt.Errorf("the broker at %s is not the source", e.url.Host)
+}
+
+func (e *endpoint) awaitOwnConnection(ctx context.Context) (bool, error) {
+	for start := time.Now(); time.Since(start) < statisticsPatience; pause(ctx, lookEvery) {
+		var connections []apiclient.Object
+		if err := e.api.Get(ctx, apiclient.Path("vhosts", e.vhost, "connections"), &connections); err != nil {
+			return false, err
+		}
+		if slices.ContainsFunc(connections, func(c apiclient.Object) bool { return c.At("client_properties.connection_name") == e.name }) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
