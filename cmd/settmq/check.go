@@ -24,16 +24,14 @@ func checkCommand() *cli.Command {
 			// It has no variable: dropping data is never to be inherited from an environment.
 			&cli.BoolFlag{Name: "drop-damaged", Destination: &drop, DisableDefaultText: true, Usage: "drop what is damaged, for good, and say what"},
 		},
-		Action: func(ctx *cli.Context) error {
-			if ctx.NArg() > 0 {
-				return fmt.Errorf("check takes only flags, not %q; name the directory with --data-dir", ctx.Args().First())
-			}
+		HideHelpCommand: true, SkipFlagParsing: true,
+		Action: withArguments(func(ctx *cli.Context, _ []string) error {
 			report, err := check.Directory(dir, drop)
 			if err != nil {
 				return err
 			}
 			return printCheck(ctx.App.Writer, report, drop)
-		},
+		}),
 	}
 }
 

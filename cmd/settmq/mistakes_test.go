@@ -74,6 +74,7 @@ func TestACommandsMistakeIsNamed(t *testing.T) {
 	c := spawn(t, "serve", "--in-memory")
 	api := c.url("http")
 	spawn(t, "sevre").failsWith(`unknown command "sevre"`)
+	spawn(t, "check", "--drop-damaged=yes").failsWith("true or false")
 	spawn(t, "bench", "--duration=5").failsWith("--duration", "needs a unit")
 	spawn(t, "peek", "q", "--count=010", "--url", api).failsWith("--count", "leading zero")
 	spawn(t, "migrate", "--url", api).failsWith("--from")
