@@ -8,7 +8,7 @@ const Administrator = "administrator"
 // administers reports whether u can put right a mistake in the users. That is
 // done through the HTTP API, which only a password opens.
 func (u *User) administers() bool {
-	return u != nil && u.HasTag(Administrator) && len(u.Password.Hash) > saltBytes
+	return u != nil && u.HasTag(Administrator) && u.Password.usable()
 }
 
 // CheckChanges refuses changes that would together take away the last

@@ -56,9 +56,15 @@ func ImportPassword(algorithm, encoded string) (Password, error) {
 	return Password{Algorithm: algorithm, Hash: sum}, nil
 }
 
+// usable reports whether any password is the right one.
+func (p Password) usable() bool {
+	newHash := algorithms[p.Algorithm]
+	return newHash != nil && len(p.Hash) == saltBytes+newHash().Size()
+}
+
 // Matches reports whether password is the right one.
 func (p Password) Matches(password string) bool {
-	if len(p.Hash) <= saltBytes || algorithms[p.Algorithm] == nil {
+	if !p.usable() {
 		return false
 	}
 	return subtle.ConstantTimeCompare(p.Hash, salted(p.Algorithm, p.Hash[:saltBytes], password)) == 1
