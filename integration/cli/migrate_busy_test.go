@@ -2,7 +2,6 @@ package cli
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -59,7 +58,7 @@ func migrateBusyQueues(m *migration, random *rand.Rand) {
 		ch := channel(m.T, m.amqpThere, m.name)
 		publishers.Go(func() {
 			for p := persistent; !stop.Load(); time.Sleep(5 * time.Millisecond) {
-				p.Body = []byte(fmt.Sprint(count.Add(1) - 1))
+				p.Body = strconv.AppendInt(nil, count.Add(1)-1, 10)
 				if confirm, err := ch.PublishWithDeferredConfirm("amq.direct", queue, false, false, p); err != nil || !confirm.Wait() {
 					m.Errorf("the source refused a message for %s: %v", queue, err)
 					return
@@ -73,7 +72,7 @@ func migrateBusyQueues(m *migration, random *rand.Rand) {
 	stop.Store(true)
 	publishers.Wait()
 	m.to.run(m.words())
-	if again := strings.Fields(m.to.run(m.words())); strings.Contains(strings.Join(again, " "), m.name+" quorum") {
+	if again := m.to.run(m.words()); strings.Count(again, m.name) != 1 { // the stream's row
 		m.Errorf("a run after the last found more: %s", again)
 	}
 
@@ -97,11 +96,10 @@ func migrateBusyQueues(m *migration, random *rand.Rand) {
 // consumeAll is drain at the target, for a queue that may refuse basic.get.
 func (m *migration) consumeAll(queue string) (all []amqp.Delivery) {
 	here := m.here()
-	q, err := here.QueueDeclarePassive(queue, true, false, false, false, nil)
-	must(m.T, err)
+	n := m.depth(here, queue)
 	deliveries, err := here.Consume(queue, "", true, false, false, false, nil)
 	must(m.T, err)
-	for range q.Messages {
+	for range n {
 		d := <-deliveries
 		if d.Exchange != "amq.direct" || d.RoutingKey != queue {
 			m.Fatalf("a message of %s is from %q with key %q", queue, d.Exchange, d.RoutingKey)

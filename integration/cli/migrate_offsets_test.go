@@ -74,10 +74,7 @@ func TestMigrateCopiesAStreamWithStoredOffsets(t *testing.T) {
 		m.fill("", "log", 100, amqp.Publishing{})
 		m.storeOffset(net.JoinHostPort(uri.Host, strconv.Itoa(port)), "log", part+1)
 	}
-	eventually(t, "the count with offsets", func() bool {
-		q, err := m.there.QueueDeclarePassive("log", true, false, false, false, nil)
-		return err == nil && q.Messages > 300
-	})
+	eventually(t, "the count with offsets", func() bool { return m.depth(m.there, "log") > 300 })
 	for _, moved := range []int{300, 0} {
 		m.to.has(m.to.run(m.words()), fmt.Sprint("log ", moved, " 0 a stream is copied"))
 	}

@@ -113,10 +113,7 @@ func TestMigrateFailsWhileTheSourceHasMessages(t *testing.T) {
 
 	must(t, holder.Close())
 	drain(t, m.there, "private")
-	eventually(t, "the requeue", func() bool {
-		q, err := m.there.QueueDeclarePassive(types[len(types)-1], true, false, false, false, nil)
-		return err == nil && q.Messages == 2
-	})
+	eventually(t, "the requeue", func() bool { return m.depth(m.there, types[len(types)-1]) == 2 })
 	m.to.run(m.words())
 	for _, kind := range types {
 		moved := drain(t, m.here(), kind)
@@ -169,8 +166,8 @@ func TestMigrateKeepsWhatIsLeftOfATTL(t *testing.T) {
 		t.Helper()
 		m.target.Advance(d)
 		for _, queue := range queues {
-			if q, err := here.QueueDeclarePassive(queue, true, false, false, false, nil); err != nil || q.Messages != want {
-				t.Errorf("%s has %d messages, want %d (error %v)", queue, q.Messages, want, err)
+			if got := m.depth(here, queue); got != want {
+				t.Errorf("%s has %d messages, want %d", queue, got, want)
 			}
 		}
 	}
@@ -184,25 +181,23 @@ func TestMigrateKeepsADeadLettersHistory(t *testing.T) {
 	m := newMigration(t)
 	const dies = " --arg x-dead-letter-exchange=amq.fanout"
 	m.source("declare queue work"+dies, "declare queue dead"+dies, "bind amq.fanout dead")
-	m.fill("", "work", 1, amqp.Publishing{})
-	d, _, err := m.there.Get("work", false)
-	must(t, err)
-	must(t, d.Reject(false))
-	eventually(t, "the dead letter", func() bool {
-		q, err := m.there.QueueDeclarePassive("dead", true, false, false, false, nil)
-		return err == nil && q.Messages == 1
-	})
+	rejectTwo := func(ch *amqp.Channel, queue string) {
+		for range 2 {
+			d, _, err := ch.Get(queue, false)
+			must(t, err)
+			must(t, d.Reject(false))
+		}
+		eventually(t, "the dead letters", func() bool { return m.depth(ch, "dead") == 2 })
+	}
+	m.fill("", "work", 2, amqp.Publishing{})
+	rejectTwo(m.there, "work")
 	m.fill("", "dead", 1, amqp.Publishing{Headers: amqp.Table{"x-death": []any{amqp.Table{"queue": "work", "reason": "rejected", "count": int64(9)}}}})
-	m.to.has(m.to.run(m.words()), "dead 2 0")
+	m.to.has(m.to.run(m.words()), "dead 3 0")
+	m.to.has(m.to.run("replay dead --count 1 --vhost", m.name), "1 to work")
 
 	// The next death adds to the source's own history, and replaces a publisher's.
 	here := m.here()
-	for range 2 {
-		d, _, err := here.Get("dead", false)
-		must(t, err)
-		must(t, d.Reject(false))
-	}
-	m.target.Advance(time.Second)
+	rejectTwo(here, "dead")
 	var lengths []int
 	for _, d := range drain(t, here, "dead") {
 		lengths = append(lengths, len(d.Headers["x-death"].([]any)))

@@ -98,6 +98,13 @@ func (m *migration) fill(exchange, key string, n int, p amqp.Publishing) {
 	}
 }
 
+func (m *migration) depth(ch *amqp.Channel, queue string) int {
+	m.Helper()
+	q, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+	must(m.T, err)
+	return q.Messages
+}
+
 // counts checks that messages count from first to just before end.
 func (m *migration) counts(what string, messages []amqp.Delivery, first, end int) {
 	m.Helper()
@@ -210,8 +217,8 @@ func TestMigrateKeepsTheLoginThatItUses(t *testing.T) {
 func (m *migration) read(stream string, n int) (all []amqp.Delivery) {
 	m.Helper()
 	here := m.here()
-	if q, err := here.QueueDeclarePassive(stream, true, false, false, false, nil); err != nil || q.Messages != n {
-		m.Fatalf("%s has %d messages, want %d (error %v)", stream, q.Messages, n, err)
+	if got := m.depth(here, stream); got != n {
+		m.Fatalf("%s has %d messages, want %d", stream, got, n)
 	}
 	must(m.T, here.Qos(n, 0, false))
 	deliveries, err := here.Consume(stream, "", false, false, false, false, amqp.Table{"x-stream-offset": "first"})

@@ -137,13 +137,19 @@ func (m *mover) targetQueue(ctx context.Context, vhost, name string) (here queue
 	return here, err
 }
 
+// grant opens a vhost of the target to the migration's own user.
+func (m *mover) grant(ctx context.Context, vhost string) (err error) {
+	if !m.granted[vhost] {
+		path := apiclient.Path("permissions", vhost, m.To.Login().Username())
+		err = m.To.Do(ctx, http.MethodPut, path, apiclient.Object{"configure": ".*", "write": ".*", "read": ".*"}, nil)
+		m.granted[vhost] = err == nil
+	}
+	return err
+}
+
 func (m *mover) openTarget(ctx context.Context, q queue) (*target, error) {
-	if !m.granted[q.VHost] {
-		path := apiclient.Path("permissions", q.VHost, m.To.Login().Username())
-		if err := m.To.Do(ctx, http.MethodPut, path, apiclient.Object{"configure": ".*", "write": ".*", "read": ".*"}, nil); err != nil {
-			return nil, err
-		}
-		m.granted[q.VHost] = true
+	if err := m.grant(ctx, q.VHost); err != nil {
+		return nil, fmt.Errorf("at the target: %w", err)
 	}
 	here, err := m.targetQueue(ctx, q.VHost, q.Name)
 	if err != nil {

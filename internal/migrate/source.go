@@ -211,7 +211,7 @@ func (s *source) finish() error {
 			return err
 		}
 	}
-	return nil
+	return errors.New("cannot tell that the source has the last acknowledgements, so those messages may be on both brokers")
 }
 
 func (s *source) close() { _ = s.ch.Close() }

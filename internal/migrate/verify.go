@@ -19,9 +19,8 @@ func (m *mover) verifyEnds(ctx context.Context, queues []queue) error {
 	if m.From.Get(ctx, apiclient.Path("users", m.To.Login().Username()), nil) == nil {
 		return fmt.Errorf("%s and %s are the same broker", m.From.URL(), m.To.URL())
 	}
-	// The user has no vhost yet. To be refused that, it must have logged in.
-	if err := m.to.connect("/"); err != nil && !refusedVHost(err) {
-		return fmt.Errorf("%w; if that is not the AMQP address of %s, give that with --to-amqp", err, m.To.URL())
+	if err := m.verifyTarget(ctx); err != nil {
+		return err
 	}
 	var err error
 	for _, q := range queues {
@@ -34,6 +33,21 @@ func (m *mover) verifyEnds(ctx context.Context, queues []queue) error {
 	}
 	if err != nil {
 		return fmt.Errorf("%w; give the AMQP address of %s with --from-amqp, and a login that may use its vhosts", err, m.From.URL())
+	}
+	return nil
+}
+
+// verifyTarget logs in as the migration's own user, whom no other broker knows.
+func (m *mover) verifyTarget(ctx context.Context) error {
+	var vhosts []struct{ Name string }
+	if err := m.To.Get(ctx, "vhosts", &vhosts); err != nil || len(vhosts) == 0 {
+		return err
+	}
+	if err := m.grant(ctx, vhosts[0].Name); err != nil {
+		return err
+	}
+	if err := m.to.connect(vhosts[0].Name); err != nil {
+		return fmt.Errorf("%w; if that is not the AMQP address of %s, give that with --to-amqp", err, m.To.URL())
 	}
 	return nil
 }
