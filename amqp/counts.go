@@ -13,7 +13,8 @@ type counts struct {
 	published             vhost.Meter
 	txMessages, txSettles atomic.Int64
 
-	taken queue.Counters // guarded by the connection's mutex
+	taken  queue.Counters // guarded by the connection's mutex
+	serial int64
 }
 
 // delivered counts a message for a consumer, or for a get.

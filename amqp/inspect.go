@@ -47,7 +47,7 @@ func (c *connection) Channels() []vhost.ChannelDescription {
 	all := make([]vhost.ChannelDescription, 0, len(c.channels))
 	for _, ch := range c.channels {
 		all = append(all, vhost.ChannelDescription{
-			Number: ch.number, Prefetch: ch.prefetch, SharedPrefetch: ch.limiter.Prefetch(),
+			Number: ch.number, Serial: ch.counts.serial, Prefetch: ch.prefetch, SharedPrefetch: ch.limiter.Prefetch(),
 			Confirm: ch.confirms.on, Transactional: ch.tx != nil,
 			Unacked: ch.unacked.len(), Unconfirmed: ch.confirms.unconfirmed(),
 			TxMessages: int(ch.counts.txMessages.Load()), TxSettles: int(ch.counts.txSettles.Load()),

@@ -164,6 +164,7 @@ func (c *connection) openChannel(number uint16, m wire.Method) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.channels[number] = &channel{connection: c, number: number, limiter: c.outbox.NewLimiter()}
+		c.channels[number].counts.serial = c.retired.count
 	})
 	if err != nil {
 		return during(m.ID(), err)

@@ -1,7 +1,7 @@
 // Package defaultmux keeps the broker's dependencies from serving anything on
 // the default HTTP mux of a program that embeds it. It is imported for that effect.
 //
-// Badger and Prometheus's client import expvar, which registers /debug/vars there:
+// Badger imports expvar, which registers /debug/vars there:
 // the command line, passwords included, for anybody who asks. A mux cannot forget
 // a route, and a fresh mux would lose the routes of packages that were initialized
 // earlier. So the handler is replaced where it lies.

@@ -3,6 +3,7 @@ package definitions
 import (
 	"cmp"
 	"encoding/base64"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -15,76 +16,127 @@ import (
 // RabbitMQVersion is the release whose formats and behaviour the API follows.
 const RabbitMQVersion = "4.2.0"
 
-// Export returns the broker's definitions.
+// Export returns the broker's definitions. Each section is an iter.Seq[Map],
+// which makes its entries while they are written.
 func Export(r *vhost.Registry, version string) Map {
-	sections := exportSections(r.VHosts())
-	for _, name := range []string{"users", "vhosts", "permissions", "topic_permissions"} {
-		sections[name] = []Map{}
+	vhosts, users := r.VHosts(), r.Users.All()
+	file := exportFile(vhosts, version, func(Map) {})
+	// A permission in a vhost that came after the list could not be imported.
+	listed := func(of func(*auth.User) []Map) iter.Seq[Map] {
+		return MapsOfEach(users, func(u *auth.User) []Map {
+			return slices.DeleteFunc(of(u), func(m Map) bool { return !hasName(vhosts, m["vhost"].(string), vhostName) })
+		})
 	}
-	for _, v := range r.VHosts() {
-		sections["vhosts"] = append(sections["vhosts"], VHostMap(v))
-	}
-	for _, u := range r.Users.All() {
-		sections["users"] = append(sections["users"], UserMap(u))
-		sections["permissions"] = append(sections["permissions"], PermissionMaps(u)...)
-		sections["topic_permissions"] = append(sections["topic_permissions"], TopicPermissionMaps(u)...)
-	}
-	sections["global_parameters"] = GlobalParameterMaps(r)
-	return exportFile(sections, version, Map{"rabbitmq_definition_format": "cluster", "original_cluster_name": r.ClusterName()})
-}
-
-// ExportVHost returns one vhost's definitions, which do not name it.
-func ExportVHost(v *vhost.VHost, version string) Map {
-	sections := exportSections([]*vhost.VHost{v})
-	for _, entries := range sections {
-		for _, e := range entries {
-			delete(e, "vhost")
-		}
-	}
-	return exportFile(sections, version, Map{
-		"rabbitmq_definition_format": "single_virtual_host", "original_vhost_name": v.Name, "metadata": VHostMap(v)["metadata"],
+	maps.Copy(file, Map{
+		"rabbitmq_definition_format": "cluster", "original_cluster_name": r.ClusterName(),
+		"vhosts": Maps(vhosts, VHostMap), "users": Maps(users, UserMap), "global_parameters": slices.Values(GlobalParameterMaps(r)),
+		"permissions": listed(PermissionMaps), "topic_permissions": listed(TopicPermissionMaps),
 	})
-}
-
-func exportFile(sections map[string][]Map, version string, file Map) Map {
-	maps.Copy(file, Map{"rabbit_version": RabbitMQVersion, "rabbitmq_version": RabbitMQVersion, "product_name": "settmq", "product_version": version})
-	for name, entries := range sections {
-		file[name] = entries
-	}
 	return file
 }
 
-// exportSections leaves out what an import would not create: exclusive and
-// server-named queues, built-in exchanges, and the bindings of those queues.
-func exportSections(vhosts []*vhost.VHost) map[string][]Map {
-	s := map[string][]Map{"parameters": {}, "policies": {}, "exchanges": {}, "queues": {}, "bindings": {}}
-	for _, v := range vhosts {
-		s["parameters"] = append(s["parameters"], ParameterMaps(v)...)
-		for _, p := range v.Policies() {
-			if !p.Operator {
-				s["policies"] = append(s["policies"], PolicyMap(v.Name, p))
-			}
-		}
-		exchanges, queues := map[string]bool{}, map[string]bool{}
-		for _, x := range v.Exchanges() {
-			if exchanges[x.Name] = true; x.Name != "" && !strings.HasPrefix(x.Name, "amq.") {
-				s["exchanges"] = append(s["exchanges"], ExchangeMap(v.Name, x))
-			}
-		}
-		for _, q := range v.Queues() {
-			if q.Owner == 0 && !strings.HasPrefix(q.Name, "amq.") {
-				queues[q.Name] = true
-				s["queues"] = append(s["queues"], QueueMap(q))
-			}
-		}
-		// This also drops a binding whose ends were declared since they were listed.
-		for _, b := range v.Bindings() {
-			if exchanges[b.Source] && ((b.ToExchange && exchanges[b.Destination]) || (!b.ToExchange && queues[b.Destination])) {
-				s["bindings"] = append(s["bindings"], BindingMap(v.Name, b))
+// ExportVHost is Export for one vhost, whose entries do not name it.
+func ExportVHost(v *vhost.VHost, version string) Map {
+	file := exportFile([]*vhost.VHost{v}, version, func(entry Map) { delete(entry, "vhost") })
+	maps.Copy(file, Map{
+		"rabbitmq_definition_format": "single_virtual_host", "original_vhost_name": v.Name, "metadata": VHostMap(v)["metadata"],
+		"description": v.Metadata().Description, "limits": limitsOf(v.Metadata().Limits),
+	})
+	return file
+}
+
+func exportFile(vhosts []*vhost.VHost, version string, edit func(entry Map)) Map {
+	all := make([]topology, len(vhosts))
+	for i, v := range vhosts {
+		all[i] = topologyOf(v)
+	}
+	section := func(of func(topology) iter.Seq[Map]) iter.Seq[Map] {
+		return func(yield func(Map) bool) {
+			for _, t := range all {
+				for entry := range of(t) {
+					edit(entry)
+					if !yield(entry) {
+						return
+					}
+				}
 			}
 		}
 	}
-	return s
+	return Map{
+		"rabbit_version": RabbitMQVersion, "rabbitmq_version": RabbitMQVersion, "product_name": "settmq", "product_version": version,
+		"explanation": "Definitions exported by settmq " + version,
+		"parameters":  section(func(t topology) iter.Seq[Map] { return slices.Values(ParameterMaps(t.vhost)) }),
+		"policies":    section(func(t topology) iter.Seq[Map] { return slices.Values(PolicyMaps(t.vhost, false)) }),
+		"queues":      section(func(t topology) iter.Seq[Map] { return Maps(t.queues, QueueMap) }),
+		"exchanges": section(func(t topology) iter.Seq[Map] {
+			return Maps(t.exchanges, func(x *vhost.Exchange) Map { return ExchangeMap(t.vhost.Name, x) })
+		}),
+		"bindings": section(func(t topology) iter.Seq[Map] {
+			return Maps(t.bindings, func(b *vhost.Binding) Map { return BindingMap(t.vhost.Name, vhost.BindingOf(b)) })
+		}),
+	}
+}
+
+// topology is what an export has of a vhost, by reference.
+type topology struct {
+	vhost     *vhost.VHost
+	exchanges []*vhost.Exchange
+	queues    []*queue.Queue
+	bindings  []*vhost.Binding
+}
+
+// topologyOf leaves out what an import would not create: exclusive and
+// server-named queues, built-in exchanges, and the bindings of those queues.
+func topologyOf(v *vhost.VHost) topology {
+	t := topology{vhost: v, exchanges: v.Exchanges()}
+	t.queues = slices.DeleteFunc(v.Queues(), func(q *queue.Queue) bool { return q.Owner != 0 || strings.HasPrefix(q.Name, "amq.") })
+	// This also drops a binding whose ends were declared since they were listed.
+	t.bindings = slices.DeleteFunc(v.Bindings(), func(of *vhost.Binding) bool {
+		b := vhost.BindingOf(of)
+		if !hasName(t.exchanges, b.Source, exchangeName) {
+			return true
+		}
+		if b.ToExchange {
+			return !hasName(t.exchanges, b.Destination, exchangeName)
+		}
+		return !hasName(t.queues, b.Destination, queueName)
+	})
+	t.exchanges = slices.DeleteFunc(t.exchanges, func(x *vhost.Exchange) bool { return x.Name == "" || strings.HasPrefix(x.Name, "amq.") })
+	return t
+}
+
+func vhostName(v *vhost.VHost) string       { return v.Name }
+func exchangeName(x *vhost.Exchange) string { return x.Name }
+func queueName(q *queue.Queue) string       { return q.Name }
+
+func hasName[T any](sorted []T, name string, nameOf func(T) string) bool {
+	_, found := slices.BinarySearchFunc(sorted, name, func(item T, name string) int { return strings.Compare(nameOf(item), name) })
+	return found
+}
+
+// Maps renders items one at a time.
+func Maps[T any](items []T, render func(T) Map) iter.Seq[Map] {
+	return MapsOfEach(items, func(item T) []Map { return []Map{render(item)} })
+}
+
+// MapsOfEach joins what each of the items has.
+func MapsOfEach[T any](items []T, of func(T) []Map) iter.Seq[Map] {
+	return func(yield func(Map) bool) {
+		for _, item := range items {
+			for _, m := range of(item) {
+				if !yield(m) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// limitsOf returns a copy, which JSON shows as {} if it is empty.
+func limitsOf(limits map[string]int64) map[string]int64 {
+	all := map[string]int64{}
+	maps.Copy(all, limits)
+	return all
 }
 
 // Strings returns list, or for nil an empty one, which JSON shows as [].
@@ -104,10 +156,8 @@ func VHostMap(v *vhost.VHost) Map {
 
 // UserMap returns the definition of a user.
 func UserMap(u *auth.User) Map {
-	limits := map[string]int64{}
-	maps.Copy(limits, u.Limits)
 	return Map{
-		"name": u.Name, "tags": Strings(u.Tags), "limits": limits,
+		"name": u.Name, "tags": Strings(u.Tags), "limits": limitsOf(u.Limits),
 		"password_hash": base64.StdEncoding.EncodeToString(u.Password.Hash), "hashing_algorithm": cmp.Or(u.Password.Algorithm, auth.SHA256),
 	}
 }
@@ -165,6 +215,16 @@ func PolicyMap(in string, p *vhost.Policy) Map {
 	return m
 }
 
+// PolicyMaps returns a vhost's policies of one kind.
+func PolicyMaps(v *vhost.VHost, operator bool) (all []Map) {
+	for _, p := range v.Policies() {
+		if p.Operator == operator {
+			all = append(all, PolicyMap(v.Name, p))
+		}
+	}
+	return all
+}
+
 // ExchangeMap returns the definition of an exchange.
 func ExchangeMap(in string, x *vhost.Exchange) Map {
 	return Map{
@@ -173,12 +233,16 @@ func ExchangeMap(in string, x *vhost.Exchange) Map {
 	}
 }
 
-// QueueMap returns the definition of a queue. Its arguments name its type, so
-// that it stays the same under any default.
+// QueueMap returns the definition of a queue.
 func QueueMap(q *queue.Queue) Map {
+	return Map{"vhost": q.VHost, "name": q.Name, "durable": q.Durable, "auto_delete": q.AutoDelete, "arguments": QueueArguments(q)}
+}
+
+// QueueArguments names the queue's type too, so that it stays the same under any default.
+func QueueArguments(q *queue.Queue) Map {
 	arguments := TableMap(q.Arguments)
 	arguments["x-queue-type"] = string(q.Type)
-	return Map{"vhost": q.VHost, "name": q.Name, "durable": q.Durable, "auto_delete": q.AutoDelete, "arguments": arguments}
+	return arguments
 }
 
 // BindingMap returns the definition of a binding.

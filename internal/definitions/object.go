@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -22,17 +23,28 @@ import (
 // It takes booleans and numbers as strings too, which is how rabbitmqadmin
 // sends them. A member that is null counts as absent.
 type Object struct {
-	members map[string]json.RawMessage
+	members map[string]span
 	err     error
 }
 
-// Decode reads a JSON object, with or without a byte order mark.
-func Decode(data []byte) (*Object, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
-	if err != nil {
-		return nil, errors.New("not JSON: the text is not UTF-8")
+// span is a json.RawMessage that is a part of the text being read, and no copy.
+// That text is never changed.
+type span []byte
+
+func (s *span) UnmarshalJSON(text []byte) error {
+	*s = text
+	return nil
+}
+
+// Decode reads a JSON object, with or without a byte order mark. It keeps data.
+func Decode(data []byte) (o *Object, err error) {
+	if !utf8.Valid(data) { // it may be UTF-16
+		if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data); err != nil {
+			return nil, errors.New("not JSON: the text is not UTF-8")
+		}
 	}
-	o := &Object{}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	o = &Object{}
 	err = json.Unmarshal(data, &o.members)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("not JSON: line %d: %w", 1+bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n")), err)
@@ -60,7 +72,7 @@ func (o *Object) mistyped(name, want string) {
 // Raw returns a member as it was written, or nil.
 func (o *Object) Raw(name string) json.RawMessage {
 	if raw := o.members[name]; string(raw) != "null" {
-		return raw
+		return json.RawMessage(raw)
 	}
 	return nil
 }
@@ -86,6 +98,14 @@ func (o *Object) Text(name string) (s string) {
 		o.mistyped(name, "a string")
 	}
 	return s
+}
+
+// Bytes is Text for what may be long. It makes no copy if it needs none.
+func (o *Object) Bytes(name string) []byte {
+	if raw := o.Raw(name); raw != nil && raw[0] == '"' && !bytes.Contains(raw, []byte(`\`)) {
+		return raw[1 : len(raw)-1]
+	}
+	return []byte(o.Text(name))
 }
 
 func (o *Object) bare(name string) string { return strings.Trim(string(o.Raw(name)), `"`) }
@@ -139,9 +159,8 @@ func (o *Object) Pattern(name string) pattern.Pattern {
 
 // absentObject allows for RabbitMQ's writing an empty object as [].
 func (o *Object) absentObject(name string) bool {
-	var list []json.RawMessage
 	raw := o.Raw(name)
-	return raw == nil || (raw[0] == '[' && json.Unmarshal(raw, &list) == nil && len(list) == 0)
+	return raw == nil || (raw[0] == '[' && len(bytes.TrimSpace(raw[1:])) == 1)
 }
 
 // Nested hands read a member that is an object, or an empty one if it is absent.
@@ -158,6 +177,10 @@ func (o *Object) Nested(name string, read func(*Object)) {
 // Table returns an object as a field table.
 func (o *Object) Table(name string) field.Table {
 	if o.absentObject(name) {
+		return nil
+	}
+	if err := CheckValues(CountValues(o.Raw(name))); err != nil {
+		o.Fail(fmt.Errorf("%s: %w", name, err))
 		return nil
 	}
 	v, err := valueOf(o.Raw(name))

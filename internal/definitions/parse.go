@@ -49,7 +49,7 @@ func Parse(data []byte, into string) (*vhost.Definitions, []vhost.Skipped, error
 		{"bindings", true, p.readBinding},
 	} {
 		known[section.name] = true
-		var entries []json.RawMessage
+		var entries []span
 		if raw := file.Raw(section.name); raw != nil && json.Unmarshal(raw, &entries) != nil {
 			return nil, nil, fmt.Errorf("%s must be an array", section.name)
 		}

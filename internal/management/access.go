@@ -114,6 +114,7 @@ func (s *Server) checkPassword(r *request, name, password string) (*auth.User, e
 		answer = refused("User can only log in via localhost")
 		err = errors.New("not from loopback")
 	}
+	s.registry.Logins.Count("http", err)
 	if err != nil {
 		s.config.logRefusedLogin(r, name, err)
 		return nil, answer

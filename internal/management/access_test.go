@@ -27,20 +27,21 @@ func mayUse(line, user string) bool {
 	switch {
 	case tag == "untagged":
 		return false
-	case under("nodes", "metrics"):
+	case under("nodes", "metrics", "auth/attempts"):
 		return monitor
 	case under("connections/username"):
 		return admin || (monitor && reads)
 	case under("global-parameters"), reads && under("parameters"), under("policies/{vhost}/{name}"):
 		return (admin || tag == "policymaker") && reaches
-	case under("operator-policies/{vhost}/{name}"):
+	case under("operator-policies/{vhost}/{name}", "queues/{vhost}/{queue}/actions"), !reads && under("queues/quorum"):
 		return admin
 	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed")):
 		return inside // even an administrator needs permissions to change things or see messages
 	case under("queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhosts/{vhost}/connections", "vhosts/{vhost}/channels"),
+		under("health/checks/quorum-queues-without-elected-leaders"),
 		reads && under("vhost-limits"):
 		return reaches || monitor
-	case under("whoami", "overview", "health", "aliveness-test", "unroutable", "connections", "channels", "deprecated-features", "extensions"),
+	case under("whoami", "overview", "health", "healthchecks", "aliveness-test", "unroutable", "connections", "channels", "deprecated-features", "extensions"),
 		reads && (path == "vhosts" || under("cluster-name", "feature-flags", "user-limits")):
 		return reaches
 	}
@@ -80,7 +81,7 @@ func TestNoRouteIsOpenThatShouldNotBe(t *testing.T) {
 	f := newWalk(t)
 	for _, rt := range f.routes {
 		line := rt.method + " " + strings.Join(rt.segments, "/")
-		if slices.Contains([]string{"POST api/login", "POST api/logout", "GET api/health/checks/live"}, line) {
+		if slices.Contains([]string{"POST api/login", "POST api/logout", "GET api/health/checks/live", "GET api/version", "GET api/auth"}, line) {
 			continue
 		}
 		request := rt.method + " "

@@ -4,22 +4,28 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
+func argumentsHash(b vhost.BindingDefinition) string {
+	if len(b.Arguments) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(b.Arguments.Canonical()))
+	return base64.RawURLEncoding.EncodeToString(sum[:9])
+}
+
 // propertiesKey tells apart the bindings between the same two ends.
 func propertiesKey(b vhost.BindingDefinition) string {
-	key := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E")
-	switch {
-	case len(b.Arguments) > 0:
-		sum := sha256.Sum256([]byte(b.Arguments.Canonical()))
-		return key + "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
-	case key == "":
-		return "~"
+	key, hash := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E"), argumentsHash(b)
+	if key == "" || hash != "" {
+		return key + "~" + hash
 	}
 	return key
 }
@@ -35,44 +41,72 @@ func defaultBinding(queue string) vhost.BindingDefinition {
 	return vhost.BindingDefinition{Destination: queue, Key: queue}
 }
 
-func defaultBindings(v *vhost.VHost) (all []vhost.BindingDefinition) {
-	for _, q := range v.Queues() {
-		all = append(all, defaultBinding(q.Name))
+// listedBinding refers to a binding, or to the queue of a default binding.
+type listedBinding struct {
+	vhost   *vhost.VHost
+	binding *vhost.Binding
+	queue   *queue.Queue
+}
+
+func (b listedBinding) definition() vhost.BindingDefinition {
+	if b.queue != nil {
+		return defaultBinding(b.queue.Name)
+	}
+	return vhost.BindingOf(b.binding)
+}
+
+// bindingSource gives the queues whose default bindings are meant, and the other bindings.
+type bindingSource func(*vhost.VHost) ([]*queue.Queue, []*vhost.Binding)
+
+func (of bindingSource) appendTo(all []listedBinding, v *vhost.VHost) []listedBinding {
+	queues, bindings := of(v)
+	all = slices.Grow(all, len(queues)+len(bindings))
+	for _, q := range queues {
+		all = append(all, listedBinding{vhost: v, queue: q})
+	}
+	for _, b := range bindings {
+		all = append(all, listedBinding{vhost: v, binding: b})
 	}
 	return all
 }
 
-func (r *request) listBindings(of func(*vhost.VHost) []vhost.BindingDefinition) error {
-	type listed struct {
-		vhost string
-		*vhost.BindingDefinition
+// listBindings reserves room for most bindings.
+func (r *request) listBindings(most int, of bindingSource) error {
+	if err := r.reserveItems(most); err != nil {
+		return err
 	}
-	var all []listed
+	var all []listedBinding
 	for _, v := range r.vhosts() {
-		bindings := of(v)
-		for i := range bindings {
-			all = append(all, listed{v.Name, &bindings[i]})
-		}
+		all = of.appendTo(all, v)
 	}
-	return listing[listed]{
+	return listing[listedBinding]{
 		items:  all,
-		name:   func(b listed) string { return b.Key },
-		render: func(b listed) object { return bindingObject(b.vhost, *b.BindingDefinition) },
+		name:   func(b listedBinding) string { return b.definition().Key },
+		render: func(b listedBinding) value { return bindingObject(b.vhost.Name, b.definition()) },
 	}.serve(r)
 }
 
+// listSomeBindings is for the bindings at one end, which are mostly few. It
+// counts them first.
+func (r *request) listSomeBindings(of bindingSource) error {
+	queues, bindings := of(r.vhost)
+	return r.listBindings(len(queues)+len(bindings), of)
+}
+
 func listBindings(r *request) error {
-	return r.listBindings(func(v *vhost.VHost) []vhost.BindingDefinition { return append(defaultBindings(v), v.Bindings()...) })
+	n := vhost.SizeOf(r.vhosts()...)
+	return r.listBindings(n.Queues+n.Bindings, func(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) { return v.Queues(), v.Bindings() })
 }
 
 func listBindingsFrom(r *request) error {
-	if name := r.exchangeName("exchange"); name != "" {
-		return r.listBindings(func(v *vhost.VHost) []vhost.BindingDefinition { return v.BindingsFrom(name) })
+	name, n := r.exchangeName("exchange"), vhost.SizeOf(r.vhost)
+	if name == "" {
+		return r.listBindings(n.Queues, func(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) { return v.Queues(), nil })
 	}
-	return r.listBindings(defaultBindings)
+	return r.listBindings(n.Bindings, func(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) { return nil, v.BindingsFrom(name) })
 }
 
-func listBindingsTo(r *request) error { return r.listBindings(r.ends().leadingTo) }
+func listBindingsTo(r *request) error { return r.listSomeBindings(r.ends().leadingTo) }
 
 func listQueueBindings(r *request) error {
 	if r.vhost.ListedQueue(r.PathValue("queue")) == nil {
@@ -81,7 +115,7 @@ func listQueueBindings(r *request) error {
 	return listBindingsTo(r)
 }
 
-func listBindingsBetween(r *request) error { return r.listBindings(r.ends().between) }
+func listBindingsBetween(r *request) error { return r.listSomeBindings(r.ends().between) }
 
 // ends is the source and destination that a path names.
 type ends vhost.BindingDefinition
@@ -93,20 +127,39 @@ func (r *request) ends() ends {
 	return ends{Source: r.exchangeName("source"), Destination: r.exchangeName("exchange"), ToExchange: true}
 }
 
-func (e ends) leadingTo(v *vhost.VHost) (all []vhost.BindingDefinition) {
-	if !e.ToExchange && v.ListedQueue(e.Destination) != nil {
-		all = append(all, defaultBinding(e.Destination))
+func (e ends) leadingTo(v *vhost.VHost) (queues []*queue.Queue, _ []*vhost.Binding) {
+	if q := v.ListedQueue(e.Destination); q != nil && !e.ToExchange {
+		queues = append(queues, q)
 	}
-	return append(all, v.BindingsTo(e.Destination, e.ToExchange)...)
+	return queues, v.BindingsTo(e.Destination, e.ToExchange)
 }
 
-func (e ends) between(v *vhost.VHost) []vhost.BindingDefinition {
-	return slices.DeleteFunc(e.leadingTo(v), func(b vhost.BindingDefinition) bool { return b.Source != e.Source })
+func (e ends) between(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) {
+	queues, bindings := e.leadingTo(v)
+	if e.Source != "" {
+		queues = nil
+	}
+	return queues, slices.DeleteFunc(bindings, func(b *vhost.Binding) bool { return vhost.BindingOf(b).Source != e.Source })
 }
 
+var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}|\+`)
+
+// unquote undoes url.QueryEscape, and leaves what is no escape as it is.
+func unquote(text string) string {
+	return percentEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		plain, _ := url.QueryUnescape(escape) // the pattern matches only valid ones
+		return plain
+	})
+}
+
+// binding finds the one that the path's properties key names. That is escaped
+// within the path's own escaping, but clients often escape it only once, so it is
+// compared unescaped, as RabbitMQ does.
 func (r *request) binding() (vhost.BindingDefinition, error) {
-	for _, b := range r.ends().between(r.vhost) {
-		if propertiesKey(b) == r.PathValue("key") {
+	key, hash, _ := strings.Cut(r.PathValue("key"), "~")
+	key, hash = unquote(key), unquote(hash)
+	for _, listed := range bindingSource(r.ends().between).appendTo(nil, r.vhost) {
+		if b := listed.definition(); b.Key == key && argumentsHash(b) == hash {
 			return b, nil
 		}
 	}

@@ -1,27 +1,43 @@
 package management
 
 import (
-	"encoding/json"
+	"slices"
 	"strings"
 )
 
-// lazy is a member that costs something, and is worked out only if it is shown
-// or sorted by.
-type lazy func() any
-
-func (l lazy) MarshalJSON() ([]byte, error) { return json.Marshal(l()) }
-
 // member returns what a dotted path leads to.
-func member(o object, path []string) (any, bool) {
-	v, ok := o[path[0]]
-	if l, isLazy := v.(lazy); isLazy {
-		v = l()
+func member(v value, path []string) (_ value, found bool) {
+	for _, name := range path {
+		switch o := v.(type) {
+		case object:
+			v, found = o[name]
+		case computed:
+			v, found = o.member(name)
+		case change:
+			v, found = float64(o.rate), true
+			if name != "rate" {
+				v, found = o.withSamples()[name]
+			}
+		case rate:
+			v, found = float64(o), name == "rate"
+		default:
+			found = false
+		}
+		if !found {
+			return nil, false
+		}
+		if l, isLazy := v.(lazy); isLazy {
+			v = l()
+		}
 	}
-	if len(path) == 1 {
-		return v, ok
-	}
-	inner, _ := v.(object)
-	return member(inner, path[1:])
+	return v, true
+}
+
+// mayHoldRates reports whether there can be a rate at or below a path.
+func mayHoldRates(path []string) bool {
+	last := path[len(path)-1]
+	return last == "rate" || (len(path) > 1 && strings.HasSuffix(path[len(path)-2], detailsSuffix)) ||
+		strings.HasSuffix(last, detailsSuffix) || slices.Contains([]string{"message_stats", "queue_totals", "churn_rates"}, last)
 }
 
 // columns is the dotted paths that a request asks for; nil is everything.
@@ -33,10 +49,22 @@ func (r *request) columns() (c columns) {
 			c = append(c, strings.Split(path, "."))
 		}
 	}
-	return c
+	// A path inside another adds nothing, and one that is given twice would be
+	// worked out twice.
+	slices.SortFunc(c, slices.Compare)
+	var outer []string
+	return slices.DeleteFunc(c, func(path []string) bool {
+		inside := outer != nil && len(path) >= len(outer) && slices.Equal(path[:len(outer)], outer)
+		if !inside {
+			outer = path
+		}
+		return inside
+	})
 }
 
-func (c columns) pick(o object) object {
+func (c columns) showRates() bool { return c == nil || slices.ContainsFunc(c, mayHoldRates) }
+
+func (c columns) pick(o value) value {
 	if c == nil {
 		return o
 	}

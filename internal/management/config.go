@@ -21,6 +21,11 @@ type Config struct {
 	Commits   *Commits
 	// Pprof serves Go's profiles to administrators under /debug/pprof/.
 	Pprof bool
+	// DataDir is empty with no disk.
+	DataDir         string
+	ConsumerTimeout time.Duration
+	// ClientCertificates says that TLS clients must show one.
+	ClientCertificates bool
 
 	// NodeName is this node's name; the default is settmq@ and the host's name.
 	NodeName string
@@ -44,6 +49,7 @@ type Resources struct {
 	DiskUsed, DiskFree, DiskFreeLimit int64     // all 0 with no disk
 	CertificateExpiry                 time.Time // zero with no TLS
 	Descriptors, DescriptorLimit      int
+	Full                              bool // it takes no more connections
 }
 
 // Member is one node of a cluster.

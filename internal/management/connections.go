@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
@@ -60,25 +61,32 @@ func (r *request) connections() ([]vhost.Connection, error) {
 
 type connectionKey uint64
 
+func byteCounts(n vhost.ClientCounts) []count {
+	return []count{{"recv_oct", n.ReceivedBytes}, {"send_oct", n.SentBytes}}
+}
+
 func (c *connection) subject() subject {
-	return subject{connectionKey(c.ID), []count{{"recv_oct", c.ReceivedBytes}, {"send_oct", c.SentBytes}}}
+	return subject{connectionKey(c.ID), byteCounts(c.ClientCounts)}
 }
 
 func (s *Server) watchConnections(r *request, all []vhost.Connection) {
-	watch(&s.samples, r, all, func(c vhost.Connection) subject { return describe(c).subject() })
+	watch(s.samples, r, all, func(c vhost.Connection) subject { return describe(c).subject() })
 }
 
 func (s *Server) connectionObject(of vhost.Connection) object {
 	c := describe(of)
 	o := object{
-		"node": s.config.NodeName, "vhost": c.VHost, "user": c.User, "type": "network", "state": "running",
+		"node": s.config.NodeName, "vhost": c.VHost, "user": c.User, "user_who_performed_action": c.User, "type": "network", "state": "running",
 		"protocol": c.Protocol, "auth_mechanism": c.Mechanism, "client_properties": definitions.TableMap(c.Properties),
 		"channels": c.ChannelCount(), "channel_max": c.ChannelMax, "frame_max": c.FrameMax, "timeout": int(c.Heartbeat.Seconds()),
-		"connected_at": c.Since.UnixMilli(), "ssl": c.TLS != nil,
+		"connected_at": c.Since.UnixMilli(), "ssl": c.TLS != nil, "recv_cnt": c.Reads, "send_cnt": c.Writes, "send_pend": c.Unsent,
+
+		"reductions": 0, "reductions_details": rate(0), "garbage_collection": noGarbageCollection,
 	}
 	o["host"], o["port"] = hostAndPort(c.Local)
 	maps.Copy(o, c.brief())
-	maps.Copy(o, s.samples.rated(c.subject()))
+	maps.Copy(o, tlsMembers(c.TLS))
+	s.samples.rated(c.subject()).addTo(o)
 	if c.Blocked {
 		o["state"] = "blocked"
 	} else if s.registry.Alarm() != "" {
@@ -88,23 +96,63 @@ func (s *Server) connectionObject(of vhost.Connection) object {
 	if name, ok := v.AsString(); ok {
 		o["user_provided_name"] = definitions.Text(name)
 	}
-	if c.TLS != nil {
-		o["ssl_protocol"], o["ssl_cipher"] = strings.Replace(tls.VersionName(c.TLS.Version), "TLS ", "tlsv", 1), tls.CipherSuiteName(c.TLS.CipherSuite)
-		if chain := c.TLS.PeerCertificates; len(chain) > 0 {
-			o["peer_cert_subject"], o["peer_cert_issuer"] = auth.DistinguishedName(chain[0].RawSubject), auth.DistinguishedName(chain[0].RawIssuer)
-		}
+	return o
+}
+
+// tlsMembers has null for what a connection does not have.
+func tlsMembers(state *tls.ConnectionState) object {
+	o := object{
+		"ssl_protocol": nil, "ssl_cipher": nil, "ssl_hash": nil, "ssl_key_exchange": nil,
+		"peer_cert_subject": nil, "peer_cert_issuer": nil, "peer_cert_validity": nil,
+	}
+	if state == nil {
+		return o
+	}
+	suite := tls.CipherSuiteName(state.CipherSuite)
+	o["ssl_protocol"], o["ssl_cipher"] = strings.Replace(tls.VersionName(state.Version), "TLS ", "tlsv", 1), suite
+	o["ssl_hash"], o["ssl_key_exchange"] = strings.ToLower(suite[strings.LastIndex(suite, "_")+1:]), "any"
+	if exchange, _, named := strings.Cut(strings.TrimPrefix(suite, "TLS_"), "_WITH_"); named { // TLS 1.3's suites name none
+		o["ssl_key_exchange"] = strings.ToLower(exchange)
+	}
+	if len(state.PeerCertificates) > 0 {
+		peer := state.PeerCertificates[0]
+		o["peer_cert_subject"], o["peer_cert_issuer"] = auth.DistinguishedName(peer.RawSubject), auth.DistinguishedName(peer.RawIssuer)
+		o["peer_cert_validity"] = peer.NotBefore.UTC().Format(time.RFC3339) + " - " + peer.NotAfter.UTC().Format(time.RFC3339)
 	}
 	return o
 }
 
-func (s *Server) listConnections(r *request) error {
+// reservedConnections is connections for a request that keeps them while it
+// answers. bytes says what it needs for them.
+func (r *request) reservedConnections(bytes func([]vhost.Connection) int64) ([]vhost.Connection, error) {
 	all, err := r.connections()
+	if err != nil {
+		return nil, err
+	}
+	// The list is made again, since those who wait must hold nothing.
+	if err := r.reserve(bytes(all)); err != nil {
+		return nil, err
+	}
+	return r.connections()
+}
+
+// listSessions is for AMQP 1.0, and refuses other connections as RabbitMQ does.
+func listSessions(r *request) error {
+	if _, err := r.connections(); err != nil {
+		return err
+	}
+	return badRequest("the connection does not use AMQP 1.0, and so has channels and no sessions")
+}
+
+func (s *Server) listConnections(r *request) error {
+	all, err := r.reservedConnections(func(all []vhost.Connection) int64 { return int64(len(all)) * 2 * itemBytes })
 	if err != nil {
 		return err
 	}
 	return listing[vhost.Connection]{
-		items: all, name: vhost.Connection.Name, render: s.connectionObject,
-		prepare: func(page []vhost.Connection) { s.watchConnections(r, page) },
+		items: all, name: vhost.Connection.Name,
+		render: func(c vhost.Connection) value { return s.connectionObject(c) },
+		watch:  func(page []vhost.Connection) { s.watchConnections(r, page) },
 	}.serve(r)
 }
 
@@ -114,7 +162,13 @@ func (s *Server) getConnection(r *request) error {
 		return err
 	}
 	s.watchConnections(r, found)
-	return r.show(s.connectionObject(found[0]))
+	o := s.connectionObject(found[0])
+	for name, member := range o {
+		if member == nil {
+			o[name] = "" // RabbitMQ has null only in lists
+		}
+	}
+	return r.show(o)
 }
 
 func (s *Server) closeConnections(r *request) error {

@@ -10,7 +10,27 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 )
 
-func (s *Server) consumerObject(ch channel, c *queue.Consumer) object {
+type consumer struct {
+	channel channel
+	*queue.Consumer
+}
+
+// consumersOf returns the consumers on the channels: those of q, unless it is nil.
+func consumersOf(channels []channel, q *queue.Queue) (all []consumer) {
+	for _, ch := range channels {
+		start := len(all)
+		for _, c := range ch.Consumers() {
+			if q == nil || c.Source() == q {
+				all = append(all, consumer{ch, c})
+			}
+		}
+		slices.SortFunc(all[start:], func(a, b consumer) int { return strings.Compare(a.Tag, b.Tag) })
+	}
+	return all
+}
+
+func (s *Server) consumerObject(c consumer) object {
+	ch := c.channel
 	details := ch.connection.brief()
 	maps.Copy(details, object{
 		"connection_name": details["name"], "name": ch.name(), "number": ch.Number, "node": s.config.NodeName, "user": ch.connection.User,
@@ -26,28 +46,41 @@ func (s *Server) consumerObject(ch channel, c *queue.Consumer) object {
 	if strings.HasPrefix(name, vhost.ReplyTo) {
 		name = vhost.ReplyTo // the rest is a secret address
 	}
+	timeout := c.Timeout()
+	if timeout < 0 {
+		timeout = s.config.ConsumerTimeout
+	}
 	return object{
 		"consumer_tag": definitions.Text(c.Tag), "queue": object{"name": name, "vhost": c.Queue.VHost}, "channel_details": details,
 		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch, "arguments": definitions.TableMap(c.Arguments),
-		"active": active, "activity_status": status,
+		"active": active, "activity_status": status, "consumer_timeout": timeout.Milliseconds(),
 	}
 }
 
-// consumerObjects returns the picked consumers in the vhosts that r covers.
-func (s *Server) consumerObjects(r *request, pick func(*queue.Consumer) bool) []object {
-	all := []object{}
-	for _, ch := range channelsOf(slices.DeleteFunc(s.registry.Connections(), func(c vhost.Connection) bool {
+// visibleConnections returns anybody's connections in the vhosts that r covers.
+func (r *request) visibleConnections() []vhost.Connection {
+	return slices.DeleteFunc(r.registry.Connections(), func(c vhost.Connection) bool {
 		return !r.sees(c.VHost) || (r.vhost != nil && c.VHost != r.vhost.Name)
-	})) {
-		for _, c := range ch.Consumers() {
-			if pick(c) {
-				all = append(all, s.consumerObject(ch, c))
-			}
-		}
+	})
+}
+
+// consumersOfQueue describes one connection at a time, and keeps only what has
+// a consumer of q.
+func (r *request) consumersOfQueue(q *queue.Queue) (all []consumer) {
+	for connection := range slices.Chunk(r.visibleConnections(), 1) {
+		all = append(all, consumersOf(channelsOf(connection), q)...)
 	}
 	return all
 }
 
 func (s *Server) listConsumers(r *request) error {
-	return r.list(s.consumerObjects(r, func(*queue.Consumer) bool { return true }))
+	if err := r.reserve(sizeOfChannels(r.visibleConnections()) + int64(s.totalsOf(r.vhosts()...).Consumers)*itemBytes); err != nil {
+		return err
+	}
+	return listing[consumer]{
+		items:     consumersOf(channelsOf(r.visibleConnections()), nil),
+		itemBytes: channelBytes + connectionBytes,
+		name:      func(consumer) string { return "" },
+		render:    func(c consumer) value { return s.consumerObject(c) },
+	}.serve(r)
 }

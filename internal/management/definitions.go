@@ -1,43 +1,59 @@
 package management
 
 import (
+	"bytes"
 	"io"
-	"strings"
+	"math"
+	"mime"
+	"mime/multipart"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/vhost"
 )
 
+// referenceBytes is what an export holds for each thing in it.
+const referenceBytes = 16
+
 func (s *Server) exportDefinitions(r *request) error {
+	n := vhost.SizeOf(r.vhosts()...)
+	if err := r.reserve(int64(n.Queues+n.Exchanges+n.Bindings) * referenceBytes); err != nil {
+		return err
+	}
+	if name := r.URL.Query().Get("download"); name != "" {
+		r.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
 	if r.vhost != nil {
 		return r.ok(definitions.ExportVHost(r.vhost, s.config.Version))
 	}
 	return r.ok(definitions.Export(s.registry, s.config.Version))
 }
 
-// readFile returns the body, or of a form its part named file.
+// readFile returns the body, or of a form its part named file. An import is one
+// commit, and so is in memory whole: its values may take a quarter of the limit.
 func (r *request) readFile() ([]byte, error) {
-	if err := r.limitBody(definitions.MaxBytes); err != nil {
-		return nil, err
+	maxValues := math.MaxInt32
+	if limit := r.server.config.Resources().MemoryLimit; limit > 0 {
+		maxValues = int(min(limit/4/definitions.ValueBytes, math.MaxInt32))
 	}
-	var file io.Reader = r.Body
-	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/form-data") {
-		form, err := r.MultipartReader()
+	data, err := r.readBody(definitions.MaxBytes, maxValues)
+	mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // any other type is taken for JSON
+	if err != nil || mediaType != "multipart/form-data" {
+		return data, err
+	}
+	form := multipart.NewReader(bytes.NewReader(data), parameters["boundary"])
+	for {
+		part, err := form.NextPart()
 		if err != nil {
+			return nil, badRequest("the form has no part named file: %v", err)
+		}
+		if part.FormName() != "file" {
+			continue
+		}
+		if data, err = io.ReadAll(part); err != nil {
 			return nil, bodyFault(err)
 		}
-		for name := ""; name != "file"; {
-			part, err := form.NextPart()
-			if err != nil {
-				return nil, badRequest("the form has no part named file: %v", err)
-			}
-			name, file = part.FormName(), part
-		}
+		return data, nil
 	}
-	data, err := io.ReadAll(file)
-	if err != nil {
-		return nil, bodyFault(err)
-	}
-	return data, nil
 }
 
 func (s *Server) importDefinitions(r *request) error {

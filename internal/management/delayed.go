@@ -28,16 +28,23 @@ func listDelayed(r *request) error {
 	if err != nil {
 		return err
 	}
+	if err := r.reserveMessages(pageBytes); err != nil {
+		return err
+	}
 	page, more, err := session.ListDelayed(r.exchangeName("exchange"), after, count, query.Get("message_id"))
 	if err != nil {
 		return r.deleted(err)
 	}
-	items := make([]object, len(page))
-	for i, m := range page {
+	var bytes int64
+	for _, m := range page {
+		bytes, after = bytes+messageBytes(m.Message), m.Position
+	}
+	r.keep(bytes)
+	items := definitions.Maps(page, func(m queue.Delayed) object {
 		o, due := v.messageObject(m.Message, false, 0), m.Due.Std().UnixMilli()
 		o["seq"], o["due_at"], o["enqueued_at"], o["delivery_count"] = m.Seq, due, due-min(m.Message.Delay(), queue.MaxDelay), 0
-		items[i], after = o, m.Position
-	}
+		return o
+	})
 	answer := object{"items": items, "next": nil}
 	if more {
 		answer["next"] = fmt.Sprintf(positionFormat, after.Due, after.Seq)

@@ -23,7 +23,8 @@ func (x listedExchange) subject() subject {
 
 func (s *Server) exchangeObject(x listedExchange) object {
 	o := definitions.ExchangeMap(x.vhost.Name, x.Exchange)
-	o["message_stats"] = lazy(func() any { return s.samples.rated(x.subject()) })
+	o["user_who_performed_action"] = "unknown" // RabbitMQ's word where it has no record either
+	o["message_stats"] = lazy(func() value { return s.samples.rated(x.subject()) })
 	if x.Delay != nil {
 		o["messages_delayed"] = x.Delay.Stats().Scheduled
 	}
@@ -34,15 +35,20 @@ func (s *Server) exchangeObject(x listedExchange) object {
 }
 
 func (s *Server) listExchanges(r *request) error {
+	vhosts := r.vhosts()
+	if err := r.reserveItems(vhost.SizeOf(vhosts...).Exchanges); err != nil {
+		return err
+	}
 	var all []listedExchange
-	for _, v := range r.vhosts() {
+	for _, v := range vhosts {
 		for _, x := range v.Exchanges() {
 			all = append(all, listedExchange{x, v})
 		}
 	}
 	return listing[listedExchange]{
-		items: all, name: func(x listedExchange) string { return x.Name }, render: s.exchangeObject,
-		prepare: func(page []listedExchange) { watch(&s.samples, r, page, listedExchange.subject) },
+		items: all, name: func(x listedExchange) string { return x.Name },
+		render: func(x listedExchange) value { return s.exchangeObject(x) },
+		watch:  func(page []listedExchange) { watch(s.samples, r, page, listedExchange.subject) },
 	}.serve(r)
 }
 
@@ -51,8 +57,10 @@ func (s *Server) getExchange(r *request) error {
 	if x.Exchange == nil {
 		return errNotFound
 	}
-	watch(&s.samples, r, []listedExchange{x}, listedExchange.subject)
-	return r.show(s.exchangeObject(x))
+	watch(s.samples, r, []listedExchange{x}, listedExchange.subject)
+	o := s.exchangeObject(x)
+	o["incoming"], o["outgoing"] = []object{}, []object{}
+	return r.show(o)
 }
 
 func putExchange(r *request) error {

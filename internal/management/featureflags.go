@@ -12,7 +12,10 @@ var featureFlags = []string{
 func listFeatureFlags(r *request) error {
 	var all []object
 	for _, name := range featureFlags {
-		all = append(all, object{"name": name, "desc": "", "doc_url": "", "state": "enabled", "stability": "required", "provided_by": "rabbit"})
+		all = append(all, object{
+			"name": name, "desc": "", "doc_url": "", "state": "enabled", "stability": "required", "provided_by": "rabbit",
+			"require_level": "hard", "experiment_level": "supported", "callbacks": []string{},
+		})
 	}
 	return r.list(all)
 }

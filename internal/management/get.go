@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// A get ends early once it holds this much.
+	// A get ends early once it holds this much, or half of what answers may.
 	maxGetMessages = 50_000
 	maxGetBytes    = 64 << 20
 )
@@ -19,7 +19,8 @@ var ackModes = map[string]queue.Outcome{
 	"ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
 }
 
-// get takes messages as basic.get would, and settles them all before it answers.
+// get takes messages as basic.get would, and settles them all before its answer
+// ends. If the answer is cut short before that, they go back to the queue.
 func get(r *request) error {
 	var count int64
 	var outcome queue.Outcome
@@ -48,19 +49,19 @@ func get(r *request) error {
 		return err
 	}
 
+	most := min(maxGetBytes, r.server.answers.limit/2)
+	if err := r.reserveMessages(most); err != nil {
+		return err
+	}
+	var taken []gotten
 	var claims []queue.Claim
-	messages := []object{}
-	for bytes := 0; int64(len(messages)) < min(count, maxGetMessages) && bytes < maxGetBytes && err == nil; {
-		var d queue.Delivery
-		var left int
-		if d, left, err = session.Get(r.PathValue("queue"), false); d.Message.IsZero() {
+	var bytes int64
+	for int64(len(taken)) < min(count, maxGetMessages) && bytes < most && err == nil {
+		var g gotten
+		if g.Delivery, g.left, err = session.Get(r.PathValue("queue"), false); g.Message.IsZero() {
 			break
 		}
-		o := v.messageObject(d.Message, d.Redelivered, d.Returns)
-		if o["message_count"] = left; len(o["properties"].(object)) == 0 {
-			o["properties"] = []object{} // as RabbitMQ shows it
-		}
-		claims, messages, bytes = append(claims, d.Claim), append(messages, o), bytes+d.Message.Size()
+		taken, claims, bytes = append(taken, g), append(claims, g.Claim), bytes+messageBytes(g.Message)
 	}
 	if err == nil {
 		err = r.Context().Err()
@@ -69,6 +70,33 @@ func get(r *request) error {
 		session.Op().SettleInSteps(claims, queue.Requeue)
 		return missingAs("queue_not_found", err)
 	}
+	r.keep(bytes)
+
+	if outcome == queue.Requeue { // consumers need not wait for this client
+		session.Op().SettleInSteps(claims, outcome)
+		claims = nil
+	}
+	e := newEncoder(r.w)
+	e.value(definitions.Maps(taken, v.gottenObject))
+	if e.err != nil {
+		outcome = queue.Requeue
+	}
 	session.Op().SettleInSteps(claims, outcome)
-	return r.ok(messages)
+	e.text("\n")
+	e.finish()
+	return nil
+}
+
+type gotten struct {
+	queue.Delivery
+	left int
+}
+
+func (v view) gottenObject(g gotten) object {
+	o := v.messageObject(g.Message, g.Redelivered, g.Returns)
+	o["message_count"] = g.left
+	if len(o["properties"].(object)) == 0 {
+		o["properties"] = []object{} // as RabbitMQ shows it
+	}
+	return o
 }

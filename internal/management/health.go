@@ -1,6 +1,7 @@
 package management
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -97,6 +98,41 @@ func (s *Server) checkCertificate(r *request) error {
 	}
 	if expiry := s.config.Resources().CertificateExpiry; !expiry.IsZero() && expiry.Before(time.Now().AddDate(0, 0, int(n)*days)) {
 		return r.health("Certificates expiring", object{"expired": []object{{"node": s.config.NodeName, "certificate_expires_on": []time.Time{expiry}}}})
+	}
+	return r.health("", nil)
+}
+
+// checkConnectionLimit fails while new connections are turned away.
+func (s *Server) checkConnectionLimit(r *request) error {
+	if s.config.Resources().Full {
+		return r.health("node connection limit is reached", nil)
+	}
+	return r.health("", nil)
+}
+
+// checkMember is RabbitMQ's oldest check, which fails under an alarm too. Its
+// failures have the status 200.
+func (s *Server) checkMember(r *request) error {
+	m, err := s.member(cmp.Or(r.PathValue("node"), s.config.NodeName))
+	if err != nil {
+		return err
+	}
+	reason := s.registry.Alarm()
+	if !m.Running {
+		reason = "the node is not running"
+	} else if err := s.registry.Env.Committer.Flush(); err != nil {
+		reason = err.Error()
+	}
+	if reason != "" {
+		return r.ok(object{"status": "failed", "reason": reason})
+	}
+	return r.health("", nil)
+}
+
+// checkClusterSize passes while every member runs.
+func (s *Server) checkClusterSize(r *request) error {
+	if slices.ContainsFunc(s.members(), func(m Member) bool { return !m.Running }) {
+		return r.health("Cluster has not reached its target size", nil)
 	}
 	return r.health("", nil)
 }

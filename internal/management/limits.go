@@ -15,13 +15,12 @@ func (r *request) readLimit() (value int64, err error) {
 }
 
 func listVHostLimits(r *request) error {
-	var all []object
-	for _, v := range r.vhosts() {
+	return r.listEach(definitions.MapsOfEach(r.vhosts(), func(v *vhost.VHost) []object {
 		if limits := v.Metadata().Limits; len(limits) > 0 {
-			all = append(all, object{"vhost": v.Name, "value": limits})
+			return []object{{"vhost": v.Name, "value": limits}}
 		}
-	}
-	return r.list(all)
+		return nil
+	}))
 }
 
 func putVHostLimit(r *request) error {

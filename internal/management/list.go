@@ -1,7 +1,6 @@
 package management
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"math"
@@ -9,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/settmq/settmq/internal/pattern"
 )
@@ -16,48 +16,84 @@ import (
 const (
 	defaultPageSize = 100
 	maxPageSize     = 500
+	// objectBytes is about what a small object takes as a map.
+	objectBytes   = 1 << 10
+	filterTimeout = 5 * time.Second
 )
 
-// sortKey orders what is absent first, then numbers and booleans, then text.
+// sortKey orders what is absent or has parts first, then numbers, then booleans
+// and text. Equal items stay in their order.
 type sortKey struct {
-	rank   int
-	number float64
-	text   string
+	rank, index int32
+	number      float64
+	text        string
 }
 
-func sortKeyOf(v any) sortKey {
-	switch value := reflect.ValueOf(v); {
-	case !value.IsValid():
-		return sortKey{}
-	case value.CanInt():
-		return sortKey{rank: 1, number: float64(value.Int())}
-	case value.CanUint():
-		return sortKey{rank: 1, number: float64(value.Uint())}
-	case value.CanFloat():
-		return sortKey{rank: 1, number: value.Float()}
+func sortKeyOf(v value) sortKey {
+	switch v := reflect.ValueOf(v); {
+	case v.CanInt():
+		return sortKey{rank: 1, number: float64(v.Int())}
+	case v.CanUint():
+		return sortKey{rank: 1, number: float64(v.Uint())}
+	case v.CanFloat():
+		return sortKey{rank: 1, number: v.Float()}
+	case v.Kind() == reflect.Bool:
+		return sortKey{rank: 2, number: oneIf(v.Bool())}
+	case v.Kind() == reflect.String:
+		return sortKey{rank: 3, text: v.String()}
 	}
-	return sortKey{rank: 2, text: fmt.Sprint(v)}
+	return sortKey{}
 }
 
-// listing is a list whose items become objects one at a time, and only if they
-// are on the page or have to be sorted.
+func (a sortKey) compare(b sortKey) int {
+	if c := cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.number, b.number)); c != 0 {
+		return c
+	}
+	return cmp.Or(strings.Compare(a.text, b.text), cmp.Compare(a.index, b.index))
+}
+
+// listing is a list whose items are small references. They become objects one
+// at a time, and only if they are on the page or have to be sorted. Whoever
+// gathers the items reserves room for them first.
 type listing[T any] struct {
 	items  []T
 	name   func(T) string
-	render func(T) object
-	// prepare, if not nil, is given the items that are about to be rendered.
-	prepare func([]T)
-	// counts, if not nil, are members to sort by that need no rendering.
-	counts func(T) []count
+	render func(T) value
+	// watch, if not nil, is given the items whose rates are about to be read.
+	watch func([]T)
+	// itemBytes is set if an item is more than a reference.
+	itemBytes int64
 }
 
-// list answers with objects that are cheap to have all at once.
-func (r *request) list(objects []object) error {
+// list answers with a few objects.
+func (r *request) list(all []object) error {
 	return listing[object]{
-		items:  objects,
-		name:   func(o object) string { name, _ := o["name"].(string); return name },
-		render: func(o object) object { return o },
+		itemBytes: objectBytes,
+		items:     all,
+		name:      func(o object) string { name, _ := o["name"].(string); return name },
+		render:    func(o object) value { return o },
 	}.serve(r)
+}
+
+// listEach answers with any number of objects. It holds them all only if it has
+// to filter, sort or page them.
+func (r *request) listEach(all objects) error {
+	if !slices.ContainsFunc([]string{"page", "page_size", "name", "sort", "sort_reverse"}, r.URL.Query().Has) {
+		columns := r.columns()
+		e := r.newEncoder()
+		encodeArray(e, func(yield func(value) bool) { all(func(o object) bool { return yield(columns.pick(o)) }) })
+		e.text("\n")
+		e.finish()
+		return nil
+	}
+	var n int64
+	for range all {
+		n++
+	}
+	if err := r.reserve(n * objectBytes); err != nil {
+		return err
+	}
+	return r.list(slices.Collect(all))
 }
 
 func listNothing(r *request) error { return r.list(nil) }
@@ -83,7 +119,7 @@ func (l listing[T]) serve(r *request) error {
 		slices.Reverse(l.items)
 	}
 
-	before, after := "[", "]\n"
+	before, after := "", "\n"
 	if page > 0 {
 		filtered := len(l.items)
 		pages := (filtered + size - 1) / size
@@ -91,8 +127,12 @@ func (l listing[T]) serve(r *request) error {
 			return &failure{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, filtered)}
 		}
 		l.items = l.items[(page-1)*size : min(page*size, filtered)]
-		before, after = fmt.Sprintf(`{"page":%d,"page_size":%d,"page_count":%d,"item_count":%d,"filtered_count":%d,"total_count":%d,"items":[`,
-			page, size, pages, len(l.items), filtered, total), "]}\n"
+		before, after = fmt.Sprintf(`{"page":%d,"page_size":%d,"page_count":%d,"item_count":%d,"filtered_count":%d,"total_count":%d,"items":`,
+			page, size, pages, len(l.items), filtered, total), "}\n"
+	}
+	if len(l.items) <= maxPageSize {
+		l.items = slices.Clone(l.items)
+		r.keep(int64(len(l.items)) * max(l.itemBytes, itemBytes))
 	}
 	l.write(r, before, after)
 	return nil
@@ -112,72 +152,56 @@ func (l *listing[T]) filter(r *request) error {
 		}
 		matches = p.Match
 	}
-	l.items = slices.DeleteFunc(l.items, func(item T) bool { return r.Context().Err() != nil || !matches(l.name(item)) })
+	// The request holds a share, and a pattern may be slow on every name.
+	deadline := time.Now().Add(filterTimeout)
+	late := false
+	l.items = slices.DeleteFunc(l.items, func(item T) bool {
+		late = late || time.Now().After(deadline)
+		return late || r.Context().Err() != nil || !matches(l.name(item))
+	})
+	if late {
+		return badRequest("name: matching took longer than %v", filterTimeout)
+	}
 	return r.Context().Err()
 }
 
-// quickKey returns how to sort by path without rendering, or nil.
-func (l *listing[T]) quickKey(path []string) func(T) sortKey {
-	switch {
-	case len(path) > 1 || len(l.items) == 0:
-	case path[0] == "name":
-		return func(item T) sortKey { return sortKey{text: l.name(item)} }
-	case l.counts != nil:
-		if i := slices.IndexFunc(l.counts(l.items[0]), func(c count) bool { return c.name == path[0] }); i >= 0 {
-			return func(item T) sortKey { return sortKey{number: float64(l.counts(item)[i].value)} }
-		}
-	}
-	return nil
-}
-
 func (l *listing[T]) sort(path []string) {
-	type keyed struct {
-		sortKey
-		item T
+	if l.watch != nil && mayHoldRates(path) {
+		l.watch(l.items)
+		l.watch = nil
 	}
-	keyOf := l.quickKey(path)
-	if keyOf == nil {
-		if l.prepare != nil {
-			l.prepare(l.items)
-			l.prepare = nil
-		}
-		keyOf = func(item T) sortKey {
-			v, _ := member(l.render(item), path)
-			return sortKeyOf(v)
-		}
-	}
-	all := make([]keyed, len(l.items))
+	keys := make([]sortKey, len(l.items))
 	for i, item := range l.items {
-		all[i] = keyed{keyOf(item), item}
+		if len(path) == 1 && path[0] == "name" {
+			keys[i].text = l.name(item)
+		} else {
+			v, _ := member(l.render(item), path)
+			keys[i] = sortKeyOf(v)
+		}
+		keys[i].index = int32(i)
 	}
-	slices.SortStableFunc(all, func(a, b keyed) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.number, b.number), strings.Compare(a.text, b.text))
-	})
-	for i := range all {
-		l.items[i] = all[i].item
+	slices.SortFunc(keys, sortKey.compare)
+	sorted := make([]T, len(keys))
+	for i, key := range keys {
+		sorted[i] = l.items[key.index]
 	}
+	l.items = sorted
 }
 
 func (l *listing[T]) write(r *request, before, after string) {
-	if l.prepare != nil {
-		l.prepare(l.items)
+	columns := r.columns()
+	if l.watch != nil && columns.showRates() {
+		l.watch(l.items)
 	}
-	r.w.Header().Set("Content-Type", "application/json")
-	out, columns := bufio.NewWriterSize(r.w, 32<<10), r.columns()
-	_, _ = out.WriteString(before) // an error stays with out, and ends the loop
-	var encoded []byte
-	for i, item := range l.items {
-		if i > 0 {
-			_ = out.WriteByte(',')
+	e := r.newEncoder()
+	e.text(before)
+	encodeArray(e, func(yield func(value) bool) {
+		for _, item := range l.items {
+			if !yield(columns.pick(l.render(item))) {
+				return
+			}
 		}
-		var err error
-		if encoded, err = appendObject(encoded[:0], columns.pick(l.render(item))); err == nil {
-			_, err = out.Write(encoded)
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler)
-		}
-	}
-	_, _ = out.WriteString(after)
-	_ = out.Flush()
+	})
+	e.text(after)
+	e.finish()
 }

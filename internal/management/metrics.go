@@ -1,90 +1,83 @@
 package management
 
 import (
-	"net/http"
-	"strings"
-	"sync"
 	"time"
+	"unsafe"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/vhost"
 )
 
-// Commits records how long commits take.
-type Commits struct{ seconds prometheus.Histogram }
+// compressFrom is the number of queues whose metrics are worth compressing.
+const compressFrom = 100
 
-// NewCommits returns an empty record.
-func NewCommits() *Commits {
-	return &Commits{prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "settmq_commit_duration_seconds", Help: "Time to write and sync one commit.",
-		Buckets: prometheus.ExponentialBuckets(50e-6, 2, 18),
-	})}
-}
-
-// Observe records one commit.
-func (c *Commits) Observe(d time.Duration) { c.seconds.Observe(d.Seconds()) }
-
-func (s *Server) metrics(perQueue bool) func(*request) error {
-	return serveMetrics(func() []prometheus.Collector {
-		return []prometheus.Collector{collector{s, perQueue}, s.config.Commits.seconds}
+func (s *Server) getTotalMetrics(r *request) error {
+	return r.expose(false, func(x *exposition) {
+		t := s.writeBrokerMetrics(x)
+		for _, m := range queueMetrics {
+			x.single(metric{m.name, m.help, m.value(&t.Stats)})
+		}
 	})
 }
 
-// serveMetrics serves own's metrics and those of the Go runtime and the process.
-// It sets them up at the first scrape, which most brokers in tests never get.
-func serveMetrics(own func() []prometheus.Collector) func(*request) error {
-	handler := sync.OnceValue(func() http.Handler {
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(own()...)
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+func (s *Server) getMetrics(r *request) error {
+	vhosts := s.registry.VHosts()
+	n := vhost.SizeOf(vhosts...).Queues
+	compress, bytes := n >= compressFrom && acceptsGzip(r.Header), int64(n)*int64(unsafe.Sizeof(queueFigures{})+referenceBytes)
+	if compress {
+		bytes += gzipBytes
+	}
+	if err := r.reserve(bytes); err != nil {
+		return err
+	}
+	all := s.figuresOf(queuesOf(vhosts))
+	return r.expose(compress, func(x *exposition) {
+		s.writeBrokerMetrics(x)
+		for i, m := range queueMetrics {
+			x.byQueue(m.name, m.help, all, func(f *queueFigures) float64 { return f.values[i] })
+		}
+		x.byQueue("settmq_queue_oldest_message_age_seconds", "How long the oldest ready message has waited, or 0.",
+			all, func(f *queueFigures) float64 { return f.age.Seconds() })
 	})
-	return func(r *request) error { return mounted(handler())(r) }
 }
 
-// collector reads the broker's counts at each scrape.
-type collector struct {
-	*Server
-	perQueue bool
+// queueFigures is a queue at one moment. The format wants each metric's series
+// together, so all queues are read before any is written.
+type queueFigures struct {
+	queue  *queue.Queue
+	values [len(queueMetrics)]float64
+	age    time.Duration
 }
 
-// Describe sends nothing, which spares the registry a scrape at registration.
-func (collector) Describe(chan<- *prometheus.Desc) {}
-
-// family sends the series of one metric. Its name says whether it is a counter.
-type family struct {
-	out  chan<- prometheus.Metric
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-}
-
-func newFamily(out chan<- prometheus.Metric, name, help string, labels ...string) family {
-	f := family{out, prometheus.NewDesc(name, help, labels, nil), prometheus.GaugeValue}
-	if strings.HasSuffix(name, "_total") {
-		f.kind = prometheus.CounterValue
+func (s *Server) figuresOf(queues []*queue.Queue) []queueFigures {
+	all := make([]queueFigures, len(queues))
+	var stats queue.Stats
+	for i, q := range queues {
+		stats = q.Stats()
+		all[i].queue, all[i].age = q, s.oldestAge(q, &stats)
+		for k, m := range queueMetrics {
+			all[i].values[k] = m.value(&stats)
+		}
 	}
-	return f
+	return all
 }
 
-func (f family) send(value float64, labels ...string) {
-	for i := range labels {
-		labels[i] = definitions.Text(labels[i])
+func (x *exposition) byQueue(name, help string, all []queueFigures, value func(*queueFigures) float64) {
+	if len(all) > 0 {
+		x.family(name, help)
 	}
-	f.out <- prometheus.MustNewConstMetric(f.desc, f.kind, value, labels...)
+	for i := 0; i < len(all) && x.more(); i++ {
+		x.series(name, value(&all[i]), "queue", all[i].queue.Name, "vhost", all[i].queue.VHost)
+	}
 }
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	t, has, alarms, connections := c.registry.Totals(), c.config.Resources(), c.registry.Alarms(), c.registry.Connections()
-	for _, m := range []struct {
-		name, help string
-		value      float64
-	}{
-		{"rabbitmq_connections", "Connections open.", float64(len(connections))},
-		{"rabbitmq_channels", "Channels open.", float64(countChannels(connections))},
+// writeBrokerMetrics writes all but the metrics of queues, and returns their sums.
+func (s *Server) writeBrokerMetrics(x *exposition) vhost.Totals {
+	t, has, alarms := s.brokerTotals(), s.config.Resources(), s.registry.Alarms()
+	_, clients := s.registry.ClientCounts()
+	x.all([]metric{
+		{"rabbitmq_connections", "Connections open.", float64(clients.ConnectionsOpened - clients.ConnectionsClosed)},
+		{"rabbitmq_channels", "Channels open.", float64(clients.ChannelsOpened - clients.ChannelsClosed)},
 		{"rabbitmq_consumers", "Consumers subscribed.", float64(t.Consumers)},
 		{"rabbitmq_queues", "Queues declared.", float64(t.Queues)},
 
@@ -108,26 +101,18 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		{"rabbitmq_resident_memory_limit_bytes", "The memory limit, or 0.", float64(has.MemoryLimit)},
 		{"rabbitmq_process_open_fds", "Descriptors used by clients and kept for the store.", float64(has.Descriptors)},
 		{"rabbitmq_process_max_fds", "The limit on descriptors, or 0.", float64(has.DescriptorLimit)},
-		{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(c.registry.Damaged())},
-		{"settmq_uptime_seconds", "Time since the broker started.", time.Since(c.started).Seconds()},
-	} {
-		newFamily(out, m.name, m.help).send(m.value)
-	}
-	newFamily(out, "rabbitmq_identity_info", "The names of the node and its cluster.", "rabbitmq_node", "rabbitmq_cluster").
-		send(1, c.config.NodeName, c.registry.ClusterName())
-	c.config.collectNode(out, has, alarms)
-	c.config.collectMembers(out, true)
-
-	if c.perQueue {
-		c.collectQueues(out)
-		return
-	}
-	for _, m := range queueMetrics {
-		newFamily(out, m.name, m.help).send(m.value(&t.Stats))
-	}
+		{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(s.registry.Damaged())},
+		{"settmq_uptime_seconds", "Time since the broker started.", time.Since(s.started).Seconds()},
+	})
+	x.single(metric{"rabbitmq_identity_info", "The names of the node and its cluster.", 1},
+		"rabbitmq_cluster", s.registry.ClusterName(), "rabbitmq_node", s.config.NodeName)
+	s.config.Commits.write(x)
+	s.config.writeNodeMetrics(x, has, alarms)
+	s.config.writeMemberMetrics(x, true)
+	return t
 }
 
-var queueMetrics = []struct {
+var queueMetrics = [...]struct {
 	name, help string
 	value      func(*queue.Stats) float64
 }{
@@ -142,57 +127,36 @@ var queueMetrics = []struct {
 	{"rabbitmq_queue_messages_acked_total", "Messages acknowledged by consumers.", func(s *queue.Stats) float64 { return float64(s.Acked) }},
 }
 
-func (c collector) collectQueues(out chan<- prometheus.Metric) {
-	families := make([]family, len(queueMetrics))
-	for i, m := range queueMetrics {
-		families[i] = newFamily(out, m.name, m.help, "vhost", "queue")
-	}
-	age := newFamily(out, "settmq_queue_oldest_message_age_seconds", "How long the oldest ready message has waited, or 0.", "vhost", "queue")
-	for _, v := range c.registry.VHosts() {
-		for _, q := range v.Queues() {
-			stats := q.Stats()
-			for i, m := range queueMetrics {
-				families[i].send(m.value(&stats), v.Name, q.Name)
-			}
-			age.send(c.samples.oldestAge(q, &stats, c.registry.Env.Clock.Now()).Seconds(), v.Name, q.Name)
-		}
-	}
-}
-
-// collectNode sends what a node has whether or not it runs a broker.
-func (c *Config) collectNode(out chan<- prometheus.Metric, has Resources, alarms map[string]string) {
-	for _, m := range []struct {
-		name, help string
-		value      float64
-	}{
+// writeNodeMetrics writes what a node has whether or not it runs a broker.
+func (c *Config) writeNodeMetrics(x *exposition, has Resources, alarms map[string]string) {
+	x.all([]metric{
 		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is raised.", oneIf(alarms["disk"] != "")},
 		{"rabbitmq_alarms_file_descriptor_limit", "1 while the descriptor alarm is raised.", oneIf(alarms["descriptors"] != "")},
 		{"rabbitmq_process_resident_memory_bytes", "Memory in use, without mapped files.", float64(memoryUsed())},
 		{"rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(has.DiskFree)},
 		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", float64(has.DiskFreeLimit)},
 		{"settmq_disk_used_bytes", "Space that the data directory takes.", float64(has.DiskUsed)},
-	} {
-		newFamily(out, m.name, m.help).send(m.value)
-	}
-	newFamily(out, "settmq_build_info", "The version of settmq.", "version").send(1, c.Version)
+	})
+	x.single(metric{"settmq_build_info", "The version of settmq.", 1}, "version", c.Version)
 }
 
-// collectMembers sends nothing on a single node.
-func (c *Config) collectMembers(out chan<- prometheus.Metric, serving bool) {
+// writeMemberMetrics writes nothing on a single node.
+func (c *Config) writeMemberMetrics(x *exposition, serving bool) {
 	if c.Members == nil {
 		return
 	}
-	newFamily(out, "settmq_cluster_serving", "1 while this node can serve clients.").send(oneIf(serving))
-	running := newFamily(out, "settmq_cluster_member_running", "1 while this node hears from the member.", "member")
-	leader := newFamily(out, "settmq_cluster_member_leader", "1 for the member that this node takes for the leader.", "member")
-	voter := newFamily(out, "settmq_cluster_member_voter", "1 unless the member is still catching up.", "member")
-	lag := newFamily(out, "settmq_cluster_member_lag_entries", "Committed entries of the log that the member lacks.", "member")
-	for _, m := range c.Members() {
-		running.send(oneIf(m.Running), m.Name)
-		leader.send(oneIf(m.Role == "leader"), m.Name)
-		voter.send(oneIf(m.Role != "learner"), m.Name)
-		lag.send(float64(m.Lag), m.Name)
+	x.single(metric{"settmq_cluster_serving", "1 while this node can serve clients.", oneIf(serving)})
+	members := c.Members()
+	byMember := func(name, help string, value func(Member) float64) {
+		x.family(name, help)
+		for _, m := range members {
+			x.series(name, value(m), "member", m.Name)
+		}
 	}
+	byMember("settmq_cluster_member_running", "1 while this node hears from the member.", func(m Member) float64 { return oneIf(m.Running) })
+	byMember("settmq_cluster_member_leader", "1 for the member that this node takes for the leader.", func(m Member) float64 { return oneIf(m.Role == "leader") })
+	byMember("settmq_cluster_member_voter", "1 unless the member is still catching up.", func(m Member) float64 { return oneIf(m.Role != "learner") })
+	byMember("settmq_cluster_member_lag_entries", "Committed entries of the log that the member lacks.", func(m Member) float64 { return float64(m.Lag) })
 }
 
 func oneIf(condition bool) float64 {

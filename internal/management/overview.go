@@ -1,12 +1,49 @@
 package management
 
 import (
+	"io"
+	"maps"
 	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
+
+// brokerTotals and totalsOf take turns, since each holds a list of queues while
+// it works, and any number of requests may ask.
+func (s *Server) brokerTotals() vhost.Totals {
+	s.summing.Lock()
+	defer s.summing.Unlock()
+	return s.registry.Totals()
+}
+
+func (s *Server) totalsOf(vhosts ...*vhost.VHost) (sum vhost.Totals) {
+	s.summing.Lock()
+	defer s.summing.Unlock()
+	for _, v := range vhosts {
+		sum.Add(new(v.Totals()))
+	}
+	return sum
+}
+
+// totalCounts is the depths and then the message_stats of some vhosts.
+func totalCounts(t *vhost.Totals, clients vhost.ClientCounts) []count {
+	return slices.Concat(depthCounts(&t.Stats), flowCounts(&t.Counters, t.Traffic.Published), lossCounts(&t.Counters),
+		publisherCounts(t.Traffic, clients.Confirmed))
+}
+
+func churnCounts(queues vhost.QueueChurn, clients vhost.ClientCounts) []count {
+	return []count{
+		{"connection_created", clients.ConnectionsOpened}, {"connection_closed", clients.ConnectionsClosed},
+		{"channel_created", clients.ChannelsOpened}, {"channel_closed", clients.ChannelsClosed},
+		{"queue_declared", queues.Declared}, {"queue_created", queues.Created}, {"queue_deleted", queues.Deleted},
+	}
+}
 
 // overviewKey is whose view of the broker is sampled: a user's, or for all who
 // see everything the empty one. What a user sees changes with its permissions.
@@ -15,59 +52,133 @@ type overviewKey struct {
 	version uint64
 }
 
+// sumsFor returns the sums over the vhosts that the request's user sees.
+func (s *Server) sumsFor(r *request) (overviewKey, vhost.Totals, vhost.ClientCounts) {
+	byVHost, clients := s.registry.ClientCounts()
+	if isMonitor(r.user) {
+		return overviewKey{}, s.brokerTotals(), clients
+	}
+	vhosts, clients := r.vhosts(), vhost.ClientCounts{}
+	for _, v := range vhosts {
+		clients.Add(byVHost[v])
+	}
+	return overviewKey{r.user.Name, s.registry.Users.Version()}, s.totalsOf(vhosts...), clients
+}
+
 func (s *Server) overview(r *request) error {
 	var totals vhost.Totals
+	var churn []count
 	read := func(r *request) subject {
-		if isMonitor(r.user) {
-			totals = s.registry.Totals()
-			return totalsSubject(overviewKey{}, &totals)
-		}
-		totals = vhost.Totals{}
-		for _, v := range r.vhosts() {
-			totals.Add(new(v.Totals()))
-		}
-		return totalsSubject(overviewKey{r.user.Name, s.registry.Users.Version()}, &totals)
+		key, t, clients := s.sumsFor(r)
+		totals, churn = t, churnCounts(t.Churn, clients)
+		return subject{key, slices.Concat(churn, totalCounts(&t, clients), []count{{"disk_reads", 0}, {"disk_writes", 0}})}
 	}
-	watch(&s.samples, r, []*request{r}, read)
-	flows := s.samples.rated(read(r))
+	watch(s.samples, r, []*request{r}, read)
+	all := s.samples.rated(read(r))
+	churnRates, rest := all.cut(len(churn))
+	queueTotals, flows := rest.cut(depths)
 
 	connections, err := r.connections()
 	if err != nil {
 		return err
 	}
 	o := object{
-		"product_name": "settmq", "product_version": s.config.Version,
-		"rabbitmq_version": definitions.RabbitMQVersion, "management_version": definitions.RabbitMQVersion,
-		"erlang_version": "", "erlang_full_version": "", "go_version": runtime.Version(),
-		"cluster_name": s.registry.ClusterName(), "node": s.config.NodeName,
+		"product_name": "settmq", "product_version": s.config.Version, "management_version": definitions.RabbitMQVersion,
+		"go_version": runtime.Version(), "cluster_name": s.registry.ClusterName(), "node": s.config.NodeName,
+		"cluster_tags": s.clusterTags(), "node_tags": object{},
 		"rates_mode": "basic", "disable_stats": false, "enable_queue_totals": true, "is_op_policy_updating_enabled": true,
+		"sample_retention_policies": object{"global": []int{}, "basic": []int{}, "detailed": []int{}}, "statistics_db_event_queue": 0,
 		"default_queue_type": queue.Classic, "exchange_types": exchangeTypes(), "alarms": s.alarms(),
-		"queue_totals": splitDepths(flows), "message_stats": flows,
+		"queue_totals": queueTotals, "message_stats": flows, "churn_rates": churnRates,
 		"object_totals": object{
 			"queues": totals.Queues, "exchanges": totals.Exchanges, "consumers": totals.Consumers,
 			"connections": len(connections), "channels": countChannels(connections),
 		},
 	}
+	maps.Copy(o, versions())
 	if isMonitor(r.user) {
-		listeners := []object{}
-		for _, l := range s.config.Listeners {
-			listeners = append(listeners, object{
-				"node": s.config.NodeName, "protocol": l.Protocol, "ip_address": l.Addr.Addr().Unmap().String(), "port": l.Addr.Port(),
-			})
-		}
-		o["listeners"], o["contexts"] = listeners, []object{}
+		o["listeners"], o["contexts"] = s.listeners(), s.contexts()
 	}
 	return r.show(o)
 }
 
-func exchangeTypes() (all []object) {
-	for _, t := range [][2]string{
-		{"direct", "Routes by equal keys"}, {"fanout", "Routes to every binding"}, {"headers", "Routes by headers"},
-		{"topic", "Routes by patterns of words"}, {"x-consistent-hash", "Spreads keys over bindings"},
-		{"x-delayed-message", "Routes after a delay"}, {"x-modulus-hash", "Spreads keys evenly over bindings"},
-		{"x-random", "Routes to one binding at random"}, {"x-local-random", "Routes to one binding at random"},
-	} {
-		all = append(all, object{"name": t[0], "description": t[1], "enabled": true})
+// clusterTags returns the global parameter in which RabbitMQ keeps them.
+func (s *Server) clusterTags() value {
+	if tags := s.registry.Parameters()["cluster_tags"]; len(tags) > 0 && tags[0] == '{' {
+		return tags
+	}
+	return object{}
+}
+
+func versions() object {
+	return object{"rabbitmq_version": definitions.RabbitMQVersion, "erlang_version": "", "erlang_full_version": "", "crypto_lib_version": ""}
+}
+
+func getVersion(r *request) error { return r.ok(definitions.RabbitMQVersion) }
+
+// getErlangEnvironment lists the Erlang applications and their settings, as a term.
+func getErlangEnvironment(r *request) error {
+	r.w.Header().Set("Content-Type", "text/plain")
+	_, _ = io.WriteString(r.w, "[]\n") // a client that has gone needs no answer
+	return nil
+}
+
+func (s *Server) listeners() []object {
+	all := []object{}
+	for _, l := range s.config.Listeners {
+		all = append(all, object{
+			"node": s.config.NodeName, "protocol": l.Protocol, "ip_address": l.Addr.Addr().Unmap().String(), "port": l.Addr.Port(),
+			"tls": l.Protocol == "https" || strings.HasSuffix(l.Protocol, "/ssl"), "socket_opts": []object{},
+		})
 	}
 	return all
+}
+
+// contexts is the HTTP listeners, in which RabbitMQ gives the port as text.
+func (s *Server) contexts() []object {
+	all := []object{}
+	for _, l := range s.config.Listeners {
+		if strings.HasPrefix(l.Protocol, "http") {
+			all = append(all, object{
+				"node": s.config.NodeName, "description": "settmq management", "path": "/", "ip": l.Addr.Addr().Unmap().String(),
+				"port": strconv.Itoa(int(l.Addr.Port())), "cowboy_opts": "[]", "ssl_opts": []object{},
+			})
+		}
+	}
+	return all
+}
+
+// knownExchangeTypes has for each type the plugin that gives it to RabbitMQ, if any.
+var knownExchangeTypes = []struct{ name, description, plugin string }{
+	{"direct", "Routes by equal keys", ""},
+	{"fanout", "Routes to every binding", ""},
+	{"headers", "Routes by headers", ""},
+	{"topic", "Routes by patterns of words", ""},
+	{"x-consistent-hash", "Spreads keys over bindings", "rabbitmq_consistent_hash_exchange"},
+	{"x-delayed-message", "Routes after a delay", "rabbitmq_delayed_message_exchange"},
+	{"x-local-random", "Routes to one binding at random", ""},
+	{"x-message-deduplication", "Routes to every binding, and drops duplicates", "rabbitmq_message_deduplication"},
+	{"x-modulus-hash", "Spreads keys over a fixed set of bindings", ""},
+	{"x-random", "Routes to one binding at random", "rabbitmq_random_exchange"},
+}
+
+func exchangeTypes() (all []object) {
+	for _, t := range knownExchangeTypes {
+		if exchange.KnownType(t.name) {
+			all = append(all, object{"name": t.name, "description": t.description, "enabled": true})
+		}
+	}
+	return all
+}
+
+// plugins names those of RabbitMQ whose work settmq does, since clients look
+// for them before they use a feature.
+func plugins() []string {
+	names := []string{"rabbitmq_management", "rabbitmq_prometheus"}
+	for _, t := range knownExchangeTypes {
+		if t.plugin != "" && exchange.KnownType(t.name) {
+			names = append(names, t.plugin)
+		}
+	}
+	return names
 }

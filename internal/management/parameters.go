@@ -9,20 +9,19 @@ import (
 
 // parameters returns those that the path names. Limits and operator policies are
 // the only components.
-func (r *request) parameters() (all []object) {
-	for _, v := range r.vhosts() {
-		all = append(all, definitions.ParameterMaps(v)...)
-	}
-	return slices.DeleteFunc(all, func(o object) bool {
-		return (r.has("component") && o["component"] != r.PathValue("component")) || (r.has("name") && o["name"] != r.PathValue("name"))
+func (r *request) parameters() objects {
+	return definitions.MapsOfEach(r.vhosts(), func(v *vhost.VHost) []object {
+		return slices.DeleteFunc(definitions.ParameterMaps(v), func(o object) bool {
+			return (r.has("component") && o["component"] != r.PathValue("component")) || (r.has("name") && o["name"] != r.PathValue("name"))
+		})
 	})
 }
 
-func listParameters(r *request) error { return r.list(r.parameters()) }
+func listParameters(r *request) error { return r.listEach(r.parameters()) }
 
 func getParameter(r *request) error {
-	if found := r.parameters(); len(found) > 0 {
-		return r.show(found[0])
+	for o := range r.parameters() {
+		return r.show(o)
 	}
 	return errNotFound
 }
@@ -52,7 +51,7 @@ func putParameter(r *request) error {
 
 func deleteParameter(r *request) error {
 	switch {
-	case len(r.parameters()) == 0:
+	case len(slices.Collect(r.parameters())) == 0:
 		return errNotFound
 	case r.PathValue("component") == definitions.OperatorPolicyComponent:
 		return policies{operator: true}.delete(r)

@@ -3,10 +3,25 @@ package management
 import (
 	"math"
 
+	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 )
 
-const maxPeekMessages = 1000
+const (
+	maxPeekMessages = 1000
+	// pageBytes is what a page of messages holds before its last.
+	pageBytes = 4 << 20
+)
+
+// reserveMessages is for a request that takes messages until it has bytes. It
+// cannot know their sizes, so it calls keep once it has them.
+func (r *request) reserveMessages(bytes int64) error {
+	return r.reserve(bytes + r.registry.MaxMessageSize())
+}
+
+// messageBytes is what an answer holds for m.
+func messageBytes(m message.Message) int64 { return int64(m.Size()) + 2*itemBytes }
 
 // browsing returns how many messages a page is to hold, and how to show them.
 func (r *request) browsing() (count int, v view, err error) {
@@ -32,13 +47,20 @@ func peek(r *request) error {
 	if err != nil {
 		return err
 	}
+	if err := r.reserveMessages(pageBytes); err != nil {
+		return err
+	}
 	page, next, err := session.Peek(r.PathValue("queue"), after, count)
 	if err != nil {
 		return r.deleted(err)
 	}
 	q := session.VHost().Queue(r.PathValue("queue"))
-	items := make([]object, len(page))
-	for i, m := range page {
+	var bytes int64
+	for _, m := range page {
+		bytes += messageBytes(m.Message)
+	}
+	r.keep(bytes)
+	items := definitions.Maps(page, func(m queue.Peeked) object {
 		if q != nil && q.Type == queue.Stream {
 			m.Seq-- // the offset, which is what a rewind takes
 		}
@@ -47,8 +69,8 @@ func peek(r *request) error {
 		if m.Expires != 0 {
 			o["expires_at"] = m.Expires.Std().UnixMilli()
 		}
-		items[i] = o
-	}
+		return o
+	})
 	answer := object{"items": items, "next": nil}
 	if next != nil {
 		answer["next"] = next.String()

@@ -1,6 +1,8 @@
 package management
 
 import (
+	"slices"
+
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/vhost"
@@ -46,7 +48,8 @@ func (s *Server) listTopicPermissions(r *request) error {
 }
 
 func (s *Server) getTopicPermissions(r *request) error {
-	all, _ := r.ofUsers(definitions.TopicPermissionMaps)
+	found, _ := r.ofUsers(definitions.TopicPermissionMaps)
+	all := slices.Collect(found)
 	if len(all) == 0 {
 		return errNotFound
 	}

@@ -9,15 +9,7 @@ import (
 type policies struct{ operator bool }
 
 func (kind policies) list(r *request) error {
-	var all []object
-	for _, v := range r.vhosts() {
-		for _, p := range v.Policies() {
-			if p.Operator == kind.operator {
-				all = append(all, definitions.PolicyMap(v.Name, p))
-			}
-		}
-	}
-	return r.list(all)
+	return r.listEach(definitions.MapsOfEach(r.vhosts(), func(v *vhost.VHost) []object { return definitions.PolicyMaps(v, kind.operator) }))
 }
 
 func (kind policies) get(r *request) error {

@@ -1,7 +1,6 @@
 package management
 
 import (
-	"encoding/base64"
 	"fmt"
 	"math"
 	"unicode/utf8"
@@ -104,9 +103,9 @@ func (v view) messageObject(m message.Message, redelivered bool, returns uint32)
 		"properties": propertiesObject(m, returns), "payload_bytes": len(body),
 	}
 	if !v.base64 && utf8.Valid(body[:whole]) && (whole == len(body) || utf8.RuneStart(body[whole])) {
-		o["payload"], o["payload_encoding"] = string(body[:whole]), "string"
+		o["payload"], o["payload_encoding"] = textBytes(body[:whole]), "string"
 	} else {
-		o["payload"], o["payload_encoding"] = base64.StdEncoding.EncodeToString(body[:n]), "base64"
+		o["payload"], o["payload_encoding"] = base64Bytes(body[:n]), "base64"
 	}
 	return o
 }

@@ -77,11 +77,11 @@ func readRoutingKey(o *definitions.Object) string {
 }
 
 func readPayload(o *definitions.Object) []byte {
-	switch text, encoding := o.Text("payload"), o.Text("payload_encoding"); encoding {
+	switch text, encoding := o.Bytes("payload"), o.Text("payload_encoding"); encoding {
 	case "string":
-		return []byte(text)
+		return text
 	case "base64":
-		body, err := base64.StdEncoding.DecodeString(text)
+		body, err := base64.StdEncoding.AppendDecode(nil, text)
 		if err != nil {
 			o.Fail(fmt.Errorf("payload: %w", err))
 		}

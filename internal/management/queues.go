@@ -2,83 +2,40 @@ package management
 
 import (
 	"maps"
-	"sync"
 
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
-type queueKey uint64
-
-func queueSubject(q *queue.Queue, stats *queue.Stats) subject {
-	return subject{queueKey(q.ID), append(depthCounts(stats), flowCounts(&stats.Counters, stats.Published)...)}
-}
-
 func (s *Server) watchQueues(r *request, queues []*queue.Queue) {
-	watch(&s.samples, r, queues, func(q *queue.Queue) subject { return queueSubject(q, new(q.Stats())) })
+	watch(s.samples, r, queues, func(q *queue.Queue) subject { return queueSubject(q, new(q.Stats())) })
 }
 
-func orNull(name string) any {
-	if name == "" {
-		return nil
+func queuesOf(vhosts []*vhost.VHost) (all []*queue.Queue) {
+	for _, v := range vhosts {
+		all = append(all, v.Queues()...)
 	}
-	return name
+	return all
 }
 
-func (s *Server) queueObject(q *queue.Queue, policies vhost.Policies) object {
-	stats := q.Stats()
-	applied := sync.OnceValue(func() vhost.Applied { return policies.ForQueue(q.Name, q.Type) })
-	rates := sync.OnceValues(func() (depths, flows object) {
-		flows = s.samples.rated(queueSubject(q, &stats))
-		return splitDepths(flows), flows
-	})
-	o := make(object, 40)
-	maps.Copy(o, definitions.QueueMap(q))
-	o["type"], o["exclusive"], o["state"], o["node"] = q.Type, q.Owner != 0, "running", s.config.NodeName
-	o["consumers"] = stats.Consumers
-	o["message_bytes"], o["message_bytes_ready"], o["message_bytes_unacknowledged"] = stats.ReadyBytes+stats.UnackedBytes, stats.ReadyBytes, stats.UnackedBytes
-	for _, c := range depthCounts(&stats) {
-		details := c.name + "_details"
-		o[c.name], o[details] = c.value, lazy(func() any { depths, _ := rates(); return depths[details] })
+// listQueues returns the handler of the short list, or of the detailed one. As in
+// RabbitMQ, asking for columns reaches those of both.
+func (s *Server) listQueues(detailed bool) func(*request) error {
+	return func(r *request) error {
+		vhosts := r.vhosts()
+		if err := r.reserveItems(vhost.SizeOf(vhosts...).Queues); err != nil {
+			return err
+		}
+		scope := s.newQueueScope(vhosts)
+		scope.brief = !detailed
+		return listing[*queue.Queue]{
+			items:  queuesOf(vhosts),
+			name:   func(q *queue.Queue) string { return q.Name },
+			render: func(q *queue.Queue) value { return &queueView{Queue: q, scope: scope} },
+			watch:  func(queues []*queue.Queue) { s.watchQueues(r, queues) },
+		}.serve(r)
 	}
-	o["message_stats"] = lazy(func() any { _, flows := rates(); return flows })
-	o["policy"] = lazy(func() any { return orNull(applied().Policy) })
-	o["operator_policy"] = lazy(func() any { return orNull(applied().OperatorPolicy) })
-	o["effective_policy_definition"] = lazy(func() any { return definitions.TableMap(applied().Definition) })
-	o["oldest_message_age_ms"] = lazy(func() any { return s.samples.oldestAge(q, &stats, s.registry.Env.Clock.Now()).Milliseconds() })
-	if limit := q.Details().DeliveryLimit; limit >= 0 {
-		o["delivery_limit"] = limit
-	} else if q.Type == queue.Quorum {
-		o["delivery_limit"] = "unlimited"
-	}
-	o["messages_retrying"], o["messages_waiting_for_key"] = stats.Scheduled, stats.WaitingForKey
-	if q.Type == queue.Stream {
-		o["first_offset"], o["next_offset"] = stats.FirstOffset, stats.NextOffset
-	}
-	if q.Type == queue.Quorum {
-		nodes := []string{s.config.NodeName}
-		o["messages_dlx"], o["leader"], o["members"], o["online"] = stats.Parked, s.config.NodeName, nodes, nodes
-	}
-	return o
-}
-
-func (s *Server) listQueues(r *request) error {
-	var queues []*queue.Queue
-	policies := map[string]vhost.Policies{}
-	for _, v := range r.vhosts() {
-		queues, policies[v.Name] = append(queues, v.Queues()...), v.Policies()
-	}
-	return listing[*queue.Queue]{
-		items:  queues,
-		name:   func(q *queue.Queue) string { return q.Name },
-		render: func(q *queue.Queue) object { return s.queueObject(q, policies[q.VHost]) },
-		counts: func(q *queue.Queue) []count {
-			stats := q.Stats()
-			return append(depthCounts(&stats), count{"consumers", int64(stats.Consumers)})
-		},
-		prepare: func(queues []*queue.Queue) { s.watchQueues(r, queues) },
-	}.serve(r)
 }
 
 func (s *Server) getQueue(r *request) error {
@@ -86,11 +43,13 @@ func (s *Server) getQueue(r *request) error {
 	if q == nil {
 		return errNotFound
 	}
+	if err := r.reserve(int64(q.Stats().Consumers) * channelBytes); err != nil {
+		return err
+	}
 	s.watchQueues(r, []*queue.Queue{q})
-	o := s.queueObject(q, r.vhost.Policies())
-	o["consumer_details"] = lazy(func() any {
-		return s.consumerObjects(r, func(c *queue.Consumer) bool { return c.Source() == q })
-	})
+	o := maps.Collect((&queueView{Queue: q, scope: s.newQueueScope(r.vhosts())}).members)
+	o["consumer_details"] = lazy(func() value { return definitions.Maps(r.consumersOfQueue(q), s.consumerObject) })
+	o["deliveries"], o["incoming"] = []object{}, []object{}
 	if q.Owner != 0 {
 		for _, c := range s.registry.Connections() {
 			if c.ID == q.Owner {

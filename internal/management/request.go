@@ -1,11 +1,6 @@
 package management
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -15,9 +10,6 @@ import (
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
 )
-
-// maxBodyBytes bounds every body but those of a publish and an import.
-const maxBodyBytes = 1 << 20
 
 type object = definitions.Map
 
@@ -30,6 +22,10 @@ type request struct {
 	user     *auth.User
 	vhost    *vhost.VHost // if the path has one
 	opened   *vhost.Session
+
+	server                 *Server // nil on a standby, like client
+	client                 *client
+	bodyShare, answerShare *share
 }
 
 // has reports whether the route's path has the named value, which may be empty.
@@ -62,49 +58,11 @@ func (r *request) change(do func(*vhost.Session) error) error {
 }
 
 func (r *request) close() {
+	r.bodyShare.release()
+	r.answerShare.release()
 	if r.opened != nil {
 		r.opened.Close()
 	}
-}
-
-// limitBody refuses a body that announces itself as too large, and cuts off one
-// that turns out to be.
-func (r *request) limitBody(limit int64) error {
-	if r.ContentLength > limit {
-		return bodyFault(&http.MaxBytesError{Limit: limit})
-	}
-	r.Body = http.MaxBytesReader(r.w, r.Body, limit)
-	return nil
-}
-
-func bodyFault(err error) error {
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return &failure{http.StatusRequestEntityTooLarge, "payload_too_large", fmt.Sprintf("the body is larger than the limit of %d bytes", tooLarge.Limit)}
-	}
-	return badRequest("cannot read the body: %v", err)
-}
-
-// read hands use the body, a JSON object, and returns any fault that it meets.
-func (r *request) read(use func(*definitions.Object)) error { return r.readUpTo(maxBodyBytes, use) }
-
-func (r *request) readUpTo(limit int64, use func(*definitions.Object)) error {
-	if err := r.limitBody(limit); err != nil {
-		return err
-	}
-	data, err := io.ReadAll(r.Body)
-	if err != nil {
-		return bodyFault(err)
-	}
-	o := &definitions.Object{}
-	if len(bytes.TrimSpace(data)) > 0 {
-		if o, err = definitions.Decode(data); err != nil {
-			return badRequest("%v", err)
-		}
-	}
-	if use(o); o.Err() != nil {
-		return badRequest("%v", o.Err())
-	}
-	return nil
 }
 
 // number returns a query parameter that lies in [least, most].
@@ -122,20 +80,14 @@ func (r *request) number(name string, otherwise, least, most int) (int, error) {
 
 func (r *request) flag(name string) bool { return r.URL.Query().Get(name) == "true" }
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
-}
-
 // ok answers 200.
-func (r *request) ok(body any) error {
-	writeJSON(r.w, http.StatusOK, body)
+func (r *request) ok(body value) error {
+	r.newEncoder().answer(body)
 	return nil
 }
 
 // show answers with one object, or the columns of it that were asked for.
-func (r *request) show(o object) error { return r.ok(r.columns().pick(o)) }
+func (r *request) show(o value) error { return r.ok(r.columns().pick(o)) }
 
 // done answers 204, unless err is a failure.
 func (r *request) done(err error) error { return r.put(false, err) }

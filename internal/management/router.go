@@ -72,9 +72,9 @@ func (s *Server) find(w http.ResponseWriter, r *http.Request) (*route, error) {
 	return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "the path does not take " + r.Method}
 }
 
-func (s *Server) serveAPI(w http.ResponseWriter, hr *http.Request) {
+func (s *Server) serveAPI(w *client, hr *http.Request) {
 	setAPIHeaders(w)
-	r := &request{Request: hr, w: w, registry: s.registry}
+	r := &request{Request: hr, w: w, client: w, server: s, registry: s.registry}
 	defer r.close()
 	var err error
 	if r.route, err = s.find(w, hr); err == nil {

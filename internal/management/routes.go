@@ -30,7 +30,22 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET cluster-name", manager, s.getClusterName)
 	add("PUT cluster-name", administrator, s.putClusterName)
 	add("GET nodes", monitor, s.listNodes)
-	add("GET nodes/{name}", monitor, s.getNode)
+	add("GET nodes/{node}", monitor, s.getNode)
+	add("GET nodes/{node}/memory", monitor, s.getMemory(false))
+	add("GET nodes/{node}/memory/relative", monitor, s.getMemory(true))
+	for _, path := range []string{"ets", "ets/{filter}", "ets/{filter}/relative"} {
+		add("GET nodes/{node}/memory/"+path, monitor, s.onNode(getTableMemory))
+	}
+	add("GET version", anybody, getVersion)
+	add("GET auth", anybody, getLoginMethods)
+	add("GET auth/attempts/{node}", monitor, s.onNode(s.listLoginAttempts))
+	add("DELETE auth/attempts/{node}", monitor, s.onNode(s.resetLoginAttempts))
+	add("GET auth/attempts/{node}/source", monitor, s.onNode(listNothing)) // RabbitMQ too keeps none unless it is told to
+	add("DELETE auth/attempts/{node}/source", monitor, s.onNode(metAlready))
+	add("GET auth/hash_password/{password}", administrator, hashPassword)
+	add("GET config/effective", administrator, getErlangEnvironment)
+	add("DELETE reset", administrator, s.resetStatistics)
+	add("DELETE reset/{node}", administrator, s.onNode(s.resetStatistics))
 	add("GET feature-flags", manager, listFeatureFlags)
 	add("PUT feature-flags/{name}/enable", administrator, enableFeatureFlag)
 	add("GET deprecated-features", manager, listNothing)
@@ -44,10 +59,19 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET health/checks/is-in-service", manager, s.checkStorage)
 	add("GET health/checks/ready-to-serve-clients", manager, s.checkStorage)
 	add("GET health/checks/metadata-store/initialized", manager, s.checkStorage)
+	add("GET health/checks/metadata-store/initialized/with-data", manager, s.checkStorage)
+	for _, scope := range []string{"all-vhosts", "vhost/{vhost}"} { // every queue has a leader while the broker can commit
+		add("GET health/checks/quorum-queues-without-elected-leaders/"+scope, observer, s.checkStorage)
+		add("GET health/checks/quorum-queues-without-elected-leaders/"+scope+"/pattern/{pattern}", observer, s.checkStorage)
+	}
+	add("GET health/checks/below-node-connection-limit", manager, s.checkConnectionLimit)
+	add("GET health/checks/reached-target-cluster-size", manager, s.checkClusterSize)
 	add("GET health/checks/node-is-quorum-critical", manager, s.checkQuorum)
 	add("GET health/checks/port-listener/{port}", manager, s.checkPort)
 	add("GET health/checks/protocol-listener/{protocols}", manager, s.checkProtocols)
 	add("GET health/checks/certificate-expiration/{within}/{unit}", manager, s.checkCertificate)
+	add("GET healthchecks/node", manager, s.checkMember)
+	add("GET healthchecks/node/{node}", manager, s.checkMember)
 	add("GET aliveness-test/{vhost}", manager, s.checkStorage)
 
 	add("GET vhosts", manager, s.listVHosts)
@@ -56,6 +80,7 @@ func (s *Server) allRoutes() (routes []route) {
 	add("DELETE vhosts/{vhost}", administrator, s.deleteVHost)
 	add("POST vhosts/{vhost}/deletion/protection", administrator, protectVHost)
 	add("DELETE vhosts/{vhost}/deletion/protection", administrator, protectVHost)
+	add("POST vhosts/{vhost}/start/{node}", administrator, s.onNode(metAlready))
 	add("GET vhosts/{vhost}/permissions", administrator, s.listPermissions)
 	add("GET vhosts/{vhost}/topic-permissions", administrator, s.listTopicPermissions)
 	add("GET vhosts/{vhost}/connections", observer, s.listConnections)
@@ -85,6 +110,8 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET topic-permissions/{vhost}/{user}", administrator, s.getTopicPermissions)
 	add("PUT topic-permissions/{in}/{user}", administrator, s.putTopicPermission)
 	add("DELETE topic-permissions/{vhost}/{user}", administrator, s.deleteTopicPermissions)
+	add("GET topic-permissions/{vhost}/{user}/{exchange}", administrator, s.getTopicPermissions)
+	add("PUT topic-permissions/{in}/{user}/{exchange}", administrator, s.putTopicPermission)
 	add("DELETE topic-permissions/{vhost}/{user}/{exchange}", administrator, s.deleteTopicPermissions)
 
 	add("GET connections", manager, s.listConnections)
@@ -93,6 +120,7 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET connections/{connection}", manager, s.getConnection)
 	add("DELETE connections/{connection}", manager, s.closeConnections)
 	add("GET connections/{connection}/channels", manager, s.listChannels)
+	add("GET connections/{connection}/sessions", manager, listSessions)
 	add("GET channels", manager, s.listChannels)
 	add("GET channels/{name}", manager, s.getChannel)
 	add("GET consumers", observer, s.listConsumers)
@@ -113,9 +141,9 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET unroutable", manager, listUnroutable)
 	add("GET unroutable/{vhost}", manager, listUnroutable)
 
-	add("GET queues", observer, s.listQueues)
-	add("GET queues/detailed", observer, s.listQueues)
-	add("GET queues/{vhost}", observer, s.listQueues)
+	add("GET queues", observer, s.listQueues(false))
+	add("GET queues/detailed", observer, s.listQueues(true))
+	add("GET queues/{vhost}", observer, s.listQueues(false))
 	add("GET queues/{vhost}/{queue}", observer, s.getQueue)
 	add("PUT queues/{vhost}/{queue}", manager, putQueue)
 	add("DELETE queues/{vhost}/{queue}", manager, deleteQueue)
@@ -127,6 +155,13 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET queues/{vhost}/{queue}/groups", observer, listGroups)
 	add("POST queues/{vhost}/{queue}/groups/{group}/rewind", manager, rewindGroup)
 	add("DELETE queues/{vhost}/{queue}/groups/{group}", manager, deleteGroup)
+	add("POST queues/{vhost}/{queue}/actions", administrator, actOnQueue)
+	add("GET queues/quorum/{vhost}/{queue}/status", observer, s.getQuorumStatus)
+	add("POST queues/quorum/{vhost}/{queue}/replicas/add", administrator, s.addReplica)
+	add("DELETE queues/quorum/{vhost}/{queue}/replicas/delete", administrator, s.deleteReplica)
+	add("POST queues/quorum/replicas/on/{node}/grow", administrator, s.onNode(metAlready))
+	add("DELETE queues/quorum/replicas/on/{node}/shrink", administrator, s.onNode(s.shrinkReplicas))
+	add("POST rebalance/queues", administrator, metAlready)
 
 	add("GET bindings", observer, listBindings)
 	add("GET bindings/{vhost}", observer, listBindings)
@@ -159,15 +194,15 @@ func (s *Server) allRoutes() (routes []route) {
 	add("PUT global-parameters/{name}", policymaker, s.putGlobalParameter)
 	add("DELETE global-parameters/{name}", policymaker, s.deleteGlobalParameter)
 
-	for _, path := range []string{"definitions", "definitions/{vhost}"} {
+	for _, path := range []string{"definitions", "definitions/{vhost}", "all-configuration"} {
 		add("GET "+path, administrator, s.exportDefinitions)
 		add("POST "+path, administrator, s.importDefinitions)
 	}
 	add("GET backup", administrator, s.backup)
 
-	add("GET /metrics", monitor, s.metrics(true))
-	add("GET /metrics/per-object", monitor, s.metrics(true))
-	add("GET /metrics/totals", monitor, s.metrics(false))
+	add("GET /metrics", monitor, s.getMetrics)
+	add("GET /metrics/per-object", monitor, s.getMetrics)
+	add("GET /metrics/totals", monitor, s.getTotalMetrics)
 	if s.config.Pprof {
 		add("GET /debug/pprof/profile", administrator, recordCPU)
 		add("GET /debug/pprof/trace", administrator, recordTrace)

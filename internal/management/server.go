@@ -4,7 +4,8 @@
 // Whatever a client could do over AMQP goes through a vhost.Session, so the
 // permission checks are the same. Nothing here runs between requests: counts
 // are read when asked for, and rates come from the counts that earlier requests
-// saw.
+// saw. Large answers are made while they are written, and whatever a request
+// must hold meanwhile comes out of a budget.
 package management
 
 import (
@@ -19,15 +20,6 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 )
 
-const (
-	// bodyTimeout is how long a request's body may take to arrive.
-	bodyTimeout = time.Minute
-	// writeTimeout is how long a client may leave a part of an answer unread.
-	writeTimeout = time.Minute
-	// closeGrace is how long an answer may still take once the server closes.
-	closeGrace = time.Second
-)
-
 // Server serves the HTTP side of one broker instance.
 type Server struct {
 	config   Config
@@ -37,7 +29,12 @@ type Server struct {
 	origins  http.CrossOriginProtection
 	console  func() http.Handler
 	logins   logins
-	samples  sampler
+	samples  *sampler
+
+	// A request that needs both takes its share of bodies first.
+	bodies, answers    *budget
+	oldest, timestamps headCache
+	summing            sync.Mutex
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -49,6 +46,8 @@ type Server struct {
 func New(config Config) *Server {
 	config.NodeName = cmp.Or(config.NodeName, vhost.HostName())
 	s := &Server{config: config, registry: config.Registry, started: time.Now(), console: sync.OnceValue(console.Handler)}
+	s.samples = newSampler()
+	s.answers, s.bodies = newBudgets(config.Resources().MemoryLimit)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.routes = s.allRoutes()
 	return s
@@ -81,57 +80,18 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	timed := &timedWriter{ResponseWriter: w, control: http.NewResponseController(w)}
-	if r.ContentLength != 0 {
-		_ = timed.control.SetReadDeadline(time.Now().Add(bodyTimeout)) // here and below: a closed socket needs none
-	}
-	defer timed.finish()
-	defer context.AfterFunc(s.stopping, func() {
-		cancel()
-		timed.interrupt()
-	})()
-
+	c := &client{ResponseWriter: w, control: http.NewResponseController(w), cancel: cancel}
+	defer c.finish()
 	r = r.WithContext(ctx)
+	if r.ContentLength != 0 {
+		_ = c.control.SetReadDeadline(time.Now().Add(bodyTimeout)) // a closed socket needs none
+		r.Body = timedBody{r.Body, c}
+	}
+	defer context.AfterFunc(s.stopping, func() { c.interrupt(closeGrace) })()
+
 	if first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); first == "api" || first == "metrics" || first == "debug" {
-		s.serveAPI(timed, r)
+		s.serveAPI(c, r)
 	} else {
-		s.console().ServeHTTP(timed, r)
+		s.console().ServeHTTP(c, r)
 	}
-}
-
-// timedWriter gives each write a deadline of its own, so that a long answer
-// may take as long as it makes progress, and a client that stalls holds nothing.
-type timedWriter struct {
-	http.ResponseWriter
-	control *http.ResponseController
-
-	mu    sync.Mutex
-	fixed bool // the deadlines are not to be touched any more
-}
-
-func (w *timedWriter) Write(b []byte) (int, error) {
-	w.mu.Lock()
-	if !w.fixed {
-		_ = w.control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	}
-	w.mu.Unlock()
-	return w.ResponseWriter.Write(b)
-}
-
-func (w *timedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w *timedWriter) interrupt() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.fixed {
-		w.fixed = true
-		_ = w.control.SetReadDeadline(time.Now())
-		_ = w.control.SetWriteDeadline(time.Now().Add(closeGrace))
-	}
-}
-
-func (w *timedWriter) finish() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.fixed = true
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -199,40 +200,53 @@ func TestCloseEndsAStalledRequest(t *testing.T) {
 }
 
 func TestRatesComeFromEarlierSamples(t *testing.T) {
-	var s sampler
-	start := time.Now()
+	s := newSampler()
 	for _, step := range []struct {
-		at          time.Duration
-		value, base int64
-		first       bool
+		at    time.Duration
+		value int64
+		want  rate
+		first bool
 	}{
-		{0, 10, 10, true},
+		{0, 10, 0, true},
 		{time.Second, 20, 10, false},
-		{3 * time.Second, 30, 10, false},
-		{4 * time.Second, 40, 10, false},
-		{30 * time.Second, 50, 30, false},
-		{time.Hour, 60, 60, true},
+		{3 * time.Second, 70, 20, false},
+		{4 * time.Second, 130, 30, false},
+		{30 * time.Second, 16, -2, false},
+		{time.Hour, 60, 0, true},
 	} {
-		base, first := s.observe(subject{"key", []count{{"n", step.value}}}, start.Add(step.at))
-		if base.values[0] != step.base || first != step.first {
-			t.Errorf("at %v: measured against %d, first %v", step.at, base.values[0], first)
+		counts := []count{{"n", step.value}}
+		base, first := s.observe(subject{"key", counts}, step.at)
+		if got := s.changesSince(base, counts, step.at)[0].rate; got != step.want || first != step.first {
+			t.Errorf("at %v: the rate is %v, first %v", step.at, got, first)
 		}
 	}
-	if s.observe(subject{"idle", []count{{"n", 0}}}, start.Add(2*time.Hour)); len(s.series) != 0 {
+	s.observe(subject{"idle", []count{{"n", 0}}}, 2*time.Hour)
+	if len(s.series) != 0 {
 		t.Errorf("%d series are kept for what is idle or gone", len(s.series))
 	}
 }
 
-func TestAppendJSONAgreesWithTheLibrary(t *testing.T) {
-	o := object{"n": -1, "rate": 0.5, "list": []any{object{}, nil}, "later": lazy(func() any { return object{"b": true, "big": int64(1) << 60} })}
-	for c := range 300 {
-		text := "a" + string(rune(c)) + string([]byte{byte(c)})
-		o["a"+string(rune(c))] = text
+// FuzzEncoder puts its text where a long one is cut into pieces.
+func FuzzEncoder(f *testing.F) {
+	for _, text := range []string{"", "plain", "\"\\<\n\x00\u2028", "ä€😀", "\xff\x80\x80\x80\x80a", "😀\x80\x80"} {
+		f.Add(text)
 	}
-	got, err := appendJSON(nil, o)
-	if want, _ := json.Marshal(o); err != nil || string(got) != string(want) {
-		t.Errorf("got %s, %v; want %s", got, err, want)
-	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for lead := pieceBytes - 8; lead <= pieceBytes; lead++ {
+			long := strings.Repeat("a", lead) + text
+			w := httptest.NewRecorder()
+			writeJSON(w, 200, object{
+				"a" + text: -1, "base64": base64Bytes(long), "bytes": textBytes(long), "list": slices.Values([]object{{}, {"n": nil}}),
+				"text": lazy(func() value { return long }), "rate": rate(0.5),
+			})
+			want, _ := json.Marshal(object{
+				"a" + text: -1, "base64": []byte(long), "bytes": long, "list": []object{{}, {"n": nil}}, "text": long, "rate": object{"rate": 0.5},
+			})
+			if w.Body.String() != string(want)+"\n" {
+				t.Fatalf("after %d bytes, %q is not written as encoding/json writes it", lead, text)
+			}
+		}
+	})
 }
 
 func TestQueuesSortByDepth(t *testing.T) {

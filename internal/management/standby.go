@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/settmq/settmq/internal/auth"
 )
 
@@ -41,15 +39,16 @@ func NewStandby(config StandbyConfig) *Standby {
 	add(checks+"is-in-service", manager, serves)
 	add(checks+"ready-to-serve-clients", manager, serves)
 	add(checks+"metadata-store/initialized", manager, serves)
+	add(checks+"metadata-store/initialized/with-data", manager, serves)
+	add(checks+"below-node-connection-limit", manager, s.server.checkConnectionLimit)
 	add(checks+"local-alarms", manager, s.checkAlarms)
 	add(checks+"node-is-quorum-critical", manager, s.server.checkQuorum)
 	add(checks+"port-listener/{port}", manager, s.server.checkPort)
 	add(checks+"protocol-listener/{protocols}", manager, s.server.checkProtocols)
 	add(checks+"certificate-expiration/{within}/{unit}", manager, s.server.checkCertificate)
 
-	metrics := serveMetrics(func() []prometheus.Collector { return []prometheus.Collector{standbyCollector{s}} })
 	for _, path := range []string{"metrics", "metrics/per-object", "metrics/totals"} {
-		add(path, monitor, metrics)
+		add(path, monitor, s.getMetrics)
 	}
 	add("api/nodes", monitor, s.listNodes)
 	return s
@@ -119,13 +118,11 @@ func (s *Standby) listNodes(r *request) error {
 	return r.ok(all)
 }
 
-// standbyCollector leaves out the broker's counts, so that a sum over the
-// members has each queue once.
-type standbyCollector struct{ *Standby }
-
-func (standbyCollector) Describe(chan<- *prometheus.Desc) {}
-
-func (c standbyCollector) Collect(out chan<- prometheus.Metric) {
-	c.config.collectNode(out, c.config.Resources(), c.config.Alarms())
-	c.config.collectMembers(out, c.config.Trouble() == nil)
+// getMetrics leaves out the broker's counts, so that a sum over the members has
+// each queue once.
+func (s *Standby) getMetrics(r *request) error {
+	return r.expose(false, func(x *exposition) {
+		s.config.writeNodeMetrics(x, s.config.Resources(), s.config.Alarms())
+		s.config.writeMemberMetrics(x, s.config.Trouble() == nil)
+	})
 }

@@ -8,26 +8,45 @@ import (
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/vhost"
 )
+
+const (
+	maxUnroutable = 1000
+	// unroutableBytes is about the most that one takes, with its headers.
+	unroutableBytes = 5 << 10
+)
+
+type unroutable struct {
+	vhost string
+	vhost.Unroutable
+}
 
 // listUnroutable shows a message's key and headers only to those who could have
 // bound a queue to get it.
 func listUnroutable(r *request) error {
-	all := []object{}
+	if err := r.reserve(maxUnroutable * unroutableBytes); err != nil {
+		return err
+	}
+	var all []unroutable
 	for _, v := range r.vhosts() {
 		for _, u := range v.Unroutable() {
-			x, key := reply.Exchange(v.Name, string(u.Exchange)), string(u.RoutingKey)
-			if r.user.Check(auth.Read, x) != nil || r.user.TopicGuard(auth.Read, x).Check(key) != nil {
-				continue
+			x := reply.Exchange(v.Name, string(u.Exchange))
+			if r.user.Check(auth.Read, x) == nil && r.user.TopicGuard(auth.Read, x).Check(string(u.RoutingKey)) == nil {
+				all = append(all, unroutable{v.Name, u})
 			}
-			headers, _ := field.Decode(u.Headers) // validated when published
-			all = append(all, object{
-				"vhost": v.Name, "exchange": x.Name, "routing_key": definitions.Text(key), "headers": definitions.TableMap(headers),
-				"payload_bytes": u.BodySize, "mandatory": u.Mandatory, "user": u.User, "connection": cmp.Or(u.Connection, "HTTP API"),
-				"at": u.At.Std().UnixMilli(),
-			})
 		}
+		slices.SortStableFunc(all, func(a, b unroutable) int { return cmp.Compare(b.At, a.At) })
+		all = slices.Delete(all, min(len(all), maxUnroutable), len(all))
 	}
-	slices.SortStableFunc(all, func(a, b object) int { return cmp.Compare(b["at"].(int64), a["at"].(int64)) })
-	return r.list(all[:min(len(all), 1000)])
+	return listing[unroutable]{items: all, name: func(unroutable) string { return "" }, render: unroutable.object, itemBytes: unroutableBytes}.serve(r)
+}
+
+func (u unroutable) object() value {
+	headers, _ := field.Decode(u.Headers) // validated when published
+	return object{
+		"vhost": u.vhost, "exchange": string(u.Exchange), "routing_key": definitions.Text(string(u.RoutingKey)),
+		"headers": definitions.TableMap(headers), "payload_bytes": u.BodySize, "mandatory": u.Mandatory,
+		"user": u.User, "connection": cmp.Or(u.Connection, "HTTP API"), "at": u.At.Std().UnixMilli(),
+	}
 }

@@ -22,12 +22,11 @@ func (r *request) users() ([]*auth.User, error) {
 }
 
 // ofUsers returns the objects of the path's users, in the path's vhost.
-func (r *request) ofUsers(of func(*auth.User) []object) (all []object, err error) {
+func (r *request) ofUsers(of func(*auth.User) []object) (objects, error) {
 	users, err := r.users()
-	for _, u := range users {
-		all = append(all, of(u)...)
-	}
-	return slices.DeleteFunc(all, func(o object) bool { return r.vhost != nil && o["vhost"] != r.vhost.Name }), err
+	return definitions.MapsOfEach(users, func(u *auth.User) []object {
+		return slices.DeleteFunc(of(u), func(o object) bool { return r.vhost != nil && o["vhost"] != r.vhost.Name })
+	}), err
 }
 
 func (r *request) listOfUsers(of func(*auth.User) []object) error {
@@ -35,15 +34,20 @@ func (r *request) listOfUsers(of func(*auth.User) []object) error {
 	if err != nil {
 		return err
 	}
-	return r.list(all)
+	return r.listEach(all)
 }
 
 func (r *request) showOfUser(of func(*auth.User) []object) error {
 	all, _ := r.ofUsers(of)
-	if len(all) == 0 {
-		return errNotFound
+	for o := range all {
+		return r.show(o)
 	}
-	return r.show(all[0])
+	return errNotFound
+}
+
+// hashPassword gives a password_hash for a definitions file.
+func hashPassword(r *request) error {
+	return r.ok(object{"ok": base64Bytes(auth.HashPassword(r.PathValue("password")).Hash)})
 }
 
 func userObjects(u *auth.User) []object { return []object{definitions.UserMap(u)} }

@@ -2,8 +2,8 @@ package management
 
 import (
 	"errors"
-	"maps"
 	"net/http"
+	"time"
 	"weak"
 
 	"github.com/settmq/settmq/internal/definitions"
@@ -11,18 +11,37 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 )
 
-func totalsSubject(key any, t *vhost.Totals) subject {
-	counts := append(depthCounts(&t.Stats), flowCounts(&t.Counters, t.Traffic.Published)...)
-	return subject{key, append(counts, count{"return_unroutable", int64(t.Traffic.Returned)}, count{"drop_unroutable", int64(t.Traffic.Dropped)})}
+// vhostView has a vhost's counts.
+type vhostView struct {
+	*Server
+	clients map[*vhost.VHost]vhost.ClientCounts
+	read    time.Time // when clients was
 }
 
-func vhostSubject(v *vhost.VHost) subject { return totalsSubject(weak.Make(v), new(v.Totals())) }
+// subject is the bytes, the depths and then the message_stats.
+func (view *vhostView) subject(v *vhost.VHost) subject {
+	// Counting clients looks at every connection, so it is not done for each vhost.
+	if time.Since(view.read) > firstWindow/4 {
+		view.clients, _ = view.registry.ClientCounts()
+		view.read = time.Now()
+	}
+	clients := view.clients[v]
+	return subject{weak.Make(v), append(byteCounts(clients), totalCounts(new(view.totalsOf(v)), clients)...)}
+}
 
-func (s *Server) vhostObject(v *vhost.VHost) object {
-	o, flows := definitions.VHostMap(v), s.samples.rated(vhostSubject(v))
-	maps.Copy(o, splitDepths(flows))
+func (view *vhostView) object(v *vhost.VHost) value {
+	o := definitions.VHostMap(v)
+	own, flows := view.samples.rated(view.subject(v)).cut(len(byteCounts(vhost.ClientCounts{})) + depths)
+	own.addTo(o)
 	o["message_stats"], o["tracing"], o["protected_from_deletion"] = flows, false, v.Metadata().Protected
-	o["cluster_state"] = object{s.config.NodeName: "running"}
+	states := object{}
+	for _, m := range view.members() {
+		states[m.Name] = "nodedown"
+		if m.Running {
+			states[m.Name] = "running"
+		}
+	}
+	o["cluster_state"] = states
 	return o
 }
 
@@ -31,15 +50,20 @@ func (s *Server) listVHosts(r *request) error {
 	if isMonitor(r.user) {
 		all = s.registry.VHosts()
 	}
+	if err := r.reserve(int64(len(all)) * 2 * itemBytes); err != nil {
+		return err
+	}
+	view := &vhostView{Server: s}
 	return listing[*vhost.VHost]{
-		items: all, name: func(v *vhost.VHost) string { return v.Name }, render: s.vhostObject,
-		prepare: func(page []*vhost.VHost) { watch(&s.samples, r, page, vhostSubject) },
+		items: all, name: func(v *vhost.VHost) string { return v.Name }, render: view.object,
+		watch: func(page []*vhost.VHost) { watch(s.samples, r, page, view.subject) },
 	}.serve(r)
 }
 
 func (s *Server) getVHost(r *request) error {
-	watch(&s.samples, r, r.vhosts(), vhostSubject)
-	return r.show(s.vhostObject(r.vhost))
+	view := &vhostView{Server: s}
+	watch(s.samples, r, r.vhosts(), view.subject)
+	return r.show(view.object(r.vhost))
 }
 
 // putVHost is an import, so that a new vhost and its creator's permissions are

@@ -45,7 +45,8 @@ func (n *Node) startHTTP(h http.Handler) {
 	w.server = &http.Server{
 		Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: log.New(httpLog{n}, "", 0),
-		ConnState: func(_ net.Conn, state http.ConnState) {
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			noteHTTPState(conn, state)
 			switch state {
 			case http.StateNew:
 				w.running.Add(1)
@@ -54,12 +55,14 @@ func (n *Node) startHTTP(h http.Handler) {
 			}
 		},
 	}
+	conns := newHTTPConns(n.config.MemoryLimit)
 	// Serve returns only once its listener is closed.
 	if w.plain != nil {
-		w.running.Go(func() { _ = w.server.Serve(w.plain) })
+		w.running.Go(func() { _ = w.server.Serve(&httpListener{Listener: w.plain, conns: conns}) })
 	}
 	if w.secure != nil {
-		w.running.Go(func() { _ = w.server.Serve(tls.NewListener(w.secure, n.certificates.forHTTP())) })
+		secure := tls.NewListener(&httpListener{Listener: w.secure, conns: conns}, n.certificates.forHTTP())
+		w.running.Go(func() { _ = w.server.Serve(secure) })
 	}
 }
 
@@ -96,6 +99,7 @@ func (n *Node) serveHTTP(w http.ResponseWriter, r *http.Request) {
 // managementConfig is the part of an instance's API that the node knows.
 func (n *Node) managementConfig() management.Config {
 	c := management.Config{Logger: n.config.Logger, Version: Version, Pprof: n.config.Pprof, Resources: n.resources}
+	c.DataDir, c.ConsumerTimeout, c.ClientCertificates = n.config.DataDir, n.config.ConsumerTimeout, n.config.TLSClientCA != ""
 	for _, l := range []struct {
 		protocol string
 		net.Listener
@@ -109,6 +113,7 @@ func (n *Node) managementConfig() management.Config {
 
 func (n *Node) resources() management.Resources {
 	r := management.Resources{MemoryLimit: max(n.config.MemoryLimit, 0), Descriptors: n.sockets.limit - n.sockets.spare(), DescriptorLimit: n.sockets.limit}
+	r.Full = n.sockets.full()
 	if n.disk != nil {
 		if usage, err := n.disk.Usage(); err == nil {
 			r.DiskUsed, r.DiskFree, r.DiskFreeLimit = usage.Bytes, usage.Free, usage.FreeLimit

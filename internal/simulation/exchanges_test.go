@@ -88,8 +88,8 @@ func (m *exchanges) observe(b *broker) string {
 			found.all[i] = boundExchange{exists: true, durable: x.Durable, autoDelete: x.AutoDelete}
 		}
 	}
-	for _, def := range v.Bindings() {
-		if def.Source != "" {
+	for _, b := range v.Bindings() {
+		if def := vhost.BindingOf(b); def.Source != "" {
 			found.all[def.Source[1]-'0'].bound[def.Destination[1]-'0'] = true
 		}
 	}

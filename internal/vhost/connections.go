@@ -49,7 +49,9 @@ type Description struct {
 
 // ChannelDescription is a channel's state at one moment.
 type ChannelDescription struct {
-	Number                   uint16
+	Number uint16
+	// Serial tells it from the connection's earlier channels of that number.
+	Serial                   int64
 	Prefetch, SharedPrefetch int
 	Confirm, Transactional   bool
 	Unacked, Unconfirmed     int

@@ -43,8 +43,9 @@ func (v *VHost) TrafficOf(x *Exchange) Traffic {
 	return m.Read()
 }
 
-// Bindings returns the bindings, without those of the default exchange.
-func (v *VHost) Bindings() []BindingDefinition {
+// Bindings returns the bindings, without those of the default exchange. They are
+// to be read through BindingOf.
+func (v *VHost) Bindings() []*Binding {
 	return v.bindings(func() (all []*Binding) {
 		for x := range v.exchanges.All() {
 			all = slices.AppendSeq(all, x.Bindings())
@@ -54,7 +55,7 @@ func (v *VHost) Bindings() []BindingDefinition {
 }
 
 // BindingsFrom returns the bindings whose source is the named exchange.
-func (v *VHost) BindingsFrom(name string) []BindingDefinition {
+func (v *VHost) BindingsFrom(name string) []*Binding {
 	return v.bindings(func() []*Binding {
 		if x := v.exchanges.Get(name); x != nil {
 			return slices.Collect(x.Bindings())
@@ -64,7 +65,7 @@ func (v *VHost) BindingsFrom(name string) []BindingDefinition {
 }
 
 // BindingsTo returns the bindings that lead to the named queue or exchange.
-func (v *VHost) BindingsTo(name string, toExchange bool) []BindingDefinition {
+func (v *VHost) BindingsTo(name string, toExchange bool) []*Binding {
 	return v.bindings(func() []*Binding {
 		_, dest, err := v.ends(BindingDefinition{Destination: name, ToExchange: toExchange})
 		if err != nil {
@@ -74,21 +75,35 @@ func (v *VHost) BindingsTo(name string, toExchange bool) []BindingDefinition {
 	})
 }
 
-func (v *VHost) bindings(collect func() []*Binding) []BindingDefinition {
+func (v *VHost) bindings(collect func() []*Binding) []*Binding {
 	v.mu.RLock()
 	all := collect()
 	v.mu.RUnlock()
-	defs := make([]BindingDefinition, len(all))
-	for i, b := range all {
-		defs[i] = BindingOf(b)
-	}
-	slices.SortFunc(defs, func(a, b BindingDefinition) int {
+	slices.SortFunc(all, func(x, y *Binding) int {
+		a, b := BindingOf(x), BindingOf(y)
 		if c := cmp.Or(strings.Compare(a.Source, b.Source), strings.Compare(a.Destination, b.Destination), strings.Compare(a.Key, b.Key)); c != 0 {
 			return c
 		}
 		return strings.Compare(a.Arguments.Canonical(), b.Arguments.Canonical())
 	})
-	return defs
+	return all
+}
+
+// Size is about how many of each thing the lists of a vhost have.
+type Size struct{ Queues, Exchanges, Bindings int }
+
+// SizeOf sums the vhosts, and looks at no queue.
+func SizeOf(vhosts ...*VHost) (n Size) {
+	for _, v := range vhosts {
+		v.mu.RLock()
+		n.Queues += len(v.queues)
+		for x := range v.exchanges.All() {
+			n.Exchanges++
+			n.Bindings += x.BindingCount()
+		}
+		v.mu.RUnlock()
+	}
+	return n
 }
 
 // Explanation tells how a message is routed.
