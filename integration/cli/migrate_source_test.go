@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -79,10 +80,21 @@ func TestMigrateVerifiesBothEnds(t *testing.T) {
 
 func TestMigrateNeedsOnlyToReadTheSource(t *testing.T) {
 	m := newMigration(t)
-	m.source("declare queue q")
+	m.source("declare queue q", "declare queue other")
 	m.fill("", "q", 5, amqp.Publishing{})
+	m.fill("", "other", 3, amqp.Publishing{})
 	m.source("users grant --configure ^$ --write ^$ " + m.name)
-	m.to.has(m.to.run(m.words(), "--from-amqp", m.amqpThere), "q 5 0")
+	m.to.has(m.to.run(m.words(), "--from-amqp", m.amqpThere, "--queues", "^q$"), "q 5 0")
+
+	// With its statistics off, RabbitMQ lists a connection by its addresses alone.
+	api := m.through("/api/connections", func(w http.ResponseWriter, _ func()) {
+		var connections []struct {
+			Name string `json:"name"`
+		}
+		m.from.decode(&connections, "list connections")
+		_ = json.NewEncoder(w).Encode(connections)
+	})
+	m.to.has(m.to.run(m.words(), "--from-amqp", m.amqpThere, "--from", api), "other 3 0")
 }
 
 func TestMigrateFailsWhileTheSourceHasMessages(t *testing.T) {

@@ -58,7 +58,7 @@ func refusedVHost(err error) bool {
 }
 
 // verify leaves a mark through the open connection, and looks for it through the
-// API: a private queue, or where the user may declare none, the connection's name.
+// API: a private queue, or where the user may declare none, the connection itself.
 func (e *endpoint) verify(ctx context.Context) error {
 	ch, err := e.conn.Channel()
 	if err != nil {
@@ -67,29 +67,31 @@ func (e *endpoint) verify(ctx context.Context) error {
 	defer func() { _ = ch.Close() }()
 	const durable, autoDelete, exclusive = false, true, true
 	mark, err := ch.QueueDeclare("", durable, autoDelete, exclusive, false, amqp.Table{"x-queue-type": "classic"})
-	found := false
 	if err != nil {
-		found, err = e.awaitOwnConnection(ctx)
-	} else {
-		defer e.close() // and the queue with it
-		err = e.api.Get(ctx, apiclient.Path("queues", e.vhost, mark.Name), nil)
-		found = err == nil
+		return e.awaitOwnConnection(ctx)
 	}
-	if found || err != nil && !apiclient.NotFound(err) {
-		return err
+	defer e.close() // and the queue with it
+	err = e.api.Get(ctx, apiclient.Path("queues", e.vhost, mark.Name), nil)
+	if apiclient.NotFound(err) {
+		return fmt.Errorf("the broker at %s is not the source", e.url.Host)
 	}
-	return fmt.Errorf("the broker at %s is not the source", e.url.Host)
+	return err
 }
 
-func (e *endpoint) awaitOwnConnection(ctx context.Context) (bool, error) {
+// awaitOwnConnection also goes by the addresses, which are all that RabbitMQ lists
+// if its statistics are off, and which a port mapping changes.
+func (e *endpoint) awaitOwnConnection(ctx context.Context) error {
+	const chosenName = "client_properties.connection_name"
+	addresses := fmt.Sprint(e.conn.LocalAddr(), " -> ", e.conn.RemoteAddr())
 	for start := time.Now(); time.Since(start) < statisticsPatience; pause(ctx, lookEvery) {
 		var connections []apiclient.Object
-		if err := e.api.Get(ctx, apiclient.Path("vhosts", e.vhost, "connections"), &connections); err != nil {
-			return false, err
+		if err := e.api.Get(ctx, "connections?columns=name,"+chosenName, &connections); err != nil {
+			return err
 		}
-		if slices.ContainsFunc(connections, func(c apiclient.Object) bool { return c.At("client_properties.connection_name") == e.name }) {
-			return true, nil
+		if slices.ContainsFunc(connections, func(c apiclient.Object) bool { return c.At(chosenName) == e.name || c.At("name") == addresses }) {
+			return nil
 		}
 	}
-	return false, nil
+	return fmt.Errorf("cannot tell that the broker at %s is the source, since that does not list the connection and %s may declare no queue",
+		e.url.Host, e.url.User.Username())
 }
