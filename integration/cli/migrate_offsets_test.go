@@ -65,7 +65,7 @@ func TestMigrateCopiesAStreamWithStoredOffsets(t *testing.T) {
 	m := newMigration(t)
 	port, listens := m.ports["stream"]
 	if !listens {
-		t.Skip("needs a RabbitMQ with the stream plugin as the source")
+		t.Skip("needs a RabbitMQ with the stream plugin as the source; see scripts/with-rabbitmq")
 	}
 	uri, err := amqp.ParseURI(m.amqpThere)
 	must(t, err)
