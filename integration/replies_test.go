@@ -148,3 +148,29 @@ func TestUnlimitedQuorumQueueTellsACloseFromAReject(t *testing.T) {
 	c.ready(q, 4)
 	c.holds(q, "b* c d a*")
 }
+
+func TestConsumerPriorityHoldsUnderAGlobalPrefetch(t *testing.T) {
+	c := start(t)
+	q := c.queue(nil)
+	c.must(c.Qos(1, 0, true))
+	high := c.consume(q, 0, table{"x-priority": 1})
+	c.consume(q, 0, nil)
+	c.fill(q, "a b c d")
+	for _, body := range []string{"a", "b", "c", "d"} {
+		c.must(high.gets(body)[0].Ack(false))
+	}
+}
+
+func TestReturnedMessageOverTheLimitReachesAConsumerOnlyOnAQuorumQueue(t *testing.T) {
+	eachQueueType(t, func(c *client) {
+		q, dead := c.deadLettering(table{"x-max-length": 0})
+		s := c.consume(q, 0, nil)
+		c.fill(q, "a")
+		c.must(s.gets("a")[0].Reject(true))
+		if c.quorum {
+			s.gets("a*")
+		} else {
+			c.holds(dead, "a")
+		}
+	})
+}

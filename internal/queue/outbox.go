@@ -116,8 +116,12 @@ func (o *Outbox) resume(op *Op, list *[]*Consumer) {
 		c.stalled = false
 	}
 	o.mu.Unlock()
-	for i := range stalled {
-		stalled[(i+1)%len(stalled)].resume(op)
+	if len(stalled) > 1 {
+		stalled = append(stalled[1:], stalled[0])
+		rankWithinQueues(stalled)
+	}
+	for _, c := range stalled {
+		c.resume(op)
 	}
 }
 

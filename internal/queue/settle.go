@@ -120,9 +120,11 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 		}
 	}
 	if outcome != Ack {
-		// What came back is held to the TTL and the length limit before
-		// anybody gets it again.
-		q.dropOverflow(op)
+		// What came back is held to the TTL before anybody gets it again, and in
+		// a classic queue to the length limit too.
+		if q.Type != Quorum {
+			q.dropOverflow(op)
+		}
 		q.expire(op)
 	}
 	q.advance(op)

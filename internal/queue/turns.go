@@ -1,6 +1,9 @@
 package queue
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // consumers is a queue's consumers, and whose turn it is. Those without room
 // leave their ring, so a turn costs the same however many are busy.
@@ -91,5 +94,20 @@ func (cs *consumers) remove(c *Consumer) {
 	cs.all = slices.Delete(cs.all, i, i+1)
 	if cs.active == c {
 		cs.active = nil
+	}
+}
+
+// rankWithinQueues sorts the consumers of each queue by priority, among the places
+// that they have in the list. Priority means nothing between queues.
+func rankWithinQueues(list []*Consumer) {
+	if !slices.ContainsFunc(list, func(c *Consumer) bool { return c.priority != 0 }) {
+		return
+	}
+	ranked := map[*Queue][]*Consumer{}
+	for _, c := range slices.SortedStableFunc(slices.Values(list), func(a, b *Consumer) int { return cmp.Compare(b.priority, a.priority) }) {
+		ranked[c.Queue] = append(ranked[c.Queue], c)
+	}
+	for i, c := range list {
+		list[i], ranked[c.Queue] = ranked[c.Queue][0], ranked[c.Queue][1:]
 	}
 }
