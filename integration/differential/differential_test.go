@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/settmq/settmq/broker/brokertest"
 )
@@ -17,6 +18,7 @@ var (
 	sequences   = flag.Uint64("sequences", 50, "how many sequences to play")
 	workers     = flag.Int("workers", 12, "how many sequences to play at once")
 	maxFailures = flag.Int64("failures", 5, "start no more sequences after this many have failed")
+	shrinkFor   = flag.Duration("shrink", time.Minute, "how long to shrink a sequence that fails")
 )
 
 type tally struct{ sequences, steps, replayed, failed atomic.Int64 }
@@ -43,11 +45,14 @@ func TestBrokersAgree(t *testing.T) {
 func checkSeed(t *testing.T, seed uint64, total *tally) {
 	server := brokertest.New(t)
 	targets := [2]target{
-		{name: "settmq", url: server.URL(), restart: func() { server.Restart() }},
-		{name: "reference", url: os.Getenv("AMQP_URL")},
+		{name: "settmq", url: server.URL(), api: server.HTTPURL(), restart: func() { server.Restart() }},
+		{name: "reference", url: os.Getenv("AMQP_URL"), api: os.Getenv("MANAGEMENT_URL")},
 	}
 	if targets[1].url == "" {
-		targets[1].url = brokertest.New(t).URL()
+		reference := brokertest.New(t)
+		targets[1].url, targets[1].api = reference.URL(), reference.HTTPURL()
+	} else if targets[1].api == "" {
+		targets[0].api = "" // neither is given policies
 	}
 	try := func(steps []step, at pace) *game {
 		g := play(targets, steps, at)
@@ -74,7 +79,8 @@ func checkSeed(t *testing.T, seed uint64, total *tally) {
 		}
 	}
 	if total.failed.Add(1) <= *maxFailures {
-		short := shrink(g.steps, func(steps []step) bool { return try(steps, careful).differs })
+		deadline := time.Now().Add(*shrinkFor)
+		short := shrink(g.steps, func(steps []step) bool { return time.Now().Before(deadline) && try(steps, careful).differs })
 		if confirmed := try(short, thorough); confirmed.differs {
 			g = confirmed
 		}

@@ -25,15 +25,16 @@ var (
 // on, since those few then meet far more often than if all were always mixed.
 type generator struct {
 	*rand.Rand
-	steps             []step
-	queues, exchanges []string
-	kinds             map[string]string // each exchange's latest type
-	published         int
+	steps               []step
+	queues, exchanges   []string
+	kinds               map[string]string // each exchange's latest type
+	published, consumed int
 	// sink is a plain queue that only dead letters reach, if there is one.
 	// Without it most would be unroutable, or be left out for racing.
 	sink string
 
 	restarts, quorum, limits, deadLetters, priorities, queueTTL, messageTTL, extraKeys bool
+	consumers, sharedPrefetch, singleActive, bursts, policies                          bool
 }
 
 func generate(seed uint64) []step {
@@ -41,6 +42,8 @@ func generate(seed uint64) []step {
 	g.queues, g.exchanges = queueNames[:oneOf(g, 1, 2, 2, 3)], exchangeNames[:1+g.IntN(3)]
 	g.restarts, g.quorum, g.limits, g.deadLetters = g.percent(25), g.percent(30), g.percent(55), g.percent(75)
 	g.priorities, g.queueTTL, g.messageTTL, g.extraKeys = g.percent(40), g.percent(35), g.percent(40), g.percent(35)
+	g.consumers, g.sharedPrefetch, g.singleActive = g.percent(70), g.percent(35), g.percent(25)
+	g.bursts, g.policies = g.percent(50), g.percent(35)
 
 	if g.deadLetters && g.percent(75) {
 		g.sink = queueNames[3]
@@ -78,7 +81,7 @@ func oneOf[T any](g *generator, from ...T) T { return from[g.IntN(len(from))] }
 
 // sometimes gives s the option in p percent of calls.
 func (g *generator) sometimes(s *step, o option, p int) {
-	if g.percent(p) && (o != transient || !g.restarts) {
+	if g.percent(p) && (o != transient || !g.restarts || s.method == declareExchange) {
 		s.options = append(s.options, o)
 	}
 }
@@ -94,6 +97,12 @@ func (g *generator) integer(n int) any {
 func (g *generator) act() {
 	queue, exchange := oneOf(g, g.queues...), oneOf(g, g.exchanges...)
 	switch n := g.IntN(100); {
+	case g.consumers && g.percent(40):
+		g.actAsConsumer(queue)
+	case g.policies && g.percent(12):
+		g.add(g.policy(queue))
+	case g.bursts && n < 15:
+		g.add(g.burst())
 	case n < 42:
 		for range oneOf(g, 1, 1, 2, 3) {
 			g.add(g.publish())
@@ -149,7 +158,7 @@ func (g *generator) act() {
 		}
 	case g.restarts:
 		for _, name := range g.queues {
-			g.add(step{method: closeChannel, queue: name})
+			g.steps = append(g.steps, closeChannels(name)...)
 		}
 		g.add(step{method: restart})
 	}
@@ -194,6 +203,21 @@ func (g *generator) declareQueue(name string) step {
 			arguments["x-max-priority"] = g.integer(oneOf(g, 0, 1, 3, 5))
 		}
 	}
+	if g.singleActive && g.percent(70) {
+		arguments["x-single-active-consumer"] = true
+	}
+	g.addRules(arguments, quorum)
+	if g.percent(2) {
+		maps.Copy(arguments, oneOf(g,
+			amqp.Table{"x-max-length": int32(-1)}, amqp.Table{"x-message-ttl": "5"},
+			amqp.Table{"x-overflow": "sideways"}, amqp.Table{"x-expires": int32(0)},
+		))
+	}
+	return s
+}
+
+// addRules adds the arguments that a policy can give too.
+func (g *generator) addRules(arguments amqp.Table, quorum bool) {
 	if g.limits && g.percent(70) {
 		if g.percent(70) {
 			arguments["x-max-length"] = g.integer(oneOf(g, 0, 1, 1, 2, 2, 3, 4))
@@ -221,11 +245,73 @@ func (g *generator) declareQueue(name string) step {
 			arguments["x-dead-letter-routing-key"] = g.key()
 		}
 	}
-	if g.percent(2) {
-		maps.Copy(arguments, oneOf(g,
-			amqp.Table{"x-max-length": int32(-1)}, amqp.Table{"x-message-ttl": "5"},
-			amqp.Table{"x-overflow": "sideways"}, amqp.Table{"x-expires": int32(0)},
-		))
+}
+
+func (g *generator) policy(queue string) step {
+	s := step{method: setPolicy, queue: queue, table: amqp.Table{}}
+	if g.percent(85) {
+		g.addRules(s.table, false)
+	}
+	if g.quorum && g.percent(40) {
+		s.table["x-delivery-limit"] = oneOf(g, -1, 0, 1, 2)
+	}
+	if g.sometimes(&s, operator, 25); s.has(operator) {
+		delete(s.table, "x-dead-letter-exchange")
+		delete(s.table, "x-dead-letter-routing-key")
+	}
+	return s
+}
+
+func (g *generator) actAsConsumer(queue string) {
+	var channel []option
+	if g.percent(30) {
+		channel = []option{second}
+	}
+	add := func(s step) {
+		s.queue, s.options = queue, append(s.options, channel...)
+		g.add(s)
+	}
+	limit := step{method: qos, prefetch: oneOf(g, 0, 1, 1, 1, 2, 2, 3)}
+	if g.sharedPrefetch {
+		g.sometimes(&limit, global, 70)
+	}
+	switch n := g.IntN(100); {
+	case n < 35:
+		if g.percent(85) {
+			add(limit)
+		}
+		// No two have one priority, since the choice among equals is the broker's.
+		g.consumed++
+		priority := g.consumed + 100*g.IntN(3)
+		if g.singleActive && g.quorum {
+			priority = -g.consumed // RabbitMQ stalls if one that is about to take over leaves
+		}
+		s := step{method: consume, tag: fmt.Sprint("c", g.consumed), table: amqp.Table{"x-priority": int32(priority)}}
+		g.sometimes(&s, autoAck, 15)
+		g.sometimes(&s, exclusive, 5)
+		add(s)
+	case n < 75:
+		add(g.answer(queue))
+	case n < 82:
+		add(limit)
+	case n < 91:
+		add(step{method: cancel, nth: g.IntN(3)})
+	case n < 94:
+		add(step{method: recoverAll})
+	default:
+		add(step{method: closeChannel})
+	}
+}
+
+func (g *generator) burst() step {
+	s := step{method: burst}
+	for i := range 2 + g.IntN(5) {
+		p := g.publish()
+		if g.percent(50 / (1 + i/2)) {
+			p.exchange, p.key, p.table = "", nowhere, nil
+		}
+		p.options = slices.DeleteFunc(p.options, func(o option) bool { return o == unconfirmed })
+		s.publishes = append(s.publishes, p)
 	}
 	return s
 }

@@ -9,9 +9,9 @@ import (
 // differences in docs/compatibility.md that take several steps to meet. Like
 // hasRace, it assumes that all that was ever declared exists throughout.
 func meetsListedDifference(steps []step) bool {
-	var quorum []string
-	var ranks, ranked, expires, restarts, unlimited, errs bool
-	for _, s := range steps {
+	var quorum, refusing, shared []string
+	var ranks, ranked, expires, restarts, unlimited, dies, repeatsKey, consumes, vanishes bool
+	for _, s := range flatten(steps) {
 		if s.table["x-queue-type"] == "quorum" {
 			quorum = append(quorum, s.queue)
 		}
@@ -20,11 +20,18 @@ func meetsListedDifference(steps []step) bool {
 		expires = expires || s.expiration == "0"
 		restarts = restarts || s.method == restart
 		unlimited = unlimited || s.liftsDeliveryLimit()
-		errs = errs || s.has(unknownTag)
-		if repeatsBCC(s) {
-			return true
+		dies = dies || s.table["x-dead-letter-exchange"] != nil
+		consumes = consumes || s.method == consume
+		vanishes = vanishes || (s.method == declareQueue && s.has(autoDelete))
+		repeatsKey = repeatsKey || s.repeatsKeyInBCC()
+		if s.table["x-overflow"] == "reject-publish" {
+			refusing = append(refusing, s.queue)
+		}
+		if s.has(global) {
+			shared = append(shared, s.queue)
 		}
 	}
+	isQuorum := func(queue string) bool { return slices.Contains(quorum, queue) }
 	switch {
 	case ranks && ranked && expires:
 		// RabbitMQ overlooks an expired message that overtakes the head.
@@ -32,8 +39,17 @@ func meetsListedDifference(steps []step) bool {
 	case len(quorum) > 0 && restarts:
 		// A restart forgets the turn of the priorities and the order of returns.
 		return true
-	case unlimited && errs:
-		// The error closes the channel; see closeChannel in player.call.
+	case slices.ContainsFunc(refusing, isQuorum):
+		// RabbitMQ's quorum queues overshoot their limit.
+		return true
+	case slices.ContainsFunc(shared, isQuorum):
+		// On both, a consumer would then close the connection, and so end the game.
+		return true
+	case dies && repeatsKey:
+		// RabbitMQ reorders the keys in x-death.
+		return true
+	case dies && consumes && vanishes:
+		// RabbitMQ deletes an auto-delete queue before what its last consumer held can die.
 		return true
 	case unlimited && ranked:
 		// RabbitMQ takes the priority from a message that it sends to the back.
@@ -44,9 +60,7 @@ func meetsListedDifference(steps []step) bool {
 
 func (s step) liftsDeliveryLimit() bool { return fmt.Sprint(s.table["x-delivery-limit"]) == "-1" }
 
-// repeatsBCC reports whether a BCC key is also the routing key or a CC key.
-// RabbitMQ then reorders routing-keys in x-death.
-func repeatsBCC(s step) bool {
+func (s step) repeatsKeyInBCC() bool {
 	cc, _ := s.table["CC"].([]any)
 	bcc, _ := s.table["BCC"].([]any)
 	return slices.ContainsFunc(bcc, func(key any) bool { return key == s.key || slices.Contains(cc, key) })
@@ -56,8 +70,7 @@ func repeatsBCC(s step) bool {
 // any of them. Between quorum queues RabbitMQ carries the delivery count along.
 func passesBetween(queues []string, steps []step) bool {
 	g, _ := flowsOf(steps)
-	onward := func(queue string) []string { return g.queues(g.deadLetters[queue]) }
 	return slices.ContainsFunc(queues, func(from string) bool {
-		return slices.ContainsFunc(closure(onward(from), onward), func(to string) bool { return slices.Contains(queues, to) })
+		return slices.ContainsFunc(g.onward(from), func(to string) bool { return slices.Contains(queues, to) })
 	})
 }

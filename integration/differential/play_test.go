@@ -45,8 +45,10 @@ func play(targets [2]target, steps []step, at pace) *game {
 		g.perform(s)
 	}
 	for _, queue := range queueNames {
-		if ch := g.players[0].channels[queue]; ch != nil && len(ch.unacked) > 0 {
-			g.perform(step{method: closeChannel, queue: queue})
+		for _, s := range closeChannels(queue) {
+			if g.players[0].channels[channelName(queue, s.has(second))].busy() {
+				g.perform(s)
+			}
 		}
 	}
 	for !g.differs {
@@ -54,8 +56,12 @@ func play(targets [2]target, steps []step, at pace) *game {
 		if i < 0 {
 			break
 		}
-		g.perform(step{method: get, queue: queueNames[i], options: []option{autoAck}})
-		if len(g.steps) > len(steps)+1000 {
+		take := step{method: get, queue: queueNames[i], options: []option{autoAck}}
+		if g.players[0].quorum[take.queue] { // with a single active consumer it refuses gets
+			take.method, take.tag = consume, fmt.Sprint("last", len(g.steps))
+		}
+		g.perform(take)
+		if len(g.steps) > len(steps)+200 {
 			g.differs, g.transcript = true, append(g.transcript, "the queues never empty")
 		}
 	}
@@ -63,14 +69,34 @@ func play(targets [2]target, steps []step, at pace) *game {
 	return g
 }
 
+func closeChannels(queue string) []step {
+	return []step{{method: closeChannel, queue: queue}, {method: closeChannel, queue: queue, options: []option{second}}}
+}
+
+// prepareClose leaves a quorum queue's channel with the deliveries of one consumer.
+// RabbitMQ would return those of several in the order of their consumer tags.
+func (g *game) prepareClose(s step) {
+	p := g.players[0]
+	ch := p.channels[channelName(s.queue, s.has(second))]
+	for !g.differs && p.quorum[s.queue] && ch.busy() && firstOfAnother(ch.unacked) >= 0 {
+		if s.method, s.nth = ack, firstOfAnother(ch.unacked); len(ch.consumers) > 0 {
+			s.method = cancel
+		}
+		g.perform(s)
+	}
+}
+
 func (g *game) perform(s step) {
+	if s.method == closeChannel {
+		g.prepareClose(s)
+	}
 	if g.differs {
 		return
 	}
 	g.steps = append(g.steps, s)
 	a, b := g.players[0].perform(s), g.players[1].perform(s)
 	g.compare(s.String(), a, b)
-	if s.method == deleteQueue || s.movesMessages() && a.seen != "skipped" {
+	if s.movesMessages() && a.seen != "skipped" {
 		g.settle()
 	}
 }
@@ -93,7 +119,7 @@ func (g *game) compare(what string, a, b outcome) {
 
 func (g *game) broken() bool { return g.players[0].err != nil || g.players[1].err != nil }
 
-// settle waits until both brokers show the same counts and keep showing them.
+// settle waits until both brokers show the same and keep showing it.
 func (g *game) settle() {
 	if g.differs {
 		return
@@ -105,23 +131,26 @@ func (g *game) settle() {
 		quiet += 5 * time.Millisecond
 	}
 	start := time.Now()
-	var agreed map[string]int
+	agreed := ""
 	for pause := time.Millisecond; ; {
 		overdue := time.Since(start) > g.limit
-		a, b := g.players[0].counts(), g.players[1].counts()
-		switch same := maps.Equal(a, b); {
+		a, b := g.players[0].look(), g.players[1].look()
+		switch same := a.text == b.text; {
 		case g.broken() || !same && overdue:
-			g.compare("ready messages", outcome{seen: fmt.Sprint(a)}, outcome{seen: fmt.Sprint(b)})
+			g.compare("ready messages/consumers", outcome{seen: a.text}, outcome{seen: b.text})
 			return
 		case !same:
-			agreed = nil
+			agreed = ""
 			time.Sleep(pause)
 			pause *= 2
-		case agreed != nil && maps.Equal(a, agreed):
-			g.counts = a
+		case a.text == agreed:
+			g.counts = a.ready
+			g.transcript[len(g.transcript)-1] += "  " + a.text
+			g.players[0].moveOn(a)
+			g.players[1].moveOn(b)
 			return
 		default:
-			agreed = a
+			agreed = a.text
 			time.Sleep(quiet)
 		}
 	}

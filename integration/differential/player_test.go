@@ -4,8 +4,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +19,7 @@ const patience = 30 * time.Second
 // target is a broker to play against.
 type target struct {
 	name, url string
+	api       string // the address of its HTTP API, if known
 	restart   func() // nil if it is never restarted
 }
 
@@ -26,22 +27,36 @@ type target struct {
 type player struct {
 	target
 	prefix string
-	socket net.Conn
+	socket *tap
 	conn   *amqp.Connection
-	// channels holds a channel for each queue's gets and their answers, so that
+	// channels holds two channels for each queue's gets, consumers and answers, so that
 	// no step requeues into two queues at once, and some for the other methods.
-	channels  map[string]*channel
-	quorum    map[string]bool // for each queue that exists
-	unlimited map[string]bool // whether a queue has no delivery limit
-	declared  map[string]bool // every name to clean up
-	err       error           // why the broker can no longer be played against
+	channels map[string]*channel
+	quorum   map[string]bool // for each queue that exists
+	ready    map[string]int  // by queue, after the last step
+	refusing map[string]bool // the queues for which a policy has had reject-publish
+	policies map[string]bool // the paths of those to clean up
+	declared map[string]bool // every name to clean up
+	err      error           // why the broker can no longer be played against
 }
 
 type channel struct {
 	*amqp.Channel
-	closed  chan *amqp.Error
-	returns chan amqp.Return
-	unacked []uint64
+	number    uint16
+	closed    chan *amqp.Error
+	heard     []heard // and not yet compared
+	unacked   []delivery
+	consumers []consumer
+}
+
+type delivery struct {
+	tag      uint64
+	consumer string // empty for a get
+}
+
+type consumer struct {
+	tag     string
+	autoAck bool
 }
 
 // outcome is what a step showed. Only seen is compared; note helps the reader.
@@ -54,15 +69,17 @@ const (
 )
 
 func newPlayer(t target) *player {
-	p := &player{target: t, prefix: "diff-" + rand.Text()[:10] + "-", quorum: map[string]bool{}, unlimited: map[string]bool{}, declared: map[string]bool{}}
+	p := &player{target: t, prefix: "diff-" + rand.Text()[:10] + "-", quorum: map[string]bool{}, policies: map[string]bool{}, declared: map[string]bool{}}
+	p.refusing = map[string]bool{}
 	p.connect()
 	return p
 }
 
 func (p *player) connect() {
 	p.channels = map[string]*channel{}
-	p.conn, p.err = amqp.DialConfig(p.url, amqp.Config{Dial: func(network, address string) (_ net.Conn, err error) {
-		p.socket, err = amqp.DefaultDial(patience)(network, address)
+	p.conn, p.err = amqp.DialConfig(p.url, amqp.Config{Dial: func(network, address string) (net.Conn, error) {
+		socket, err := amqp.DefaultDial(patience)(network, address)
+		p.socket = newTap(socket)
 		return p.socket, err
 	}})
 }
@@ -93,6 +110,9 @@ func (p *player) cleanUp() error {
 			err = ch.ExchangeDelete(p.own(name), false, false)
 		}
 	}
+	for path := range p.policies {
+		err = errors.Join(err, p.request(http.MethodDelete, path, nil))
+	}
 	return errors.Join(err, p.conn.Close())
 }
 
@@ -104,11 +124,7 @@ func (p *player) channel(name string) (*channel, error) {
 	if err != nil {
 		return nil, err
 	}
-	ch := &channel{
-		Channel: opened,
-		closed:  opened.NotifyClose(make(chan *amqp.Error, 1)),
-		returns: opened.NotifyReturn(make(chan amqp.Return, 16)),
-	}
+	ch := &channel{Channel: opened, number: p.socket.latestChannel(), closed: opened.NotifyClose(make(chan *amqp.Error, 1))}
 	p.channels[name] = ch
 	if name == confirmedChannel {
 		err = ch.Confirm(false)
@@ -117,7 +133,9 @@ func (p *player) channel(name string) (*channel, error) {
 }
 
 // sync returns once the broker has handled what was sent on the channel.
-func (ch *channel) sync() error { return ch.Qos(0, 0, false) }
+func (ch *channel) sync() error {
+	return ch.ExchangeDeclarePassive("amq.direct", "direct", true, false, false, false, nil)
+}
 
 // own puts the player's prefix on the names in s.
 func (p *player) own(s string) string { return strings.ReplaceAll(s, "@", p.prefix) }
@@ -142,20 +160,28 @@ func (p *player) ownValue(value any) any {
 	return value
 }
 
-func (p *player) perform(s step) outcome {
-	if s.method == restart {
-		return p.reconnect()
+func channelName(queue string, second bool) string {
+	if second {
+		return queue + "/second"
 	}
-	defer p.watch()()
+	return queue
+}
+
+func (p *player) perform(s step) outcome {
 	name := topologyChannel
 	switch s.method {
-	case get, ack, nack, reject, closeChannel:
-		name = s.queue
-	case publish:
+	case restart:
+		return p.reconnect()
+	case setPolicy:
+		return p.setPolicy(s)
+	case get, ack, nack, reject, recoverAll, qos, consume, cancel, closeChannel, deleteQueue:
+		name = channelName(s.queue, s.has(second))
+	case publish, burst:
 		if name = confirmedChannel; s.has(unconfirmed) {
 			name = plainChannel
 		}
 	}
+	defer p.watch()()
 	ch, err := p.channel(name)
 	if err != nil {
 		p.err = err
@@ -181,7 +207,7 @@ func (p *player) perform(s step) outcome {
 
 func (p *player) reconnect() outcome {
 	for _, ch := range p.channels {
-		if len(ch.unacked) > 0 && !ch.IsClosed() {
+		if ch.busy() {
 			return outcome{seen: "skipped"}
 		}
 	}
@@ -216,9 +242,7 @@ func (p *player) call(ch *channel, s step) (seen string, err error) {
 		q, err := ch.QueueDeclare(queue, !s.has(transient), s.has(autoDelete), false, false, table)
 		if err == nil {
 			p.quorum[s.queue] = table["x-queue-type"] == "quorum"
-			p.unlimited[s.queue] = s.liftsDeliveryLimit()
 		}
-		// There are no consumers, but RabbitMQ's quorum queues count gets as such.
 		return fmt.Sprint(q.Messages, " messages"), err
 	case deleteQueue:
 		return p.deleteQueue(ch, s)
@@ -226,21 +250,31 @@ func (p *player) call(ch *channel, s step) (seen string, err error) {
 		n, err := ch.QueuePurge(queue, false)
 		return fmt.Sprint(n, " messages"), err
 	case publish:
-		return ch.publish(exchange, key, table, s)
+		return p.publish(ch, []step{s})
+	case burst:
+		return p.publish(ch, s.publishes)
 	case get:
-		return ch.get(queue, s.has(autoAck), p.quorum[s.queue])
+		// RabbitMQ's quorum queues still count what expires on reaching the head.
+		d, ok, err := ch.Get(queue, s.has(autoAck))
+		if ok && !s.has(autoAck) {
+			ch.unacked = append(ch.unacked, delivery{tag: d.DeliveryTag})
+		}
+		if !ok || p.quorum[s.queue] {
+			return "ok", err
+		}
+		return fmt.Sprint(d.MessageCount, " left"), err
+	case qos, consume, cancel, recoverAll:
+		return p.consumerCall(ch, s)
 	case closeChannel:
-		// With no delivery limit, a close sends what a get took to the back here and
-		// to the front in RabbitMQ, which also returns tag 10 of a quorum queue before
-		// tag 9. They agree about a nack.
-		if n := len(ch.unacked); n > 0 && (p.unlimited[s.queue] || (p.quorum[s.queue] && ch.unacked[n-1] > 9)) {
+		// RabbitMQ returns tag 10 of a quorum queue's gets before tag 9. They agree about a nack.
+		if n := len(ch.unacked); n > 0 && p.quorum[s.queue] && ch.unacked[n-1].tag > 9 && len(ch.consumers) == 0 {
 			if err := ch.Nack(0, true, true); err != nil {
 				return "", err
 			}
 		}
 		return "ok", ch.Close()
 	}
-	return ch.answer(s)
+	return p.answer(ch, s)
 }
 
 func (p *player) deleteQueue(ch *channel, s step) (string, error) {
@@ -250,77 +284,41 @@ func (p *player) deleteQueue(ch *channel, s step) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	delete(p.quorum, s.queue)
-	// RabbitMQ would apply answers to old deliveries to a new queue of this name.
-	if old := p.channels[s.queue]; old != nil {
-		err = old.Close()
-	}
-	return fmt.Sprint(n, " messages"), err
+	return fmt.Sprint(n, " messages"), nil
 }
 
-func (ch *channel) publish(exchange, key string, headers amqp.Table, s step) (string, error) {
-	m := amqp.Publishing{Headers: headers, Body: []byte(s.body), Priority: s.priority, Expiration: s.expiration, DeliveryMode: amqp.Persistent}
-	if s.has(transient) {
-		m.DeliveryMode = amqp.Transient
+// forget closes the channels of a queue that has gone. RabbitMQ would apply answers
+// to old deliveries to a new queue of its name.
+func (p *player) forget(queue string) {
+	defer p.watch()()
+	delete(p.quorum, queue)
+	for _, second := range []bool{false, true} {
+		if ch := p.channels[channelName(queue, second)]; ch != nil && p.err == nil {
+			p.err = ch.Close()
+			delete(p.channels, channelName(queue, second))
+		}
 	}
-	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, s.has(mandatory), false, m)
-	seen := "sent"
-	switch {
-	case err != nil:
-	case confirm == nil:
-		err = ch.sync()
-	case confirm.Wait():
-		seen = "ack"
-	case ch.IsClosed():
-		err = amqp.ErrClosed
-	default:
-		seen = "nack"
-	}
-	// A return comes before the confirm, so it is here by now.
-	for len(ch.returns) > 0 {
-		r := <-ch.returns
-		seen += fmt.Sprintf(", returned %d %s exchange=%s key=%s mode=%d priority=%d expiration=%s %s",
-			r.ReplyCode, r.Body, r.Exchange, r.RoutingKey, r.DeliveryMode, r.Priority, r.Expiration, show(r.Headers))
-	}
-	return seen, err
 }
 
-func (ch *channel) get(queue string, autoAck, quorum bool) (string, error) {
-	d, ok, err := ch.Get(queue, autoAck)
-	if !ok {
-		return "empty", err
-	}
-	if !autoAck {
-		ch.unacked = append(ch.unacked, d.DeliveryTag)
-	}
-	left := fmt.Sprint(d.MessageCount)
-	if quorum {
-		left = "?" // RabbitMQ still counts what expires on reaching the head
-	}
-	return fmt.Sprintf("%s tag=%d left=%s redelivered=%v exchange=%s key=%s mode=%d priority=%d expiration=%s %s",
-		d.Body, d.DeliveryTag, left, d.Redelivered, d.Exchange, d.RoutingKey,
-		d.DeliveryMode, d.Priority, d.Expiration, show(d.Headers)), nil
-}
-
-func (ch *channel) answer(s step) (seen string, err error) {
-	tag := uint64(1000)
+func (p *player) answer(ch *channel, s step) (seen string, err error) {
+	tag, many := uint64(1000), s.has(multiple)
 	if !s.has(unknownTag) {
 		if len(ch.unacked) == 0 {
 			return "skipped", nil
 		}
 		last := s.nth % len(ch.unacked)
 		first := last
-		if s.has(multiple) {
+		if many = many && !p.splits(s.queue, ch.unacked[:last+1]); many {
 			first = 0
 		}
-		tag = ch.unacked[last]
+		tag = ch.unacked[last].tag
 		ch.unacked = slices.Delete(ch.unacked, first, last+1)
 	}
 	switch s.method {
 	case ack:
-		err = ch.Ack(tag, s.has(multiple))
+		err = ch.Ack(tag, many)
 	case nack:
-		err = ch.Nack(tag, s.has(multiple), s.has(requeue))
+		err = ch.Nack(tag, many, s.has(requeue))
 	default:
 		err = ch.Reject(tag, s.has(requeue))
 	}
@@ -328,23 +326,4 @@ func (ch *channel) answer(s step) (seen string, err error) {
 		err = ch.sync()
 	}
 	return fmt.Sprint("tag ", tag), err
-}
-
-// counts returns the number of ready messages in each queue.
-func (p *player) counts() map[string]int {
-	defer p.watch()()
-	counts := map[string]int{}
-	for _, name := range slices.Sorted(maps.Keys(p.quorum)) {
-		var q amqp.Queue
-		ch, err := p.channel(topologyChannel)
-		if err == nil {
-			q, err = ch.QueueDeclarePassive(p.own(name), false, false, false, false, nil)
-		}
-		if err != nil {
-			p.err = err
-			break
-		}
-		counts[name] = q.Messages
-	}
-	return counts
 }

@@ -15,6 +15,16 @@ import (
 // every binding matches. So leaving out a step or an argument never adds a race.
 func hasRace(steps []step) bool {
 	g, sources := flowsOf(steps)
+	for _, s := range steps {
+		// The messages of a burst race each other's dead letters too.
+		var all []string
+		for _, p := range s.publishes {
+			all = append(all, publishedTo(p)...)
+		}
+		if sources = append(sources, all); slices.ContainsFunc(g.queues(all), g.feedsItself) {
+			return true
+		}
+	}
 	for _, source := range sources {
 		reached := map[string]bool{}
 		for _, first := range g.queues(source) {
@@ -32,7 +42,7 @@ func hasRace(steps []step) bool {
 // flowsOf also returns where each publish and each dead letter sets out.
 func flowsOf(steps []step) (g flows, sources [][]string) {
 	g = flows{next: map[string][]string{}, deadLetters: map[string][]string{}, sheds: map[string]bool{}}
-	for _, s := range steps {
+	for _, s := range flatten(steps) {
 		switch s.method {
 		case declareExchange:
 			if alternate, ok := s.table["alternate-exchange"].(string); ok {
@@ -40,7 +50,7 @@ func flowsOf(steps []step) (g flows, sources [][]string) {
 			}
 		case bindQueue, bindExchange:
 			g.next[s.exchange] = append(g.next[s.exchange], s.queue+s.destination)
-		case declareQueue:
+		case declareQueue, setPolicy:
 			if target, ok := s.table["x-dead-letter-exchange"].(string); ok {
 				if target == "" {
 					target, _ = s.table["x-dead-letter-routing-key"].(string)
@@ -96,6 +106,15 @@ func (g flows) downstream(queue string) []string {
 		}
 		return nil
 	})
+}
+
+// feedsItself reports whether a dead letter of the queue may come back to it.
+func (g flows) feedsItself(queue string) bool { return slices.Contains(g.onward(queue), queue) }
+
+// onward returns the queues that the dead letters of a queue may reach in the end.
+func (g flows) onward(queue string) []string {
+	next := func(name string) []string { return g.queues(g.deadLetters[name]) }
+	return closure(next(queue), next)
 }
 
 func closure(pending []string, next func(string) []string) (all []string) {

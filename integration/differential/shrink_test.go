@@ -48,6 +48,8 @@ func plainer(s step) (variants []step) {
 		switch {
 		case name == "x-queue-type" && s.table["x-delivery-limit"] != nil:
 			// Only settmq takes a delivery limit on a classic queue.
+		case name == "x-priority":
+			// Which of two equal consumers gets a message is for the broker to choose.
 		case name == "x-dead-letter-routing-key" && s.table["x-dead-letter-exchange"] == "":
 			// hasRace needs the key to know where dead letters go.
 		case name == "x-dead-letter-exchange":
@@ -58,6 +60,9 @@ func plainer(s step) (variants []step) {
 	}
 	for i := range s.options {
 		vary(func(v *step) { v.options = slices.Delete(v.options, i, i+1) })
+	}
+	for i := range s.publishes {
+		vary(func(v *step) { v.publishes = slices.Delete(slices.Clone(v.publishes), i, i+1) })
 	}
 	if s.priority != 0 {
 		vary(func(v *step) { v.priority = 0 })
@@ -73,7 +78,7 @@ func TestShrinkKeepsOnlyTheCause(t *testing.T) {
 	got := shrink(slices.Insert(generate(1), 10, cause), func(steps []step) bool {
 		return slices.ContainsFunc(steps, func(s step) bool { return s.queue == "@cause" && s.table["b"] != nil })
 	})
-	if want := "queue.purge queue=@cause {b:int(2)}"; len(got) != 1 || got[0].String() != want {
+	if want := "queue.purge queue=@cause {\"b\":2}"; len(got) != 1 || got[0].String() != want {
 		t.Errorf("got %v, want only %s", got, want)
 	}
 }

@@ -2,10 +2,8 @@ package differential
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -27,7 +25,16 @@ const (
 	ack             method = "basic.ack"
 	nack            method = "basic.nack"
 	reject          method = "basic.reject"
+	recoverAll      method = "basic.recover"
+	qos             method = "basic.qos"
+	consume         method = "basic.consume"
+	cancel          method = "basic.cancel"
 	closeChannel    method = "channel.close"
+	// burst publishes several messages before it waits for their confirms.
+	burst method = "burst"
+	// setPolicy gives a queue its policy, whose keys are the step's arguments less
+	// their "x-". With no arguments it deletes the policy.
+	setPolicy method = "policy"
 	// restart reconnects to both brokers, and restarts one of them in between.
 	// It is skipped while any message is unacknowledged.
 	restart method = "restart"
@@ -46,7 +53,12 @@ const (
 	autoAck     option = "auto-ack"
 	multiple    option = "multiple"
 	requeue     option = "requeue"
-	unknownTag  option = "unknown-tag"
+	global      option = "global"
+	exclusive   option = "exclusive"
+	operator    option = "operator"
+	// second is for the second of a queue's two channels.
+	second     option = "second-channel"
+	unknownTag option = "unknown-tag"
 )
 
 // step is one method. Its names start with "@", which each run replaces with a
@@ -66,22 +78,34 @@ type step struct {
 	priority   uint8
 	expiration string
 
-	// nth picks one of the queue's unacknowledged messages, counting round.
+	publishes []step // of a burst
+
+	tag      string // of a consumer
+	prefetch int
+	// nth picks one of the channel's unacknowledged messages or consumers, counting round.
 	nth int
 }
 
 func (s step) has(o option) bool { return slices.Contains(s.options, o) }
 
-// movesMessages reports whether the step can change a queue's count.
+// movesMessages reports whether the step can change what a queue or a consumer has.
 func (s step) movesMessages() bool {
-	return slices.Contains([]method{publish, get, ack, nack, reject, closeChannel, purge, restart}, s.method)
+	return !slices.Contains([]method{declareExchange, deleteExchange, bindExchange, unbindExchange, declareQueue, bindQueue, unbindQueue}, s.method)
+}
+
+// flatten returns the steps with the publishes of each burst after it.
+func flatten(steps []step) (flat []step) {
+	for _, s := range steps {
+		flat = append(append(flat, s), s.publishes...)
+	}
+	return flat
 }
 
 func (s step) String() string {
 	words := []string{string(s.method)}
 	for _, f := range [][2]string{
 		{"exchange", s.exchange}, {"type", s.kind}, {"destination", s.destination}, {"queue", s.queue},
-		{"key", s.key}, {"body", s.body}, {"expiration", s.expiration},
+		{"key", s.key}, {"body", s.body}, {"expiration", s.expiration}, {"tag", s.tag},
 	} {
 		if f[1] != "" {
 			words = append(words, f[0]+"="+f[1])
@@ -90,6 +114,9 @@ func (s step) String() string {
 	if s.priority != 0 {
 		words = append(words, fmt.Sprint("priority=", s.priority))
 	}
+	if s.method == qos {
+		words = append(words, fmt.Sprint("prefetch=", s.prefetch))
+	}
 	if s.nth != 0 {
 		words = append(words, fmt.Sprint("nth=", s.nth))
 	}
@@ -97,34 +124,10 @@ func (s step) String() string {
 		words = append(words, string(o))
 	}
 	if len(s.table) > 0 {
-		words = append(words, show(s.table))
+		words = append(words, fmt.Sprintf("%#v", map[string]any(s.table))[len("map[string]interface {}"):])
+	}
+	for _, p := range s.publishes {
+		words = append(words, "\n    "+p.String())
 	}
 	return strings.Join(words, " ")
-}
-
-// show prints a field value with its type, a table in the order of its names,
-// and a time only as whether it is about now.
-func show(value any) string {
-	var items []string
-	switch v := value.(type) {
-	case amqp.Table:
-		for _, name := range slices.Sorted(maps.Keys(v)) {
-			items = append(items, name+":"+show(v[name]))
-		}
-		return "{" + strings.Join(items, " ") + "}"
-	case []any:
-		for _, item := range v {
-			items = append(items, show(item))
-		}
-		return "[" + strings.Join(items, " ") + "]"
-	case string:
-		return fmt.Sprintf("%q", v)
-	case nil:
-		return "void"
-	case time.Time:
-		if time.Since(v).Abs() < 30*time.Minute {
-			return "now"
-		}
-	}
-	return fmt.Sprintf("%T(%v)", value, value)
 }
