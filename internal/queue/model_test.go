@@ -148,7 +148,9 @@ func (m *model) requeue(items []item) {
 		m.ready = append(m.ready, it)
 	}
 	m.sort()
-	m.trim()
+	if !m.quorum { // which delivers first
+		m.trim()
+	}
 	m.expireThrough(m.now)
 }
 

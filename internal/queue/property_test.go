@@ -365,6 +365,7 @@ func (g *game) rarely() {
 			g.cancel()
 		}
 		g.settleSome(len(g.held), queue.Requeue)
+		g.model.trim()
 		g.stop(true)
 	case 2:
 		g.stop(false)
