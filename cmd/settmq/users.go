@@ -96,6 +96,9 @@ func (c *call) newPassword() (password string, err error) {
 		lines := bufio.NewScanner(decoded(c.App.Reader))
 		lines.Scan()
 		password, err = lines.Text(), lines.Err()
+		if password != strings.TrimSpace(password) { // as the echo of Windows leaves it
+			err = errors.New("the password on standard input starts or ends with white space; remove that, or if it is meant give it as an argument")
+		}
 	}
 	switch {
 	case err != nil:

@@ -175,3 +175,16 @@ func TestGroups(t *testing.T) {
 	s.run("groups delete log g")
 	s.has(s.fails("groups delete log g"), `"g"`)
 }
+
+func TestAPasswordOnStandardInput(t *testing.T) {
+	s, _ := start(t)
+	s.run("users add app old --tags administrator")
+	for i, line := range []string{"%s", "%s\r\n", "\ufeff%s\n\n"} {
+		password := fmt.Sprint("s3 crét", i)
+		s.piping(fmt.Sprintf(line, password)).run("users password app")
+		s.run("users list --user app --password", password)
+	}
+	for line, want := range map[string]string{"secret \r\n": "white space", "\n": "empty", "gr\xfcn\n": "UTF-8"} {
+		s.has(s.piping(line).fails("users password app"), want)
+	}
+}
