@@ -28,6 +28,7 @@ linters:
       #   amqp, management, cluster
       #   vhost
       #   exchange, queue, auth
+      #   stream, quota, blocklog
       #   binding, persistence, wire, commit
       #   message
       #   field
@@ -43,20 +44,20 @@ linters:
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/bench, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
         above-vhost:
           files:
             - "!$test"
-            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
@@ -64,13 +65,13 @@ linters:
         above-exchange:
           files:
             - "!$test"
-            - "${config-path}/{exchange,internal/queue,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/vhost, desc: imports run downwards }
         above-binding:
           files:
             - "!$test"
-            - "${config-path}/{binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/stream,internal/quota,internal/blocklog,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/exchange, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/queue, desc: imports run downwards }

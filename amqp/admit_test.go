@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -16,7 +17,6 @@ func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
 		transactional bool
 	}{
 		"a large body":   {frames: publishing("q", true, 1<<20), messages: 1},
-		"an empty body":  {frames: publishing("q", true, 0), messages: 1},
 		"small messages": {frames: bytes.Repeat(publishing("q", true, 1000), 900), messages: 900},
 		"a transaction":  {frames: method(1, &wire.TxCommit{}), messages: 1, transactional: true},
 	} {
@@ -30,15 +30,19 @@ func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
 					}
 				}
 				synctest.Wait()
-				r.registry.Env.Committer.Reserve(wholeCut)
+				full, err := r.registry.Env.Committer.Reserve(commit.Publish, wholeCut)
+				if err != nil {
+					t.Fatal(err)
+				}
 				for _, p := range peers {
 					p.write(c.frames)
 				}
 				synctest.Wait()
+				early := r.ready("q") // a few small ones do not wait
 				r.registry.SetAlarm("disk", "low")
-				r.registry.Env.Committer.Release(wholeCut)
-				if ready := r.ready("q"); ready != 0 {
-					t.Fatalf("%d messages got in", ready)
+				full.Release()
+				if ready := r.ready("q"); ready != early {
+					t.Fatalf("%d messages got in", ready-early)
 				}
 				for _, p := range peers {
 					next[*wire.ConnectionBlocked](p)

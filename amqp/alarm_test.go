@@ -9,7 +9,7 @@ import (
 	"github.com/settmq/settmq/internal/wire"
 )
 
-func TestAnAlarmHoldsPublishesWhileAcksFlow(t *testing.T) {
+func TestAnAlarmHoldsAPublishAndTheAcksBehindIt(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		worker, bystander := r.connect(), r.connect()
 		worker.write(bytes.Repeat(publishing("q", true, 8), 3))
@@ -19,17 +19,16 @@ func TestAnAlarmHoldsPublishesWhileAcksFlow(t *testing.T) {
 
 		r.registry.SetAlarm("disk", "low on disk space")
 		next[*wire.BasicDeliver](worker)
+		worker.send(&wire.BasicAck{DeliveryTag: 1})
+		next[*wire.BasicDeliver](worker)
 		worker.write(publishing("q", true, 8))
 		if reason := next[*wire.ConnectionBlocked](worker).Reason; reason != "low on disk space" {
 			t.Fatalf("blocked for %q", reason)
 		}
-		for tag := uint64(1); tag < 3; tag++ {
-			worker.send(&wire.BasicAck{DeliveryTag: tag})
-			next[*wire.BasicDeliver](worker)
-		}
 		worker.send(&wire.QueueDeclare{Queue: "q", Passive: true}) // must not overtake the publish
+		worker.send(&wire.BasicAck{DeliveryTag: 2})
 		worker.hearsNothing()
-		call[*wire.BasicGetEmpty](bystander, &wire.BasicGet{Queue: "q"})
+		call[*wire.BasicGetOk](bystander, &wire.BasicGet{Queue: "q", NoAck: true})
 
 		r.registry.SetAlarm("memory", "low on memory")
 		r.registry.SetAlarm("disk", "")
@@ -40,6 +39,7 @@ func TestAnAlarmHoldsPublishesWhileAcksFlow(t *testing.T) {
 		if n := next[*wire.QueueDeclareOk](worker).MessageCount; n != 1 {
 			t.Fatalf("the declare saw %d messages, want the held one", n)
 		}
+		next[*wire.BasicDeliver](worker)
 		r.store.resume(nil)
 		worker.confirmedUpTo(1)
 		bystander.hearsNothing()
@@ -120,7 +120,7 @@ func TestABlockedClientThatLeavesGivesBackItsMessages(t *testing.T) {
 	}
 }
 
-func TestALargeBodyWaitsForTheDiskButNotForMemory(t *testing.T) {
+func TestABodyThatWasBegunWaitsForTheDiskWithAllBehindIt(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		p := r.connect()
 		p.write(publishing("q", true, 8))
@@ -132,16 +132,10 @@ func TestALargeBodyWaitsForTheDiskButNotForMemory(t *testing.T) {
 		r.registry.SetAlarm("disk", "low")
 		p.write(frames[200_000:], method(1, &wire.BasicAck{DeliveryTag: 1}), publishing("q", true, 8))
 		next[*wire.ConnectionBlocked](p)
-		if ready := r.ready("q"); ready != 0 || r.registry.VHost("/").Queue("q").Stats().Acked != 1 {
-			t.Fatalf("%d messages got in, or the ack behind them did not", ready)
+		if ready := r.ready("q"); ready != 0 || r.registry.VHost("/").Queue("q").Stats().Acked != 0 {
+			t.Fatalf("%d messages got in, or the ack behind them did", ready)
 		}
-		if r.registry.SetAlarm("memory", "low"); r.ready("q") != 0 {
-			t.Fatal("a memory alarm let the body past the disk alarm")
-		}
-		if r.registry.SetAlarm("disk", ""); r.ready("q") != 1 {
-			t.Fatalf("%d messages got in, want only the one that was begun", r.ready("q"))
-		}
-		if r.registry.SetAlarm("memory", ""); r.ready("q") != 2 {
+		if r.registry.SetAlarm("disk", ""); r.ready("q") != 2 {
 			t.Fatalf("%d messages got in, want both", r.ready("q"))
 		}
 	})

@@ -104,6 +104,7 @@ func (ch *channel) stopConsumers() []*queue.Consumer {
 func (ch *channel) release(outcome queue.Outcome) {
 	c := ch.connection
 	ch.dropIncoming()
+	c.publishes.dropBlocked(ch)
 	consumers := ch.stopConsumers()
 	ch.rollback()
 
@@ -132,6 +133,7 @@ func (c *connection) undeliver(unsent []queue.Delivery) {
 
 func (ch *channel) remove() {
 	c := ch.connection
+	c.session.ChannelClosed()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.channels, ch.number)

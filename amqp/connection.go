@@ -40,10 +40,10 @@ type connection struct {
 	last      *channel // where the last frame went
 	publishes publishRun
 	settles   settleRun
-	admission admission
 	held      held
-	halfSent  int64 // bytes of the bodies that are on their way
-	txBytes   int64 // held by the open transactions
+	replay    []byte // frames that were held, and come before in
+	retrying  bool   // the next frame has to be tried again after a pause
+	memory    memory
 
 	mu         sync.Mutex // guards the rest, and what channel says it does
 	channels   map[uint16]*channel
@@ -67,6 +67,8 @@ func newConnection(s *Server, socket net.Conn) *connection {
 	c.events.nudge = make(chan struct{}, 1)
 	c.wakeUp = func() { signal(c.wake) }
 	c.outbox = queue.NewOutbox(c.wakeUp)
+	c.in.large = &s.largeInputs
+	c.openAccounts()
 	c.timeout.Fire = func() { c.post(eventTimeout) }
 	return c
 }
@@ -139,5 +141,7 @@ func (c *connection) serve() {
 
 	c.env.Clock.Stop(&c.timeout)
 	c.events.stopTidy()
+	c.held.stopRetry()
+	c.closeAccounts()
 	c.in.release()
 }

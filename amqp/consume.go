@@ -94,6 +94,19 @@ func (ch *channel) cancel(m *wire.BasicCancel) error {
 	return ch.answer(&wire.BasicCancelOk{ConsumerTag: m.ConsumerTag}, m.NoWait, nil)
 }
 
+// crowdedGets is how many messages a connection may hold and still get more, while the
+// broker has too many out. A consumer waits instead.
+const crowdedGets = 16 << 10
+
+func (c *connection) unackedInAll() (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, ch := range c.channels {
+		n += ch.unacked.len()
+	}
+	return n
+}
+
 func (ch *channel) get(m *wire.BasicGet) error {
 	c := ch.connection
 	name, err := ch.queueName(m.Queue)
@@ -105,6 +118,10 @@ func (ch *channel) get(m *wire.BasicGet) error {
 	c.mu.Unlock()
 	if !m.NoAck && held >= queue.MaxUnacked {
 		return reply.PreconditionFailed.Errorf("the channel holds %d unacknowledged messages, which is the limit", held)
+	}
+	if !m.NoAck && c.env.Blocks.TooManyRefs() && c.unackedInAll() >= crowdedGets {
+		return reply.PreconditionFailed.Errorf("the connection holds %d unacknowledged messages, which is the limit "+
+			"while the broker's memory for them is used up", c.unackedInAll())
 	}
 	d, left, err := c.session.Get(name, m.NoAck)
 	if err != nil {

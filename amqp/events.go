@@ -14,6 +14,8 @@ const (
 	eventAbort event = 1 << iota
 	eventClose
 	eventRecheck // alarms or permissions have changed
+	eventRoom    // the disk may have room for what is held
+	eventWritten // returned messages have left memory
 	eventTimeout // a delivery may have gone unacknowledged for too long
 	eventTidy
 	eventCatchUp
@@ -81,22 +83,30 @@ func (c *connection) attend() error {
 	}
 	if posted&eventTidy != 0 {
 		c.in.shrink()
-		c.publishes, c.settles = publishRun{}, settleRun{}
+		c.settles = settleRun{}
+		if !c.held.blocked() {
+			c.publishes = publishRun{}
+		}
 		c.tidy()
 		c.events.tidying.Store(false)
 	}
-	if posted&eventTimeout != 0 {
+	// While acks are held, it is not the consumer that is late.
+	if posted&eventTimeout != 0 && !c.held.blocked() {
 		c.checkTimeouts()
 	}
 	if posted&eventRecheck != 0 && c.session != nil {
-		if err := c.recheck(); err != nil {
-			return err
-		}
+		c.recheck()
+	}
+	if posted&(eventRecheck|eventRoom) != 0 {
+		c.releaseHeld()
+	}
+	if posted != 0 {
+		c.refund()
 	}
 	if posted&eventCatchUp != 0 {
 		c.events.catchUpReads = 256
 	}
-	if e := &c.events; e.catchUpReads > 0 {
+	if e := &c.events; e.catchUpReads > 0 && len(c.replay) == 0 {
 		if e.catchUpReads--; e.catchUpReads == 0 || !readable(c.transport()) {
 			c.finishCatchUp()
 		}
@@ -104,8 +114,8 @@ func (c *connection) attend() error {
 	return nil
 }
 
-// recheck holds the connection to the present permissions and alarms.
-func (c *connection) recheck() error {
+// recheck holds the connection to the present permissions.
+func (c *connection) recheck() {
 	for _, ch := range c.channels {
 		for _, consumer := range ch.consumerList() {
 			if err := c.session.CheckConsumer(consumer); err != nil && !ch.closing {
@@ -113,7 +123,6 @@ func (c *connection) recheck() error {
 			}
 		}
 	}
-	return c.releaseHeld()
 }
 
 // probeInterval is how often a blocked connection without heartbeats is sent one
@@ -125,7 +134,7 @@ const probeInterval = 10 * time.Second
 func (c *connection) pause() error {
 	c.finishCatchUp()
 	var probe <-chan time.Time
-	if c.held.full() && c.login.heartbeat == 0 {
+	if (c.held.full() || c.memory.waiting) && c.login.heartbeat == 0 {
 		probe = time.After(probeInterval)
 	}
 	select {

@@ -75,6 +75,7 @@ func (c *connection) handshake() error {
 	c.mu.Lock()
 	c.session, c.login.at = session, time.Now()
 	c.mu.Unlock()
+	session.ChargeGetsTo(c.outbox)
 	c.send(0, &wire.ConnectionOpenOk{})
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/wire"
 )
@@ -12,6 +13,8 @@ import (
 // and back down when the connection is tidied, so an idle one holds the least.
 var inputSizes = [...]int{2 << 10, 32 << 10, 256 << 10}
 
+const largestInput = len(inputSizes) - 1
+
 var inputPools [len(inputSizes)]sync.Pool
 
 // input is the bytes that were read and not yet parsed.
@@ -19,7 +22,8 @@ type input struct {
 	buffer     *[]byte
 	size       int // index into inputSizes
 	start, end int
-	filled     bool // the last read took all the room, so more is waiting
+	large      *atomic.Int64 // counts the server's buffers of the largest size
+	filled     bool          // the last read took all the room, so more is waiting
 }
 
 func (in *input) unread() []byte {
@@ -42,15 +46,21 @@ func (in *input) resize(size int) {
 	n := copy(*buffer, unread)
 	if buffer != in.buffer {
 		in.release()
+		if size == largestInput {
+			in.large.Add(1)
+		}
 	}
-	*in = input{buffer: buffer, size: size, end: n}
+	*in = input{buffer: buffer, size: size, end: n, large: in.large}
 }
 
 func (in *input) release() {
 	if in.buffer != nil {
 		inputPools[in.size].Put(in.buffer)
 	}
-	*in = input{}
+	if in.size == largestInput {
+		in.large.Add(-1)
+	}
+	*in = input{large: in.large}
 }
 
 // shrink takes the least buffer that holds what is unread.
@@ -68,10 +78,11 @@ func (in *input) shrink() {
 func (c *connection) read() error {
 	in := &c.in
 	size := in.size
-	if in.filled && size < len(inputSizes)-1 {
+	if in.filled && size < largestInput && (size+1 < largestInput || c.mayReadMore()) {
 		size++
 	}
-	if in.resize(size); size > 0 {
+	in.resize(size)
+	if size > 0 {
 		c.tidySoon()
 	}
 	c.pulse.listening.Store(true)
@@ -92,10 +103,17 @@ func (c *connection) read() error {
 	return err
 }
 
+// mayReadMore reports whether the connection gets a buffer of the largest size. Unless
+// a frame needs it, it only saves reads, and the buffers stay a small part of memory.
+func (c *connection) mayReadMore() bool {
+	in := &c.in
+	return len(in.unread()) == len(*in.buffer) || c.server.config.Incoming.Dwarfs(in.large.Load()*int64(inputSizes[largestInput]))
+}
+
 // fill attends to what other goroutines have posted, then reads. It may return
 // with nothing new.
 func (c *connection) fill() error {
-	if err := c.attend(); err != nil {
+	if err := c.attend(); err != nil || len(c.replay) > 0 {
 		return err
 	}
 	return c.read()

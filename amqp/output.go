@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"net"
+	"slices"
 	"sync"
 
 	"github.com/settmq/settmq/internal/queue"
@@ -24,6 +25,7 @@ type outputParts struct {
 
 	borrowed      []borrowedBody
 	borrowedBytes int
+	returned      int64 // bytes of messages that go back to their publisher
 	// autoAcked are the deliveries that count as settled once they are written.
 	autoAcked []queue.Claim
 
@@ -70,8 +72,10 @@ func (o *output) appendContent(channel uint16, properties, body []byte, frameMax
 	}
 }
 
-func (o *output) writeTo(socket net.Conn) error {
-	if len(o.borrowed) == 0 {
+// writeTo calls progress now and then during a long write.
+func (o *output) writeTo(socket net.Conn, progress func()) error {
+	const pieceBytes = 4 * progressBytes
+	if len(o.borrowed) == 0 && len(o.frames) <= pieceBytes {
 		_, err := socket.Write(o.frames)
 		return err
 	}
@@ -80,10 +84,22 @@ func (o *output) writeTo(socket net.Conn) error {
 		o.buffers = append(o.buffers, o.frames[start:b.at], b.payload)
 		start = b.at
 	}
-	o.buffers = append(o.buffers, o.frames[start:])
-	buffers := o.buffers // writing uses it up
-	_, err := buffers.WriteTo(socket)
-	return err
+	for piece := range slices.Chunk(o.frames[start:], pieceBytes) {
+		o.buffers = append(o.buffers, piece)
+	}
+	for rest := o.buffers; len(rest) > 0; {
+		n, bytes := 0, 0
+		for ; n < len(rest) && bytes < pieceBytes; n++ {
+			bytes += len(rest[n])
+		}
+		piece := rest[:n] // writing uses it up
+		if _, err := piece.WriteTo(socket); err != nil {
+			return err
+		}
+		rest = rest[n:]
+		progress()
+	}
+	return nil
 }
 
 func (o *output) release() {

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/settmq/settmq/internal/commit"
@@ -37,6 +38,7 @@ type incoming struct {
 type publishRun struct {
 	publications []vhost.Publication
 	channels     []*channel // of each
+	bytes        int64      // of those that are blocked
 }
 
 func (ch *channel) beginPublish(payload []byte) error {
@@ -98,10 +100,9 @@ func (ch *channel) receiveHeader(payload []byte) error {
 	}
 	in.destination = offer.Destination
 	in.expects, in.size, in.received = wire.FrameBody, int(size), 0
-	if c.halfSent += int64(size); c.halfSent > halfSentBytes {
-		if limit := halfSentBytes + c.server.config.Registry.MaxMessageSize(); c.halfSent > limit {
-			return reply.ResourceError.Errorf("messages of %d bytes are begun and not finished, and the limit is %d", c.halfSent, limit)
-		}
+	c.memory.halfSent += int64(size)
+	if begun, limit := c.memory.halfSent, halfSentBytes+c.server.config.Registry.MaxMessageSize(); begun > limit {
+		return reply.ResourceError.Errorf("messages of %d bytes are begun and not finished, and the limit is %d", begun, limit)
 	}
 	return nil
 }
@@ -121,12 +122,13 @@ func (ch *channel) receiveBody(payload []byte) error {
 	}
 	copy(in.body[in.received:], payload)
 	in.received = end
+	ch.connection.memory.received(len(payload))
 	return nil
 }
 
 func (ch *channel) dropIncoming() {
 	in := &ch.incoming
-	ch.connection.halfSent -= int64(in.size)
+	ch.connection.memory.halfSent -= int64(in.size)
 	in.expects, in.size, in.message, in.body = 0, 0, message.Message{}, nil
 }
 
@@ -139,19 +141,55 @@ func (ch *channel) finishPublish() error {
 	}
 	run := &c.publishes
 	run.publications, run.channels = append(run.publications, p), append(run.channels, ch)
+	if c.held.blocked() {
+		c.blockRun(len(run.channels) - 1)
+	}
 	return nil
 }
 
+// flushPublishes gives the run to the core. What the disk has no room for stays in
+// it, and blocks the connection.
 func (c *connection) flushPublishes() {
 	run := &c.publishes
-	if len(run.publications) == 0 {
-		c.unreserve()
+	if len(run.publications) == 0 || c.held.blocked() {
 		return
 	}
 	stored := c.session.Publish(run.publications)
-	run.count()
-	c.unreserve()
+	n := slices.IndexFunc(run.publications, func(p vhost.Publication) bool { return p.Blocked })
+	if n < 0 {
+		n = len(run.publications)
+	}
+	done := publishRun{publications: run.publications[:n], channels: run.channels[:n]}
+	done.count()
+	c.answerRun(&done, stored)
+	run.publications, run.channels, run.bytes = slices.Delete(run.publications, 0, n), slices.Delete(run.channels, 0, n), 0
+	c.blockRun(0)
+}
 
+// blockRun holds the messages of the run from an index on.
+func (c *connection) blockRun(from int) {
+	run := &c.publishes
+	for i := from; i < len(run.channels); i++ {
+		run.bytes += int64(run.publications[i].Message.Size())
+		c.block(run.channels[i].number)
+	}
+}
+
+// dropBlocked forgets the held messages of a channel that is closing.
+func (run *publishRun) dropBlocked(ch *channel) {
+	kept := 0
+	for i, p := range run.publications {
+		if run.channels[i] == ch {
+			run.bytes -= int64(p.Message.Size())
+			continue
+		}
+		run.publications[kept], run.channels[kept] = p, run.channels[i]
+		kept++
+	}
+	run.publications, run.channels = slices.Delete(run.publications, kept, len(run.publications)), run.channels[:kept]
+}
+
+func (c *connection) answerRun(run *publishRun, stored bool) {
 	// Most runs need neither a return nor a confirm, and so no lock.
 	locked := false
 	var ticket commit.Ticket
@@ -172,12 +210,11 @@ func (c *connection) flushPublishes() {
 	if locked {
 		c.pumpConfirms()
 		waiting := c.out.size() > 0
-		if c.mu.Unlock(); waiting {
+		c.mu.Unlock()
+		if waiting {
 			c.wakeUp()
 		}
 	}
-	clear(run.publications)
-	run.publications, run.channels = run.publications[:0], run.channels[:0]
 }
 
 // returnIfUnroutable needs the connection's mutex.
@@ -187,5 +224,7 @@ func (c *connection) returnIfUnroutable(ch *channel, p *vhost.Publication) {
 			ReplyCode: uint16(reply.NoRoute), ReplyText: reply.NoRoute.String(), Exchange: m.Exchange(), RoutingKey: m.RoutingKey(),
 		})
 		c.out.appendContent(ch.number, m.Properties(), m.Body(), c.login.frameMax)
+		c.out.returned += int64(m.Size())
+		c.memory.returned.Add(int64(m.Size()))
 	}
 }

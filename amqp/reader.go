@@ -3,6 +3,8 @@ package amqp
 import (
 	"errors"
 
+	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/wire"
 )
@@ -10,13 +12,14 @@ import (
 // readLoop acts on frames until the connection has to end, and returns why.
 func (c *connection) readLoop() error {
 	for {
-		n, err := c.handleFrames(c.in.unread())
-		c.in.consume(n)
-		for err == nil && (c.held.full() || c.backedUp()) {
+		more, err := c.handleInput()
+		c.announceUnblocked()
+		c.refund()
+		for err == nil && (c.retrying || c.held.full() || c.backedUp() || !c.pay()) {
+			c.retrying = false
 			err = c.pause()
 		}
-		// Frames can be left over from before a pause.
-		if rest := c.in.unread(); err == nil && (n == 0 || len(rest) < wire.FrameSize(rest)) {
+		if err == nil && !more {
 			err = c.fill()
 		}
 		if err != nil {
@@ -25,11 +28,26 @@ func (c *connection) readLoop() error {
 	}
 }
 
+// handleInput acts on frames that have been read, and reports whether any are left.
+func (c *connection) handleInput() (more bool, err error) {
+	if replay := c.replay; len(replay) > 0 {
+		n, err := c.handleFrames(replay)
+		c.replay = replay[n:]
+		if len(c.replay) == 0 {
+			c.replay = nil
+		}
+		return true, err
+	}
+	n, err := c.handleFrames(c.in.unread())
+	c.in.consume(n)
+	rest := c.in.unread()
+	return c.retrying || (n > 0 && len(rest) >= wire.FrameSize(rest)), err
+}
+
 // handleFrames acts on the whole frames in buf, and returns how many bytes it
 // used. Publishes and acks gather into runs, each of which goes to the core in
-// one call. It stops early if answers pile up unread.
+// one call. It stops early if answers pile up unread, or memory has to be waited for.
 func (c *connection) handleFrames(buf []byte) (used int, err error) {
-	c.admission.readBytes = int64(len(buf))
 	for err == nil {
 		// As in RabbitMQ, the payload alone may be as large as frame_max.
 		f, n, parseErr := wire.ParseFrame(buf[used:], c.login.frameMax)
@@ -39,13 +57,13 @@ func (c *connection) handleFrames(buf []byte) (used int, err error) {
 		if n == 0 {
 			break
 		}
-		raw := buf[used : used+n]
-		used += n
-		if c.held.channels != nil && c.hold(f, raw) {
-			continue
-		}
 		var answered bool
-		if answered, err = c.handleFrame(f, raw); answered && !c.held.replaying && c.backedUp() {
+		answered, err = c.handleFrame(f, buf[used:used+n])
+		if c.retrying {
+			break
+		}
+		used += n
+		if (answered && c.backedUp()) || (f.Type == wire.FrameHeader && c.memory.halfSent > freeBytes && !c.pay()) {
 			break
 		}
 	}
@@ -62,27 +80,23 @@ func (c *connection) flushRuns() {
 
 // handleFrame reports whether the frame was one that may have been answered.
 func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err error) {
+	if c.held.blocked() && c.hold(f, raw) {
+		return false, nil
+	}
 	ch := c.last
 	if ch == nil || ch.number != f.Channel {
 		ch = c.channels[f.Channel]
 		c.last = ch
 	}
 	if ch != nil && ch.incoming.expects != 0 {
-		// Earlier acks go first, and not under the message's reservation: they may
-		// take many commits, or close the channel.
-		c.flushSettles()
+		c.flushSettles() // earlier acks go first, and may close the channel
 	}
 	switch {
 	case f.Type == wire.FrameHeartbeat && f.Channel == 0:
 		return false, nil
 	case f.Type == wire.FrameHeartbeat:
 		return false, reply.UnexpectedFrame.Errorf("heartbeat on channel %d", f.Channel)
-	case ch != nil && ch.incoming.expects != 0 && (c.held.channels == nil || !c.held.channels[f.Channel]):
-		if !c.admitsContent(&ch.incoming, f) {
-			c.held.midMessage = true
-			c.startHolding(f.Channel, raw)
-			return false, nil
-		}
+	case ch != nil && ch.incoming.expects != 0:
 		return false, ch.handleContent(f)
 	case f.Type != wire.FrameMethod && ch != nil && ch.closing:
 		return false, nil
@@ -94,19 +108,23 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	if ch != nil && !ch.closing {
 		switch id {
 		case wire.IDBasicPublish:
-			if c.publishesWait() {
-				c.startHolding(f.Channel, raw)
+			if c.server.config.Registry.Alarm() == "" {
+				return false, ch.beginPublish(f.Payload)
+			}
+			c.flushRuns()
+			c.holdFrame(f.Channel, raw)
+			return false, nil
+		case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
+			c.flushPublishes()
+			if c.hold(f, raw) {
 				return false, nil
 			}
-			return false, ch.beginPublish(f.Payload)
-		case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
 			return false, ch.gatherSettle(id, f.Payload)
 		}
 	}
 
 	c.flushRuns()
-	if id == wire.IDTxCommit && ch != nil && !ch.closing && !c.admitsCommit(ch) {
-		c.startHolding(f.Channel, raw)
+	if c.hold(f, raw) {
 		return false, nil
 	}
 	m, err := decodeMethod(f.Payload)
@@ -117,7 +135,17 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	case ch == nil:
 		err = c.openChannel(f.Channel, m)
 	default:
-		err = ch.check(id, ch.handleMethod(m))
+		err = ch.handleMethod(m)
+	}
+	switch {
+	case errors.Is(err, commit.ErrNoRoom):
+		c.holdFrame(f.Channel, raw)
+		return false, nil
+	case errors.Is(err, queue.ErrNoMemory):
+		c.retrying = true
+		return false, nil
+	case ch != nil && m != nil && f.Channel != 0:
+		return true, ch.check(id, err)
 	}
 	return true, err
 }

@@ -11,10 +11,12 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/internal/wire"
@@ -31,12 +33,16 @@ type Config struct {
 	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its
 	// queue says otherwise.
 	ConsumerTimeout time.Duration
+	// Incoming and Outgoing are the memory for what clients are sending and being sent.
+	// A nil pool has no limit.
+	Incoming, Outgoing *commit.Pool
 }
 
 // Server speaks AMQP on the connections that it is given.
 type Server struct {
-	config  Config
-	running sync.WaitGroup
+	config      Config
+	running     sync.WaitGroup
+	largeInputs atomic.Int64 // read buffers of the largest size
 
 	mu          sync.Mutex // guards the rest
 	connections map[*connection]struct{}

@@ -43,7 +43,8 @@ func (ch *channel) gatherSettle(id wire.MethodID, payload []byte) error {
 	c := ch.connection
 	run := &c.settles
 	if len(run.tags) == 0 || run.channel != ch || run.id != id || run.outcome != outcome {
-		if c.flushRuns(); ch.closing {
+		c.flushSettles()
+		if ch.closing {
 			return nil
 		}
 		run.channel, run.id, run.outcome = ch, id, outcome

@@ -18,7 +18,7 @@ const (
 // transaction is what a channel has done since its last commit or rollback.
 type transaction struct {
 	publications []vhost.Publication
-	settlements  []vhost.Settlement
+	settlements  []queue.Settlement
 	settled      []delivered // to put back at a rollback
 	bytes        int64
 }
@@ -42,10 +42,10 @@ func (ch *channel) growTx(bytes int64) error {
 	c := ch.connection
 	ch.counts.noteTx(ch.tx)
 	ch.tx.bytes += bytes
-	c.txBytes += bytes
-	if limit := txBytes + c.server.config.Registry.MaxMessageSize(); c.txBytes > limit {
+	c.memory.tx += bytes
+	if limit := txBytes + c.server.config.Registry.MaxMessageSize(); c.memory.tx > limit {
 		return reply.PreconditionFailed.Errorf(
-			"transaction too large: the connection's open transactions hold %d bytes, and the limit is %d", c.txBytes, limit)
+			"transaction too large: the connection's open transactions hold %d bytes, and the limit is %d", c.memory.tx, limit)
 	}
 	return nil
 }
@@ -58,7 +58,7 @@ func (ch *channel) publishInTx(p vhost.Publication) error {
 func (ch *channel) settleInTx(taken []delivered, outcome queue.Outcome) error {
 	tx := ch.tx
 	tx.settled = append(tx.settled, taken...)
-	tx.settlements = append(tx.settlements, vhost.Settlement{Claims: appendClaims(nil, taken), Outcome: outcome})
+	tx.settlements = append(tx.settlements, queue.Settlement{Claims: appendClaims(nil, taken), Outcome: outcome})
 	bytes := int64(len(taken)+1) * txMessageBytes
 	if outcome != queue.Ack {
 		// The commit may have to read these back, to dead-letter them.
@@ -74,8 +74,7 @@ func (ch *channel) commitTx() error {
 		return errNotTransactional
 	}
 	c := ch.connection
-	err := c.session.Commit(ch.tx.publications, ch.tx.settlements)
-	if c.unreserve(); err != nil {
+	if err := c.session.Commit(ch.tx.publications, ch.tx.settlements); err != nil {
 		return err
 	}
 	ch.counts.published.Add(vhost.TrafficOfRun(ch.tx.publications))
@@ -113,7 +112,7 @@ func (ch *channel) rollback() {
 }
 
 func (ch *channel) resetTx() {
-	ch.connection.txBytes -= ch.tx.bytes
+	ch.connection.memory.tx -= ch.tx.bytes
 	*ch.tx = transaction{}
 	ch.counts.noteTx(ch.tx)
 }

@@ -1,8 +1,6 @@
 package amqp
 
 import (
-	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/wire"
 )
@@ -15,6 +13,10 @@ const backlogBytes = 1 << 20
 // gathers during a write is the next batch.
 func (c *connection) writeLoop() {
 	op := queue.Op{Env: c.env}
+	progress := func() {
+		c.outbox.Account().Progress()
+		c.memory.account.Progress()
+	}
 	var err error
 	for last := false; !last; {
 		<-c.wake
@@ -24,13 +26,14 @@ func (c *connection) writeLoop() {
 		}
 		out := c.out
 		c.out, last = output{}, c.lastWrite
+		c.outbox.Writing(out.size())
 		c.mu.Unlock()
 
 		if out.size() >= backlogBytes {
 			signal(c.events.nudge)
 		}
 		if out.size() > 0 && err == nil {
-			if err = out.writeTo(c.socket); err != nil {
+			if err = out.writeTo(c.socket, progress); err != nil {
 				// The reader goes on to the end of what the client sent. Nothing
 				// more is taken from the outbox, and the reader returns that.
 				c.writerGone.Store(true)
@@ -45,12 +48,17 @@ func (c *connection) writeLoop() {
 
 // afterWrite settles what was auto-acknowledged, and fills the outbox again.
 func (c *connection) afterWrite(op *queue.Op, out *output, refill bool) {
+	refill = c.outbox.Written(out.size()) && refill
+	defer c.afterRefill()
 	var autoAcked []queue.Claim
 	if out.outputParts != nil {
 		autoAcked = out.autoAcked
 		defer out.release()
+		if out.returned > 0 && c.memory.returned.Add(-out.returned)+out.returned > freeBytes {
+			c.post(eventWritten)
+		}
 	}
-	if refill = refill && c.outbox.Stalled(); len(autoAcked) == 0 && !refill {
+	if len(autoAcked) == 0 && !refill {
 		return
 	}
 	op.Begin()
@@ -58,6 +66,12 @@ func (c *connection) afterWrite(op *queue.Op, out *output, refill bool) {
 	op.Settle(autoAcked, queue.Ack)
 	if refill {
 		c.outbox.Refill(op)
+	}
+}
+
+func (c *connection) afterRefill() {
+	if c.outbox.Refilled() {
+		signal(c.events.nudge) // a get waits for memory
 	}
 }
 
@@ -122,12 +136,7 @@ func (c *connection) pump() {
 }
 
 func (c *connection) appendDelivered(ch *channel, d *queue.Delivery) {
-	properties := d.Message.Properties()
-	if d.Returns > 0 {
-		properties = message.AppendWithHeader(c.out.properties[:0], properties, "x-delivery-count", field.Int(int64(d.Returns)))
-		c.out.properties = properties
-	}
-	c.out.appendContent(ch.number, properties, d.Message.Body(), c.login.frameMax)
+	c.out.appendContent(ch.number, d.Properties(&c.out.properties), d.Message.Body(), c.login.frameMax)
 }
 
 // appendCancel tells the client that a consumer's queue is gone.

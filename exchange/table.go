@@ -152,6 +152,11 @@ func (t *Table[Q]) indexed(b *Binding[Q]) binding.Binding[*Binding[Q]] {
 	return entry
 }
 
+// Bound reports whether a binding exists.
+func (t *Table[Q]) Bound(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) bool {
+	return t.bindings[identity[Q]{source, dest, key, arguments.Canonical()}] != nil
+}
+
 // Unbind removes a binding, if it exists.
 //
 // Here and in Delete and DeleteQueue, an auto-delete exchange goes with its

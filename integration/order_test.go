@@ -144,17 +144,17 @@ func (c *client) keepsSequence(q string, args table) {
 	}
 }
 
-func TestOtherKeysPassAStuckOneWithinTheLookAhead(t *testing.T) {
+func TestOtherKeysPassAStuckOneAtAnyDepth(t *testing.T) {
 	ours(t, needsOrder)
 	c := start(t)
-	const lookAhead = 100_000
+	const depth = 177_000
 	q, stuck := c.queue(byOrder(nil)), keyed("a")
-	c.plainChannel().flood("", q, lookAhead, func(int) msg { return stuck })
-	c.ready(q, lookAhead)
+	c.plainChannel().flood("", q, depth, func(int) msg { return stuck })
+	c.ready(q, depth)
 	c.fillKeyed(q, "b a c")
-	out := c.takeOnly(q, "a b")
+	out := c.takeOnly(q, "a b c")
 	c.must(out[0].Ack(false))
-	c.takeOnly(q, "a c")
+	c.takeOnly(q, "a")
 }
 
 func TestOrderWithLimitsExpiryAndPurge(t *testing.T) {

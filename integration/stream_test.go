@@ -357,14 +357,10 @@ func TestGroupWithOrderRetentionAndRewind(t *testing.T) {
 	out := reader.gets("a1 b1")
 	c.must(out[1].Ack(false))
 	reader.acks("b2")
-	c.fillKeyed(q, "c1 c2") // the stream drops a1 and a2, which the group has still to finish
+	c.fillKeyed(q, "c1 c2") // the stream drops a1 and a2, so the group never finishes them
 	reader.acks("c1 c2")
 	c.restart()
-	reader = c.reader(q, 10, inGroup("g", nil)).acks("a1*")
-	d := reader.next()
-	c.equal("next", string(d.Body), "a2")
-	c.must(d.Ack(false))
-
+	reader = c.reader(q, 10, inGroup("g", nil))
 	c.rewind(q, "g", 0)
 	out = reader.gets("b1 c1")
 	c.must(out[1].Ack(false))

@@ -1,5 +1,5 @@
-// Package release tests what a release promises to every later one: its exported
-// names, and its stored data.
+// Package release tests what a release promises to every later one: the names that
+// broker and brokertest export, and its stored data.
 package release
 
 import (
@@ -9,7 +9,6 @@ import (
 	"go/types"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -19,11 +18,11 @@ import (
 func TestRecordOfExportedNames(t *testing.T) {
 	root := record.Root(t)
 	var lines []string
-	err := filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
+	err := filepath.WalkDir(filepath.Join(root, "broker"), func(path string, d fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		if d.IsDir() && path != root && (d.Name()[0] == '.' || slices.Contains([]string{"internal", "testdata", "node_modules"}, d.Name())) {
+		if d.IsDir() && d.Name() == "testdata" {
 			return fs.SkipDir
 		}
 		if !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {

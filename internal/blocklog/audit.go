@@ -113,13 +113,13 @@ func (a *Audit) swept(key []byte) bool {
 
 // refer counts the reference that a block which stays may hold.
 func (a *Audit) refer(l *Log, b block) {
-	if b.kind != kindLarge {
+	value, err := commit.Unseal(l.key(b.last, b.kind), b.value)
+	if err != nil || !b.kind.refers() {
 		return
 	}
-	if value, err := commit.Unseal(l.key(b.last, b.kind), b.value); err == nil {
-		if _, body, err := decodeLarge(value); err == nil {
-			a.bodies[[2]uint64{body.commit, body.index}]++
-		}
+	refs, _ := decodeReferences(b.kind, value) // what is malformed refers to nothing
+	for _, body := range refs {
+		a.bodies[[2]uint64{body.commit, body.index}]++
 	}
 }
 
@@ -178,7 +178,7 @@ func (a *Audit) checkLog(group uint64, class uint16) error {
 				"dropped its acks", removal(key))
 		}
 	}
-	all := persistence.Range{From: c.log.prefix, To: append(c.log.key(1<<64-1, kindLarge), 0)}
+	all := persistence.Range{From: c.log.prefix, To: append(c.log.key(1<<64-1, kindShared), 0)}
 	err := a.Scan(all, func(key, value []byte) bool {
 		last, kind := splitKey(key)
 		if last != pending.last {

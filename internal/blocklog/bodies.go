@@ -17,8 +17,8 @@ const (
 	maxBodyBytes = 1 << 30
 )
 
-// bodyRef names a large message that is stored once, in chunks. It is named
-// after the commit that wrote it, so no counter is needed.
+// bodyRef names a body: a large message or a run, stored once, in chunks. It is
+// named after the commit that wrote it, so no counter is needed.
 type bodyRef struct {
 	commit, index uint64
 	size          uint64
@@ -33,21 +33,19 @@ func (b bodyRef) key(a *area, chunk uint64) []byte {
 	return a.key(commit.KindBody, b.commit, b.index<<32|chunk)
 }
 
-// bodies counts the references to large messages. The counts live in the store
-// and only the committer changes them, so they cost no memory. Queues share a
-// body when one cut writes the same message for them, as it does for a fanout.
+// large reports whether r is one large message, which is stored as it is.
+func (r *Run) large() bool { return len(r.messages) == 1 && r.bytes > largeBytes }
+
+// bodies counts the references to bodies. The counts live in the store and only
+// the committer changes them, so they cost no memory.
 type bodies struct {
 	store *Store
+	cache runCache
 
 	// The rest describes one cut, and belongs to the committer.
-	shared   map[sharedKey]bodyRef
+	written  uint64
 	counts   map[countKey]uint64
 	released map[string]bool
-}
-
-type sharedKey struct {
-	area  *area
-	bytes *byte
 }
 
 type countKey struct {
@@ -61,7 +59,7 @@ func (b *bodies) begin(cut *commit.Cut) {
 	if b.counts != nil {
 		return
 	}
-	b.shared, b.counts, b.released = map[sharedKey]bodyRef{}, map[countKey]uint64{}, map[string]bool{}
+	b.written, b.counts, b.released = 0, map[countKey]uint64{}, map[string]bool{}
 	cut.Later(func() error {
 		for k, count := range b.counts {
 			key := k.body.key(k.area, 0)
@@ -73,31 +71,50 @@ func (b *bodies) begin(cut *commit.Cut) {
 				cut.Delete(k.area.space, k.body.key(k.area, chunk))
 			}
 		}
-		b.shared, b.counts, b.released = nil, nil, nil
+		b.counts, b.released = nil, nil
 		return nil
 	})
 }
 
-// share adds a reference to m, storing m unless this cut already has.
-func (b *bodies) share(cut *commit.Cut, a *area, m message.Message) bodyRef {
-	b.begin(cut)
-	bytes := m.Bytes()
-	body, ok := b.shared[sharedKey{a, &bytes[0]}]
-	if !ok {
-		body = bodyRef{cut.Number(), uint64(len(b.shared)), uint64(len(bytes)), commit.Checksum(nil, bytes)}
-		b.shared[sharedKey{a, &bytes[0]}] = body
-		for i := range body.chunks() {
-			cut.Put(a.space, body.key(a, i+1), bytes[i*chunkBytes:min((i+1)*chunkBytes, body.size)])
-		}
+// count returns the references to a body as they stand in this cut.
+func (b *bodies) count(a *area, body bodyRef) (uint64, error) {
+	if count, known := b.counts[countKey{a, body}]; known {
+		return count, nil
 	}
-	b.counts[countKey{a, body}]++
-	return body
+	value, err := commit.Read(b.store.committer.Store(), a.space, body.key(a, 0))
+	count, _ := binary.Uvarint(value)
+	return count, err
 }
 
-// deleteKey deletes a key of a log, and the reference that it may hold.
+// share adds a reference to r. It stores r unless that is there already, from this
+// cut or from an earlier one in which another log was paged out.
+func (b *bodies) share(cut *commit.Cut, a *area, r *Run) bodyRef {
+	b.begin(cut)
+	body := &r.stored[a.index]
+	if body.size > 0 {
+		if count, err := b.count(a, *body); err == nil {
+			b.counts[countKey{a, *body}] = count + 1
+			return *body
+		}
+	}
+	bytes := r.messages[0].Bytes()
+	if !r.large() {
+		bytes = appendRun(cut.Buffer(runBytes(r)), r)
+	}
+	*body = bodyRef{cut.Number(), b.written, uint64(len(bytes)), commit.Checksum(nil, bytes)}
+	b.written++
+	for i := range body.chunks() {
+		cut.Put(a.space, body.key(a, i+1), bytes[i*chunkBytes:min((i+1)*chunkBytes, body.size)])
+	}
+	b.counts[countKey{a, *body}] = 1
+	b.cache.offer(a, *body, r)
+	return *body
+}
+
+// deleteKey deletes a key of a log, and the references that it may hold.
 func (b *bodies) deleteKey(cut *commit.Cut, a *area, key []byte) {
 	cut.Delete(a.space, key)
-	if _, kind := splitKey(key); kind == kindLarge {
+	if _, kind := splitKey(key); kind.refers() {
 		cut.Later(func() error {
 			b.release(cut, a, key)
 			return nil
@@ -109,12 +126,12 @@ func (b *bodies) deleteKey(cut *commit.Cut, a *area, key []byte) {
 // there could run after the counts are stored, and start from stale ones.
 func (b *bodies) deleteKeyNow(cut *commit.Cut, a *area, key []byte) {
 	cut.Delete(a.space, key)
-	if _, kind := splitKey(key); kind == kindLarge {
+	if _, kind := splitKey(key); kind.refers() {
 		b.release(cut, a, key)
 	}
 }
 
-// release takes away the reference stored under key. If that or its count is
+// release takes away the references stored under key. If that or a count is
 // damaged, the body stays, since other queues may still need it.
 func (b *bodies) release(cut *commit.Cut, a *area, key []byte) {
 	b.begin(cut)
@@ -123,36 +140,65 @@ func (b *bodies) release(cut *commit.Cut, a *area, key []byte) {
 	}
 	b.released[string(key)] = true
 
-	store := b.store.committer.Store()
-	var body bodyRef
-	value, err := commit.Read(store, a.space, key)
-	if err == nil {
-		_, body, err = decodeLarge(value)
+	var refs []bodyRef
+	value, err := commit.Read(b.store.committer.Store(), a.space, key)
+	if _, kind := splitKey(key); err == nil {
+		refs, err = decodeReferences(kind, value)
 	}
-	count, known := b.counts[countKey{a, body}]
-	if err == nil && !known {
-		if value, err = commit.Read(store, a.space, body.key(a, 0)); err == nil {
-			count, _ = binary.Uvarint(value)
+	for _, body := range refs {
+		count, unread := b.count(a, body)
+		if unread == nil && count == 0 {
+			unread = errors.New("it has more references than it counts")
 		}
+		if unread == nil {
+			b.counts[countKey{a, body}] = count - 1
+		}
+		err = errors.Join(err, unread)
 	}
-	if err != nil || count == 0 {
+	if err != nil {
 		b.store.damaged.Add(1)
-		b.store.logger.Error().Err(err).Hex("key", key).Msg("cannot free a large message; run settmq check")
-		return
+		b.store.logger.Error().Err(err).Hex("key", key).Msg("cannot free a shared message; run settmq check")
 	}
-	b.counts[countKey{a, body}] = count - 1
 }
 
-// load reads a large message back.
-func (b *bodies) load(a *area, body bodyRef) (message.Message, error) {
-	var bytes []byte
+// load returns a stored body, from memory if anybody still has it there.
+func (b *bodies) load(a *area, body bodyRef, kind keyKind) (*Run, error) {
+	slot := b.cache.slot(body)
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	r, bytes := slot.get(a, body)
+	if r != nil {
+		return r, nil
+	}
+	var err error
+	if bytes == nil {
+		if bytes, err = b.read(a, body); err != nil {
+			return nil, err
+		}
+	}
+	messages := make([]message.Message, 1)
+	if kind == kindLarge {
+		messages[0], err = message.FromBytes(bytes)
+	} else {
+		messages, err = decodeRun(bytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: malformed shared message", persistence.ErrDamaged)
+	}
+	r = NewRun(messages)
+	r.stored[a.index] = body
+	slot.set(a, body, r)
+	return r, nil
+}
+
+func (b *bodies) read(a *area, body bodyRef) (bytes []byte, err error) {
 	for i := range body.chunks() {
 		chunk, err := b.store.committer.Store().Get(a.space, body.key(a, i+1))
 		if errors.Is(err, persistence.ErrNotFound) {
-			err = fmt.Errorf("%w: a part of a large message is missing", persistence.ErrDamaged)
+			err = fmt.Errorf("%w: a part of a large or shared message is missing", persistence.ErrDamaged)
 		}
 		if err != nil {
-			return message.Message{}, err
+			return nil, err
 		}
 		if body.chunks() == 1 {
 			bytes = chunk
@@ -163,8 +209,8 @@ func (b *bodies) load(a *area, body bodyRef) (message.Message, error) {
 		}
 		bytes = append(bytes, chunk...)
 	}
-	if commit.Checksum(nil, bytes) != body.checksum {
-		return message.Message{}, fmt.Errorf("%w: a large message fails its checksum", persistence.ErrDamaged)
+	if uint64(len(bytes)) != body.size || commit.Checksum(nil, bytes) != body.checksum {
+		return nil, fmt.Errorf("%w: a large or shared message fails its checksum", persistence.ErrDamaged)
 	}
-	return message.FromBytes(bytes)
+	return bytes, nil
 }

@@ -21,12 +21,16 @@ type keyKind byte
 const (
 	kindRecord keyKind = iota // which messages of the block are settled
 	kindBlock                 // packed messages
-	kindLarge                 // one message, by reference to a shared body
+	kindLarge                 // one message, by reference to a body
+	kindShared                // packed messages, and references to runs
 )
+
+// refers reports whether a block of this kind holds references to bodies.
+func (k keyKind) refers() bool { return k == kindLarge || k == kindShared }
 
 // key names a block by its last sequence number, so that a forward seek to any
 // number finds the block that holds it.
-func (l *Log) key(last uint64, kind keyKind) []byte {
+func (l *stored) key(last uint64, kind keyKind) []byte {
 	key := append(make([]byte, 0, len(l.prefix)+9), l.prefix...)
 	return append(binary.BigEndian.AppendUint64(key, last), byte(kind))
 }
@@ -129,21 +133,15 @@ func decodeBlock(value []byte, absent *bitmap) ([]Entry, error) {
 	return entries, r.end("block")
 }
 
-const largeBlockBytes = 8*binary.MaxVarintLen64 + commit.SealBytes
-
 func appendLarge(dst []byte, e *Entry, b bodyRef) []byte {
-	dst = appendStamps(dst, e, new(Entry))
-	for _, v := range []uint64{b.commit, b.index, b.size, uint64(b.checksum)} {
-		dst = binary.AppendUvarint(dst, v)
-	}
-	return dst
+	return appendBodyRef(appendStamps(dst, e, new(Entry)), b)
 }
 
 func decodeLarge(value []byte) (e Entry, b bodyRef, err error) {
 	r := reader{rest: value}
 	r.stamps(&e, new(Entry))
-	b = bodyRef{commit: r.uint(), index: r.uint(), size: r.uint(), checksum: uint32(r.uint())}
-	r.bad = r.bad || e.Seq == 0 || b.size > maxBodyBytes
+	b = r.bodyRef()
+	r.bad = r.bad || e.Seq == 0
 	return e, b, r.end("reference to a large message")
 }
 

@@ -20,12 +20,22 @@ type Group struct {
 	keys    *Keys
 	lastSeq uint64
 
-	resident  int64 // bytes in memory, as the store knows them
-	grown     int64 // change in resident not yet reported
-	unwritten int64 // bytes for the next cut not yet reported
-	spared    int64 // bytes that it need not write after all, likewise
-	listed    *list.Element
+	resident    int64 // bytes in memory, as the store knows them
+	grown       int64 // change in resident not yet reported
+	sharedGrown int64 // likewise for runs, which belong to no one group
+	taken       int64 // change in the number of Refs, likewise
+	refs        int64 // their number, as the store knows it
+	unwritten   int64 // bytes for the next cut not yet reported
+	spared      int64 // bytes that it need not write after all, likewise
+	listed      *list.Element
 
+	fetches  []*Fetch // that nobody has taken yet
+	missed   *Fetch
+	fetching int
+	failing  bool // a read has failed, and Retry has not come
+	failed   bool // and that has been reported
+
+	idle    bool
 	changed bool // a log has something for the next cut
 	touched bool // and the committer knows
 	deleted bool
@@ -51,7 +61,7 @@ func (g *Group) LastSeq() uint64 { return g.lastSeq }
 // NewLog adds a log. A group has at most one durable and one other log of each
 // class; what classes mean is up to the queue.
 func (g *Group) NewLog(class uint16, durable bool) *Log {
-	l := &Log{group: g, class: class, durable: durable, area: &g.store.spill}
+	l := &Log{stored: stored{group: g, area: &g.store.spill}, class: class, durable: durable}
 	if durable {
 		l.area = &g.store.durable
 	}
@@ -59,6 +69,10 @@ func (g *Group) NewLog(class uint16, durable bool) *Log {
 	g.logs = append(g.logs, l)
 	return l
 }
+
+// SetIdle says whether nobody is reading the logs. Stored messages are then not
+// worth keeping in memory.
+func (g *Group) SetIdle(idle bool) { g.idle = idle }
 
 // Report tells the committer and the budget what has changed since the last call.
 func (g *Group) Report() {
@@ -75,11 +89,15 @@ func (g *Group) Report() {
 		s.committer.Shrink(g.spared)
 		g.spared = 0
 	}
-	grown := g.grown
+	grown := g.grown + g.sharedGrown
+	g.resident += g.grown
+	g.grown, g.sharedGrown = 0, 0
 	if grown != 0 {
-		g.grown = 0
-		g.resident += grown
 		s.resident.Add(grown)
+	}
+	if g.taken != 0 {
+		s.taken.Add(g.taken)
+		g.refs, g.taken = g.refs+g.taken, 0
 	}
 	if g.resident > 0 && g.listed == nil {
 		s.mu.Lock()
@@ -163,7 +181,7 @@ func (g *Group) Delete() {
 		}
 		l.dirty, l.doomed = nil, nil
 	}
-	g.deleted = true
+	g.deleted, g.taken = true, -g.refs
 	g.Report()
 	if g.listed != nil {
 		s.mu.Lock()

@@ -31,6 +31,14 @@ type watchedStore struct {
 	*persistence.Memory
 	images []*persistence.Memory
 	during func() // runs inside the next commit
+	fault  error  // of every read of a value, if it is set
+}
+
+func (s *watchedStore) Get(space persistence.Space, key []byte) ([]byte, error) {
+	if s.fault != nil {
+		return nil, s.fault
+	}
+	return s.Memory.Get(space, key)
 }
 
 func (s *watchedStore) Apply(c *persistence.Commit) error {
@@ -87,9 +95,38 @@ func (r *rig) flush() {
 func (r *rig) append(id, size int) { r.appendReturned(id, size, 0) }
 
 func (r *rig) appendReturned(id, size int, returns uint32) {
+	r.log.Append(Item{Message: r.message(id, size)}, 1, 0, returns, 0)
+}
+
+func (r *rig) message(id, size int) message.Message {
 	m, err := message.New(message.Envelope{}, nil, bodyOf(id, size))
 	r.must(err)
-	r.log.Append(m, 1, 0, returns, 0)
+	return m
+}
+
+// peek, peekPassed and load read what they lack, as a queue's operation would.
+func (r *rig) peek() *Entry {
+	for {
+		if e := r.log.Peek(); e != nil || !r.group.ReadMissed() {
+			return e
+		}
+	}
+}
+
+func (r *rig) peekPassed(from uint64) *Entry {
+	for {
+		if e, known := r.log.PeekPassed(from); known || !r.group.ReadMissed() {
+			return e
+		}
+	}
+}
+
+func (r *rig) load(ref Ref) *Entry {
+	for {
+		if e, gone := ref.Load(); e != nil || gone || !r.group.ReadMissed() {
+			return e
+		}
+	}
 }
 
 func bodyOf(id, size int) []byte {
@@ -111,7 +148,7 @@ func (r *rig) idOf(e *Entry) int {
 
 func (r *rig) takeAll() (ids []int) {
 	r.do(func() {
-		for e := r.log.Peek(); e != nil; e = r.log.Peek() {
+		for e := r.peek(); e != nil; e = r.peek() {
 			ids = append(ids, r.idOf(e))
 			r.log.Take().Settle()
 		}

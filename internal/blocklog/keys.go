@@ -70,7 +70,7 @@ func (k *Keys) Expires(key Key) clock.Time {
 func (k *Keys) Add(key Key, now, expires clock.Time) {
 	k.set(key, expires)
 	m, _ := message.New(message.Envelope{}, nil, key[:]) // it has nothing that could be invalid
-	k.log.Append(m, now, expires, 0, 0)
+	k.log.Append(Item{Message: m}, now, expires, 0, 0)
 	k.log.group.lastSeq--
 }
 
@@ -88,8 +88,10 @@ func (k *Keys) set(key Key, expires clock.Time) {
 
 // Deadline returns when Sweep next has something to do, or 0.
 func (k *Keys) Deadline() clock.Time {
-	head, _ := k.log.Head()
-	return head.Expires
+	if head, ok := k.log.Head(); ok {
+		return head.Expires
+	}
+	return 0
 }
 
 // Sweep deletes up to limit expired keys.

@@ -1,8 +1,6 @@
 package blocklog
 
 import (
-	"maps"
-
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/message"
 )
@@ -13,9 +11,9 @@ import (
 // already settled. Any other log writes only to save memory, to an area that
 // the next start discards.
 type Log struct {
-	group   *Group
-	area    *area
-	prefix  []byte
+	stored
+	// version changes when Remove changes a stored block, which voids reads under way.
+	version uint64
 	class   uint16
 	durable bool
 
@@ -38,13 +36,18 @@ type Log struct {
 	savedTakenTo uint64
 	flagTo       uint64 // takenTo at start: these come back as redelivered
 
-	dirty   []*segment       // with something to write
-	edits   map[uint64]*edit // by block
-	doomed  [][]byte         // keys to delete
-	stale   bool             // the stored state is out of date
-	written bool             // something of this log is or will be in the store
-	holes   []seqRange       // purged before the start, but not yet swept
-	failing bool             // the last read failed, and that has been reported
+	passed, unreadable           int // messages behind the head that have no Ref
+	passedBytes, unreadableBytes int64
+	scan                         *segment // where PeekPassed has got to
+	scanFrom, lastPassed         uint64
+	scanPosition                 int
+
+	dirty   []*segment // with something to write
+	doomed  [][]byte   // keys to delete
+	stale   bool       // the stored state is out of date
+	written bool       // something of this log is or will be in the store
+
+	hasBehind, hasUnreadable bool // such segments
 }
 
 // Class returns the class that the log was made with.
@@ -64,22 +67,40 @@ func (l *Log) Expiring() bool { return l.expiring && l.live > 0 }
 
 // Append adds a message that has come back the given number of times. more is
 // how many messages may follow at once, as a hint for allocation.
-func (l *Log) Append(m message.Message, now, expires clock.Time, returns uint32, more int) {
-	g := l.group
+func (l *Log) Append(it Item, now, expires clock.Time, returns uint32, more int) {
+	g, m := l.group, it.Message
 	g.lastSeq++
 	l.lastSeq = g.lastSeq
-	size := int64(m.Size() + entryBytes)
+	large := m.Size() > largeBytes
+	if large && it.Run == nil {
+		it.Run = NewRun([]message.Message{m})
+	}
+	size := int64(entryBytes)
+	if it.Run == nil {
+		size += int64(m.Size())
+	}
 
 	s := l.back
-	large := m.Size() > largeBytes
-	if large || s == nil || s.written || s.large || s.positions == g.store.tuning.BlockMessages || s.resident+size > blockBytes {
+	newRun := it.Run != nil && (s == nil || !s.refersTo(it.Run))
+	grown := size
+	if large || s == nil || !s.takes(size, it.Run, newRun) {
 		s = l.newSegment(min(more+1, g.store.tuning.BlockMessages, int(blockBytes/size)+1), large)
+		newRun, grown = it.Run != nil, size+LogBytes
 	}
 	if l.head == nil {
 		l.head = s
 	}
 	if returns > 0 {
 		s.setReturns(s.positions, returns)
+	}
+	if newRun {
+		s.holdRun(it.Run)
+	}
+	if it.Run != nil {
+		s.addShare(share{it.Run, uint16(s.positions), it.Index, 1})
+	}
+	if l.unread == 0 {
+		l.first = Entry{Seq: l.lastSeq, Enqueued: now, Expires: expires}
 	}
 	s.entries = append(s.entries, Entry{Message: m, Seq: l.lastSeq, Enqueued: now, Expires: expires})
 	s.positions++
@@ -89,13 +110,28 @@ func (l *Log) Append(m message.Message, now, expires clock.Time, returns uint32,
 	l.count(s, 1, int64(m.BodySize()))
 
 	if l.durable || l.overWindow() || g.store.overBudget() {
-		g.unwritten += size
+		if newRun && !it.Run.counted.Swap(true) {
+			grown += it.Run.bytes
+		}
+		g.unwritten += grown
 		g.changed = true
 	}
 }
 
+// takes reports whether s has room for a message of the given size, in run if that
+// is not nil.
+func (s *segment) takes(size int64, run *Run, newRun bool) bool {
+	if s.written || s.kind == kindLarge || s.positions == s.log.group.store.tuning.BlockMessages || s.resident+size > blockBytes {
+		return false
+	}
+	return !newRun || (len(s.runs) < sharedBlockRuns && s.size()+run.bytes <= sharedBlockLimit)
+}
+
 func (l *Log) newSegment(capacity int, large bool) *segment {
-	s := &segment{first: l.lastSeq, entries: make([]Entry, 0, capacity), large: large}
+	s := &segment{first: l.lastSeq, entries: make([]Entry, 0, capacity), kind: kindBlock}
+	if large {
+		s.kind = kindLarge
+	}
 	l.insertBefore(s, nil)
 	s.hold(segmentBytes)
 	l.markDirty(s)
@@ -110,20 +146,16 @@ func (l *Log) markDirty(s *segment) {
 	}
 }
 
-// Peek returns the first unread message, reading it from the store if need be.
-// It returns nil if there is none, or if the store cannot be read. The entry is
-// valid until the log changes.
+// Peek returns the first unread message. It returns nil if there is none, or if
+// its block has to be fetched first. The entry is valid until the log changes.
 func (l *Log) Peek() *Entry {
 	for s := l.head; s != nil; s = l.head {
 		switch {
-		case s.span:
-			if !l.pageIn(s) {
-				return nil
-			}
-		case s.unread == 0:
+		case !s.span && s.unread == 0:
 			l.head = s.next
-		case s.entries == nil && !l.reload(s):
-			l.dropRest(s)
+		case s.entries == nil:
+			l.miss(s, s.first)
+			return nil
 		default:
 			for s.settled.has(s.cursor) {
 				s.cursor++
@@ -136,13 +168,16 @@ func (l *Log) Peek() *Entry {
 	return nil
 }
 
-// Head is Peek for those who do not need the message itself. It returns the
-// zero Entry if there is none.
+// Head is Peek for those who do not need the message itself. Without one, it
+// returns false and the times of the last head that it knew.
 func (l *Log) Head() (Entry, bool) {
-	if l.first.Seq == 0 && (l.unread == 0 || l.Peek() == nil) {
-		return Entry{}, false
-	}
-	return l.first, true
+	ok := l.unread > 0 && (l.first.Seq != 0 || l.Peek() != nil)
+	return l.first, ok
+}
+
+// KnownHead is Head without a fetch. It also fails if an older message is passed over.
+func (l *Log) KnownHead() (Entry, bool) {
+	return l.first, l.unread > 0 && l.passed == 0 && l.first.Seq != 0
 }
 
 // KeepCold has the log keep next to nothing in memory once it is stored.
@@ -151,12 +186,12 @@ func (l *Log) KeepCold() { l.cold = true }
 // Take takes the message that Peek has just returned.
 func (l *Log) Take() Ref {
 	s := l.head
-	e := &s.entries[s.cursor]
-	r := Ref{segment: s, seq: e.Seq, size: uint32(e.Message.BodySize()), position: uint16(s.cursor)}
+	r := s.ref(s.cursor)
 	if !s.used {
 		s.used = true
-		l.ahead -= s.resident
+		l.ahead -= s.size()
 	}
+	l.group.taken++
 	s.cursor++
 	s.unread--
 	s.unreadBytes -= int64(r.size)
@@ -166,8 +201,10 @@ func (l *Log) Take() Ref {
 	return r
 }
 
-// Purge drops the unread messages. Their blocks are deleted in the background.
+// Purge drops the messages that are not taken. Their blocks are deleted in the
+// background.
 func (l *Log) Purge() {
+	l.purgeBehind()
 	s := l.head
 	if s != nil && s.used {
 		next := s.next
@@ -185,10 +222,9 @@ func (l *Log) Purge() {
 		s = next
 	}
 	l.first.Seq = 0
-	maps.DeleteFunc(l.edits, func(last uint64, _ *edit) bool { return last >= from })
 	if written {
 		l.stale, l.group.changed = true, true
-		l.group.store.sweeper.add(l.area, l.key(from, kindRecord), l.key(l.lastSeq+1, kindRecord))
+		l.sweep(from, l.lastSeq)
 	}
 }
 
@@ -205,7 +241,13 @@ func (l *Log) dropRest(s *segment) {
 func (l *Log) afterSettle(s *segment) {
 	if s.live > 0 {
 		l.markDirty(s)
+		if s.passed > 0 && s != l.scan {
+			l.collapse(s)
+		}
 		return
+	}
+	if l.durable && !s.written {
+		l.group.spared += LogBytes
 	}
 	l.remove(s)
 	l.doom(s)
@@ -216,7 +258,7 @@ func (l *Log) doom(s *segment) {
 	if !s.written {
 		return
 	}
-	l.doomed = append(l.doomed, l.key(s.last, s.blockKind()))
+	l.doomed = append(l.doomed, l.key(s.last, s.kind))
 	if s.hasRecord {
 		l.doomed = append(l.doomed, l.key(s.last, kindRecord))
 	}
@@ -232,7 +274,7 @@ func (l *Log) window() int64 {
 	switch {
 	case !l.durable:
 		return t.SpillWindow
-	case l.cold:
+	case l.cold || l.group.idle:
 		return min(t.DurableWindow, blockBytes)
 	}
 	return t.DurableWindow

@@ -60,7 +60,7 @@ func followModel(t *testing.T, random *rand.Rand) {
 				r.do(func() {
 					for range min(len(unread), pick(1, 4, 30)) {
 						e := unread[0]
-						if got := r.idOf(r.log.Peek()); got != e.id {
+						if got := r.idOf(r.peek()); got != e.id {
 							t.Fatalf("took %d, want %d", got, e.id)
 						}
 						if e.ref = r.log.Take(); e.ref.Returns() != e.returns {
@@ -82,7 +82,7 @@ func followModel(t *testing.T, random *rand.Rand) {
 			case n < 82 && len(taken) > 0:
 				r.do(func() {
 					e := &taken[random.IntN(len(taken))]
-					if got := r.idOf(e.ref.Load()); got != e.id {
+					if got := r.idOf(r.load(e.ref)); got != e.id {
 						t.Fatalf("loaded %d, want %d", got, e.id)
 					}
 					e.returns++
@@ -165,7 +165,7 @@ func TestASweepDoesNotEndALaterPurgeFromTheSameKey(t *testing.T) {
 		r.flush()
 		r.disk.images = nil
 		r.do(func() {
-			r.log.Peek()
+			r.peek()
 			r.log.Take()
 			r.log.Purge()
 			fill(r, 10, 20)
@@ -174,7 +174,7 @@ func TestASweepDoesNotEndALaterPurgeFromTheSameKey(t *testing.T) {
 
 		r = newRig(t, r.disk.images[0], tuning, true, func(r *rig) {
 			r.do(func() {
-				r.log.Peek()
+				r.peek()
 				r.log.Take()
 				r.log.Purge()
 			})

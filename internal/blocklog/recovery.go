@@ -15,7 +15,7 @@ import (
 
 type seqRange struct{ from, to uint64 }
 
-func (l *Log) holeAt(seq uint64) (seqRange, bool) {
+func (l *stored) holeAt(seq uint64) (seqRange, bool) {
 	for _, h := range l.holes {
 		if h.from <= seq && seq <= h.to {
 			return h, true
@@ -50,7 +50,7 @@ func Recover(j *commit.Committer, logger zerolog.Logger, tuning Tuning) (*Store,
 	s.budget.Store(tuning.Budget)
 	s.durable = area{space: persistence.Replicated}
 	// Start commits, so no two runs that spill get the same number.
-	s.spill = area{space: persistence.Local, prefix: commit.KindSpill.Key(j.Store().Last() + 1)}
+	s.spill = area{index: 1, space: persistence.Local, prefix: commit.KindSpill.Key(j.Store().Last() + 1)}
 
 	r := &s.recovery
 	r.logs, r.holes = map[uint64][]storedLog{}, map[string][]seqRange{}

@@ -7,6 +7,7 @@ type Ref struct {
 	seq      uint64
 	size     uint32
 	position uint16
+	priority uint8
 }
 
 // Seq returns the message's sequence number.
@@ -15,6 +16,9 @@ func (r Ref) Seq() uint64 { return r.seq }
 // BodySize returns the size of the message's body. It needs no lock.
 func (r Ref) BodySize() int64 { return int64(r.size) }
 
+// Priority returns the message's priority property.
+func (r Ref) Priority() uint8 { return r.priority }
+
 // Log returns the log that the message is in.
 func (r Ref) Log() *Log { return r.segment.log }
 
@@ -22,14 +26,20 @@ func (r Ref) Log() *Log { return r.segment.log }
 // broker started.
 func (r Ref) Recovered() bool { return r.seq <= r.segment.log.flagTo }
 
-// Load returns the message, reading it from the store if need be. It returns
-// nil if it is damaged or its group is deleted.
-func (r Ref) Load() *Entry {
+// Load returns the message, or nil if its block has to be fetched first or it is
+// gone: damaged, or deleted with its group. A Ref that is gone is dropped and not
+// settled, so that a block is never deleted for having failed to be read.
+func (r Ref) Load() (e *Entry, gone bool) {
 	s := r.segment
-	if s.removed || (s.entries == nil && !s.log.reload(s)) {
-		return nil
+	switch {
+	case s.removed || s.lost:
+		s.log.group.missed = nil
+		return nil, true
+	case s.entries == nil:
+		s.log.miss(s, s.first)
+		return nil, false
 	}
-	return &s.entries[r.position]
+	return &s.entries[r.position], false
 }
 
 // Returns returns the count that SetReturns or Append gave the message.
@@ -62,8 +72,12 @@ func (r Ref) Settle() {
 		delete(s.returns, r.position)
 	}
 	if l.durable && !s.written {
-		l.group.spared += int64(s.entries[r.position].Message.Size() + entryBytes)
+		l.group.spared += entryBytes
+		if len(s.runs) == 0 {
+			l.group.spared += int64(s.entries[r.position].Message.Size())
+		}
 	}
+	l.group.taken--
 	s.live--
 	l.live--
 	l.liveBytes -= int64(r.size)

@@ -29,7 +29,7 @@ func (r *rig) removeSome(random *rand.Rand, unread []modelEntry) (rest []modelEn
 			continue
 		}
 		if rest = append(rest, e); i == from {
-			if run := r.log.Read(seqs[i]); len(run) == 0 || r.idOf(&run[0]) != e.id {
+			if run, err := r.log.ReadUnlocking(seqs[i]); err != nil || len(run) == 0 || r.idOf(&run[0]) != e.id {
 				r.t.Fatalf("reading from message %d gives %d others", e.id, len(run))
 			}
 		}
@@ -51,7 +51,7 @@ func TestARemovedBlockIsNotTakenForAMissingMessage(t *testing.T) {
 		r = newRig(t, r.disk.Memory, tuning, true, nil)
 		r.do(func() {
 			r.log.Remove([]uint64{2})
-			if id := r.idOf(r.log.Peek()); id != 1 || r.log.Len() != 1 {
+			if id := r.idOf(r.peek()); id != 1 || r.log.Len() != 1 {
 				t.Errorf("message %d is the first of %d, want 1 of 1", id, r.log.Len())
 			}
 		})

@@ -12,11 +12,14 @@ const (
 	// largeBytes is the size past which a message gets a block to itself and
 	// its bytes are stored once for all queues.
 	largeBytes = 32 << 10
+	// A block that refers to runs stands for at most this many bytes and runs, which
+	// is what reading it brings into memory.
+	sharedBlockLimit, sharedBlockRuns = 256 << 10, 32
 	// entryBytes is what a message costs in memory beyond its own bytes, and
 	// more than it costs in a block.
 	entryBytes = 56
 	// segmentBytes is roughly what a segment itself costs.
-	segmentBytes = 256
+	segmentBytes = 320
 )
 
 // Entry is a message in a log.
@@ -31,6 +34,7 @@ type bitmap [maxPositions / 64]uint64
 
 func (b *bitmap) has(i int) bool { return b[i/64]&(1<<(i%64)) != 0 }
 func (b *bitmap) set(i int)      { b[i/64] |= 1 << (i % 64) }
+func (b *bitmap) clear(i int)    { b[i/64] &^= 1 << (i % 64) }
 
 // segment is the messages of one block, or, as a span, of any number of blocks
 // that nobody has read yet. Spans are why a backlog costs no memory.
@@ -45,34 +49,45 @@ type segment struct {
 	first, last uint64 // sequence numbers; last is the block's key
 	entries     []Entry
 	positions   int   // len(entries), also while they are paged out
-	resident    int64 // bytes that entries hold
+	resident    int64 // bytes that entries hold, apart from runs
+
+	runs        []*Run
+	shares      []share // in order
+	sharedBytes int64   // of the runs
+	fetch       *Fetch  // that is under way
 
 	cursor      int // positions before it are taken or settled
 	unread      int
 	unreadBytes int64
-	live        int // unread or taken
+	live        int // unread, taken or passed over
+	passed      int
+	passedAt    *bitmap
 
 	settled bitmap
 	returns map[uint16]uint32 // how often a message came back, where that is counted
 
-	ticket    commit.Ticket // of the cut that wrote the block
-	written   bool
-	hasRecord bool // an ack record is stored beside the block
-	dirty     bool // in log.dirty
-	span      bool
-	large     bool
-	used      bool // something was taken from it, so refs may point here
-	removed   bool
+	ticket     commit.Ticket // of the cut that wrote the block
+	written    bool
+	hasRecord  bool // an ack record is stored beside the block
+	dirty      bool // in log.dirty
+	span       bool
+	behind     bool // a span of messages that are passed over; it has no counts
+	unreadable bool // it stands for a block that was found damaged
+	lost       bool // its block was found damaged when it was read again
+	kind       keyKind
+	used       bool // something was taken from it, so refs may point here
+	removed    bool
 }
 
 func (s *segment) stored() bool { return s.written && s.log.group.store.committer.Done(s.ticket) }
 
-func (s *segment) blockKind() keyKind {
-	if s.large {
-		return kindLarge
-	}
-	return kindBlock
+func (s *segment) ref(position int) Ref {
+	e := &s.entries[position]
+	return Ref{segment: s, seq: e.Seq, size: uint32(e.Message.BodySize()), position: uint16(position), priority: e.Message.Priority()}
 }
+
+// size returns the bytes that s stands for in memory, shared or not.
+func (s *segment) size() int64 { return s.resident + s.sharedBytes }
 
 // hold accounts for a change in the bytes that s keeps in memory.
 func (s *segment) hold(bytes int64) {
@@ -85,11 +100,20 @@ func (s *segment) hold(bytes int64) {
 
 func (s *segment) dropEntries() {
 	s.hold(-s.resident)
+	s.dropRuns()
 	s.entries = nil
 }
 
-// insertBefore links s in front of next, or at the back if next is nil.
+// insertBefore links a segment of unread messages.
 func (l *Log) insertBefore(s, next *segment) {
+	l.link(s, next)
+	if l.head == next {
+		l.head = s
+	}
+}
+
+// link puts s in front of next, or at the back if next is nil.
+func (l *Log) link(s, next *segment) {
 	s.log, s.next, s.prev = l, next, l.back
 	if next != nil {
 		s.prev, next.prev = next.prev, s
@@ -100,9 +124,6 @@ func (l *Log) insertBefore(s, next *segment) {
 		s.prev.next = s
 	} else {
 		l.front = s
-	}
-	if l.head == next {
-		l.head = s
 	}
 }
 

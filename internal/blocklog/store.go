@@ -11,6 +11,7 @@ import (
 	"container/list"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -30,6 +31,8 @@ type Tuning struct {
 	BlockMessages int
 	// SweepKeys is how many purged keys one commit deletes; 0 means 2048.
 	SweepKeys int
+	// Refs is how many taken messages all logs together should have; 0 means no limit.
+	Refs int64
 }
 
 // DefaultTuning is what a broker runs with.
@@ -49,7 +52,9 @@ type Store struct {
 
 	budget    atomic.Int64
 	resident  atomic.Int64
+	taken     atomic.Int64
 	relieving atomic.Bool
+	unspilled int64 // the size of a segment that the disk had no room for; the committer's own
 	damaged   atomic.Int64
 
 	mu     sync.Mutex // guards groups; taken after a group's own
@@ -60,6 +65,21 @@ type Store struct {
 
 // Resident returns how many bytes of messages are in memory.
 func (s *Store) Resident() int64 { return s.resident.Load() }
+
+// Budget returns how many bytes of messages should be in memory.
+func (s *Store) Budget() int64 { return s.budget.Load() }
+
+// TooManyRefs reports whether taken messages use more memory than they should.
+// Their bookkeeping cannot be paged out, so those who hold many should take no more.
+func (s *Store) TooManyRefs() bool { return s.tuning.Refs > 0 && s.taken.Load() > s.tuning.Refs }
+
+// AwaitMemory waits for a commit if blocks are being paged in faster than they are
+// paged out. The caller holds no lock.
+func (s *Store) AwaitMemory() {
+	if s.resident.Load() > s.budget.Load()+s.committer.CommitBytes() {
+		_ = s.committer.Flush() // a failed commit stops the broker by itself
+	}
+}
 
 // Damaged returns how many times a block was found damaged or missing.
 func (s *Store) Damaged() int64 { return s.damaged.Load() }
@@ -90,6 +110,7 @@ type relief Store
 // below the budget so that the next message does not start another round.
 func (r *relief) Cut(cut *commit.Cut) {
 	s := (*Store)(r)
+	s.unspilled = 0
 	for excess := s.resident.Load() - s.budget.Load()*3/4; excess > 0; {
 		g := s.popGroup()
 		if g == nil {
@@ -97,11 +118,19 @@ func (r *relief) Cut(cut *commit.Cut) {
 		}
 		excess -= g.shed(cut)
 	}
-	cut.After(func() {
+	again := func() {
 		s.relieving.Store(false)
 		s.checkBudget()
-	})
+	}
+	if s.unspilled == 0 {
+		cut.After(again)
+		return
+	}
+	// Nothing new gets in on a disk this full, but consumers still page blocks in.
+	cut.After(func() { time.AfterFunc(spillRetry, again) })
 }
+
+const spillRetry = 100 * time.Millisecond
 
 func (s *Store) popGroup() *Group {
 	s.mu.Lock()
@@ -114,6 +143,7 @@ func (s *Store) popGroup() *Group {
 
 // area is a part of the key space with its own blocks and bodies.
 type area struct {
+	index  int
 	space  persistence.Space
 	prefix []byte
 }

@@ -59,17 +59,30 @@ func (l *Log) writeSegment(cut *commit.Cut, s *segment) {
 
 func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 	s.written, s.ticket, l.written = true, cut.Ticket(), true
-	key, entries, settled, size := l.key(s.last, s.blockKind()), s.entries, s.settled, int(s.resident)
-	if s.large {
-		cut.Later(func() error {
-			body := l.group.store.bodies.share(cut, l.area, entries[0].Message)
-			cut.Put(l.area.space, key, commit.Seal(key, appendLarge(cut.Buffer(largeBlockBytes), &entries[0], body)))
-			return nil
-		})
-		return
+	runs := neededRuns(s.shares, &s.settled)
+	if len(runs) > 0 && s.kind == kindBlock {
+		s.kind = kindShared
 	}
+	for _, r := range runs {
+		r.counted.Store(false)
+	}
+	key, kind, entries, shares, settled, size := l.key(s.last, s.kind), s.kind, s.entries, s.shares, s.settled, s.resident
 	cut.Later(func() error {
-		cut.Put(l.area.space, key, commit.Seal(key, appendBlock(cut.Buffer(size), entries, &settled)))
+		var refs []bodyRef
+		for _, r := range runs {
+			refs = append(refs, l.group.store.bodies.share(cut, l.area, r))
+		}
+		cut.Put(l.area.space, key, cut.Fill(blockBound(size, len(runs)), func(b []byte) []byte {
+			switch kind {
+			case kindBlock:
+				b = appendBlock(b, entries, &settled)
+			case kindLarge:
+				b = appendLarge(b, &entries[0], refs[0])
+			default:
+				b = appendShared(b, entries, &settled, shares, runs, refs)
+			}
+			return commit.Seal(key, b)
+		}))
 		return nil
 	})
 }
@@ -79,20 +92,40 @@ func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 func (l *Log) spill(cut *commit.Cut, all bool) {
 	excess := l.ahead - l.window()
 	for s := l.back; s != nil && (all || (excess > 0 && !s.used)); s = s.prev {
-		if !all && s == l.back && !s.large {
+		if !all && s == l.back && s.kind != kindLarge {
 			continue
 		}
 		if !s.written {
+			if !l.reserveSpill(cut, s) {
+				return
+			}
 			l.writeSegment(cut, s)
 		}
-		excess -= s.resident
+		excess -= s.size()
 	}
+}
+
+func (l *Log) reserveSpill(cut *commit.Cut, s *segment) bool {
+	bytes := s.resident
+	for _, r := range s.runs {
+		if !r.spilled {
+			bytes += r.bytes
+		}
+	}
+	if !cut.Spill(bytes) {
+		l.group.store.unspilled = bytes
+		return false
+	}
+	for _, r := range s.runs {
+		r.spilled = true
+	}
+	return true
 }
 
 // small reports whether s is worth merging with its neighbours, and can be:
 // nothing points into it and it has no history.
 func (s *segment) small() bool {
-	return s.entries != nil && !s.used && !s.large && s.resident < smallBytes &&
+	return s.entries != nil && !s.used && s.kind != kindLarge && s.size() < smallBytes &&
 		s.unread == s.positions && len(s.returns) == 0
 }
 
@@ -102,22 +135,30 @@ func (l *Log) mergeSmall() {
 		return
 	}
 	var first *segment
-	var n, positions int
-	var bytes int64
+	var n, positions, runs int
+	var bytes, size int64
 	full := false
 	for s := l.back; s != nil && s.small() && !full; s = s.prev {
-		full = bytes+s.resident > blockBytes || positions+s.positions > l.group.store.tuning.BlockMessages
+		full = size+s.size() > blockBytes || positions+s.positions > l.group.store.tuning.BlockMessages || runs+len(s.runs) > sharedBlockRuns
 		if !full {
-			first, n, positions, bytes = s, n+1, positions+s.positions, bytes+s.resident
+			first, n, positions, runs = s, n+1, positions+s.positions, runs+len(s.runs)
+			bytes, size = bytes+s.resident, size+s.size()
 		}
 	}
 	if n < 2 || (n < mergeSegments && !full) {
 		return
 	}
-	merged := &segment{first: first.first, last: l.back.last, positions: positions, entries: make([]Entry, 0, positions)}
+	merged := &segment{first: first.first, last: l.back.last, positions: positions, kind: kindBlock, entries: make([]Entry, 0, positions)}
 	l.insertBefore(merged, first)
 	merged.hold(bytes - int64(n-1)*segmentBytes)
 	for s := merged.next; s != nil; s = merged.next {
+		for _, sh := range s.shares {
+			if !merged.refersTo(sh.run) {
+				merged.holdRun(sh.run)
+			}
+			sh.position += uint16(len(merged.entries))
+			merged.addShare(sh)
+		}
 		merged.entries = append(merged.entries, s.entries...)
 		l.count(merged, s.unread, s.unreadBytes)
 		l.remove(s)

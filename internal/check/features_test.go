@@ -83,8 +83,8 @@ func TestADirectoryThatUsesEveryFeatureIsSound(t *testing.T) {
 		t.Fatal(err)
 	}
 	report, err := check.Directory(dir, false)
-	if err != nil || len(report.Findings) > 0 || report.Queues != 3 || report.Messages != 7 || report.Bytes != 7*4 {
-		t.Errorf("got %+v and %v, want 3 sound queues and 7 messages of 4 bytes", report, err)
+	if err != nil || len(report.Findings) > 0 || report.Queues != 3 || report.Messages != 7 || report.Bytes != 6*4 {
+		t.Errorf("got %+v and %v, want 3 sound queues and 6 messages of 4 bytes and a group's pointer", report, err)
 	}
 }
 

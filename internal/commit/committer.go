@@ -1,6 +1,6 @@
 // Package commit owns the way from the broker's memory to its store: the gate
-// that makes a cut consistent, the one committer, and the tickets that durable
-// answers wait on.
+// that makes a cut consistent, the one committer, the tickets that durable answers
+// wait on, and the budget that whatever grows must reserve from.
 //
 // An operation holds the gate shared while it changes memory and tells the
 // committer what changed. The committer takes the gate exclusively only to
@@ -16,15 +16,12 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-const (
-	// lazyDelay is how long changes that nobody waits for, such as acks, may
-	// wait for a commit to ride along with.
-	lazyDelay = 50 * time.Millisecond
-	// eagerBytes of unwritten messages start a commit although nobody waits.
-	eagerBytes = 2 << 20
-	// fullBytes of unwritten messages stop publishers until the next cut.
-	fullBytes = 8 << 20
-)
+// lazyDelay is how long changes that nobody waits for, such as acks, may wait for
+// a commit to ride along with.
+const lazyDelay = 50 * time.Millisecond
+
+// KeyBytes is what writing a key counts for, beyond its own bytes and its value.
+const KeyBytes = 256
 
 // ErrClosed is the error of a committer that was closed in good order.
 var ErrClosed = errors.New("the broker has stopped")
@@ -54,10 +51,10 @@ type Committer struct {
 	done      atomic.Uint64 // the last ticket that is synced
 	unwritten atomic.Int64  // bytes counted for the next cut, those spared since included
 	drain     drain
-	room      room
+	budget    budget
 
 	mu       sync.Mutex
-	progress sync.Cond // a cut was taken or finished, room was released, or the committer ended
+	progress sync.Cond // a cut was finished, or the committer ended
 	records  []persistence.Write
 	writers  []Writer
 	waiters  []waiter
@@ -77,7 +74,7 @@ func New(store persistence.Store, observe func(time.Duration)) *Committer {
 	c := &Committer{store: store, observe: observe, wake: make(chan struct{}, 1), ended: make(chan struct{})}
 	c.progress.L = &c.mu
 	c.drain.small = make(chan struct{}, 1)
-	c.room.turn = make(chan struct{}, 1)
+	c.SetLimits(Limits{})
 	c.gathering.Store(1)
 	c.lazy = time.AfterFunc(time.Hour, func() { c.Sync() })
 	c.lazy.Stop()
@@ -111,7 +108,7 @@ func (c *Committer) record(w persistence.Write) {
 	c.records = append(c.records, w)
 	c.soon()
 	c.mu.Unlock()
-	c.Grow(int64(len(w.Key) + len(w.Value)))
+	c.Grow(int64(KeyBytes + len(w.Key) + len(w.Value)))
 }
 
 // Touch has the next cut ask w for its changes.
@@ -129,9 +126,11 @@ func (c *Committer) soon() {
 	}
 }
 
-// Grow counts bytes that the next cut will write. The caller holds the gate.
+// Grow counts bytes that the next cut will write. A quarter of a full commit starts
+// one although nobody waits. The caller holds the gate.
 func (c *Committer) Grow(bytes int64) {
-	if n := c.unwritten.Add(bytes); n >= eagerBytes && n-bytes < eagerBytes {
+	eager := c.budget.CommitBytes / 4
+	if n := c.unwritten.Add(bytes); n >= eager && n-bytes < eager {
 		c.Sync()
 	}
 }
@@ -145,11 +144,15 @@ func (c *Committer) Gathering() Ticket { return Ticket(c.gathering.Load()) }
 func (c *Committer) Sync() Ticket {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.want()
+	return c.Gathering()
+}
+
+func (c *Committer) want() {
 	if !c.wanted {
 		c.wanted = true
 		c.wake <- struct{}{}
 	}
-	return c.Gathering()
 }
 
 // Done reports whether t, and so every earlier ticket, is synced.

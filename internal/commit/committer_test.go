@@ -100,7 +100,7 @@ func TestAFailedCommitFinishesNothing(t *testing.T) {
 		j.Notify(ticket, func() { t.Error("notified of a failed commit") })
 		store.finish(failure)
 		<-j.Ended()
-		j.Grow(fullBytes)
+		j.Grow(defaultCommitBytes)
 		j.Throttle()
 		for _, err := range []error{j.Wait(ticket), j.Flush(), j.Err(), j.Close()} {
 			if !errors.Is(err, failure) || j.Done(ticket) {
@@ -125,7 +125,7 @@ func TestRecordsCountTowardsAFullCut(t *testing.T) {
 		put(j, "a", 1)
 		j.Sync()
 		synctest.Wait()
-		for range fullBytes / MaxRecordBytes {
+		for range defaultCommitBytes / MaxRecordBytes {
 			put(j, "b", MaxRecordBytes)
 		}
 		passed := make(chan struct{}, 1)

@@ -14,6 +14,7 @@ var slabs = sync.Pool{New: func() any { return new([slabBytes]byte) }}
 
 // Cut is one commit in the making. Only the committer's goroutine uses it.
 type Cut struct {
+	budget  *budget
 	ticket  Ticket
 	commit  persistence.Commit
 	writers []Writer
@@ -53,12 +54,30 @@ func (c *Cut) Buffer(size int) []byte {
 		return make([]byte, 0, size)
 	}
 	if size > len(c.free) {
-		slab := slabs.Get().(*[slabBytes]byte)
-		c.slabs, c.free = append(c.slabs, slab), slab[:]
+		c.addSlab()
 	}
 	b := c.free[:0:size]
 	c.free = c.free[size:]
 	return b
+}
+
+// Fill returns what fill has appended to a buffer of the given capacity, and keeps
+// the rest of that for others.
+func (c *Cut) Fill(size int, fill func([]byte) []byte) []byte {
+	if size > slabBytes {
+		return fill(make([]byte, 0, size))
+	}
+	if size > len(c.free) {
+		c.addSlab()
+	}
+	b := fill(c.free[:0:size])
+	c.free = c.free[min(len(b), size):]
+	return b[:len(b):len(b)]
+}
+
+func (c *Cut) addSlab() {
+	slab := slabs.Get().(*[slabBytes]byte)
+	c.slabs, c.free = append(c.slabs, slab), slab[:]
 }
 
 func (c *Cut) reset() {

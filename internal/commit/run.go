@@ -10,7 +10,7 @@ import (
 // sync among many messages.
 func (c *Committer) run() {
 	defer close(c.ended)
-	var cut Cut
+	cut := Cut{budget: &c.budget}
 	var err error
 	for err == nil {
 		<-c.wake
@@ -27,6 +27,10 @@ func (c *Committer) run() {
 	defer c.mu.Unlock()
 	c.err, c.waiters = err, nil
 	c.lazy.Stop()
+	if c.budget.poll != nil {
+		c.budget.poll.Stop()
+	}
+	c.serveLine()
 	c.progress.Broadcast()
 }
 
@@ -40,13 +44,15 @@ func (c *Committer) take(cut *Cut) (last bool) {
 	cut.commit.Writes = append(cut.commit.Writes, c.records...)
 	cut.writers, c.writers = c.writers, cut.writers
 	c.records = nil
+	c.budget.writing.Store(c.unwritten.Load())
 	c.unwritten.Store(0)
+	c.budget.express.Store(0)
 	c.drain.sparedLast = c.drain.spared.Swap(0)
 	if c.lazySet {
 		c.lazy.Stop()
 	}
 	c.wanted, c.lazySet, last = false, false, c.closing
-	c.progress.Broadcast()
+	c.serveLine()
 	c.mu.Unlock()
 
 	for _, w := range cut.writers {
@@ -80,6 +86,8 @@ func (c *Committer) commit(cut *Cut) error {
 func (c *Committer) finish(cut *Cut) {
 	c.mu.Lock()
 	c.done.Store(uint64(cut.ticket))
+	c.budget.writing.Store(0)
+	c.serveLine()
 	waiting := c.waiters[:0]
 	for _, w := range c.waiters {
 		if w.ticket <= cut.ticket {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -52,6 +53,9 @@ func failureOf(err error) *failure {
 	}
 	if errors.Is(err, context.Canceled) {
 		return unavailable("the request was cut short")
+	}
+	if errors.Is(err, commit.ErrNoRoom) {
+		return unavailable(err.Error())
 	}
 	switch e := reply.From(err); e.Code {
 	case reply.AccessRefused, reply.NotAllowed:

@@ -1,9 +1,11 @@
 package management
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -34,9 +36,9 @@ func (s *Server) publish(r *request) error {
 	}
 	copy(body, payload)
 	run := []vhost.Publication{{Message: m, Mandatory: true, Destination: offer.Destination}}
-	stored, err := s.publishUnlessAlarmed(session, run, int64(m.Size()))
-	if err != nil {
-		return err
+	stored := session.Publish(run)
+	if run[0].Blocked {
+		return cmp.Or(s.checkNoAlarm(), commit.ErrNoRoom)
 	}
 	if stored {
 		if err := s.registry.Env.Committer.Flush(); err != nil {
@@ -47,18 +49,6 @@ func (s *Server) publish(r *request) error {
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
 	return r.ok(object{"routed": !run[0].Unroutable})
-}
-
-// publishUnlessAlarmed looks at the alarms again, after any wait for the disk.
-func (s *Server) publishUnlessAlarmed(session *vhost.Session, run []vhost.Publication, bytes int64) (stored bool, err error) {
-	j := s.registry.Env.Committer
-	j.Reserve(bytes)
-	defer j.Release(bytes)
-	j.Throttle()
-	if err := s.checkNoAlarm(); err != nil {
-		return false, err
-	}
-	return session.Publish(run), nil
 }
 
 func (s *Server) checkNoAlarm() error {

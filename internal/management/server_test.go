@@ -157,15 +157,19 @@ func TestAnAlarmRefusesAPublishThatWasWaitingForTheDisk(t *testing.T) {
 		const wholeCut = 8 << 20
 		f := newFixture(t, Config{})
 		f.expect(201, "guest", "PUT /api/queues/%2F/q", "")
-		f.registry.Env.Committer.Reserve(wholeCut)
+		full, err := f.registry.Env.Committer.Reserve(commit.Publish, wholeCut)
+		if err != nil {
+			t.Fatal(err)
+		}
 		status := make(chan int)
 		go func() {
-			const message = `{"routing_key":"q","properties":{},"payload":"a","payload_encoding":"string"}`
+			// A small one would not wait.
+			message := `{"routing_key":"q","properties":{},"payload":"` + strings.Repeat("a", 100_000) + `","payload_encoding":"string"}`
 			status <- f.send("guest", "POST /api/exchanges/%2F/amq.default/publish", message).Code
 		}()
 		synctest.Wait()
 		f.registry.SetAlarm("disk", "low on disk space")
-		f.registry.Env.Committer.Release(wholeCut)
+		full.Release()
 		if code, ready := <-status, f.registry.VHost("/").Queue("q").Stats().Ready; code != 503 || ready != 0 {
 			t.Fatalf("got %d, and %d messages got in", code, ready)
 		}

@@ -80,10 +80,7 @@ func (c *Config) complete() error {
 		c.MemoryLimit = DefaultMemoryLimit()
 	}
 	if c.Tuning == nil {
-		c.Tuning = new(blocklog.DefaultTuning())
-		if c.MemoryLimit > 0 {
-			c.Tuning.Budget = min(c.Tuning.Budget, c.MemoryLimit/8)
-		}
+		c.Tuning = new(c.tuning())
 	}
 
 	switch {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/settmq/settmq/internal/vhost"
 )
 
 // DefaultMemoryLimit returns 60% of the memory of the container or the machine,
@@ -58,9 +60,9 @@ func (n *Node) guard() {
 		squeezed = percent >= squeezeAt
 		n.with(func(in *instance) { in.registry.Env.Blocks.Squeeze(squeezed) })
 		if blocked {
-			n.setAlarm("memory", "low on memory")
+			n.setAlarm(vhost.MemoryAlarm, "low on memory")
 		} else {
-			n.setAlarm("memory", "")
+			n.setAlarm(vhost.MemoryAlarm, "")
 		}
 	}
 }

@@ -31,11 +31,14 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	}
 	api.Commits = management.NewCommits()
 	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
+	budget := n.budget()
+	in.committer.SetLimits(budget.commit)
 	var err error
 	in.registry, err = vhost.Open(vhost.Config{
 		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
 		Seed:        vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
 		Definitions: n.definitions, RemoteGuest: c.RemoteGuest, MaxMessageSize: c.MaxMessageSize,
+		TransactionBytes: budget.transaction, Quota: budget.quota,
 	})
 	if err != nil {
 		_ = in.committer.Close() // the first error is the one to tell
@@ -45,6 +48,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	in.amqp = amqp.NewServer(amqp.Config{
 		Registry: in.registry, Logger: c.Logger, Product: c.ProductName, Version: Version,
 		ClusterName: in.registry.ClusterName, ConsumerTimeout: c.ConsumerTimeout,
+		Incoming: budget.incoming, Outgoing: budget.outgoing,
 	})
 	api.Registry = in.registry
 	in.management = management.New(api)

@@ -75,7 +75,7 @@ func TestFailedCommitConfirmsNothingAndStopsTheBroker(t *testing.T) {
 	}
 }
 
-func TestAlarmHoldsPublishesButNotAcks(t *testing.T) {
+func TestAlarmHoldsPublishesButNotEarlierAcks(t *testing.T) {
 	s, admin := furnished(t)
 	s.must(admin.publish("", "q", amqp.Publishing{}))
 	worker := s.link("guest")
@@ -84,9 +84,9 @@ func TestAlarmHoldsPublishesButNotAcks(t *testing.T) {
 	s.must(err)
 
 	s.Registry().SetAlarm("disk", "low on disk")
+	s.must(d.Ack(false))
 	confirm, err := worker.PublishWithDeferredConfirm("", "q", false, false, amqp.Publishing{})
 	s.must(err)
-	s.must(d.Ack(false))
 	if b := within(t, blockings); !b.Active || b.Reason != "low on disk" {
 		t.Errorf("got %+v", b)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 // This file checks single values of arguments and policy keys. Each check returns
@@ -118,7 +119,7 @@ func queueVersion(v field.Value) string {
 }
 
 func age(v field.Value) string {
-	if d, ok := parseAge(stringOf(v)); text(v) == "" && (!ok || d == 0) {
+	if d, ok := stream.ParseAge(stringOf(v)); text(v) == "" && (!ok || d == 0) {
 		return "invalid_max_age"
 	}
 	return text(v)

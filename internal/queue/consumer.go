@@ -4,7 +4,9 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 // argPriority is the consume argument that ranks a consumer among the others.
@@ -37,9 +39,13 @@ type Consumer struct {
 	stopped    bool
 	cancelled  bool
 	returning  bool      // its channel has gone, and its oldest delivery is back
+	place      int32     // among the candidates
+	serial     uint64    // rises with each consumer of the queue
 	prev, next *Consumer // in the ring of its tier; nil while it has no room
 
-	stalled bool // in a stall list; guarded by the outbox's mutex
+	// Guarded by the outbox's mutex.
+	stalledIn *[]*Consumer
+	stalledAt int32
 }
 
 // Timeout returns how long the queue lets a delivery go unacknowledged, or a
@@ -47,7 +53,8 @@ type Consumer struct {
 func (c *Consumer) Timeout() time.Duration { return time.Duration(c.Queue.timeout.Load()) }
 
 // Subscribe adds a consumer whose deliveries count against limiter and go to
-// its outbox. It gets none until Start, so the reply can be sent first.
+// its outbox. It gets none until Start, so the reply can be sent first. The operation
+// is not begun.
 func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, error) {
 	c := &Consumer{Subscription: s, limiter: limiter, outbox: limiter.outbox}
 	if v, ok := s.Arguments.Get(argPriority); ok {
@@ -55,14 +62,13 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 			return nil, q.invalid(argPriority, integer(v))
 		}
 	}
-	if q.stream != nil {
-		r, err := q.readerFor(op, &c.Subscription, limiter)
-		if err != nil {
-			return nil, err
-		}
-		return r.add(op, c)
+	if err := q.host.Tenant().Check(quota.Clients, c.cost(), "add a consumer to "+q.Resource().String()); err != nil {
+		return nil, err
 	}
-	for _, name := range []string{argOffset, argGroup, argFilter, argUnfiltered, argOrder} {
+	if q.stream != nil {
+		return q.subscribeReader(op, c)
+	}
+	for _, name := range []string{stream.OffsetHeader, argGroup, argFilter, argUnfiltered, argOrder} {
 		if _, ok := s.Arguments.Get(name); ok {
 			return nil, q.wrongType(name)
 		}
@@ -74,8 +80,12 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 		}
 	}
 	c.shares = q.Type == Classic && !s.Replies
+	op.Begin()
+	defer op.End()
 	return q.add(op, c)
 }
+
+func (c *Consumer) cost() int64 { return quota.ConsumerBytes + quota.Size(c.Arguments, c.Tag) }
 
 func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 	q.lock()
@@ -88,7 +98,8 @@ func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 	case c.Exclusive && (len(all) > 0 || q.rules.singleActive), len(all) > 0 && all[0].Exclusive:
 		return nil, reply.AccessRefused.Errorf("%s in exclusive use", q.Resource())
 	}
-	q.consumers.all = append(all, c)
+	q.consumers.add(c)
+	q.host.Tenant().Add(quota.Clients, c.cost())
 	return c, nil
 }
 
@@ -97,10 +108,12 @@ func (c *Consumer) Start(op *Op) {
 	q := c.Queue
 	q.lock()
 	defer q.unlock(op)
-	if c.started = true; c.cancelled {
+	c.started = true
+	if c.cancelled {
 		c.notifyCancelled(op) // the queue went since Subscribe
 		return
 	}
+	q.consumers.rank(c)
 	q.expire(op)
 	q.offer(c)
 	q.advance(op)
@@ -116,6 +129,7 @@ func (c *Consumer) Stop(op *Op) {
 	if !c.cancelled {
 		c.stopped = true
 		q.consumers.leave(c)
+		q.consumers.rank(c)
 	}
 }
 
@@ -130,6 +144,7 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	}
 	c.stopped, c.cancelled, q.idleSince = true, true, op.Now
 	q.consumers.remove(c)
+	q.host.Tenant().Add(quota.Clients, -c.cost())
 	op.useOutbox(c.outbox)
 	c.unstall()
 	if q.feed.lone() {

@@ -3,48 +3,37 @@ package queue
 import (
 	"slices"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/message"
 )
 
-// letter is a message that has left its queue for the dead-letter exchange, or
-// with no rule for the delayed exchange that kept it. It exists only inside an
-// Op, so no cut sees the message in neither place.
-type letter struct {
-	from    *Queue
-	rule    *deadLetterRule
-	message message.Message
-	why     reason
+// deathBytes is about what a death adds to a message's headers.
+const deathBytes = 512
+
+// discard dead-letters or drops a taken message.
+func (q *Queue) discard(op *Op, ref blocklog.Ref, why reason) {
+	if q.rules.deadLetter == nil {
+		q.counters.Dropped++
+		q.finish(op, ref)
+		return
+	}
+	q.counters.DeadLettered++
+	q.startMove(op, move{ref: ref, kind: moveDeadLetter, why: why})
 }
 
-func (q *Queue) deadLetter(op *Op, m message.Message, why reason) {
-	rule := q.rules.deadLetter
-	if rule == nil {
+// mayDiscard reports whether the queue can let go of another ready message now.
+func (q *Queue) mayDiscard(branching bool) bool {
+	return q.rules.deadLetter == nil || q.mayMove(branching)
+}
+
+// deadLetterRefused is discard for a message that a full queue has not taken.
+func (q *Queue) deadLetterRefused(op *Op, it blocklog.Item) {
+	if q.rules.deadLetter == nil {
 		q.counters.Dropped++
 		return
 	}
 	q.counters.DeadLettered++
-	if !rule.atLeastOnce {
-		op.letters = append(op.letters, letter{q, rule, m, why})
-		return
-	}
-	if q.parked == nil {
-		q.parked = &parked{log: q.logs.NewLog(classParked, true)}
-	}
-	q.parked.log.Append(rule.address(m, recordDeath(m, q.Name, why, op.Now)), op.Now, 0, 0, 0)
-	if q.parked.log.Len() == 1 {
-		op.followUp = append(op.followUp, q.forwardParked)
-	}
-}
-
-func (l *letter) send(op *Op) {
-	if l.rule == nil {
-		l.sendDelayed(op)
-		return
-	}
-	m := l.rule.address(l.message, recordDeath(l.message, l.from.Name, l.why, op.Now))
-	for _, target := range l.from.targets(op, l.rule, m) {
-		target.Enqueue(op, []message.Message{m}, nil)
-	}
+	q.sendLater(op, it)
 }
 
 // address returns m with the given properties, on its way to the dead-letter
@@ -61,14 +50,22 @@ func (r *deadLetterRule) address(m message.Message, properties []byte) message.M
 	return addressed
 }
 
-// targets returns where a dead letter goes. It is valid until op routes again.
-func (q *Queue) targets(op *Op, rule *deadLetterRule, m message.Message) []*Queue {
-	op.routes = q.host.Route(rule.exchange, m, op.routes[:0])
-	if len(op.routes) == 0 {
-		return nil
+// readdress is address for a parked letter, in case a policy has changed since.
+func (r *deadLetterRule) readdress(m message.Message) message.Message {
+	if m.Exchange() != r.exchange || (r.hasKey && m.RoutingKey() != r.key) {
+		return r.address(m, m.Properties())
+	}
+	return m
+}
+
+// targets returns where a dead letter goes, in the array of an empty slice.
+func (q *Queue) targets(rule *deadLetterRule, m message.Message, into []*Queue) []*Queue {
+	into = q.host.Route(rule.exchange, m, into)
+	if len(into) == 0 {
+		return into
 	}
 	history := deathsOf(m)
-	return slices.DeleteFunc(op.routes, func(target *Queue) bool {
+	return slices.DeleteFunc(into, func(target *Queue) bool {
 		return target.Type != Delay && history.cycleThrough(target.Name) // a Delay has an exchange's name
 	})
 }

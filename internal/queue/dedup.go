@@ -78,7 +78,7 @@ func headerText(m message.Message, name string) string {
 // duplicate reports whether m's key is in the window. If it has a new one, it
 // returns that, to be remembered once the message is accepted.
 func (q *Queue) duplicate(op *Op, m message.Message) (key blocklog.Key, isNew, duplicate bool) {
-	if q.rules.dedup == nil || op.Again {
+	if q.rules.dedup == nil || op.again {
 		return key, false, false
 	}
 	key, ok := q.rules.dedup.keyOf(m)

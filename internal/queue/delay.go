@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 )
@@ -21,35 +22,16 @@ func NewDelay(op *Op, host Host, id uint64, vhost, exchange string, durable bool
 	}, nil)
 }
 
-// delay schedules a run. As in RabbitMQ's plugin, transient messages are stored
+// delay schedules a message. As in RabbitMQ's plugin, transient messages are stored
 // too: losing a day's reminders at a restart would surprise anybody.
-func (q *Queue) delay(op *Op, run []message.Message) {
-	for _, m := range run {
-		due := op.Now.Add(time.Duration(min(m.Delay(), MaxDelay)) * time.Millisecond)
-		q.scheduled().add(m, op.Now, due, 0, 0, q.Stored())
-	}
-	q.counters.Published += uint64(len(run))
+func (q *Queue) delay(op *Op, it blocklog.Item) {
+	due := op.Now.Add(time.Duration(min(it.Message.Delay(), MaxDelay)) * time.Millisecond)
+	q.scheduled().add(it, op.Now, due, 0, 0, q.Stored())
+	q.counters.Published++
 	op.Stored = op.Stored || q.Stored()
 }
 
-// routeDelayed sends a message on through the exchange's bindings. Consumers see
-// it once that is committed, or a crash could have it fall due a second time
-// with no flag to say so.
-func (q *Queue) routeDelayed(op *Op, m message.Message) {
-	op.Hold = op.Hold || q.Stored()
-	op.letters = append(op.letters, letter{from: q, message: m})
-	q.counters.DeliveredNoAck++
-}
-
-func (l *letter) sendDelayed(op *Op) {
-	m := l.message.WithHeader(message.DelayHeader, field.Int(-l.message.Delay()))
-	op.routes = l.from.host.Route(l.from.Name, m, op.routes[:0])
-	for _, target := range op.routes {
-		target.Enqueue(op, []message.Message{m}, nil)
-	}
-	if len(op.routes) == 0 {
-		l.from.mu.Lock()
-		defer l.from.mu.Unlock()
-		l.from.counters.Dropped++
-	}
+// fallenDue returns m as it goes on through its exchange's bindings.
+func fallenDue(m message.Message) message.Message {
+	return m.WithHeader(message.DelayHeader, field.Int(-m.Delay()))
 }

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"container/heap"
-	"maps"
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 )
 
@@ -34,10 +34,10 @@ const listBytes = 32 << 20
 // ListDelayed returns up to count messages that come after a position, soonest
 // first, and whether more follow. With an id, it lists only messages that have
 // that message_id. A message that moves to a finer slot meanwhile can show twice.
-func (q *Queue) ListDelayed(op *Op, after Position, count int, id string) (found []Delayed, more bool) {
+func (q *Queue) ListDelayed(after Position, count int, id string) (found []Delayed, more bool) {
 	var beyond Position // the first message that is left out, if there are more
 	size := 0
-	q.scanDelayed(op, func(begins, ends clock.Time) bool {
+	_ = q.scanDelayed(func(begins, ends clock.Time) bool {
 		return ends <= after.Due || (more && begins > beyond.Due)
 	}, func(e *blocklog.Entry) bool {
 		at := Position{e.Enqueued, e.Seq}
@@ -51,23 +51,71 @@ func (q *Queue) ListDelayed(op *Op, after Position, count int, id string) (found
 			beyond, more, size = last.Position, true, size-last.Message.Size()
 		}
 		return false
-	})
+	}, nil) // with nothing to remove it cannot fail
 	return found, more
 }
 
 // EndDelay removes every delayed message with a message_id, and with release
-// routes it at once. It returns how many there were. It reads all that wait.
-func (q *Queue) EndDelay(op *Op, id string, release bool) (n int) {
-	q.scanDelayed(op, nil, func(e *blocklog.Entry) bool {
-		if !hasID(e.Message, id) {
-			return false
+// routes it at once. It returns how many there were, and fails if the disk has no room
+// for releasing them. It reads all that wait. The operation is not begun.
+func (q *Queue) EndDelay(op *Op, id string, release bool) (n int, err error) {
+	err = q.scanDelayed(nil, func(e *blocklog.Entry) bool { return hasID(e.Message, id) }, func(slot *blocklog.Log, seqs []uint64, bytes int64) error {
+		if !release {
+			bytes = 0
 		}
-		if n++; release {
-			q.routeDelayed(op, e.Message)
+		if err := op.Reserve(commit.Move, bytes); err != nil {
+			return err
 		}
-		return true
+		op.Begin()
+		defer op.End()
+		op.prepaid -= bytes
+		q.lock()
+		defer q.unlock(op)
+		q.removeDelayed(slot, seqs, func(m message.Message) {
+			n++
+			if release {
+				q.sendLater(op, blocklog.Item{Message: m})
+			}
+		})
+		return nil
 	})
-	return n
+	return n, err
+}
+
+// removeDelayed removes those of the messages that are still in a slot, or with a nil
+// slot in the heap. They have just been read, so the disk is not waited for.
+func (q *Queue) removeDelayed(slot *blocklog.Log, seqs []uint64, removed func(message.Message)) {
+	s := q.schedule
+	if s == nil {
+		return
+	}
+	if slot == nil {
+		s.soon = slices.DeleteFunc(s.soon, func(m dueMessage) bool {
+			if _, chosen := slices.BinarySearch(seqs, m.ref.Seq()); !chosen {
+				return false
+			}
+			e := q.loadNow(m.ref)
+			if e != nil {
+				removed(e.Message)
+				m.ref.Settle()
+				s.pending--
+			}
+			return e != nil
+		})
+		heap.Init(&s.soon)
+		return
+	}
+	var present []uint64
+	// A store that cannot be read is reported when the slot opens.
+	_ = slot.Browse(seqs[0], func(e *blocklog.Entry, _ uint32) bool {
+		if _, chosen := slices.BinarySearch(seqs, e.Seq); chosen {
+			present = append(present, e.Seq)
+			removed(e.Message)
+		}
+		return e.Seq < seqs[len(seqs)-1]
+	})
+	slot.Remove(present)
+	s.pending -= len(present)
 }
 
 func hasID(m message.Message, id string) bool {
@@ -78,94 +126,101 @@ func hasID(m message.Message, id string) bool {
 	return p.MessageID.Present && p.MessageID.Value == id
 }
 
-// scanDelayed shows every message to visit, which says whether to remove it. It
-// takes bounded steps, each an operation of its own, and goes from coarse slots
-// to fine ones and then to the heap, the way that messages move, so it misses
-// none. A slot is left out if skip holds for the times that it spans.
-func (q *Queue) scanDelayed(op *Op, skip func(begins, ends clock.Time) bool, visit func(*blocklog.Entry) bool) {
-	inStep := func(do func(s *schedule)) {
-		q.env.Committer.Throttle()
-		op.Begin()
-		defer op.End()
-		q.lock()
-		defer q.unlock(op)
-		if q.schedule != nil {
-			do(q.schedule)
-		}
-	}
-	inSteps := func(scan func(s *schedule, from uint64) (next uint64)) {
+// scanDelayed shows every message to choose, outside the gate and in bounded steps.
+// After each step it hands those that were chosen to remove, with what they would cost
+// to write again. It goes from coarse slots to fine ones and then to the heap, the way
+// that messages move, so it misses none. A slot is left out if skip holds for the times
+// that it spans.
+func (q *Queue) scanDelayed(
+	skip func(begins, ends clock.Time) bool, choose func(*blocklog.Entry) bool, remove func(slot *blocklog.Log, seqs []uint64, bytes int64) error,
+) error {
+	scan := func(slot *blocklog.Log) error {
 		for next := uint64(1); next != 0; {
+			var work step
+			var chosen []uint64
+			var bytes int64
 			from := next
 			next = 0
-			inStep(func(s *schedule) { next = scan(s, from) })
+			q.browseDelayed(slot, from, func(e *blocklog.Entry, _ uint32) bool {
+				if work.spent() {
+					next = e.Seq
+					return false
+				}
+				work.count(int64(e.Message.BodySize()))
+				if choose(e) {
+					chosen, bytes = append(chosen, e.Seq), bytes+ownCost(e.Message.Size())
+				}
+				return true
+			})
+			if len(chosen) == 0 {
+				continue
+			}
+			if err := remove(slot, chosen, bytes); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
 	for level := levels - 1; level >= 0; level-- {
-		var slots []*blocklog.Log
-		inStep(func(s *schedule) { slots = s.slotsOf(level) })
-		for _, l := range slots {
-			inSteps(func(s *schedule, from uint64) uint64 { return s.scanSlot(l, from, skip, visit) })
+		for _, slot := range q.slotsOf(level) {
+			if skip != nil && skip(slot.begins, slot.begins+1<<shiftOf(level)) {
+				continue
+			}
+			if err := scan(slot.log); err != nil {
+				return err
+			}
 		}
 	}
-	inSteps(func(s *schedule, from uint64) uint64 { return s.scanSoon(from, visit) })
+	return scan(nil)
 }
 
-// scanSoon is scanSlot for the heap.
-func (s *schedule) scanSoon(from uint64, visit func(*blocklog.Entry) bool) (next uint64) {
-	slices.SortFunc(s.soon, func(a, b dueMessage) int { return cmp.Compare(a.ref.Seq(), b.ref.Seq()) })
-	var bytes int64
-	s.soon = slices.DeleteFunc(s.soon, func(m dueMessage) bool {
-		if bytes >= stepBytes && next == 0 {
-			next = m.ref.Seq()
+// browseDelayed visits the messages of a slot, or with a nil slot of the heap, from a
+// sequence number on.
+func (q *Queue) browseDelayed(slot *blocklog.Log, from uint64, visit func(*blocklog.Entry, uint32) bool) {
+	q.env.Blocks.AwaitMemory()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.logs.Report()
+	if slot != nil {
+		_ = slot.BrowseUnlocking(from, visit) // a store that cannot be read is reported when the slot opens
+		return
+	}
+	if q.schedule == nil {
+		return
+	}
+	soon := slices.DeleteFunc(slices.Clone(q.schedule.soon), func(m dueMessage) bool { return m.ref.Seq() < from })
+	slices.SortFunc(soon, func(a, b dueMessage) int { return cmp.Compare(a.ref.Seq(), b.ref.Seq()) })
+	for _, m := range soon {
+		if e := q.loadUnlocking(m.ref); e != nil && !visit(e, 0) {
+			return
 		}
-		if m.ref.Seq() < from || next != 0 {
-			return false
-		}
-		bytes += m.ref.BodySize()
-		if e := m.ref.Load(); e == nil || !visit(e) {
-			return false
-		}
-		m.ref.Settle()
-		s.pending--
-		return true
-	})
-	heap.Init(&s.soon)
-	return next
+	}
+}
+
+type timedSlot struct {
+	log    *blocklog.Log
+	begins clock.Time
 }
 
 // slotsOf returns the slots of a level that hold messages, soonest first.
-func (s *schedule) slotsOf(level int) []*blocklog.Log {
-	slots := slices.DeleteFunc(slices.Collect(maps.Values(s.slots)), func(l *blocklog.Log) bool {
-		return levelOf(l) != level || l.Len() == 0
-	})
-	slices.SortFunc(slots, func(a, b *blocklog.Log) int {
-		x, _ := a.Head()
-		y, _ := b.Head()
-		return cmp.Compare(x.Enqueued, y.Enqueued)
-	})
-	return slots
-}
-
-// scanSlot takes one step, and returns where the next begins, or 0 at the end.
-func (s *schedule) scanSlot(l *blocklog.Log, from uint64, skip func(begins, ends clock.Time) bool, visit func(*blocklog.Entry) bool) (next uint64) {
-	head, ok := l.Head()
-	if _, begins := slotTimes(head.Enqueued, levelOf(l)); !ok || (skip != nil && skip(begins, begins+1<<shiftOf(levelOf(l)))) {
-		return 0
+func (q *Queue) slotsOf(level int) (slots []timedSlot) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.schedule == nil {
+		return nil
 	}
-	var work step
-	var removed []uint64
-	// A store that cannot be read is reported when the slot opens.
-	_ = l.Browse(from, func(e *blocklog.Entry, _ uint32) bool {
-		if work.spent() {
-			next = e.Seq
-			return false
+	for _, l := range q.schedule.sortedSlots() {
+		if levelOf(l) != level {
+			continue
 		}
-		if work.count(int64(e.Message.BodySize())); visit(e) {
-			removed = append(removed, e.Seq)
+		head, ok := l.KnownHead()
+		if !ok {
+			head, ok = firstWaiting(l)
 		}
-		return true
-	})
-	l.Remove(removed)
-	s.pending -= len(removed)
-	return next
+		if _, begins := slotTimes(head.Enqueued, level); ok {
+			slots = append(slots, timedSlot{l, begins})
+		}
+	}
+	slices.SortFunc(slots, func(a, b timedSlot) int { return cmp.Compare(a.begins, b.begins) })
+	return slots
 }

@@ -29,7 +29,7 @@ func (q *Queue) Details() Details {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	d := Details{
-		Usage:   q.logs.Usage(func(l *blocklog.Log) bool { return l.Class() != classSeen && l.Class() != classParked }),
+		Usage:   q.logs.Usage(func(l *blocklog.Log) bool { return l.Class() < classParked || isSlot(l) }),
 		Changed: max(q.changed, q.idleSince), SingleActive: q.consumers.active,
 		Receptive: len(q.consumers.tiers) > 0, Returned: len(q.ready.returned), DeliveryLimit: q.rules.deliveryLimit,
 	}

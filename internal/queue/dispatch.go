@@ -4,7 +4,9 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 // Claim is the duty to settle a delivered message, exactly once. It does not
@@ -15,7 +17,7 @@ type Claim struct {
 	expires  clock.Time
 }
 
-// BodySize returns the size of the message's body.
+// BodySize returns the size of the message's body, or 0 for a stream's.
 func (c Claim) BodySize() int64 { return c.ref.BodySize() }
 
 // Delivery is a message on its way to a consumer. One with no message says
@@ -25,71 +27,98 @@ type Delivery struct {
 	Message message.Message
 	// Ticket must be done before the consumer may see the message.
 	Ticket commit.Ticket
+	// streamSeq, if not 0, is one more than the message's offset.
+	streamSeq uint64
 	// Returns, if not 0, is the value of x-delivery-count.
 	Returns     uint32
 	Redelivered bool
 }
 
+// Properties returns the message's properties with the headers that are this
+// delivery's own. Only if it has any does it use, and maybe grow, scratch.
+func (d *Delivery) Properties(scratch *[]byte) []byte {
+	properties := d.Message.Properties()
+	if d.streamSeq == 0 && d.Returns == 0 {
+		return properties
+	}
+	b := (*scratch)[:0]
+	if d.streamSeq != 0 {
+		b = message.AppendWithHeader(b, properties, stream.OffsetHeader, field.Int(int64(d.streamSeq-1)))
+		properties = b
+	}
+	if d.Returns != 0 {
+		start := len(b)
+		b = message.AppendWithHeader(b, properties, "x-delivery-count", field.Int(int64(d.Returns)))
+		properties = b[start:]
+	}
+	*scratch = b
+	return properties
+}
+
 // dispatch moves messages to outboxes while both last. That it happens under
 // the queue's lock is what keeps a consumer's deliveries in order.
 func (q *Queue) dispatch(op *Op) {
-	if len(q.consumers.tiers) == 0 || q.env.stopping.Load() {
+	if len(q.consumers.tiers) == 0 || q.env.stopping.Load() || q.moves.waiting() >= moveBacklog {
 		return
 	}
 	// Most queues have nothing to look at between two messages.
 	plain := q.feed == nil && q.order == nil && !q.ready.expiring()
-	for n := q.ready.len(); n > q.ready.aside || q.feed != nil; {
+	var t taken
+	for n := q.ready.takeable(); n > 0 || q.feed != nil; {
 		c := q.consumerWithRoom(op)
-		if c == nil {
+		if c == nil || (plain && !q.take(op, &t)) || (!plain && !q.next(op, op.Now-1, &t)) {
 			return
 		}
-		var t taken
-		var ok bool
-		if plain {
-			t, ok = q.ready.take()
-			if n--; n == 0 {
-				n = q.ready.len() // paging in corrects a count that damage left too low
-			}
-		} else {
-			t, ok = q.next(op, op.Now-1)
-			n = q.ready.len()
+		if !c.outbox.afford(t.entry.Message) {
+			q.ready.insert(t.returned, false)
+			c.stall(op)
+			q.consumers.leave(c)
+			continue
 		}
-		if !ok {
-			return
+		n--
+		if n == 0 || !plain {
+			n = q.ready.takeable()
 		}
 		q.consumers.tiers[0].turn = c.next
 		if !c.NoAck {
 			c.limiter.unacked++
+			c.outbox.unacked++
 		}
-		c.outbox.push(op, q.deliver(c, t))
+		c.outbox.push(op, q.deliver(c, &t))
 	}
 }
 
 // next takes the next message that may be delivered, discarding on the way those
 // that expired by the given time.
-func (q *Queue) next(op *Op, expiredBy clock.Time) (taken, bool) {
-	q.order.scan(q.schedule)
-	for {
+func (q *Queue) next(op *Op, expiredBy clock.Time, t *taken) bool {
+	for q.knowsRetries(op) && !q.step.spent() {
 		if q.ready.expiring() && !q.expireThrough(op, expiredBy) {
-			return taken{}, false
+			return false
 		}
 		if q.order.full() && len(q.ready.returned) == 0 {
-			return taken{}, false
+			return false
 		}
-		t, ok := q.ready.take()
-		switch {
-		case ok && (q.order == nil || q.order.admit(&t)):
+		if !q.take(op, t) {
+			if q.feed == nil || q.ready.takeable() > 0 || !q.feed.pull(op) {
+				return false
+			}
+			continue
+		}
+		switch q.feed.resolve(op, t) {
+		case notRead:
+			q.ready.insert(t.returned, false)
+			return false
+		case gone:
+			q.step.count(0)
+			continue
+		}
+		if q.order == nil || q.order.admit(t) {
 			op.sync = op.sync || !op.Env.Committer.Done(t.ticket)
-			return t, true
-		case ok:
-			q.step.count(t.ref.BodySize())
-		case q.feed == nil || q.ready.len() > q.ready.aside || !q.feed.pull(op):
-			return taken{}, false
+			return true
 		}
-		if q.step.spent() {
-			return taken{}, false
-		}
+		q.step.count(int64(t.entry.Message.BodySize()))
 	}
+	return false
 }
 
 // consumerWithRoom returns the consumer whose turn it is, with its outbox locked.
@@ -97,7 +126,8 @@ func (q *Queue) consumerWithRoom(op *Op) *Consumer {
 	for len(q.consumers.tiers) > 0 {
 		c := q.consumers.tiers[0].turn
 		if c.NoAck || c.Prefetch == 0 || c.unacked < c.Prefetch {
-			if op.useOutbox(c.outbox); !c.stall() {
+			op.useOutbox(c.outbox)
+			if !c.stall(op) {
 				return c
 			}
 		}
@@ -106,11 +136,12 @@ func (q *Queue) consumerWithRoom(op *Op) *Consumer {
 	return nil
 }
 
-func (q *Queue) deliver(c *Consumer, t taken) Delivery {
+func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 	d := Delivery{
-		Claim:       Claim{Consumer: c, ref: t.ref, expires: t.entry.Expires},
+		Claim:       Claim{Consumer: c, ref: t.ref, expires: t.expires},
 		Message:     t.entry.Message,
 		Ticket:      max(t.ticket, q.holds.ticketFor(t.ref.Seq())),
+		streamSeq:   t.streamSeq,
 		Redelivered: t.redelivered,
 	}
 	if q.rules.countReturns {
@@ -130,7 +161,19 @@ func (q *Queue) deliver(c *Consumer, t taken) Delivery {
 // with a TTL of 0 is not expired for dispatch, and is for expire, which gives it
 // its one chance.
 func (q *Queue) advance(op *Op) {
+	if q.order.wantsRefill() {
+		q.refill(op)
+	}
 	q.dispatch(op)
 	q.dropOverflow(op) // first: what is both too much and too late dies as maxlen
 	q.expire(op)
+	if q.outgoing != nil {
+		q.takeOutgoing(op)
+	}
+	if q.parked != nil {
+		q.forwardParked(op)
+	}
+	if q.stream != nil {
+		q.wakeReaders(op)
+	}
 }

@@ -1,43 +1,35 @@
 package queue
 
 import (
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/message"
 )
 
-// Enqueue adds a run of messages under one lock, and appends to refused the
-// indexes of those that a length limit turned away.
-func (q *Queue) Enqueue(op *Op, run []message.Message, refused []int) []int {
-	return q.enqueue(op, run, refused, false)
-}
-
-// EnqueueAdmitted adds all of a run that Admits has accepted, even if that now
-// takes the queue past its limit. It is how several queues get all or nothing.
-func (q *Queue) EnqueueAdmitted(op *Op, run ...message.Message) { q.enqueue(op, run, nil, true) }
-
-func (q *Queue) enqueue(op *Op, run []message.Message, refused []int, admitted bool) []int {
+// enqueue adds the items that indexes name, under one lock. With a nil refused, a
+// length limit turns none away.
+func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused func(index int)) {
 	q.lock()
 	defer q.unlock(op)
 	if q.deleted {
-		return refused
+		return
 	}
 	if q.Type == Delay {
-		q.delay(op, run)
-		return refused
+		for _, i := range indexes {
+			q.delay(op, items[i])
+		}
+		return
 	}
-	q.stream.eachReader(op, (*Queue).poke)
-	if op.Hold || q.rules.awaitCommit {
+	if op.hold || q.rules.awaitCommit {
 		q.hold(op)
 	}
 	if q.oneByOne() || q.rules.dedup != nil {
-		refused = q.screen(op, run, refused, admitted)
+		q.screen(op, items, indexes, refused)
 	} else {
-		for i, m := range run {
-			q.accept(op, m, len(run)-1-i)
+		for k, i := range indexes {
+			q.accept(op, items[i], len(indexes)-1-k)
 		}
 	}
 	q.advance(op)
-	return refused
 }
 
 // oneByOne reports whether the length or the order depends on each message
@@ -46,41 +38,46 @@ func (q *Queue) oneByOne() bool {
 	return q.rules.limited() || q.rules.maxPriority > 0 || len(q.ready.lanes) > 1
 }
 
-// screen accepts those of a run that are no duplicates and have room.
-func (q *Queue) screen(op *Op, run []message.Message, refused []int, admitted bool) []int {
+// screen accepts the items that are no duplicates and have room.
+func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused func(index int)) {
 	oneByOne := q.oneByOne()
-	for i, m := range run {
+	for k, i := range indexes {
+		m := items[i].Message
 		key, newKey, duplicate := q.duplicate(op, m)
 		if duplicate {
 			continue
 		}
-		if oneByOne && !admitted && q.refuses(1, int64(m.BodySize())) {
-			refused = append(refused, i)
+		if oneByOne && refused != nil && q.refuses(1, int64(m.BodySize())) {
+			refused(int(i))
 			if q.rules.overflow == rejectPublishDLX {
-				q.deadLetter(op, m, reasonMaxLength)
+				q.deadLetterRefused(op, items[i])
 			}
 			continue
 		}
 		if newKey {
 			q.seen.Add(key, op.Now, op.Now.Add(q.rules.dedup.window))
 		}
-		if q.accept(op, m, len(run)-1-i); oneByOne {
+		more := len(indexes) - 1 - k
+		if q.rules.maxPriority > 0 {
+			more = 0 // they may all go to other logs
+		}
+		q.accept(op, items[i], more)
+		if oneByOne {
 			q.step = step{}
 			q.advance(op)
 		}
 	}
-	return refused
 }
 
 // accept adds a new message, which that many more may follow at once.
-func (q *Queue) accept(op *Op, m message.Message, more int) {
+func (q *Queue) accept(op *Op, it blocklog.Item, more int) {
 	q.counters.Published++
-	op.Stored = q.append(m, op.Now, q.expiryOf(m, op.Now), 0, more) || op.Stored
+	op.Stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.Stored
 }
 
 // append reports whether the message went to a durable log.
-func (q *Queue) append(m message.Message, enqueued, expires clock.Time, returns uint32, more int) bool {
-	stored := q.Stored() && (q.rules.storeAll || m.Persistent())
-	q.ready.log(q.logs, q.rules.priorityOf(m), stored).Append(m, enqueued, expires, returns, more)
+func (q *Queue) append(it blocklog.Item, enqueued, expires clock.Time, returns uint32, more int) bool {
+	stored := q.Stored() && (q.rules.storeAll || it.Message.Persistent())
+	q.ready.log(q.logs, q.rules.priorityOf(it.Message.Priority()), stored).Append(it, enqueued, expires, returns, more)
 	return stored
 }

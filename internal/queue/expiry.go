@@ -35,30 +35,35 @@ func (q *Queue) expireThrough(op *Op, t clock.Time) bool {
 	}
 }
 
-// discardHead dead-letters or drops the next message, if the step has room.
+// expiryDeadline is headExpires, unless the head could not leave anyway.
+func (q *Queue) expiryDeadline() clock.Time {
+	if !q.mayDiscard(false) {
+		return 0
+	}
+	return q.headExpires()
+}
+
+// discardHead dead-letters or drops the next message, if that can be done now.
 func (q *Queue) discardHead(op *Op, why reason) bool {
-	if q.step.spent() {
+	if q.step.spent() || !q.mayDiscard(op.branching) {
 		return false
 	}
 	var t taken
-	var ok bool
+	found, known := false, true
 	if why == reasonMaxLength {
-		t, ok = q.order.takeOldest()
+		t.ref, found, known = q.order.takeOldest()
 	}
-	if !ok {
-		t, ok = q.ready.take()
+	if !known || (!found && !q.take(op, &t)) {
+		return false
 	}
-	if ok {
-		q.step.count(t.ref.BodySize())
-		q.deadLetter(op, t.entry.Message, why)
-		q.finish(op, t.ref)
-	}
-	return ok
+	q.step.count(t.ref.BodySize())
+	q.discard(op, t.ref, why)
+	return true
 }
 
-// unusedAt returns when x-expires runs out, or 0.
+// unusedAt returns when x-expires runs out, or 0. Dead letters get to leave first.
 func (q *Queue) unusedAt() clock.Time {
-	if q.rules.expires < 0 || len(q.consumers.all) > 0 {
+	if q.rules.expires < 0 || len(q.consumers.all) > 0 || q.moves.waiting() > 0 {
 		return 0
 	}
 	return q.idleSince.Add(q.rules.expires)

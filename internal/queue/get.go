@@ -1,23 +1,37 @@
 package queue
 
-import "github.com/settmq/settmq/internal/reply"
+import (
+	"errors"
+	"runtime"
+
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// ErrNoMemory says that a get has to be tried again once its outbox is woken.
+var ErrNoMemory = errors.New("the memory for deliveries is in use")
 
 // Get takes the next message, as basic.get does, and returns how many are left.
-// The delivery has no message if the queue is empty.
-func (q *Queue) Get(op *Op, noAck bool) (d Delivery, left int, err error) {
-	for again := true; again; {
-		d, left, again, err = q.get(op, noAck)
-		if again {
-			// More has expired than one step may hold.
-			op.End()
-			q.env.Committer.Throttle()
-			op.Begin()
+// The delivery has no message if the queue is empty. Its memory is charged to
+// outbox, unless that is nil. The operation is not begun.
+func (q *Queue) Get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, err error) {
+	for {
+		op.Begin()
+		d, left, again, err := q.get(op, noAck, outbox)
+		reads := len(op.reads) > 0
+		op.End()
+		if !again {
+			if reads { // they may have shown that the next messages have expired
+				left = min(left, q.length())
+			}
+			return d, left, err
 		}
+		// The next message has to be read first, or more lies before it than one step clears.
+		q.env.Committer.Throttle()
+		runtime.Gosched()
 	}
-	return d, left, err
 }
 
-func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err error) {
+func (q *Queue) get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, again bool, err error) {
 	q.lock()
 	defer q.unlock(op)
 	if q.deleted {
@@ -31,22 +45,49 @@ func (q *Queue) get(op *Op, noAck bool) (d Delivery, left int, again bool, err e
 			`basic.get operations are not supported by <<"quorum">> queues with single active consumer`, q.Resource())
 	}
 	q.idleSince = op.Now
-	t, ok := q.next(op, op.Now)
-	if !ok && q.step.spent() {
-		return d, 0, true, nil
+	q.dropOverflow(op)
+	if q.order.wantsRefill() {
+		q.refill(op)
 	}
-	if !ok {
-		q.counters.GotEmpty++
-		return d, 0, false, nil
+	var t taken
+	if q.moves.waiting() >= moveBacklog || !q.next(op, op.Now, &t) {
+		again = q.makesProgress(op)
+		if !again {
+			q.counters.GotEmpty++
+		}
+		return d, 0, again, nil
+	}
+	if outbox != nil && !outbox.affordGet(op, t.entry.Message) {
+		q.ready.insert(t.returned, false)
+		return d, 0, false, ErrNoMemory
 	}
 	if q.getter == nil || q.getter.NoAck != noAck {
 		q.getter = &Consumer{Subscription: Subscription{NoAck: noAck}, Queue: q}
 	}
-	d = q.deliver(q.getter, t)
+	d = q.deliver(q.getter, &t)
 	if noAck {
 		q.finish(op, t.ref)
 		q.dispatch(op) // its key may have passed on
 	}
 	q.expire(op)
 	return d, q.ready.len(), false, nil
+}
+
+// makesProgress reports whether a get that found nothing may find something once op
+// has ended, and has op do its part for that.
+func (q *Queue) makesProgress(op *Op) bool {
+	switch {
+	case q.ready.len() == 0 || q.logs.Failing():
+		return false
+	case q.logs.Missed() != nil:
+		op.reads = append(op.reads, q.readOf(q.logs.Missed()))
+		return true
+	case q.order != nil && q.order.scanning != nil:
+		op.reads = append(op.reads, *q.order.scanning)
+		return true
+	case !q.mayDiscard(false) && !q.noRoom:
+		q.claimMoves(op)
+		return true
+	}
+	return q.step.spent() || q.order.wantsRefill()
 }

@@ -1,17 +1,15 @@
 package queue
 
 import (
-	"encoding/binary"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 // GroupStats is a consumer group's state at one moment.
@@ -37,27 +35,31 @@ func (q *Queue) Groups() []GroupStats {
 
 	groups := make([]GroupStats, 0, len(readers))
 	for _, r := range readers {
-		r.mu.Lock()
-		fed := max(r.feed.next-1, first)
-		g := GroupStats{Name: r.feed.group, Offset: fed, Consumers: len(r.consumers.all), Unacked: r.unacked}
-		g.Lag = max(next, fed) - fed + uint64(r.ready.len()+r.unacked)
-		for l := range r.ready.logs {
-			// A store that cannot be read is reported by whoever consumes.
-			_ = l.Browse(0, func(e *blocklog.Entry, _ uint32) bool {
-				offset, _ := e.Message.Header(argOffset)
-				n, _ := offset.AsInt()
-				g.Offset = uint64(n)
-				return false
-			})
-		}
-		r.mu.Unlock()
-		groups = append(groups, g)
+		groups = append(groups, r.groupStats(first, next))
 	}
 	slices.SortFunc(groups, func(a, b GroupStats) int { return strings.Compare(a.Name, b.Name) })
 	return groups
 }
 
+// groupStats is given the offsets of the reader's stream.
+func (q *Queue) groupStats(first, next uint64) GroupStats {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	fed := max(q.feed.next-1, first)
+	g := GroupStats{Name: q.feed.group, Offset: fed, Consumers: len(q.consumers.all), Unacked: q.unacked}
+	g.Lag = max(next, fed) - fed + uint64(q.ready.len()+q.unacked)
+	for _, l := range slices.Collect(q.ready.logs) {
+		if e, ok := firstWaiting(l); ok {
+			seq, _ := stream.Target(&e)
+			g.Offset = max(seq-1, first)
+		}
+	}
+	return g
+}
+
 func (q *Queue) group(name string) (*Queue, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if q.stream == nil || q.stream.groups[name] == nil {
 		return nil, reply.NotFound.Errorf("no group '%s' on %s", name, q.Resource())
 	}
@@ -65,80 +67,76 @@ func (q *Queue) group(name string) (*Queue, error) {
 }
 
 // Rewind moves a group, backwards or forwards, to a value of x-stream-offset.
-// What its consumers hold stays with them.
+// What its consumers hold stays with them. The operation is not begun.
 func (q *Queue) Rewind(op *Op, group string, offset field.Value) error {
-	q.lock()
 	r, err := q.group(group)
-	var next uint64
-	if err == nil {
-		next, err = q.seek(offset, op.Now)
-	}
-	if q.unlock(op); err != nil {
+	if err != nil {
 		return err
 	}
+	next, err := q.seek(offset)
+	if err != nil {
+		return err
+	}
+	op.Begin()
+	defer op.End()
 	r.lock()
 	defer r.unlock(op)
 	if !r.deleted {
-		r.purge()
+		r.purge(op)
 		r.feed.moveTo(next)
 		r.advance(op)
 	}
 	return nil
 }
 
-// DeleteGroup forgets a group, and cancels its consumers.
+// DeleteGroup forgets a group, and cancels its consumers. The operation is not begun.
 func (q *Queue) DeleteGroup(op *Op, group string) error {
-	q.mu.Lock()
 	r, err := q.group(group)
-	if q.mu.Unlock(); err == nil {
-		r.closeReader(op)
+	if err != nil {
+		return err
 	}
-	return err
+	op.Begin()
+	defer op.End()
+	r.closeReader(op)
+	return nil
 }
 
 func (f *feed) moveTo(next uint64) {
-	if f.next = next; f.group != "" && !f.touched {
+	f.next = next
+	if f.group != "" && !f.touched {
 		f.touched = true
 		f.reader.env.Committer.Touch(f)
 	}
 }
 
-func (f *feed) key() []byte { return commit.KindGroup.Key(f.stream.ID, f.reader.ID) }
+// record returns a group's record, without its position.
+func (f *feed) record() *stream.Group {
+	return &stream.Group{Stream: f.stream.ID, ID: f.reader.ID, Name: f.group, Arguments: f.reader.Arguments}
+}
 
 // Cut implements commit.Writer.
 func (f *feed) Cut(cut *commit.Cut) {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
-	if f.touched = false; f.reader.deleted {
-		return
+	f.touched = false
+	if !f.reader.deleted {
+		g := f.record()
+		g.Next = f.next
+		g.Write(cut)
 	}
-	cut.Put(persistence.Replicated, f.key(), commit.Seal(f.key(), field.Append(nil, field.Table{
-		{Name: "name", Value: field.String(f.group)},
-		{Name: "next", Value: field.Int(int64(f.next))},
-		{Name: "arguments", Value: field.Nested(f.reader.Arguments)},
-	})))
 }
 
 // LoadGroups opens the stored consumer groups at a start. streams finds a queue
 // by its id.
 func LoadGroups(op *Op, streams func(id uint64) *Queue, damaged func(key []byte, err error)) error {
-	return commit.Load(op.Env.Committer.Store(), commit.KindGroup, func(key, value []byte) error {
-		record, err := field.Decode(value)
-		if err != nil || len(key) != len(commit.KindGroup.Key(0, 0)) {
-			return errors.New("malformed consumer group")
-		}
-		q := streams(binary.BigEndian.Uint64(key[1:]))
+	return stream.LoadGroups(op.Env.Committer.Store(), func(g stream.Group) error {
+		q := streams(g.Stream)
 		if q == nil || q.stream == nil {
 			return errors.New("the stream of a consumer group is missing")
 		}
-		name, _ := record.Get("name")
-		position, _ := record.Get("next")
-		arguments, _ := record.Get("arguments")
-		next, _ := position.AsInt()
-		settings, _ := arguments.AsTable()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.openReader(op, binary.BigEndian.Uint64(key[9:]), stringOf(name), settings, uint64(next))
+		q.openReader(op, g)
 		return nil
 	}, damaged)
 }

@@ -3,22 +3,23 @@ package queue
 import (
 	"slices"
 
-	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/blocklog"
 )
 
-// Admits reports whether a length limit has room for the whole run. An empty
-// queue with a consumer waiting is taken to have room for any run it can start.
-func (q *Queue) Admits(run ...message.Message) bool {
+// fits reports whether a length limit has room for all the items that indexes name.
+// An empty queue with a consumer waiting is taken to have room for any that it can
+// start on.
+func (q *Queue) fits(items []blocklog.Item, indexes []int32) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.ready.len() == 0 && len(q.consumers.tiers) > 0 {
-		return !slices.ContainsFunc(run, func(m message.Message) bool { return q.refuses(1, int64(m.BodySize())) })
+		return !slices.ContainsFunc(indexes, func(i int32) bool { return q.refuses(1, int64(items[i].Message.BodySize())) })
 	}
 	var bytes int64
-	for _, m := range run {
-		bytes += int64(m.BodySize())
+	for _, i := range indexes {
+		bytes += int64(items[i].Message.BodySize())
 	}
-	return !q.refuses(len(run), bytes)
+	return !q.refuses(len(indexes), bytes)
 }
 
 func (q *Queue) refuses(messages int, bytes int64) bool {
@@ -39,9 +40,30 @@ func (q *Queue) dropOverflow(op *Op) {
 	}
 }
 
+// trim is dropOverflow for an excess that consumers have no claim to, such as that of
+// a lowered limit. If it has to wait, it still comes first when the queue goes on.
+func (q *Queue) trim(op *Op) {
+	q.dropOverflow(op)
+	q.trimming = q.overflowing()
+}
+
+// catchUp does what was due before anything more is delivered, and had to wait.
+func (q *Queue) catchUp(op *Op) {
+	if q.trimming {
+		q.trim(op)
+	}
+	q.expireThrough(op, op.Now-1)
+}
+
 // hasRoom holds also under drop-head, or a replay would push out live messages.
 func (q *Queue) hasRoom(messages int, bytes int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return !q.rules.exceeded(q.ready.len()+messages, q.ready.bytes()+bytes) && !q.refuses(messages, bytes)
+}
+
+func (q *Queue) length() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.ready.len()
 }

@@ -31,10 +31,15 @@ func (l *Limiter) release(op *Op, n int) {
 	l.outbox.mu.Lock()
 	atMost := l.unacked >= MaxUnacked
 	l.unacked -= n
+	l.outbox.unacked -= n
+	uncrowd := len(l.outbox.crowded) > 0 && l.outbox.unacked < crowdedUnacked
 	resume := len(l.stalled) > 0 && (atMost || !l.full())
 	l.outbox.mu.Unlock()
 	if resume {
 		l.outbox.resume(op, &l.stalled)
+	}
+	if uncrowd {
+		l.outbox.resume(op, &l.outbox.crowded)
 	}
 }
 

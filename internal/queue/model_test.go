@@ -95,15 +95,25 @@ func (m *model) exceeds(messages, bytes int) bool {
 
 func (m *model) kill(it item, reason string) { m.dead = append(m.dead, fmt.Sprint(it.id, " ", reason)) }
 
+// eitherReason is for a head that is both overdue and too much.
+const eitherReason = "expired or maxlen"
+
+func (m *model) killHead(reason string) {
+	if expires := m.ready[0].expires; expires != 0 && expires < m.now && m.overflow == "drop-head" && m.exceeds(0, 0) {
+		reason = eitherReason
+	}
+	m.kill(m.pop(), reason)
+}
+
 func (m *model) expireThrough(t clock.Time) {
 	for len(m.ready) > 0 && m.ready[0].expires != 0 && m.ready[0].expires <= t {
-		m.kill(m.pop(), "expired")
+		m.killHead("expired")
 	}
 }
 
 func (m *model) trim() {
 	for m.overflow == "drop-head" && m.exceeds(0, 0) {
-		m.kill(m.pop(), "maxlen")
+		m.killHead("maxlen")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/quota"
 )
 
 // Env is what the queues of one broker share.
@@ -27,18 +28,23 @@ type Env struct {
 // returns is not handed to the next, which is about to close too.
 func (e *Env) StopDeliveries() { e.stopping.Store(true) }
 
-// Host is the vhost, as its queues need it. It is called inside the gate with
-// no other lock held.
+// Host is the vhost, as its queues need it.
 type Host interface {
-	// Route appends the queues that m goes to from an exchange.
+	// Route appends the queues that m goes to from an exchange. The caller holds no
+	// lock but the gate.
 	Route(exchange string, m message.Message, into []*Queue) []*Queue
-	// Expire deletes q if x-expires has still run out.
+	// Expire deletes q if x-expires has still run out, under the same locks.
 	Expire(op *Op, q *Queue)
+	// Tenant returns the vhost's part of the broker's quota.
+	Tenant() *quota.Tenant
 }
 
-// Op is one operation with all its effects, such as the dead-lettering that it
-// sets off. It holds the committer's gate from Begin to End, so a crash keeps all
-// of it or none. One goroutine can use an Op again and again.
+// Op is one operation with its effects, such as the dead-lettering that it sets
+// off. It holds the committer's gate from Begin to End, so a crash keeps all of it
+// or none. One goroutine can use an Op again and again.
+//
+// An operation is bounded. What it cannot pay for from its share stays where it is,
+// and the queue's timer carries on from there.
 type Op struct {
 	Env *Env
 	// Now is the time of the whole operation.
@@ -46,41 +52,75 @@ type Op struct {
 	// Stored is set once a message has entered a durable log, so that a confirm
 	// has to wait for the commit.
 	Stored bool
-	// Hold, set after Begin, keeps all that the operation enqueues from
-	// consumers until it is committed.
-	Hold bool
-	// Again, set after Begin, says that the messages enqueued have been in their
-	// queues before, so none is a duplicate.
-	Again bool
 
+	reservation commit.Reservation
+	prepaid     int64 // reserved, and not yet spent
+	share       int64 // of work left
+
+	// These say how the operation enqueues.
+	hold      bool // consumers see the messages only once they are committed
+	again     bool // they have been in their queues before, so none is a duplicate
+	branching bool // they are dead letters that multiply; see moves
+	atomic    bool // it is a transaction
+
+	// The effects, which wait for the queue's lock to be released.
 	outbox   *Outbox // locked, while a queue fills it
-	wake     []*Outbox
-	letters  []letter
+	forced   []queueMove
 	followUp []func(*Op)
-	routes   []*Queue
+	movers   byDepth[*Queue]
+	wake     []*Outbox
+	reads    []read
 	sync     bool
 }
 
-// Begin starts the operation.
+// Begin starts an operation that has reserved nothing.
 func (op *Op) Begin() {
 	op.Env.Committer.Enter()
-	op.Now, op.Stored, op.Hold, op.Again = op.Env.Clock.Now(), false, false, false
+	op.Now, op.share = op.Env.Clock.Now(), op.Env.Committer.StepBytes()
+	op.Stored, op.hold, op.again, op.atomic = false, false, false, false
 }
 
-// End carries out the effects and finishes the operation. The caller holds no
-// lock.
+// Reserve waits for room in the next commit, ahead of Begin. It fails if the disk
+// has none. End releases the room.
+func (op *Op) Reserve(p commit.Purpose, bytes int64) (err error) {
+	op.reservation, err = op.Env.Committer.Reserve(p, bytes)
+	op.prepaid = op.reservation.Bytes()
+	return err
+}
+
+// spend pays for something that grows memory or the store, without waiting. It
+// fails with commit.ErrBusy once the operation has had its share.
+func (op *Op) spend(bytes, work int64) error {
+	const leastReservation = 16 << 10
+	if op.share <= 0 {
+		return commit.ErrBusy
+	}
+	if bytes > op.prepaid {
+		more := max(bytes-op.prepaid, leastReservation)
+		if err := op.Env.Committer.Extend(&op.reservation, more); err != nil {
+			return err
+		}
+		op.prepaid += more
+	}
+	op.prepaid, op.share = op.prepaid-bytes, op.share-work
+	return nil
+}
+
+// End carries out the effects and finishes the operation. Then it reads the blocks
+// that queues have asked for. The caller holds no lock.
 func (op *Op) End() {
-	for len(op.letters) > 0 || len(op.followUp) > 0 {
-		letters, followUp := op.letters, op.followUp
-		op.letters, op.followUp = nil, nil
-		for i := range letters {
-			letters[i].send(op)
-		}
-		for _, f := range followUp {
-			f(op)
-		}
+	op.leave()
+	if len(op.reads) > 0 {
+		op.readAll()
+	}
+}
+
+func (op *Op) leave() {
+	for op.nextEffect() {
 	}
 	op.Env.Committer.Leave()
+	op.reservation.Release()
+	op.prepaid = 0
 
 	for i, o := range op.wake {
 		o.wake()
@@ -91,6 +131,28 @@ func (op *Op) End() {
 		op.sync = false
 		op.Env.Committer.Sync()
 	}
+}
+
+// nextEffect carries out one effect, and reports whether there was any.
+func (op *Op) nextEffect() bool {
+	switch {
+	case len(op.forced) > 0:
+		op.moveForced()
+	case len(op.followUp) > 0:
+		followUp := op.followUp
+		op.followUp = nil
+		for _, f := range followUp {
+			f(op)
+		}
+	case op.movers.len() > 0:
+		depth := op.movers.deepest()
+		if !op.movers.at(depth)[0].moveSome(op, depth) {
+			op.movers.drop(depth, 1)
+		}
+	default:
+		return false
+	}
+	return true
 }
 
 // useOutbox locks o and keeps it locked for as long as deliveries go to it.

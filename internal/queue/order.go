@@ -1,38 +1,43 @@
 package queue
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
-	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 )
 
-// lookAhead is how many messages may wait behind their keys, or hold a key while
-// they wait for a retry. With that many waiting, the queue hands out nothing
-// further back until some have gone.
-const lookAhead = 100_000
+const (
+	// asidePerKey and asideInAll bound the messages that are set aside. Each key may
+	// have asideAtLeast whatever the others have.
+	asideAtLeast, asidePerKey, asideInAll = 16, 1024, 65_536
+	// retryingKeys is how many keys may wait for a retry. With that many, the queue
+	// hands out nothing new until some are back.
+	retryingKeys = 100_000
+)
 
 // order is x-message-group-header: of the messages that share a key, only the
-// oldest, the key's holder, can be delivered. The others are set aside as the
-// queue reaches them. They stay in their logs, so nothing here is stored: after
-// a restart the queue reaches them again in the same order. A nil *order lets
-// every message through.
+// oldest, the key's holder, can be delivered. The next few are set aside as the
+// queue reaches them. Any further ones are passed over, which costs no memory, and
+// found again by a refill. All stay in their logs, so nothing here is stored: after
+// a restart the queue reaches them again in the same order. A nil *order lets every
+// message through.
 type order struct {
 	header  string
 	ready   *ready
 	keys    map[string]*key
 	holders map[uint64]*key // by sequence number
 
-	arrivals []arrival // of the messages set aside, oldest first; some have left since
-	cooling  []freed   // keys whose last ack may not be committed yet
-	retrying int       // how many keys are
+	arrivals arrivals // of the messages set aside; some have left since
+	cooling  []freed  // keys whose last ack may not be committed yet
+	retrying int      // how many keys are
 
+	refills
 	// unscanned says that the schedule may hold retries that keys does not know.
 	unscanned bool
+	scanning  *read
 }
 
 type key struct {
@@ -41,21 +46,16 @@ type key struct {
 	retrying bool          // the holder is in the schedule
 	ticket   commit.Ticket // of the cut that has the last holder's ack
 	waiting  []returned
+
+	// Its messages that are passed over lie in this range. With none, passedTo is 0.
+	passedFrom, passedTo uint64
+	filling              bool   // the present refill is for its sake
+	skippedIn            uint32 // the last refill that left one of its messages behind
 }
 
 type freed struct {
 	key    *key
 	ticket commit.Ticket
-}
-
-type arrival struct {
-	key *key
-	seq uint64
-}
-
-func (a arrival) left() bool {
-	_, found := slices.BinarySearchFunc(a.key.waiting, a.seq, func(m returned, seq uint64) int { return cmp.Compare(m.rank, seq) })
-	return !found
 }
 
 // setOrder begins, ends or changes the ordering.
@@ -66,7 +66,7 @@ func (q *Queue) setOrder(header string) {
 				q.ready.insert(old.pop(k), false)
 			}
 		}
-		q.order = nil
+		q.order, q.ready.unpassFrom = nil, 1
 	}
 	if q.order == nil && header != "" {
 		q.order = &order{header: header, ready: &q.ready, keys: map[string]*key{}, holders: map[uint64]*key{}, unscanned: true}
@@ -90,31 +90,6 @@ func (o *order) keyOf(m message.Message) *key {
 	return k
 }
 
-// scan finds the keys whose holders wait for a retry.
-func (o *order) scan(s *schedule) {
-	if o == nil || !o.unscanned {
-		return
-	}
-	if o.unscanned = false; s == nil {
-		return
-	}
-	mark := func(e *blocklog.Entry, _ uint32) bool {
-		if k := o.keyOf(e.Message); k != nil {
-			k.held = true
-			o.setRetrying(k, true)
-		}
-		return true
-	}
-	for _, l := range s.slots {
-		_ = l.Browse(0, mark) // a store that cannot be read is reported when the slot opens
-	}
-	for _, m := range s.soon {
-		if e := m.ref.Load(); e != nil {
-			mark(e, 0)
-		}
-	}
-}
-
 func (o *order) setRetrying(k *key, retrying bool) {
 	if retrying && !k.retrying {
 		o.retrying++
@@ -124,25 +99,36 @@ func (o *order) setRetrying(k *key, retrying bool) {
 	k.retrying = retrying
 }
 
-// full reports whether the look-ahead is used up.
-func (o *order) full() bool { return o != nil && o.ready.aside+o.retrying >= lookAhead }
+// full reports whether too many keys wait for a retry.
+func (o *order) full() bool { return o != nil && o.retrying >= retryingKeys }
 
-// admit reports whether a message may be delivered, and otherwise sets it aside.
+// admit reports whether a message may be delivered, and otherwise keeps it behind
+// its key.
 func (o *order) admit(t *taken) bool {
 	seq := t.ref.Seq()
 	k := o.holders[seq]
 	if k == nil {
-		if k = o.keyOf(t.entry.Message); k == nil {
+		k = o.keyOf(t.entry.Message)
+		// A message that is passed over forgets that it has been delivered.
+		passable := !isSlot(t.ref.Log()) && t.redelivered == t.ref.Recovered()
+		switch {
+		case k == nil:
 			return true
-		}
-		if k.held {
-			o.setAside(k, returned{ref: t.ref, expires: t.entry.Expires, rank: seq, redelivered: t.redelivered})
+		case passable && (k.passedTo != 0 || (k.held && !o.hasRoom(k))):
+			o.pass(k, t.ref)
+			return false
+		case k.held:
+			o.setAside(k, returned{ref: t.ref, expires: t.expires, rank: seq, redelivered: t.redelivered})
 			return false
 		}
 		k.held, o.holders[seq] = true, k
 	}
 	t.ticket = k.ticket
 	return true
+}
+
+func (o *order) hasRoom(k *key) bool {
+	return len(k.waiting) < asideAtLeast || (len(k.waiting) < asidePerKey && o.ready.aside < asideInAll)
 }
 
 func (o *order) setAside(k *key, m returned) {
@@ -153,20 +139,18 @@ func (o *order) setAside(k *key, m returned) {
 	k.waiting = slices.Insert(k.waiting, i, m)
 	o.ready.aside++
 	o.ready.asideBytes += m.ref.BodySize()
-	if len(o.arrivals) > 2*o.ready.aside+64 {
-		o.arrivals = slices.DeleteFunc(o.arrivals, arrival.left)
-	}
-	o.arrivals = append(o.arrivals, arrival{k, m.rank})
+	o.arrivals.add(arrival{k, m.rank}, o.ready.aside)
 }
 
 func (o *order) pop(k *key) returned {
 	m := k.waiting[0]
 	k.waiting[0] = returned{}
 	k.waiting = k.waiting[1:]
-	if o.ready.aside--; o.ready.aside == 0 {
+	o.ready.aside--
+	o.ready.asideBytes -= m.ref.BodySize()
+	if o.ready.aside == 0 {
 		o.arrivals = nil
 	}
-	o.ready.asideBytes -= m.ref.BodySize()
 	return m
 }
 
@@ -180,36 +164,6 @@ func (o *order) waiting() (all []returned) {
 	return all
 }
 
-// oldest returns when the message that has waited longest was enqueued, or 0.
-func (o *order) oldest() clock.Time {
-	for o != nil && len(o.arrivals) > 0 {
-		if first := o.arrivals[0]; !first.left() {
-			if e := first.key.waiting[0].ref.Load(); e != nil {
-				return e.Enqueued
-			}
-			break
-		}
-		o.arrivals = o.arrivals[1:]
-	}
-	return 0
-}
-
-// takeOldest gives up the message that has waited longest, for a length limit.
-func (o *order) takeOldest() (taken, bool) {
-	for o != nil && len(o.arrivals) > 0 {
-		first := o.arrivals[0]
-		if o.arrivals = o.arrivals[1:]; first.left() {
-			continue
-		}
-		m := o.pop(first.key)
-		if e := m.ref.Load(); e != nil {
-			return taken{ref: m.ref, entry: e}, true
-		}
-		m.ref.Settle()
-	}
-	return taken{}, false
-}
-
 // release passes a key on when its holder leaves the queue for good.
 func (o *order) release(op *Op, ref blocklog.Ref) {
 	k := o.holders[ref.Seq()]
@@ -221,14 +175,12 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 		k.ticket = op.Env.Committer.Gathering()
 	}
 	if len(k.waiting) > 0 {
-		next := o.pop(k)
-		o.holders[next.rank] = k
-		o.ready.insert(next, false)
+		o.promote(k, o.pop(k))
 		return
 	}
 	o.free(k)
 	for len(o.cooling) > 0 && op.Env.Committer.Done(o.cooling[0].ticket) {
-		if k := o.cooling[0].key; !k.held && k.ticket == o.cooling[0].ticket && o.keys[k.name] == k {
+		if k := o.cooling[0].key; !k.held && k.passedTo == 0 && k.ticket == o.cooling[0].ticket && o.keys[k.name] == k {
 			delete(o.keys, k.name)
 		}
 		o.cooling[0] = freed{}
@@ -236,10 +188,21 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 	}
 }
 
-// free leaves a key known until its last ack is committed.
+// promote makes a message its key's holder, and ready to be taken.
+func (o *order) promote(k *key, m returned) {
+	k.held, o.holders[m.rank] = true, k
+	o.ready.insert(m, false)
+}
+
+// free has a key refilled if it has messages that are passed over, and otherwise
+// leaves it known until its last ack is committed.
 func (o *order) free(k *key) {
 	k.held, k.waiting = false, nil
-	o.cooling = append(o.cooling, freed{k, k.ticket})
+	if k.passedTo != 0 {
+		o.empty = append(o.empty, k)
+	} else {
+		o.cooling = append(o.cooling, freed{k, k.ticket})
+	}
 }
 
 // suspend keeps a key held while its holder is in the schedule, where it gets
@@ -281,8 +244,11 @@ func (o *order) purge() {
 		for len(k.waiting) > 0 {
 			o.pop(k).ref.Settle()
 		}
-		if o.setRetrying(k, false); k.held && !out[k] {
+		o.setRetrying(k, false)
+		k.passedTo, k.filling = 0, false
+		if !out[k] {
 			o.free(k)
 		}
 	}
+	o.refills = refills{round: o.round}
 }

@@ -3,7 +3,10 @@ package queue
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 )
 
@@ -16,20 +19,35 @@ const (
 	// MaxUnacked is how many deliveries one channel may hold unacknowledged,
 	// whatever its prefetch.
 	MaxUnacked = 250_000
+	// crowdedUnacked is how many one connection may hold while the broker has too many
+	// in all, and crowdedRetry how often that is looked at again.
+	crowdedUnacked = 1024
+	crowdedRetry   = 250 * time.Millisecond
 )
 
 // Outbox holds the deliveries that one connection has yet to write.
 type Outbox struct {
-	wake func()
+	wake    func()
+	account *commit.Account
+	retry   clock.Timer // resumes crowded
+
+	short    atomic.Bool // its account could not pay
+	getWaits atomic.Bool // for a get
+	granted  atomic.Bool // and has been given credit since
 
 	mu      sync.Mutex // guards the rest, and the connection's limiters
 	items   []Delivery
 	bytes   int
-	stalled []*Consumer
+	unacked int
+	// The consumers that wait for room here, and for the broker to have fewer deliveries out.
+	stalled, crowded []*Consumer
+
+	writing int // bytes that have left items and are not yet written
+	charged int64
 }
 
 // NewOutbox returns an outbox that calls wake, which must not block, when it
-// stops being empty.
+// stops being empty or may be refilled.
 func NewOutbox(wake func()) *Outbox { return &Outbox{wake: wake} }
 
 func (d *Delivery) cost() int { return d.Message.Size() + deliveryBytes }
@@ -64,11 +82,11 @@ func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wa
 		due, o.items = all[:i], append(spare[:0], all[i:]...)
 		clear(all[i:])
 		for k := range due {
-			o.bytes -= due[k].cost()
+			o.bytes, o.writing = o.bytes-due[k].cost(), o.writing+due[k].cost()
 		}
 		return due, t
 	}
-	due, o.items, o.bytes = o.items, spare[:0], 0
+	due, o.items, o.bytes, o.writing = o.items, spare[:0], 0, o.writing+o.bytes
 	return due, 0
 }
 
@@ -100,8 +118,12 @@ func (o *Outbox) Release() {
 func (o *Outbox) Stalled() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.stalled) > 0 && o.bytes < outboxBytes
+	return o.refillable()
 }
+
+func (o *Outbox) refillable() bool { return len(o.stalled) > 0 && !o.full() }
+
+func (o *Outbox) full() bool { return o.bytes >= outboxBytes || o.short.Load() }
 
 // Refill resumes the consumers that found the outbox full.
 func (o *Outbox) Refill(op *Op) { o.resume(op, &o.stalled) }
@@ -113,7 +135,7 @@ func (o *Outbox) resume(op *Op, list *[]*Consumer) {
 	stalled := *list
 	*list = nil
 	for _, c := range stalled {
-		c.stalled = false
+		c.stalledIn = nil
 	}
 	o.mu.Unlock()
 	if len(stalled) > 1 {
@@ -127,28 +149,49 @@ func (o *Outbox) resume(op *Op, list *[]*Consumer) {
 
 // stall reports whether c's channel or outbox is full, and if so has c resumed
 // when that ends. The outbox is locked.
-func (c *Consumer) stall() bool {
-	var list *[]*Consumer
+func (c *Consumer) stall(op *Op) bool {
+	o := c.outbox
 	switch {
-	case c.stalled:
-		return true
-	case c.outbox.bytes >= outboxBytes:
-		list = &c.outbox.stalled
+	case c.stalledIn != nil:
+	case o.full():
+		c.stallIn(&o.stalled)
 	case c.limiter.holdsBack(c):
-		list = &c.limiter.stalled
+		c.stallIn(&c.limiter.stalled)
+	case o.unacked >= crowdedUnacked && !c.NoAck && op.Env.Blocks.TooManyRefs():
+		if len(o.crowded) == 0 {
+			o.retryCrowded(op.Env)
+		}
+		c.stallIn(&o.crowded)
 	default:
 		return false
 	}
-	c.stalled, *list = true, append(*list, c)
 	return true
+}
+
+func (o *Outbox) retryCrowded(env *Env) {
+	if o.retry.Fire == nil {
+		o.retry.Fire = func() {
+			op := &Op{Env: env}
+			op.Begin()
+			defer op.End()
+			o.resume(op, &o.crowded)
+		}
+	}
+	env.Clock.Set(&o.retry, env.Clock.Now().Add(crowdedRetry))
+}
+
+func (c *Consumer) stallIn(list *[]*Consumer) {
+	c.stalledIn, c.stalledAt = list, int32(len(*list))
+	*list = append(*list, c)
 }
 
 // unstall forgets a cancelled consumer. The outbox is locked.
 func (c *Consumer) unstall() {
-	if c.stalled {
-		isC := func(other *Consumer) bool { return other == c }
-		c.outbox.stalled = slices.DeleteFunc(c.outbox.stalled, isC)
-		c.limiter.stalled = slices.DeleteFunc(c.limiter.stalled, isC)
-		c.stalled = false
+	if c.stalledIn == nil {
+		return
 	}
+	if last := dropLast(c.stalledIn); last != c {
+		(*c.stalledIn)[c.stalledAt], last.stalledAt = last, c.stalledAt
+	}
+	c.stalledIn = nil
 }

@@ -1,12 +1,10 @@
 package queue
 
 import (
-	"slices"
 	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/message"
 )
 
 const (
@@ -20,21 +18,20 @@ const (
 // parked holds the dead letters of an at-least-once queue until every target
 // has taken them. A nil *parked is empty.
 type parked struct {
-	log     *blocklog.Log
-	stuck   []blocklog.Ref // tried, and waiting for the next retry
-	due     []blocklog.Ref // to be tried again by this operation
-	retryAt clock.Time
-	backoff time.Duration
+	log *blocklog.Log
+	// taken are stuck, or on their way as moves.
+	taken      int
+	takenBytes int64
+	stuck      []blocklog.Ref // tried, and waiting for the next retry
+	retryAt    clock.Time
+	backoff    time.Duration
 }
 
 func (p *parked) size() (n int, bytes int64) {
 	if p == nil {
 		return 0, 0
 	}
-	for _, ref := range p.stuck {
-		bytes += ref.BodySize()
-	}
-	return p.log.Len() + len(p.stuck), p.log.Bytes() + bytes
+	return p.log.Len() + p.taken, p.log.Bytes() + p.takenBytes
 }
 
 func (p *parked) deadline() clock.Time {
@@ -45,87 +42,61 @@ func (p *parked) deadline() clock.Time {
 }
 
 func (p *parked) purge() int {
-	n, _ := p.size()
-	if p != nil {
-		for _, ref := range p.stuck {
-			ref.Settle()
-		}
-		p.stuck = nil
-		p.log.Purge()
+	if p == nil {
+		return 0
 	}
+	n := p.log.Len() + len(p.stuck)
+	for _, ref := range p.stuck {
+		p.forget(ref)
+		ref.Settle()
+	}
+	p.stuck = nil
+	p.log.Purge()
 	return n
 }
 
-func (p *parked) retry(op *Op, q *Queue) {
-	p.due, p.stuck, p.retryAt = append(p.due, p.stuck...), nil, 0
-	op.followUp = append(op.followUp, q.forwardParked)
+func (p *parked) forget(ref blocklog.Ref) {
+	p.taken, p.takenBytes = p.taken-1, p.takenBytes-ref.BodySize()
 }
 
-// forwardParked tries the dead letters that are due, and new ones while the
+func (q *Queue) park(op *Op, it blocklog.Item) {
+	if q.parked == nil {
+		q.parked = &parked{log: q.logs.NewLog(classParked, true)}
+	}
+	q.parked.log.Append(it, op.Now, 0, 0, 0)
+}
+
+// forwardParked tries the dead letters that are due again, and new ones while the
 // window has room.
 func (q *Queue) forwardParked(op *Op) {
-	var s step
-	for {
-		ref, m, rule, ok := q.nextParked(op, &s)
-		if !ok {
-			return
-		}
-		sent := rule == nil || q.sendAll(op, rule, m)
-
-		q.lock()
-		switch p := q.parked; {
-		case p == nil:
-		case sent:
-			ref.Settle()
-			p.backoff = 0
-		default:
-			p.stuck = append(p.stuck, ref)
-		}
-		q.unlock(op)
-	}
-}
-
-// nextParked returns the next dead letter to try, or sets the time to go on.
-func (q *Queue) nextParked(op *Op, s *step) (ref blocklog.Ref, m message.Message, rule *deadLetterRule, ok bool) {
-	q.lock()
-	defer q.unlock(op)
 	p := q.parked
-	for p != nil {
-		switch {
-		case len(p.due) > 0:
-			ref, p.due = p.due[0], p.due[1:]
-		case len(p.stuck) >= parkedWindow || p.log.Peek() == nil:
-			if len(p.stuck) > 0 && p.retryAt == 0 {
-				p.backoff = min(max(2*p.backoff, firstRetry), slowestRetry)
-				p.retryAt = op.Now.Add(p.backoff)
-			}
-			return ref, m, nil, false
-		case s.spent():
-			p.retryAt = op.Now
-			return ref, m, nil, false
-		default:
-			ref = p.log.Take()
-			s.count(ref.BodySize())
+	if p.retryAt != 0 && p.retryAt <= op.Now {
+		for _, ref := range p.stuck {
+			q.startMove(op, move{ref: ref, kind: moveParked})
 		}
-		if e := ref.Load(); e != nil {
-			return ref, e.Message, q.rules.deadLetter, true
-		}
-		ref.Settle()
+		p.stuck, p.retryAt = nil, 0
 	}
-	return ref, m, nil, false
+	for p.taken < parkedWindow && p.log.Len() > 0 && p.log.Peek() != nil {
+		ref := p.log.Take()
+		p.taken, p.takenBytes = p.taken+1, p.takenBytes+ref.BodySize()
+		q.startMove(op, move{ref: ref, kind: moveParked})
+	}
 }
 
-// sendAll gives m to all its targets, unless it has none or one is full.
-func (q *Queue) sendAll(op *Op, rule *deadLetterRule, m message.Message) bool {
-	if m.Exchange() != rule.exchange || (rule.hasKey && m.RoutingKey() != rule.key) {
-		m = rule.address(m, m.Properties()) // a policy has changed since
+// tried takes the result of forwarding a letter.
+func (p *parked) tried(now clock.Time, l *letter) {
+	switch {
+	case l.gone:
+		p.forget(l.ref)
+	case l.sent:
+		p.forget(l.ref)
+		l.ref.Settle()
+		p.backoff = 0
+	default:
+		p.stuck = append(p.stuck, l.ref)
+		if p.retryAt == 0 {
+			p.backoff = min(max(2*p.backoff, firstRetry), slowestRetry)
+			p.retryAt = now.Add(p.backoff)
+		}
 	}
-	targets := q.targets(op, rule, m)
-	if slices.ContainsFunc(targets, func(t *Queue) bool { return !t.Admits(m) }) {
-		return false
-	}
-	for _, t := range targets {
-		t.EnqueueAdmitted(op, m)
-	}
-	return len(targets) > 0
 }

@@ -71,7 +71,8 @@ func (m *returned) class() uint64 { return 256 - uint64(m.priority) }
 
 // Peek returns up to count ready messages after a cursor, in the order in which
 // they would be delivered, and changes nothing. A page also ends once it holds
-// a few megabytes. next is nil if no message follows.
+// a few megabytes. next is nil if no message follows. It holds no lock while it reads
+// the store.
 func (q *Queue) Peek(after Cursor, count int) (page []Peeked, next *Cursor, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -79,7 +80,7 @@ func (q *Queue) Peek(after Cursor, count int) (page []Peeked, next *Cursor, err 
 		return nil, nil, q.errGone()
 	}
 	defer q.logs.Report() // a returned message may be paged in
-	p := newPreview(&q.ready, q.order.waiting(), after)
+	p := newPreview(q, after)
 	var s step
 	for {
 		source := p.source()
@@ -102,6 +103,8 @@ func (q *Queue) Peek(after Cursor, count int) (page []Peeked, next *Cursor, err 
 
 // preview plays ready.take through without taking anything.
 type preview struct {
+	queue      *Queue
+	browse     func(*blocklog.Log, uint64, func(*blocklog.Entry, uint32) bool) error
 	cursor     Cursor
 	twoClasses bool
 	lanes      []previewLane
@@ -121,8 +124,9 @@ type previewLog struct {
 	ahead []Peeked
 }
 
-func newPreview(r *ready, aside []returned, after Cursor) *preview {
-	p := &preview{cursor: after, twoClasses: r.twoClasses}
+func newPreview(q *Queue, after Cursor) *preview {
+	r := &q.ready
+	p := &preview{queue: q, browse: (*blocklog.Log).BrowseUnlocking, cursor: after, twoClasses: r.twoClasses}
 	p.cursor.turn = cmp.Or(after.turn, uint64(r.turn)+1)
 	p.cursor.seen = map[uint64]uint64{}
 	for _, l := range r.lanes {
@@ -131,7 +135,7 @@ func newPreview(r *ready, aside []returned, after Cursor) *preview {
 		p.cursor.seen[class] = seen
 		p.lanes = append(p.lanes, previewLane{l.priority, previewLog{l.stored, class, seen + 1, nil}, previewLog{l.transient, class, seen + 1, nil}})
 	}
-	for _, m := range append(aside, r.returned...) {
+	for _, m := range append(q.order.waiting(), r.returned...) {
 		if cmp.Or(cmp.Compare(m.class(), after.returnedClass), cmp.Compare(m.rank, after.returnedRank)) > 0 {
 			p.returned = append(p.returned, m)
 		}
@@ -146,7 +150,7 @@ func (p *preview) has(l *previewLog) bool {
 		return len(l.ahead) > 0
 	}
 	bytes := 0
-	p.err = errors.Join(p.err, l.log.Browse(l.from, func(e *blocklog.Entry, returns uint32) bool {
+	p.err = errors.Join(p.err, p.browse(l.log, l.from, func(e *blocklog.Entry, returns uint32) bool {
 		l.ahead, l.from = append(l.ahead, Peeked{*e, returns, l.log.Recovered(e.Seq)}), e.Seq+1
 		bytes += e.Message.Size()
 		return len(l.ahead) < 256 && bytes < 32<<10
@@ -192,7 +196,7 @@ func (p *preview) take(l *previewLog) (m Peeked, ok bool) {
 	}
 	first := p.returned[0]
 	p.returned, p.cursor.returnedClass, p.cursor.returnedRank = p.returned[1:], first.class(), first.rank
-	if e := first.ref.Load(); e != nil {
+	if e := p.queue.loadUnlocking(first.ref); e != nil {
 		return Peeked{*e, first.ref.Returns(), first.redelivered}, true
 	}
 	return m, false

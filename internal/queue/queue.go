@@ -15,6 +15,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -43,28 +44,36 @@ type Queue struct {
 	env  *Env
 	host Host
 
-	timeout atomic.Int64 // rules.consumerTimeout, for connections to read
+	timeout atomic.Int64           // rules.consumerTimeout, for connections to read
+	weight  atomic.Pointer[weight] // for routing to read
+	wanted  atomic.Int64           // the bytes that the timer should reserve
 
 	mu        sync.Mutex // guards the rest, and the state of its consumers
 	rules     rules
+	policy    field.Table
 	logs      *blocklog.Group
 	ready     ready
 	consumers consumers
 	getter    *Consumer // stands for every basic.get
 
 	// Each of these is nil until the queue needs it.
+	moves    *moves
+	outgoing *blocklog.Log
 	parked   *parked
 	schedule *schedule
 	seen     *blocklog.Keys
 	order    *order
 	closes   map[uint64]uint8 // by sequence number; see takeBack
-	stream   *stream          // set at the start, for a stream
+	stream   *streamState     // set at the start, for a stream
 	feed     *feed            // set at the start, for a stream's reader
 
 	holds    holds
 	counters Counters
 	step     step
 	deleted  bool
+	// unfinished says that work is left for the timer, and noRoom that some waits for the disk.
+	unfinished, noRoom bool
+	trimming           bool // see trim
 
 	unacked      int
 	unackedBytes int64
@@ -96,13 +105,14 @@ func open(op *Op, host Host, id uint64, def Definition, policy field.Table, f *f
 	}
 	if q.Type == Stream {
 		q.openStream()
+		q.wakeReaders(op)
 	}
 	q.setRules(policy)
 	q.logs.Report()
 	// Finding the first deadline reads a block, which is left to the timer so
 	// that a start costs nothing per message. So is the trim of a queue that a
 	// crash has given its unacknowledged messages back.
-	if q.ready.expiring() || q.parked != nil || q.schedule != nil || q.seen != nil || q.rules.maxAge > 0 || q.overflowing() {
+	if q.ready.expiring() || q.parked != nil || q.outgoing != nil || q.schedule != nil || q.seen != nil || q.rules.maxAge > 0 || q.overflowing() {
 		q.arm(op.Now)
 	}
 	q.arm(q.unusedAt())
@@ -114,6 +124,8 @@ func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
 	switch {
 	case l.Class() == classParked:
 		q.parked = &parked{log: l, retryAt: now}
+	case l.Class() == classOutgoing:
+		q.outgoing = l
 	case l.Class() == classSeen:
 		q.seen = q.logs.NewKeys(l)
 	case isSlot(l):
@@ -139,15 +151,29 @@ func (q *Queue) lock() {
 	q.step = step{}
 }
 
-// unlock ends a change: it reports to the committer and sets the timer.
+// unlock ends a change: it sets the timer, leaves op what has to be read, and reports
+// to the committer.
 func (q *Queue) unlock(op *Op) {
 	op.releaseOutbox()
 	q.changed = op.Now
 	if !q.deleted {
 		q.arm(q.deadline(op.Now))
 	}
+	if q.feed != nil {
+		q.feed.run = nil
+	}
+	q.handOverFetches(op)
+	q.logs.SetIdle(q.unread())
 	q.logs.Report()
 	q.mu.Unlock()
+}
+
+// unread reports whether nobody is about to take the queue's messages.
+func (q *Queue) unread() bool {
+	if q.stream != nil {
+		return len(q.stream.readers) == 0
+	}
+	return len(q.consumers.all) == 0 && q.getter == nil && !q.rules.limited() && q.rules.ttl < 0
 }
 
 // SetPolicy replaces the keys that policies give the queue. A lower limit
@@ -155,12 +181,12 @@ func (q *Queue) unlock(op *Op) {
 func (q *Queue) SetPolicy(op *Op, policy field.Table) {
 	q.lock()
 	defer q.unlock(op)
-	if q.deleted {
+	if q.deleted || policy.Equal(q.policy) {
 		return
 	}
 	q.setRules(policy)
 	q.idleSince = op.Now
-	q.dropOverflow(op)
+	q.trim(op)
 	q.advance(op)
 	if s := q.stream; s != nil {
 		inherited := s.inherited
@@ -190,11 +216,11 @@ func (q *Queue) Purge(op *Op) int {
 	}
 	q.lock()
 	defer q.unlock(op)
-	return q.purge()
+	return q.purge(op)
 }
 
-func (q *Queue) purge() int {
-	n := q.ready.len()
+func (q *Queue) purge(op *Op) int {
+	n := q.purgeMoves(op) + q.ready.len()
 	q.closes = nil
 	q.order.purge()
 	q.ready.purge()
@@ -219,19 +245,21 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 	switch unusedAt := q.unusedAt(); {
 	case q.deleted:
 		return 0, nil
-	case when.IfEmpty && n+q.schedule.len() > 0:
+	case when.IfEmpty && n+q.schedule.len()+q.moves.waiting() > 0:
 		return 0, reply.PreconditionFailed.Errorf("%s not empty", q.Resource())
 	case read, when.IfUnused && len(q.consumers.all) > 0, when.IfExpired && (unusedAt == 0 || unusedAt > op.Now):
 		return 0, reply.PreconditionFailed.Errorf("%s in use", q.Resource())
 	}
 	q.deleted = true
 	for _, c := range q.consumers.all {
-		if c.cancelled = true; c.started {
+		q.host.Tenant().Add(quota.Clients, -c.cost())
+		c.cancelled = true
+		if c.started {
 			c.notifyCancelled(op)
 		}
 	}
 	q.consumers, q.ready = consumers{}, ready{}
-	q.parked, q.schedule, q.seen, q.order = nil, nil, nil, nil
+	q.moves, q.outgoing, q.parked, q.schedule, q.seen, q.order = nil, nil, nil, nil, nil, nil
 	q.stream.eachReader(op, (*Queue).closeReader)
 	q.logs.Delete()
 	q.env.Clock.Stop(&q.timer)

@@ -3,26 +3,27 @@ package queue
 import (
 	"slices"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 // The arguments of basic.consume on a stream.
 const (
-	argOffset     = "x-stream-offset"
 	argGroup      = "x-stream-group"
 	argFilter     = "x-stream-filter"
 	argUnfiltered = "x-stream-match-unfiltered"
 	argOrder      = "x-message-group-header"
-
-	filterHeader = "x-stream-filter-value"
 )
 
 // readerArguments are those that all consumers of a group must agree on.
 var readerArguments = []string{argFilter, argUnfiltered, argOrder}
 
-// readerFor returns the reader that a new consumer of the stream joins.
-func (q *Queue) readerFor(op *Op, s *Subscription, limiter *Limiter) (*Queue, error) {
+// subscribeReader adds a consumer of the stream to the reader that it belongs to.
+func (q *Queue) subscribeReader(op *Op, c *Consumer) (*Consumer, error) {
+	s := &c.Subscription
 	group, _ := s.Arguments.Get(argGroup)
 	name := stringOf(group)
 	switch _, ranked := s.Arguments.Get(argPriority); {
@@ -32,7 +33,7 @@ func (q *Queue) readerFor(op *Op, s *Subscription, limiter *Limiter) (*Queue, er
 		return nil, reply.PreconditionFailed.Errorf("consumer prefetch count is not set for stream %s", q.Resource())
 	case s.NoAck:
 		return nil, reply.NotImplemented.Errorf("automatic acknowledgement not supported by stream %s", q.Resource())
-	case limiter.Prefetch() > 0:
+	case c.limiter.Prefetch() > 0:
 		return nil, reply.NotImplemented.Errorf("%s does not support global qos", q.Resource())
 	}
 	s.Exclusive = false
@@ -41,33 +42,70 @@ func (q *Queue) readerFor(op *Op, s *Subscription, limiter *Limiter) (*Queue, er
 		return nil, err
 	}
 
-	q.lock()
-	defer q.unlock(op)
-	if q.deleted {
-		return nil, q.errGone()
-	}
 	// A group is there to see every message; a lone consumer starts, as in
 	// RabbitMQ, with the next.
-	offset, ok := s.Arguments.Get(argOffset)
+	offset, ok := s.Arguments.Get(stream.OffsetHeader)
 	if !ok && name != "" {
 		offset = field.String("first")
 	} else if !ok {
 		offset = field.String("next")
 	}
-	next, err := q.seek(offset, op.Now)
+	g := stream.Group{Stream: q.ID, Name: name, Arguments: settings}
+	g.Next, err = q.seek(offset)
 	if err != nil {
 		return nil, err
 	}
-	r := q.stream.groups[name]
-	if r == nil {
-		return q.openReader(op, op.Env.NewID(), name, settings, next), nil
+	_, cost := readerCost(name, settings)
+	var noRoom error
+	if name != "" {
+		noRoom = op.Reserve(commit.Define, cost)
 	}
-	for _, argument := range readerArguments {
-		if err := q.Resource().SameArgument(argument, settings, r.Arguments); err != nil {
-			return nil, err
+	op.Begin()
+	defer op.End()
+	r, err := q.readerFor(op, g, noRoom)
+	if err != nil {
+		return nil, err
+	}
+	return r.add(op, c)
+}
+
+// readerFor returns the reader of a group, and makes it if need be.
+func (q *Queue) readerFor(op *Op, g stream.Group, noRoom error) (*Queue, error) {
+	q.lock()
+	defer q.unlock(op)
+	if q.deleted {
+		return nil, q.errGone()
+	}
+	if r := q.stream.groups[g.Name]; r != nil {
+		for _, argument := range readerArguments {
+			if err := q.Resource().SameArgument(argument, g.Arguments, r.Arguments); err != nil {
+				return nil, err
+			}
 		}
+		return r, nil
 	}
-	return r, nil
+	what := "add a consumer to " + q.Resource().String()
+	if g.Name != "" {
+		what = "create group '" + g.Name + "' on " + q.Resource().String()
+	}
+	if noRoom != nil {
+		return nil, quota.NoRoom(what, noRoom)
+	}
+	kind, cost := readerCost(g.Name, g.Arguments)
+	if err := q.host.Tenant().Check(kind, cost, what); err != nil {
+		return nil, err
+	}
+	g.ID = op.Env.NewID()
+	return q.openReader(op, g), nil
+}
+
+// readerCost returns what a reader counts for: a group's lasts, like a queue.
+func readerCost(group string, settings field.Table) (quota.Kind, int64) {
+	kind := quota.Topology
+	if group == "" {
+		kind = quota.Clients
+	}
+	return kind, quota.ReaderBytes + quota.Size(settings, group)
 }
 
 // readerSettings checks a consumer's arguments, and returns those that shape
@@ -112,23 +150,24 @@ func filterValues(v field.Value) string {
 
 // openReader needs the stream's lock. Taking the new reader's inside it is safe,
 // since nobody else can reach that one yet.
-func (q *Queue) openReader(op *Op, id uint64, group string, settings field.Table, next uint64) *Queue {
-	f := &feed{stream: q, group: group, next: next}
-	if v, ok := settings.Get(argFilter); ok {
+func (q *Queue) openReader(op *Op, g stream.Group) *Queue {
+	s := q.stream
+	f := &feed{stream: q, group: g.Name, next: g.Next, index: len(s.readers)}
+	if v, ok := g.Arguments.Get(argFilter); ok {
 		for _, value := range oneOrMany(v) {
-			f.filter = append(f.filter, stringOf(value))
+			f.filter.Values = append(f.filter.Values, stringOf(value))
 		}
 	}
-	unfiltered, _ := settings.Get(argUnfiltered)
-	f.unfiltered, _ = unfiltered.AsBool()
+	unfiltered, _ := g.Arguments.Get(argUnfiltered)
+	f.filter.Unfiltered, _ = unfiltered.AsBool()
 
-	s := q.stream
-	def := Definition{VHost: q.VHost, Name: q.Name, Durable: group != "", Arguments: settings}
-	r := open(op, q.host, id, def, s.inherited, f)
-	s.readers = append(slices.Clip(s.readers), r)
-	if group != "" {
-		s.groups[group] = r
-		f.moveTo(next)
+	def := Definition{VHost: q.VHost, Name: q.Name, Durable: g.Name != "", Arguments: g.Arguments}
+	r := open(op, q.host, g.ID, def, s.inherited, f)
+	s.readers = append(s.readers, r)
+	q.host.Tenant().Add(readerCost(g.Name, g.Arguments))
+	if g.Name != "" {
+		s.groups[g.Name] = r
+		f.moveTo(g.Next)
 	}
 	return r
 }
@@ -141,13 +180,22 @@ func (q *Queue) closeReader(op *Op) {
 	f.stream.mu.Lock()
 	defer f.stream.mu.Unlock()
 	s := f.stream.stream
-	if i := slices.Index(s.readers, q); i >= 0 {
-		s.readers = slices.Delete(slices.Clone(s.readers), i, i+1)
-		s.retired.addDeliveries(counters)
-		if f.group != "" {
-			delete(s.groups, f.group)
-			op.Env.Committer.Delete(f.key())
-		}
+	if f.index < 0 {
+		return
+	}
+	if last := dropLast(&s.readers); last != q {
+		s.readers[f.index], last.feed.index = last, f.index
+	}
+	f.index = -1
+	if f.idle != nil {
+		s.idle.Remove(f.idle)
+	}
+	s.retired.addDeliveries(counters)
+	kind, cost := readerCost(f.group, q.Arguments)
+	q.host.Tenant().Add(kind, -cost)
+	if f.group != "" {
+		delete(s.groups, f.group)
+		op.Env.Committer.Delete(f.record().Key())
 	}
 }
 

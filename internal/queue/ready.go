@@ -13,6 +13,7 @@ import (
 const (
 	classParked   = 256 // dead letters that no target has taken yet
 	classSeen     = 257 // deduplication keys
+	classOutgoing = 258 // messages that only wait to be moved
 	classSchedule = 512 // and up: the slots of the schedule
 )
 
@@ -29,9 +30,13 @@ type ready struct {
 	returnCount   uint64
 	returnedTimed bool // one of them may have a deadline
 
-	// Messages that wait behind their keys are ready, but cannot be taken.
+	// Messages that wait behind their keys are ready, but cannot be taken. These are
+	// set aside, and the logs know those that are passed over.
 	aside      int
 	asideBytes int64
+	// unpassFrom, if not 0, says that the messages passed over from this sequence
+	// number on wait for no key any more, since the ordering has changed.
+	unpassFrom uint64
 }
 
 // lane is the messages of one priority. Stored and transient ones lie in two
@@ -41,12 +46,12 @@ type lane struct {
 	stored, transient *blocklog.Log
 }
 
-// taken is a message that has just left ready.
+// taken is a message that has just left ready. Inserting its returned undoes that.
 type taken struct {
-	ref         blocklog.Ref
-	entry       *blocklog.Entry // valid until the queue changes
-	redelivered bool
-	ticket      commit.Ticket // that its key waits for
+	returned
+	entry     *blocklog.Entry // valid until the queue changes
+	ticket    commit.Ticket   // that its key waits for
+	streamSeq uint64          // of the message that a reader's pointer stands for
 }
 
 func (r *ready) lane(priority uint8) *lane {
@@ -87,7 +92,8 @@ func (r *ready) logs(yield func(*blocklog.Log) bool) {
 func (r *ready) len() int {
 	n := len(r.returned) + r.aside
 	for l := range r.logs {
-		n += l.Len()
+		passed, _ := l.Passed()
+		n += l.Len() + passed
 	}
 	return n
 }
@@ -95,7 +101,20 @@ func (r *ready) len() int {
 func (r *ready) bytes() int64 {
 	n := r.returnedBytes + r.asideBytes
 	for l := range r.logs {
-		n += l.Bytes()
+		_, passed := l.Passed()
+		n += l.Bytes() + passed
+	}
+	return n
+}
+
+// takeable returns how many messages are not known to wait behind their keys.
+func (r *ready) takeable() int {
+	if r.unpassFrom != 0 {
+		return r.len() - r.aside
+	}
+	n := len(r.returned)
+	for l := range r.logs {
+		n += l.Len()
 	}
 	return n
 }
@@ -109,15 +128,14 @@ func (r *ready) expiring() bool {
 	return r.returnedTimed && len(r.returned) > 0
 }
 
-// older returns the log whose first message came first. Either may be nil or
-// empty.
+// older returns the log whose first message came first, or one whose first message
+// has to be read before that is known. Either may be nil or empty.
 func older(a, b *blocklog.Log) *blocklog.Log {
 	hasA, hasB := a != nil && a.Len() > 0, b != nil && b.Len() > 0
 	if hasA && hasB {
-		var headA, headB blocklog.Entry
-		headA, hasA = a.Head()
-		headB, hasB = b.Head()
-		hasA = hasA && (!hasB || headA.Seq < headB.Seq)
+		headA, knownA := a.Head()
+		headB, knownB := b.Head()
+		hasA = !knownA || (knownB && headA.Seq < headB.Seq)
 	}
 	switch {
 	case hasA:
@@ -146,46 +164,83 @@ func (r *ready) source() *blocklog.Log {
 	return nil
 }
 
-// headExpires returns the deadline of the next message, or 0.
+// headExpires returns the deadline of the next message. It returns 0 also if that
+// has to be read first, and then it cannot be taken either.
 func (r *ready) headExpires() clock.Time {
-	if !r.expiring() {
+	if !r.expiring() || !r.unpass() {
 		return 0
 	}
 	if l := r.source(); l != nil {
-		head, _ := l.Head()
-		return head.Expires
-	}
-	if len(r.returned) > 0 {
+		if head, known := l.Head(); known {
+			return head.Expires
+		}
+	} else if len(r.returned) > 0 {
 		return r.returned[0].expires
 	}
 	return 0
 }
 
-// take removes the next message. It steps over those that are damaged.
-func (r *ready) take() (taken, bool) {
-	for {
+// take removes the next message, unless there is none or it has to be read first.
+// It steps over those that are damaged.
+func (q *Queue) take(op *Op, t *taken) bool {
+	r := &q.ready
+	for r.unpass() {
 		if l := r.source(); l != nil {
 			entry := l.Peek()
-			if entry == nil && l.Len() == 0 {
-				continue
-			}
 			if entry == nil {
-				return taken{}, false
+				return false
 			}
 			r.turn = (r.turn + 1) % 3
-			ref := l.Take()
-			return taken{ref: ref, entry: entry, redelivered: ref.Recovered()}, true
+			*t = taken{returned: inPlace(l.Take(), entry.Expires), entry: entry}
+			return true
 		}
 		if len(r.returned) == 0 {
-			return taken{}, false
+			return false
 		}
-		first := r.returned.pop()
-		r.returnedBytes -= first.ref.BodySize()
-		if entry := first.ref.Load(); entry != nil {
-			return taken{ref: first.ref, entry: entry, redelivered: first.redelivered}, true
+		entry, gone := r.returned[0].ref.Load()
+		if entry == nil && !gone {
+			return false
 		}
-		first.ref.Settle()
+		*t = taken{returned: r.returned.pop(), entry: entry}
+		r.returnedBytes -= t.ref.BodySize()
+		if !gone {
+			return true
+		}
+		q.lose(op, t.ref)
 	}
+	return false
+}
+
+// firstPassed returns the oldest message that is passed over from a sequence number
+// on, or nil. It is not known if a block has to be read first.
+func (r *ready) firstPassed(from uint64) (in *blocklog.Log, first *blocklog.Entry, known bool) {
+	for l := range r.logs {
+		e, known := l.PeekPassed(from)
+		if !known {
+			return nil, nil, false
+		}
+		if e != nil && (first == nil || e.Seq < first.Seq) {
+			in, first = l, e
+		}
+	}
+	return in, first, true
+}
+
+// unpass brings back the next message that an earlier ordering has passed over, if
+// its turn may have come. It reports whether the next message is known.
+func (r *ready) unpass() bool {
+	if r.unpassFrom == 0 || (len(r.returned) > 0 && r.returned[0].rank < r.unpassFrom) {
+		return true
+	}
+	l, e, known := r.firstPassed(r.unpassFrom)
+	switch {
+	case e != nil:
+		r.unpassFrom = e.Seq + 1
+		r.insert(inPlace(l.TakePassed(), e.Expires), false)
+	case known:
+		r.unpassFrom = 0
+	}
+	return known
 }
 
 // insert adds a message that is taken in its log. Among those of its priority it
@@ -205,7 +260,7 @@ func (r *ready) purge() {
 	for _, m := range r.returned {
 		m.ref.Settle()
 	}
-	r.returned, r.returnedBytes, r.turn = nil, 0, 0
+	r.returned, r.returnedBytes, r.turn, r.unpassFrom = nil, 0, 0, 0
 	for l := range r.logs {
 		l.Purge()
 	}

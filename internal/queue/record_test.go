@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/settmq/settmq/internal/record"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 func TestRecordOfArguments(t *testing.T) {
@@ -19,7 +20,7 @@ func TestRecordOfArguments(t *testing.T) {
 			lines = append(lines, fmt.Sprint("policy ", key.name, " ", typ))
 		}
 	}
-	for _, name := range append([]string{argOffset, argGroup, argPriority}, readerArguments...) {
+	for _, name := range append([]string{stream.OffsetHeader, argGroup, argPriority}, readerArguments...) {
 		lines = append(lines, "consume "+name)
 	}
 	record.Check(t, "arguments.txt", lines)

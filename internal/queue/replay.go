@@ -1,10 +1,12 @@
 package queue
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/reply"
@@ -55,11 +57,14 @@ type Replay struct {
 
 	// These last for one step.
 	find    func(name string) *Queue
-	batches map[*Queue]*replayBatch
+	batches map[*Queue]replayBatch
+	routed  Routed
+	op      *Op
+	refused error // by the budget
 }
 
 type replayBatch struct {
-	messages []message.Message
+	messages int
 	bytes    int64
 }
 
@@ -83,6 +88,53 @@ func (q *Queue) Replay(s Selection) *Replay {
 	return r
 }
 
+// Prepare comes before each Step, outside the gate. It reads what that will look at,
+// so that Step does not wait for the disk, and reserves room for it. It fails if the
+// disk has none.
+func (r *Replay) Prepare(op *Op) error {
+	q := r.from
+	q.mu.Lock()
+	var s step
+	for _, ref := range r.looseRefs() {
+		if s.spent() {
+			break
+		}
+		s.count(ref.BodySize())
+		q.loadUnlocking(ref)
+	}
+	if len(r.lanes) > 0 {
+		for _, l := range []*blocklog.Log{r.lanes[0].stored, r.lanes[0].transient} {
+			if l != nil {
+				// A store that cannot be read is reported by Step.
+				_ = l.BrowseUnlocking(max(r.first, r.next), func(e *blocklog.Entry, _ uint32) bool {
+					s.count(int64(e.Message.Size()))
+					return !s.spent() && e.Seq < r.last
+				})
+			}
+		}
+	}
+	q.logs.Report()
+	q.mu.Unlock()
+	return op.Reserve(commit.Move, s.bytes+int64(s.messages)*ownCost(0))
+}
+
+// looseRefs returns the messages of loose that are still ready, in its order.
+func (r *Replay) looseRefs() (refs []blocklog.Ref) {
+	if len(r.loose) == 0 {
+		return nil
+	}
+	bySeq := map[uint64]blocklog.Ref{}
+	for _, m := range append(r.from.order.waiting(), r.from.ready.returned...) {
+		bySeq[m.ref.Seq()] = m.ref
+	}
+	for _, seq := range r.loose {
+		if ref, ok := bySeq[seq]; ok && (r.wanted == nil || r.wanted[seq]) {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
 // Step moves a bounded number of messages, all within op, and reports whether
 // the replay is over. The caller waits for a commit before the next step.
 //
@@ -90,24 +142,21 @@ func (q *Queue) Replay(s Selection) *Replay {
 // target's length while it holds the source's lock, which nothing else does, so
 // the caller lets only one step run at a time among queues that can meet.
 func (r *Replay) Step(op *Op, find func(name string) *Queue) (done bool, err error) {
-	r.find, r.batches = find, map[*Queue]*replayBatch{}
+	r.op, r.find, r.batches = op, find, map[*Queue]replayBatch{}
 	done, err = r.take(op)
-	for target, b := range r.batches {
-		target.enqueueReplayed(op, b.messages)
-	}
-	r.find, r.batches = nil, nil
+	op.again = true
+	Admitted{op, &r.routed}.EnqueueAll()
+	r.routed.Reset()
+	r.op, r.find, r.batches = nil, nil, nil
 	if done {
 		for _, seq := range slices.Sorted(maps.Keys(r.wanted)) {
 			r.skip(seq, "no such message is ready in the queue")
 		}
 	}
+	if errors.Is(r.refused, commit.ErrNoRoom) {
+		err = r.refused
+	}
 	return done, err
-}
-
-// enqueueReplayed adds messages that come back from a dead-letter queue.
-func (q *Queue) enqueueReplayed(op *Op, run []message.Message) {
-	op.Again = true
-	q.EnqueueAdmitted(op, run...)
 }
 
 func (r *Replay) satisfied() bool {
@@ -141,34 +190,27 @@ func (r *Replay) takeLoose(op *Op, s *step) (finished bool) {
 	if len(r.loose) == 0 {
 		return true
 	}
-	q := r.from
+	q, refs := r.from, r.looseRefs()
 	var moved []blocklog.Ref
-	refs := map[uint64]blocklog.Ref{}
-	for _, m := range append(q.order.waiting(), q.ready.returned...) {
-		refs[m.ref.Seq()] = m.ref
-	}
-	for ; len(r.loose) > 0 && !s.spent() && !r.satisfied(); r.loose = r.loose[1:] {
-		ref, ok := refs[r.loose[0]]
-		if !ok || (r.wanted != nil && !r.wanted[ref.Seq()]) {
-			continue
-		}
+	gone := map[uint64]bool{}
+	for ; len(refs) > 0 && !s.spent() && !r.satisfied(); refs = refs[1:] {
+		ref, v := refs[0], stays
 		s.count(ref.BodySize())
-		v := stays
-		if e := ref.Load(); e != nil {
+		if e := q.loadNow(ref); e != nil {
 			v = r.judge(e)
 		}
 		if v == waits {
 			break
 		}
-		if v == moves {
-			delete(refs, ref.Seq())
-			moved = append(moved, ref)
+		if v == goes {
+			gone[ref.Seq()], moved = true, append(moved, ref)
 		}
 	}
-	q.withdraw(func(m returned) bool {
-		_, stays := refs[m.ref.Seq()]
-		return !stays
-	})
+	r.loose = r.loose[:0]
+	for _, ref := range refs {
+		r.loose = append(r.loose, ref.Seq())
+	}
+	q.withdraw(func(m returned) bool { return gone[m.ref.Seq()] })
 	for _, ref := range moved {
 		q.finish(op, ref)
 	}
@@ -187,7 +229,7 @@ func (r *Replay) takeLane(l lane, s *step) (finished bool, err error) {
 			}
 		}
 	}()
-	for p := new(preview); !s.spent() && !r.satisfied(); {
+	for p := (&preview{browse: (*blocklog.Log).Browse}); !s.spent() && !r.satisfied(); {
 		source := p.older(stored, transient)
 		if p.err != nil {
 			return false, reply.InternalError.Errorf("%s: stored messages cannot be read: %v", r.from.Resource(), p.err)
@@ -198,7 +240,7 @@ func (r *Replay) takeLane(l lane, s *step) (finished bool, err error) {
 		e := &source.ahead[0].Entry
 		s.count(int64(e.Message.Size()))
 		switch r.judge(e) {
-		case moves:
+		case goes:
 			moved[source] = append(moved[source], e.Seq)
 		case waits:
 			return false, nil
@@ -212,8 +254,8 @@ type verdict uint8
 
 const (
 	stays verdict = iota
-	moves
-	waits // for the next step, when its target's consumers may have made room
+	goes
+	waits // for the next step, when its target or the budget may have room
 )
 
 // judge decides about a message. One that moves is in its batch afterwards.
@@ -231,9 +273,6 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 	name, why := stringOf(deathField(death, "queue")), stringOf(deathField(death, "reason"))
 	target, size := r.find(name), int64(e.Message.BodySize())
 	b := r.batches[target]
-	if b == nil {
-		b = &replayBatch{}
-	}
 
 	fault := ""
 	switch s := &r.selection; {
@@ -248,8 +287,13 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 		fault = "the queue where it died, '" + name + "', no longer exists"
 	case target == r.from:
 		fault = "it is in the queue where it died"
-	case target.hasRoom(len(b.messages)+1, b.bytes+size):
-	case len(b.messages) > 0:
+	case target.hasRoom(b.messages+1, b.bytes+size):
+		cost := ownCost(e.Message.Size())
+		r.refused = r.op.spend(cost, cost)
+		if r.refused != nil {
+			return waits
+		}
+	case b.messages > 0:
 		return waits
 	default:
 		fault = "the queue where it died, '" + name + "', is full"
@@ -258,11 +302,11 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 		r.skip(e.Seq, fault)
 		return stays
 	}
-	b.messages, b.bytes = append(b.messages, revived(e.Message, death)), b.bytes+size
-	r.batches[target] = b
+	r.routed.Add(revived(e.Message, death), []*Queue{target})
+	r.batches[target] = replayBatch{b.messages + 1, b.bytes + size}
 	r.Count++
 	r.ByQueue[target.Name]++
-	return moves
+	return goes
 }
 
 func (r *Replay) skip(seq uint64, why string) {

@@ -52,11 +52,7 @@ func (r *retryRule) wait(n uint32) time.Duration {
 
 // retryLater moves a returned message to the schedule. It keeps its key.
 func (q *Queue) retryLater(op *Op, claim *Claim, returns uint32) {
-	if e := claim.ref.Load(); e != nil {
-		q.order.suspend(claim.ref)
-		q.scheduled().add(e.Message, op.Now, op.Now.Add(q.rules.retry.wait(returns)), e.Expires, returns, claim.ref.Log().Durable())
-	}
-	q.finish(op, claim.ref)
+	q.startMove(op, move{ref: claim.ref, kind: moveRetry, returns: returns})
 }
 
 // freeCloses is how often a channel may close in good order while a message is the
@@ -81,7 +77,7 @@ func (q *Queue) takeBack(op *Op, claim *Claim, outcome Outcome) {
 	case outcome == Closed && (!oldest || q.countClose(claim)):
 		q.putBack(claim, true)
 	case outcome == Closed && limit >= 0:
-		q.discard(op, claim, reasonDeliveryLimit)
+		q.discard(op, claim.ref, reasonDeliveryLimit)
 	case oldest || limit < 0 || int64(returns) < limit:
 		q.requeue(op, claim, Lost)
 	case q.rules.retry.covers(Lost) && returns > 0:

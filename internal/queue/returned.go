@@ -17,6 +17,11 @@ type returned struct {
 	redelivered bool
 }
 
+// inPlace returns a message of a lane as it goes back to where it was taken from.
+func inPlace(ref blocklog.Ref, expires clock.Time) returned {
+	return returned{ref: ref, expires: expires, rank: ref.Seq(), priority: uint8(ref.Log().Class()), redelivered: ref.Recovered()}
+}
+
 // returnedHeap grows and shrinks by heap.Fix, because heap.Push and heap.Pop
 // would allocate for each message.
 type returnedHeap []returned

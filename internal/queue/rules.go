@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/stream"
 )
 
 type overflow uint8
@@ -59,10 +59,12 @@ type deadLetterRule struct {
 }
 
 func (q *Queue) setRules(policy field.Table) {
+	q.policy = policy
 	s := settings{q.Type, q.Arguments, policy}
 	header, _ := s.text("message-group-header")
 	if q.stream != nil {
 		q.rules, q.stream.inherited = streamRules(s), inheritedSettings(s)
+		q.weight.Store(q.rules.weight())
 		return
 	}
 	r := q.queueRules(s)
@@ -76,6 +78,7 @@ func (q *Queue) setRules(policy field.Table) {
 		r.storeAll, r.dropReturns = true, q.feed.lone()
 	}
 	q.rules, q.ready.twoClasses = r, r.twoClasses
+	q.weight.Store(r.weight())
 	q.setOrder(header)
 	changed := q.timeout.Swap(int64(r.consumerTimeout)) != int64(r.consumerTimeout)
 	if timer := &q.env.TimeoutChanged; changed && q.unacked > 0 && timer.Fire != nil {
@@ -89,7 +92,7 @@ func streamRules(s settings) rules {
 		maxBytes: s.limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true, retains: true,
 	}
 	age, _ := s.text("max-age")
-	if maxAge, ok := parseAge(age); ok {
+	if maxAge, ok := stream.ParseAge(age); ok {
 		r.maxAge = maxAge
 	}
 	return r
@@ -153,9 +156,14 @@ func (r *rules) exceeded(messages int, bytes int64) bool {
 	return (r.maxLength >= 0 && int64(messages) > r.maxLength) || (r.maxBytes >= 0 && bytes > r.maxBytes)
 }
 
-func (r *rules) priorityOf(m message.Message) uint8 {
+func (r *rules) outOfTries(returns uint32) bool {
+	return r.deliveryLimit >= 0 && int64(returns) > r.deliveryLimit
+}
+
+// priorityOf returns the lane of a message with the given priority property.
+func (r *rules) priorityOf(priority uint8) uint8 {
 	if r.twoClasses {
-		return min(m.Priority()/quorumHighPriority, 1)
+		return min(priority/quorumHighPriority, 1)
 	}
-	return min(m.Priority(), r.maxPriority)
+	return min(priority, r.maxPriority)
 }

@@ -1,12 +1,14 @@
 package queue
 
 import (
+	"cmp"
 	"container/heap"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/message"
 )
 
 // schedule holds messages until they are due: those of a delayed exchange, and
@@ -26,6 +28,7 @@ type schedule struct {
 	slots   map[slotID]*blocklog.Log
 	soon    dueHeap
 	pending int
+	purges  int
 
 	// When the first slot opens and begins; 0 if all are empty.
 	opens, begins clock.Time
@@ -94,13 +97,23 @@ func (s *schedule) len() int {
 	return s.pending
 }
 
-func (s *schedule) add(m message.Message, now, due, expires clock.Time, returns uint32, durable bool) {
-	if s.begins == unsurveyed {
+func (s *schedule) sortedSlots() []*blocklog.Log {
+	return slices.SortedFunc(maps.Values(s.slots), func(a, b *blocklog.Log) int { return cmp.Compare(a.Class(), b.Class()) })
+}
+
+func (s *schedule) add(it blocklog.Item, now, due, expires clock.Time, returns uint32, durable bool) {
+	// Only a message that comes before the first timer after a start has to wait here.
+	for s.begins == unsurveyed {
 		s.survey(now)
+		if !s.logs.ReadMissed() {
+			break
+		}
 	}
 	// A wheel that is behind, as after a long stop, counts from where it stands.
 	// Counted from now, two turns would meet in one slot.
-	now = clock.Sooner(now, s.begins)
+	if s.begins != unsurveyed {
+		now = clock.Sooner(now, s.begins)
+	}
 	level := 0
 	for level < levels-1 && due>>shiftOf(level)-now>>shiftOf(level) >= reach {
 		level++
@@ -112,7 +125,7 @@ func (s *schedule) add(m message.Message, now, due, expires clock.Time, returns 
 		l.KeepCold()
 		s.slots[id] = l
 	}
-	l.Append(m, due, expires, returns, 0)
+	l.Append(it, due, expires, returns, 0)
 	s.pending++
 	opens, begins := slotTimes(due, level)
 	s.opens, s.begins = clock.Sooner(s.opens, opens), clock.Sooner(s.begins, begins)
@@ -122,9 +135,16 @@ func (s *schedule) add(m message.Message, now, due, expires clock.Time, returns 
 func (s *schedule) survey(now clock.Time) (first *blocklog.Log) {
 	s.opens, s.begins, s.pending = 0, 0, len(s.soon)
 	var firstBegins clock.Time
+	unread := false
 	for _, l := range s.slots {
-		head, ok := l.Head()
-		if s.pending += l.Len(); !ok {
+		s.pending += l.Len()
+		if l.Len() == 0 {
+			continue
+		}
+		// Any message that a slot has had at its head tells its times.
+		head, _ := l.Head()
+		if head.Enqueued == 0 {
+			unread = true
 			continue
 		}
 		opens, begins := slotTimes(head.Enqueued, levelOf(l))
@@ -133,36 +153,23 @@ func (s *schedule) survey(now clock.Time) (first *blocklog.Log) {
 			first, firstBegins = l, begins
 		}
 	}
+	if unread {
+		s.opens, s.begins = unsurveyed, unsurveyed
+		return nil
+	}
 	return first
 }
 
-// advance moves one step's worth of messages out of the slots that have opened.
-func (s *schedule) advance(now clock.Time) {
+// advance moves one step's worth of messages out of the slots that have opened. pay
+// is asked before one is written again.
+func (s *schedule) advance(now clock.Time, pay func(bytes int64) bool) {
 	if at := s.moveAt(); at == 0 || at > now {
 		return
 	}
 	var work step
 	l := s.survey(now)
-	for ; l != nil && !work.spent() && len(s.soon) < soonLimit; l = s.survey(now) {
-		for level := levelOf(l); !work.spent() && len(s.soon) < soonLimit; {
-			e := l.Peek()
-			if e == nil {
-				break
-			}
-			if opens, _ := slotTimes(e.Enqueued, level); opens > now {
-				break
-			}
-			entry, ref := *e, l.Take()
-			if level == 0 {
-				work.count(ref.BodySize())
-				s.soon = append(s.soon, dueMessage{entry.Enqueued, ref})
-				heap.Fix(&s.soon, len(s.soon)-1)
-				continue
-			}
-			work.count(4 * ref.BodySize()) // it is written again
-			s.add(entry.Message, now, entry.Enqueued, entry.Expires, ref.Returns(), l.Durable())
-			ref.Settle()
-		}
+	for going := true; l != nil && going; l = s.survey(now) {
+		going = s.empty(l, now, &work, pay)
 	}
 	rest := moveRest
 	if l != nil {
@@ -172,6 +179,33 @@ func (s *schedule) advance(now clock.Time) {
 		rest = min(rest, begins.Sub(now)/time.Duration(4*steps))
 	}
 	s.restUntil = now.Add(rest)
+}
+
+// empty moves the messages out of a slot, and reports whether it got to their end.
+func (s *schedule) empty(l *blocklog.Log, now clock.Time, work *step, pay func(bytes int64) bool) bool {
+	for level := levelOf(l); l.Len() > 0; {
+		e := l.Peek()
+		if e == nil || work.spent() || len(s.soon) >= soonLimit {
+			return false
+		}
+		if opens, _ := slotTimes(e.Enqueued, level); opens > now {
+			break
+		}
+		if level > 0 && !pay(ownCost(e.Message.Size())) {
+			return false
+		}
+		entry, ref := *e, l.Take()
+		if level == 0 {
+			work.count(ref.BodySize())
+			s.soon = append(s.soon, dueMessage{entry.Enqueued, ref})
+			heap.Fix(&s.soon, len(s.soon)-1)
+			continue
+		}
+		work.count(4 * ref.BodySize()) // it is written again
+		s.add(blocklog.Item{Message: entry.Message}, now, entry.Enqueued, entry.Expires, ref.Returns(), l.Durable())
+		ref.Settle()
+	}
+	return true
 }
 
 // moveAt returns when advance next has something to do. It does not rest once a
@@ -192,13 +226,17 @@ func (s *schedule) dueAt() clock.Time {
 	return s.soon[0].at
 }
 
-// take returns the next message that is due, to be settled by the caller.
-func (s *schedule) take(now clock.Time) (blocklog.Ref, bool) {
+// due returns the next message that is due, and leaves it for take.
+func (s *schedule) due(now clock.Time) (blocklog.Ref, bool) {
 	if at := s.dueAt(); at == 0 || at > now {
 		return blocklog.Ref{}, false
 	}
+	return s.soon[0].ref, true
+}
+
+func (s *schedule) take() {
 	s.pending--
-	return s.soon.remove(0).ref, true
+	s.soon.remove(0)
 }
 
 func (s *schedule) purge() int {
@@ -213,6 +251,7 @@ func (s *schedule) purge() int {
 		l.Purge()
 	}
 	s.soon, s.pending, s.opens, s.begins = nil, 0, 0, 0
+	s.purges++
 	return n
 }
 
@@ -240,42 +279,4 @@ func (h *dueHeap) remove(i int) dueMessage {
 		heap.Fix(h, i)
 	}
 	return m
-}
-
-// dueLimit is how many returned messages a queue may have before retries that
-// are due are left in the schedule, where they cost no memory.
-const dueLimit = 1 << 16
-
-// releaseDue takes what is due from the schedule: a retry to the front of the
-// queue, a delayed message to its exchange.
-func (q *Queue) releaseDue(op *Op) {
-	q.order.scan(q.schedule)
-	q.schedule.advance(op.Now)
-	for work := (step{}); !work.spent() && len(q.ready.returned) < dueLimit; {
-		ref, ok := q.schedule.take(op.Now)
-		if !ok {
-			return
-		}
-		work.count(ref.BodySize())
-		switch e := ref.Load(); {
-		case e == nil:
-			ref.Settle()
-		case q.Type == Delay:
-			q.routeDelayed(op, e.Message)
-			ref.Settle()
-		default:
-			q.order.resume(ref, e.Message)
-			q.ready.insert(returned{ref: ref, expires: e.Expires, priority: q.rules.priorityOf(e.Message), redelivered: true}, true)
-		}
-	}
-}
-
-func (q *Queue) scheduleDeadline() clock.Time {
-	switch {
-	case q.schedule == nil:
-		return 0
-	case len(q.ready.returned) >= dueLimit:
-		return q.schedule.moveAt()
-	}
-	return clock.Sooner(q.schedule.moveAt(), q.schedule.dueAt())
 }

@@ -26,7 +26,7 @@ const (
 )
 
 // Settle settles claims, which may be on several queues, in order. Any outcome
-// but Ack can bring the messages into memory; see SettleInSteps.
+// but Ack can set off moves; see SettleInSteps.
 func (op *Op) Settle(claims []Claim, outcome Outcome) {
 	for rest := claims; len(rest) > 0; {
 		q, n := rest[0].Consumer.Queue, 1
@@ -56,15 +56,16 @@ func (op *Op) Settle(claims []Claim, outcome Outcome) {
 	}
 }
 
-// SettleInSteps is Settle as operations of its own, each of a bounded size.
+// SettleInSteps is Settle as operations of its own, each of a size whose moves fit
+// its share.
 func (op *Op) SettleInSteps(claims []Claim, outcome Outcome) {
 	for len(claims) > 0 {
 		n := len(claims)
 		if outcome != Ack {
 			op.Env.Committer.Throttle()
-			var s step
-			for n = 0; n < len(claims) && !s.spent(); n++ {
-				s.count(claims[n].BodySize())
+			n = 0
+			for work := op.Env.Committer.StepBytes() / 2; n < len(claims) && work > 0; n++ {
+				work -= claims[n].BodySize() + moveWork
 			}
 		}
 		op.Begin()
@@ -107,7 +108,7 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 			}
 			q.finish(op, claim.ref)
 		case Reject:
-			q.discard(op, claim, reasonRejected)
+			q.discard(op, claim.ref, reasonRejected)
 		case Requeue, Nack:
 			q.requeue(op, claim, outcome)
 		case Closed, Lost:
@@ -123,7 +124,7 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 		// What came back is held to the TTL before anybody gets it again, and in
 		// a classic queue to the length limit too.
 		if q.Type != Quorum {
-			q.dropOverflow(op)
+			q.trim(op)
 		}
 		q.expire(op)
 	}
@@ -132,26 +133,31 @@ func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
 
 // finish settles a message that leaves the queue for good.
 func (q *Queue) finish(op *Op, ref blocklog.Ref) {
+	q.lose(op, ref)
+	ref.Settle()
+}
+
+// lose lets go of a message that cannot be read. It stays in the store, where the
+// next start finds it again.
+func (q *Queue) lose(op *Op, ref blocklog.Ref) {
 	if q.order != nil {
 		q.order.release(op, ref)
 	}
 	if q.closes != nil {
 		delete(q.closes, ref.Seq())
 	}
-	ref.Settle()
 }
 
 // putBack makes a message ready again: in its original place, or in a quorum
 // queue at the front.
 func (q *Queue) putBack(claim *Claim, redelivered bool) {
 	ref := claim.ref
-	m := returned{ref: ref, expires: claim.expires, rank: ref.Seq(), priority: uint8(ref.Log().Class()), redelivered: redelivered}
+	m := inPlace(ref, claim.expires)
+	m.redelivered = redelivered
 	if q.rules.returnInOrder {
 		m.priority = 255
 	} else if isSlot(ref.Log()) {
-		if e := ref.Load(); e != nil {
-			m.priority = q.rules.priorityOf(e.Message)
-		}
+		m.priority = q.rules.priorityOf(ref.Priority())
 	}
 	q.ready.insert(m, q.rules.returnInOrder)
 }
@@ -167,28 +173,15 @@ func (q *Queue) requeue(op *Op, claim *Claim, outcome Outcome) {
 	}
 	returns := claim.ref.Returns() + 1
 	switch {
-	case q.rules.deliveryLimit >= 0 && int64(returns) > q.rules.deliveryLimit:
-		q.discard(op, claim, reasonDeliveryLimit)
+	case q.rules.outOfTries(returns):
+		q.discard(op, claim.ref, reasonDeliveryLimit)
 	case q.rules.retry.covers(outcome):
 		q.retryLater(op, claim, returns)
 	case q.rules.returnToBack && outcome != Lost:
 		// What a channel leaves behind goes to the front all the same.
-		if e := claim.ref.Load(); e != nil {
-			q.append(e.Message, e.Enqueued, e.Expires, returns, 0)
-		}
-		claim.ref.Settle()
+		q.startMove(op, move{ref: claim.ref, kind: moveToBack, returns: returns})
 	default:
 		claim.ref.SetReturns(returns)
 		q.putBack(claim, true)
 	}
-}
-
-// discard dead-letters or drops a message that was delivered.
-func (q *Queue) discard(op *Op, claim *Claim, why reason) {
-	if q.rules.deadLetter == nil {
-		q.counters.Dropped++
-	} else if e := claim.ref.Load(); e != nil {
-		q.deadLetter(op, e.Message, why)
-	}
-	q.finish(op, claim.ref)
 }

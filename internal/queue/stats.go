@@ -1,5 +1,7 @@
 package queue
 
+import "slices"
+
 // Counters count what has happened to a queue since the broker started. They
 // are plain fields under the queue's lock, so they cost the hot path nothing.
 type Counters struct {
@@ -42,6 +44,8 @@ type Stats struct {
 	Consumers                int
 	// Scheduled messages wait for a retry, or in a delayed exchange.
 	Scheduled int
+	// Moving messages have left the ready ones, and wait for room to be written elsewhere.
+	Moving int
 	// WaitingForKey is the ready messages that are known to be behind their keys.
 	WaitingForKey int
 	// FirstOffset and NextOffset are a stream's.
@@ -54,7 +58,7 @@ func (q *Queue) Stats() Stats {
 	stats := q.stats()
 	var readers []*Queue
 	if q.stream != nil {
-		readers = q.stream.readers
+		readers = slices.Clone(q.stream.readers)
 		stats.addDeliveries(q.stream.retired)
 		stats.FirstOffset, stats.NextOffset = q.offsets()
 	}
@@ -69,14 +73,22 @@ func (q *Queue) Stats() Stats {
 
 func (q *Queue) stats() Stats {
 	parked, _ := q.parked.size()
-	return Stats{
+	stats := Stats{
 		Counters: q.counters,
 		Ready:    q.ready.len(), ReadyBytes: q.ready.bytes(),
 		Unacked: q.unacked, UnackedBytes: q.unackedBytes,
 		Parked:    parked,
 		Consumers: len(q.consumers.all),
-		Scheduled: q.schedule.len(), WaitingForKey: q.ready.aside,
+		Scheduled: q.schedule.len(), WaitingForKey: q.ready.len() - q.ready.takeable(),
+		Moving: q.moves.waiting(),
 	}
+	if q.outgoing != nil {
+		stats.Moving += q.outgoing.Len()
+	}
+	if q.Type == Delay {
+		stats.Scheduled += stats.Moving
+	}
+	return stats
 }
 
 // Add adds other's counts to n.

@@ -1,7 +1,7 @@
 package queue
 
-// step bounds the messages that a queue discards under one lock, since each may
-// become a dead letter in memory. The timer carries on from there.
+// step bounds the messages that a queue goes through under one lock without
+// delivering them. The timer carries on from there.
 type step struct {
 	messages int
 	bytes    int64

@@ -1,14 +1,31 @@
 package queue
 
-import "github.com/settmq/settmq/internal/clock"
+import (
+	"errors"
+	"time"
 
-// deadline returns when the queue next has something to do by itself.
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
+)
+
+// readRetry is how long a queue waits after the store could not be read.
+const readRetry = time.Second
+
+// deadline returns when the queue next has something to do by itself. What waits for
+// a read or for room has none: it is resumed when that has come.
 func (q *Queue) deadline(now clock.Time) clock.Time {
-	if q.step.spent() {
-		return now
+	at := now
+	if !q.unfinished && !q.step.spent() && !q.order.wantsRefill() {
+		at = clock.Sooner(clock.Sooner(q.expiryDeadline(), q.unusedAt()), q.parked.deadline())
+		at = clock.Sooner(at, clock.Sooner(q.scheduleDeadline(), q.sweepDeadline()))
 	}
-	at := clock.Sooner(q.headExpires(), q.unusedAt())
-	return clock.Sooner(clock.Sooner(at, q.parked.deadline()), clock.Sooner(q.scheduleDeadline(), q.sweepDeadline()))
+	switch {
+	case q.logs.Failing() || (q.feed != nil && q.feed.failing):
+		return now.Add(readRetry)
+	case q.reading():
+		return 0
+	}
+	return at
 }
 
 // arm only ever moves the timer forward, so a stream of messages with a TTL
@@ -21,29 +38,71 @@ func (q *Queue) arm(at clock.Time) {
 }
 
 func (q *Queue) tick() {
-	q.env.Committer.Throttle()
 	op := &Op{Env: q.env}
+	_ = op.Reserve(commit.Move, q.wanted.Swap(0)) // a move finds out for itself that there is no room
 	op.Begin()
 	defer op.End()
 	q.lock()
 	defer q.unlock(op)
 
 	q.armed = 0
+	q.logs.Retry()
+	if q.feed != nil {
+		q.feed.failing = false
+	}
+	q.resume(op)
+}
+
+// resume takes the next step of all that the queue does by itself.
+func (q *Queue) resume(op *Op) {
+	q.unfinished = false
 	if q.deleted {
 		return
 	}
+	q.claimMoves(op)
 	if q.schedule != nil {
 		q.releaseDue(op)
 	}
 	if q.seen != nil {
 		q.seen.Sweep(op.Now, sweepKeys)
 	}
-	q.expire(op)
+	q.catchUp(op)
 	q.advance(op)
-	if at := q.parked.deadline(); at != 0 && at <= op.Now {
-		q.parked.retry(op, q)
-	}
 	if at := q.unusedAt(); at != 0 && at <= op.Now {
 		op.followUp = append(op.followUp, func(op *Op) { q.host.Expire(op, q) })
+	}
+}
+
+// pay has op spend for work of the queue's own, and otherwise postpones that.
+func (q *Queue) pay(op *Op, bytes int64) bool {
+	if q.noRoom {
+		return false
+	}
+	err := op.spend(bytes, bytes)
+	if err != nil {
+		q.postpone(err, bytes)
+	}
+	return err == nil
+}
+
+// postpone has the queue resumed once the budget has the bytes that it refused.
+func (q *Queue) postpone(why error, bytes int64) {
+	q.wanted.Store(bytes)
+	if !errors.Is(why, commit.ErrNoRoom) {
+		q.unfinished = true
+		return
+	}
+	if !q.noRoom {
+		q.noRoom = true
+		q.env.Committer.NotifyRoom(bytes, q.roomFreed)
+	}
+}
+
+func (q *Queue) roomFreed() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.noRoom, q.unfinished = false, true
+	if !q.deleted {
+		q.arm(q.env.Clock.Now())
 	}
 }

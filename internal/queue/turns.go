@@ -2,21 +2,60 @@ package queue
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
 )
 
 // consumers is a queue's consumers, and whose turn it is. Those without room
 // leave their ring, so a turn costs the same however many are busy.
 type consumers struct {
-	all    []*Consumer // oldest first
-	tiers  []tier      // highest priority first; none is empty
-	active *Consumer   // under x-single-active-consumer
+	all    candidates
+	added  uint64
+	tiers  []tier    // highest priority first; none is empty
+	active *Consumer // under x-single-active-consumer
 }
 
 type tier struct {
 	priority int64
 	turn     *Consumer
 }
+
+// candidates is a heap whose first is the best single active consumer: of those that
+// take deliveries and have the highest priority, the oldest.
+type candidates []*Consumer
+
+func (c *Consumer) takesDeliveries() bool { return c.started && !c.stopped }
+
+func (h candidates) Len() int { return len(h) }
+
+func (h candidates) Less(i, j int) bool {
+	a, b := h[i], h[j]
+	if a.takesDeliveries() != b.takesDeliveries() {
+		return a.takesDeliveries()
+	}
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.serial, b.serial)) < 0
+}
+
+func (h candidates) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place, h[j].place = int32(i), int32(j)
+}
+
+func (h *candidates) Push(x any) {
+	c := x.(*Consumer)
+	c.place, *h = int32(len(*h)), append(*h, c)
+}
+
+func (h *candidates) Pop() any { return dropLast((*[]*Consumer)(h)) }
+
+func (cs *consumers) add(c *Consumer) {
+	cs.added++
+	c.serial = cs.added
+	heap.Push(&cs.all, c)
+}
+
+// rank follows a change in whether c takes deliveries.
+func (cs *consumers) rank(c *Consumer) { heap.Fix(&cs.all, int(c.place)) }
 
 // offer puts c in line for deliveries, if it may have any.
 func (q *Queue) offer(c *Consumer) {
@@ -27,35 +66,31 @@ func (q *Queue) offer(c *Consumer) {
 	}
 }
 
-// elect picks the single active consumer: of those with the highest priority,
-// the first. A classic queue keeps it until it cancels. A quorum queue hands
-// over to a higher one once the active one has settled all that it holds.
+// elect picks the single active consumer. A classic queue keeps it until it cancels.
+// A quorum queue hands over to a higher one once the active one has settled all that
+// it holds.
 func (q *Queue) elect() {
 	cs := &q.consumers
 	best := cs.active
-	if best == nil || q.rules.preempts {
-		for _, c := range cs.all {
-			if c.started && !c.stopped && (best == nil || c.priority > best.priority) {
-				best = c
-			}
+	if len(cs.all) > 0 && cs.all[0].takesDeliveries() {
+		if first := cs.all[0]; best == nil || (q.rules.preempts && first.priority > best.priority) {
+			best = first
 		}
 	}
 	if cs.active != nil && best != cs.active {
-		if cs.leave(cs.active); cs.active.unacked > 0 {
+		cs.leave(cs.active)
+		if cs.active.unacked > 0 {
 			return
 		}
 	}
-	if cs.active = best; best != nil {
+	cs.active = best
+	if best != nil {
 		cs.enter(best)
 	}
 }
 
 func (cs *consumers) tierOf(c *Consumer) (int, bool) {
-	i := 0
-	for i < len(cs.tiers) && cs.tiers[i].priority > c.priority {
-		i++
-	}
-	return i, i < len(cs.tiers) && cs.tiers[i].priority == c.priority
+	return slices.BinarySearchFunc(cs.tiers, c.priority, func(t tier, priority int64) int { return cmp.Compare(priority, t.priority) })
 }
 
 // enter puts c last in the ring of its priority.
@@ -90,8 +125,7 @@ func (cs *consumers) leave(c *Consumer) {
 
 func (cs *consumers) remove(c *Consumer) {
 	cs.leave(c)
-	i := slices.Index(cs.all, c)
-	cs.all = slices.Delete(cs.all, i, i+1)
+	heap.Remove(&cs.all, int(c.place))
 	if cs.active == c {
 		cs.active = nil
 	}

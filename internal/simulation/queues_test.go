@@ -160,13 +160,13 @@ func (m *queues) transact(w *world, q *modelQueue) {
 	w.note("transaction")
 	run, _ := m.compose(w, true)
 	s := w.session()
-	check(s.Commit(run, []vhost.Settlement{m.decide(w, q)}))
+	check(s.Commit(run, []queue.Settlement{m.decide(w, q)}))
 	w.answer(s)
 }
 
 // decide settles some of q's unacknowledged messages in the model.
-func (m *queues) decide(w *world, q *modelQueue) vhost.Settlement {
-	s := vhost.Settlement{Outcome: pick(w, queue.Ack, queue.Ack, queue.Reject, queue.Requeue)}
+func (m *queues) decide(w *world, q *modelQueue) queue.Settlement {
+	s := queue.Settlement{Outcome: pick(w, queue.Ack, queue.Ack, queue.Reject, queue.Requeue)}
 	var claims []*queue.Claim
 	share := pick(w, 1, 2, 4)
 	for _, it := range q.items {
@@ -255,6 +255,16 @@ func (m *queues) observe(b *broker) string {
 	var text strings.Builder
 	s := b.session()
 	drain := func(name string) (items []item) {
+		// A crash can leave a queue over its limit, and a get would trim it first.
+		if i := slices.IndexFunc(allRules[:], func(r rules) bool { return r.name == name }); allRules[i].maxLength > 0 {
+			page, _, err := s.VHost().Queue(name).Peek(queue.Cursor{}, 1<<20)
+			check(err)
+			for _, p := range page {
+				items = append(items, itemOf(&queue.Delivery{Message: p.Message, Returns: p.Returns}))
+			}
+			must(s.Purge(name))
+			return items
+		}
 		for {
 			d, _, err := s.Get(name, true)
 			if check(err); d.Message.IsZero() {

@@ -11,6 +11,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -199,7 +200,8 @@ func (m *streams) elapse(now clock.Time) {
 }
 
 func eventOf(d *queue.Delivery) event {
-	header, _ := d.Message.Header("x-stream-offset")
+	delivered := must(message.New(message.Envelope{}, d.Properties(new([]byte)), nil))
+	header, _ := delivered.Header("x-stream-offset")
 	offset, _ := header.AsInt()
 	return event{parcel: parcelOf(d.Message), offset: offset}
 }

@@ -276,7 +276,7 @@ func (m *work) observe(b *broker) string {
 		return ""
 	}
 	due := map[int]clock.Time{}
-	retries, _ := q.ListDelayed(s.Op(), queue.Position{}, 1<<20, "")
+	retries, _ := q.ListDelayed(queue.Position{}, 1<<20, "")
 	for _, d := range retries {
 		due[parcelOf(d.Message).id] = d.Due
 	}

@@ -84,15 +84,16 @@ func (s *Session) aim(user *auth.User, name string) error {
 	}
 	v := s.vhost
 	v.mu.RLock()
-	defer v.mu.RUnlock()
 	x, err := v.exchange(name)
+	deletes := v.exchangeDeletes.Load()
+	v.mu.RUnlock()
 	if err != nil {
 		return err
 	}
 	if x.Internal {
 		return reply.AccessRefused.Errorf("cannot publish to internal %s", r)
 	}
-	s.target = target{name: x.Name, user: user, deletes: v.exchangeDeletes.Load(), delayed: x.Delayed()}
+	s.target = target{name: x.Name, user: user, deletes: deletes, delayed: x.Delayed()}
 	if x.Matching() == "topic" {
 		s.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
 	}

@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// MemoryAlarm is the source of the alarm for memory.
+const MemoryAlarm = "memory"
+
 // SetAlarm raises the alarm of one source, such as "disk", or with an empty
 // reason clears it. While any is raised, publishers are blocked.
 func (r *Registry) SetAlarm(source, reason string) {
@@ -23,6 +26,10 @@ func (r *Registry) SetAlarm(source, reason string) {
 	}
 	all := strings.Join(slices.Sorted(maps.Values(r.alarms)), " & ")
 	r.alarm.Store(&all)
+	// Short of memory alone, messages that have arrived go on: only in a queue can they
+	// be paged out.
+	_, memory := r.alarms[MemoryAlarm]
+	r.Env.Committer.SetAlarm(len(r.alarms) > 1 || (len(r.alarms) == 1 && !memory))
 	for s := range r.sessions {
 		s.client.Recheck()
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -32,15 +33,23 @@ func (s *Session) Bind(def BindingDefinition) error {
 	if err := s.checkBinding(&def); err != nil {
 		return err
 	}
+	topic := s.checkTopic(def)
+	room := s.admit(bindingCost(def.Key, def.Arguments), true)
 	return s.change(func(v *VHost) error {
 		source, dest, err := v.ends(def)
 		if err == nil {
-			err = s.checkEnds(source, dest, def.Key)
+			err = s.checkEnds(source, dest, topic)
 		}
 		if err == nil && source.Type == "x-local-random" && def.Key == "" {
 			err = checkLocal(dest.Queue)
 		}
 		if err != nil {
+			return err
+		}
+		if dest.Queue != nil && !dest.Queue.Stored() {
+			room.noRoom = nil
+		}
+		if err := room.check("add a binding to " + s.exchangeResource(def.Source).String()); err != nil && !v.bound(def) {
 			return err
 		}
 		s.owed = bothDurable(source, dest)
@@ -67,6 +76,9 @@ func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) 
 	if err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
+	if created {
+		v.tenant.Add(quota.Topology, bindingCost(b.Key, b.Arguments))
+	}
 	if created && (dest.Queue == nil || dest.Queue.Stored()) {
 		b.ID = v.registry.ids.next()
 		v.storeBinding(b)
@@ -77,17 +89,24 @@ func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) 
 	return nil
 }
 
+// bound reports whether there is a binding equal to def.
+func (v *VHost) bound(def BindingDefinition) bool {
+	source, dest, err := v.ends(def)
+	return err == nil && v.exchanges.Bound(source, dest, def.Key, def.Arguments)
+}
+
 // Unbind removes a binding if it exists.
 func (s *Session) Unbind(def BindingDefinition) error {
 	if err := s.checkBinding(&def); err != nil {
 		return err
 	}
+	topic := s.checkTopic(def)
 	return s.change(func(v *VHost) error {
 		source, dest, missing := v.ends(def)
 		if s.owed = missing != nil; s.owed {
 			return nil
 		}
-		if err := s.checkEnds(source, dest, def.Key); err != nil {
+		if err := s.checkEnds(source, dest, topic); err != nil {
 			return err
 		}
 		s.owed = v.forget(&s.op, v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothDurable(source, dest)
@@ -111,11 +130,15 @@ func (s *Session) checkBinding(def *BindingDefinition) error {
 	return s.User().Check(auth.Read, s.exchangeResource(def.Source))
 }
 
-func (s *Session) checkEnds(source *Exchange, dest destination, key string) error {
-	if source.Matching() == "topic" {
-		if err := s.User().TopicGuard(auth.Read, s.exchangeResource(source.Name)).Check(key); err != nil {
-			return err
-		}
+// checkTopic refuses a key that the user may not bind with, should the source turn out
+// to be a topic exchange. It matches a pattern, and so comes before any lock.
+func (s *Session) checkTopic(def BindingDefinition) error {
+	return s.User().TopicGuard(auth.Read, s.exchangeResource(def.Source)).Check(def.Key)
+}
+
+func (s *Session) checkEnds(source *Exchange, dest destination, topic error) error {
+	if topic != nil && source.Matching() == "topic" {
+		return topic
 	}
 	if dest.Queue != nil {
 		return s.checkOwner(dest.Queue)

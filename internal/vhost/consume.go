@@ -26,17 +26,25 @@ func (s *Session) Subscribe(name string, sub queue.Subscription, limiter *queue.
 		err = reply.PreconditionFailed.Errorf("reply consumer cannot acknowledge")
 	default:
 		sub.Arguments, sub.Replies = nil, true
-		err = s.change(func(v *VHost) (err error) {
-			q, err = s.addQueue(queue.Definition{VHost: v.Name, Name: newReplyAddress(), AutoDelete: true, Owner: s.id})
+		def := queue.Definition{VHost: s.vhost.Name, Name: newReplyAddress(), AutoDelete: true, Owner: s.id}
+		err = s.change(func(*VHost) (err error) {
+			if err := s.admit(queueCost(&def), false).check("add a consumer of replies"); err != nil {
+				return err
+			}
+			q, err = s.addQueue(def, nil)
 			return err
 		})
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.op.Begin()
-	defer s.op.End()
-	return q.Subscribe(&s.op, sub, limiter)
+	c, err := q.Subscribe(&s.op, sub, limiter)
+	if err != nil && sub.Replies {
+		s.op.Begin()
+		defer s.op.End()
+		s.vhost.deleteQueueIf(&s.op, q, queue.Condition{})
+	}
+	return c, err
 }
 
 // Start begins deliveries to a consumer.
@@ -72,15 +80,13 @@ func (s *Session) CheckConsumer(c *queue.Consumer) error {
 }
 
 // Get takes one message, and returns how many are left. The delivery has no
-// message if the queue is empty.
+// message if the queue is empty. See also queue.ErrNoMemory.
 func (s *Session) Get(name string, noAck bool) (queue.Delivery, int, error) {
 	q, err := s.readableQueue(name)
 	if err != nil {
 		return queue.Delivery{}, 0, err
 	}
-	s.op.Begin()
-	d, left, err := q.Get(&s.op, noAck)
-	s.op.End()
+	d, left, err := q.Get(&s.op, noAck, s.outbox)
 	if err == nil {
 		err = s.registry.Env.Committer.Wait(d.Ticket)
 	}

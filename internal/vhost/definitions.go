@@ -6,7 +6,9 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -51,11 +53,22 @@ type Skipped struct {
 // nothing changes. A queue or exchange that exists stays as it is, and is
 // reported if it differs.
 func (r *Registry) Import(d *Definitions) (skipped []Skipped, err error) {
-	err = r.durably(func(op *queue.Op) error {
-		skipped, err = r.importAll(op, d)
-		return err
-	})
-	return skipped, err
+	op := &queue.Op{Env: r.Env}
+	if err := op.Reserve(commit.Define, d.records()*2*commit.KeyBytes); err != nil {
+		return nil, quota.NoRoom("import the definitions", err)
+	}
+	op.Begin()
+	skipped, err = r.importAll(op, d, true)
+	op.End()
+	if err != nil {
+		return nil, err
+	}
+	r.applyPolicies()
+	return skipped, r.Env.Committer.Flush()
+}
+
+func (d *Definitions) records() int64 {
+	return int64(len(d.VHosts) + len(d.Users) + len(d.Policies) + len(d.Exchanges) + len(d.Queues) + len(d.Bindings))
 }
 
 // importAtStart adds the seed to the file's definitions, so that a first start
@@ -70,7 +83,7 @@ func (r *Registry) importAtStart(op *queue.Op, d Definitions, fresh bool) error 
 			}}})
 		}
 	}
-	skipped, err := r.importAll(op, &d)
+	skipped, err := r.importAll(op, &d, false) // the operator's own file must not keep the broker from starting
 	for _, s := range skipped {
 		r.config.Logger.Warn().Str("entry", s.Entry).Str("reason", s.Reason).Msg("a definition was left out")
 	}
@@ -80,7 +93,7 @@ func (r *Registry) importAtStart(op *queue.Op, d Definitions, fresh bool) error 
 	return nil
 }
 
-func (r *Registry) importAll(op *queue.Op, d *Definitions) ([]Skipped, error) {
+func (r *Registry) importAll(op *queue.Op, d *Definitions, limited bool) ([]Skipped, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := &plan{registry: r, vhosts: map[string]*vhostPlan{}, users: map[string]*auth.User{}}
@@ -97,6 +110,11 @@ func (r *Registry) importAll(op *queue.Op, d *Definitions) ([]Skipped, error) {
 		func() error { return each(d.Bindings, inVHost(p, p.addBinding)) },
 	} {
 		if err := check(); err != nil {
+			return nil, err
+		}
+	}
+	if limited && p.cost > 0 {
+		if err := r.quota.NewTenant().Check(quota.Topology, p.cost, "import the definitions"); err != nil {
 			return nil, err
 		}
 	}

@@ -37,8 +37,8 @@ func (s *Session) delayOf(name string, rights ...auth.Right) (*queue.Queue, erro
 		}
 	}
 	s.vhost.mu.RLock()
-	defer s.vhost.mu.RUnlock()
 	x, err := s.vhost.exchange(name)
+	s.vhost.mu.RUnlock()
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s *Session) delayOf(name string, rights ...auth.Right) (*queue.Queue, erro
 func (s *Session) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
 	q, err := s.delayOf(exchange, auth.Read)
 	if err == nil {
-		page, more = q.ListDelayed(&s.op, after, count, id)
+		page, more = q.ListDelayed(after, count, id)
 	}
 	return page, more, err
 }
@@ -73,5 +73,5 @@ func (s *Session) EndDelay(exchange, id string, release bool) (int, error) {
 		return 0, err
 	}
 	s.owed = q.Stored()
-	return q.EndDelay(&s.op, id, release), nil
+	return q.EndDelay(&s.op, id, release)
 }

@@ -1,12 +1,15 @@
 package vhost
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -39,18 +42,20 @@ func (s *Session) DeclareExchange(def exchange.Definition) (created bool, err er
 		return false, err
 	}
 	s.owed = def.Durable
-	err = s.change(func(v *VHost) error {
+	forwarding := s.checkForwarding(r, def.Arguments, argAlternate)
+	var alternate field.Value
+	var room admission
+	err = s.declare(func(policies Policies) {
+		alternate, room = policies.alternateOf(def.Name, def.Arguments), s.admit(exchangeCost(&def), true)
+	}, func(v *VHost) error {
 		if x := v.exchanges.Get(def.Name); x != nil {
 			return equivalentExchange(r, &def, &x.Definition)
 		}
-		if err := checkNotReserved(r); err != nil {
-			return err
-		}
-		if err := s.checkForwarding(r, def.Arguments, argAlternate); err != nil {
+		if err := cmp.Or(checkNotReserved(r), forwarding, room.check("declare "+r.String())); err != nil {
 			return err
 		}
 		created = true
-		return v.addExchange(&s.op, def)
+		return v.addExchange(&s.op, def, alternate)
 	})
 	return created, err
 }
@@ -72,7 +77,7 @@ func equivalentExchange(r reply.Resource, again, current *exchange.Definition) e
 	return r.SameArgument(argAlternate, again.Arguments, current.Arguments)
 }
 
-func (v *VHost) addExchange(op *queue.Op, def exchange.Definition) error {
+func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, alternate field.Value) error {
 	if err := checkSize(def.Arguments, def.Name); err != nil {
 		return err
 	}
@@ -80,7 +85,8 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition) error {
 	if err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
-	v.applyToExchange(x)
+	x.SetAlternate(alternate.AsString())
+	v.tenant.Add(quota.Topology, exchangeCost(&def))
 	// As in RabbitMQ, also one that is not durable is stored: programs that declare
 	// their exchanges once, with a library's defaults, count on it.
 	x.ID = v.registry.ids.next()
@@ -139,6 +145,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 // whether any of it was durable.
 func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (durable bool) {
 	for _, b := range removed.Bindings {
+		v.tenant.Add(quota.Topology, -bindingCost(b.Key, b.Arguments))
 		if b.ID != 0 {
 			v.unput(commit.KindBinding, b.ID)
 			durable = durable || bothDurable(b.Source, b.Destination)
@@ -146,6 +153,7 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (du
 	}
 	for _, x := range removed.Exchanges {
 		v.exchangeDeletes.Add(1)
+		v.tenant.Add(quota.Topology, -exchangeCost(&x.Definition))
 		if x.Delay != nil {
 			_, _ = x.Delay.Delete(op, queue.Condition{}) // with no condition it cannot fail
 		}

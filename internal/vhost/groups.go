@@ -34,7 +34,5 @@ func (s *Session) changeGroup(stream string, change func(*queue.Queue) error) er
 		return err
 	}
 	s.owed = true
-	s.op.Begin()
-	defer s.op.End()
 	return change(q)
 }

@@ -154,7 +154,9 @@ func (s *Session) replayStep(replay *queue.Replay) (done bool, err error) {
 	v := s.vhost
 	v.replaying.Lock()
 	defer v.replaying.Unlock()
-	s.registry.Env.Committer.Throttle()
+	if err := replay.Prepare(&s.op); err != nil {
+		return false, err
+	}
 	s.op.Begin()
 	defer s.op.End()
 	v.mu.RLock()

@@ -10,6 +10,7 @@ import (
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -21,6 +22,7 @@ type plan struct {
 	vhosts   map[string]*vhostPlan
 	users    map[string]*auth.User
 	skipped  []Skipped
+	cost     int64 // of what is new
 }
 
 type vhostPlan struct {
@@ -185,6 +187,7 @@ func (p *plan) addExchange(vp *vhostPlan, e *Entry[exchange.Definition]) error {
 		p.skip(e.Label, "%s has the reserved prefix 'amq.'", r)
 	default:
 		vp.exchanges[def.Name] = &def
+		p.cost += exchangeCost(&def)
 	}
 	return nil
 }
@@ -217,6 +220,7 @@ func (p *plan) addQueue(vp *vhostPlan, e *Entry[queue.Definition]) error {
 		}
 	}
 	vp.queues[def.Name] = &def
+	p.cost += queueCost(&def)
 	return nil
 }
 
@@ -240,6 +244,9 @@ func (p *plan) addBinding(vp *vhostPlan, e *Entry[BindingDefinition]) error {
 		missing = reply.Queue(e.VHost, def.Destination)
 	default:
 		vp.bindings = append(vp.bindings, def)
+		if vp.existing == nil || !vp.existing.bound(def) {
+			p.cost += bindingCost(def.Key, def.Arguments)
+		}
 		return errors.Join(checkSize(def.Arguments, def.Key), exchange.ValidateBinding(source.Matching(), def.Key, def.Arguments))
 	}
 	if checkNotReserved(missing) == nil {
@@ -249,7 +256,8 @@ func (p *plan) addBinding(vp *vhostPlan, e *Entry[BindingDefinition]) error {
 	return nil
 }
 
-// carryOut returns an error only if the checks have missed something.
+// carryOut returns an error only if the checks have missed something. Policies are
+// applied afterwards.
 func (p *plan) carryOut(op *queue.Op) (err error) {
 	r := p.registry
 	for _, name := range slices.Sorted(maps.Keys(p.vhosts)) {
@@ -271,17 +279,14 @@ func (vp *vhostPlan) carryOut(op *queue.Op) (err error) {
 	v := vp.existing
 	v.metadata = vp.metadata
 	v.store()
-	if before := v.policies; len(vp.policies) > 0 {
-		for _, p := range vp.policies {
-			v.putPolicy(p)
-		}
-		v.applyPolicies(op, before)
+	for _, p := range vp.policies {
+		v.putPolicy(p)
 	}
 	for _, name := range slices.Sorted(maps.Keys(vp.exchanges)) {
-		err = errors.Join(err, v.addExchange(op, *vp.exchanges[name]))
+		err = errors.Join(err, v.addExchange(op, *vp.exchanges[name], field.Value{}))
 	}
 	for _, name := range slices.Sorted(maps.Keys(vp.queues)) {
-		_, failed := v.addQueue(op, *vp.queues[name])
+		_, failed := v.addQueue(op, *vp.queues[name], nil)
 		err = errors.Join(err, failed)
 	}
 	for _, def := range vp.bindings {

@@ -136,13 +136,20 @@ func (v *VHost) PutPolicy(p Policy) (created bool, err error) {
 	if err := p.validate(); err != nil {
 		return false, err
 	}
-	err = v.operate(func(op *queue.Op) error {
-		before := v.policies
+	err = v.changePolicies(func() error {
 		created = v.putPolicy(p)
-		v.applyPolicies(op, before)
 		return nil
 	})
 	return created, err
+}
+
+// changePolicies returns once the change, and what it does to queues at once, is synced.
+func (v *VHost) changePolicies(change func() error) error {
+	if err := v.operate(func(*queue.Op) error { return change() }); err != nil {
+		return err
+	}
+	v.applyPolicies()
+	return v.committer().Flush()
 }
 
 func (v *VHost) putPolicy(p Policy) (created bool) {
@@ -164,53 +171,18 @@ func (v *VHost) loadPolicy(_ *queue.Op, id uint64, rec record, definition field.
 	p.Priority, _ = rec.get("priority").AsInt()
 	p.Pattern = pattern.Stored(rec.text("pattern"))
 	v.policies = v.policies.with(p)
-	for x := range v.exchanges.All() { // the built-in ones: policies are loaded first
-		v.applyToExchange(x)
-	}
 	return nil
 }
 
 // DeletePolicy deletes a policy.
 func (v *VHost) DeletePolicy(name string, operator bool) error {
-	return v.operate(func(op *queue.Op) error {
-		before := v.policies
-		p := before.Find(name, operator)
+	return v.changePolicies(func() error {
+		p := v.policies.Find(name, operator)
 		if p == nil {
 			return reply.NotFound.Errorf("no policy '%s' in vhost '%s'", name, v.Name)
 		}
-		v.policies = before.without(p)
+		v.policies = v.policies.without(p)
 		v.unput(commit.KindPolicy, p.id)
-		v.applyPolicies(op, before)
 		return nil
 	})
-}
-
-// applyPolicies brings what was set up under the policies before up to date.
-func (v *VHost) applyPolicies(op *queue.Op, before Policies) {
-	for name, q := range v.queues {
-		if now := v.queuePolicy(&q.Definition); !isReplyAddress(name) && !now.Equal(before.ForQueue(name, q.Type).Definition) {
-			q.SetPolicy(op, now)
-		}
-	}
-	for x := range v.exchanges.All() {
-		v.applyToExchange(x)
-	}
-}
-
-func (v *VHost) queuePolicy(def *queue.Definition) field.Table {
-	if isReplyAddress(def.Name) {
-		return nil
-	}
-	return v.policies.ForQueue(def.Name, def.DeclaredType()).Definition
-}
-
-// applyToExchange lets an argument win over a policy.
-func (v *VHost) applyToExchange(x *Exchange) {
-	var alternate field.Value
-	if _, own := x.Arguments.Get(argAlternate); !own {
-		if p := v.policies.ForExchange(x.Name); p != nil {
-			alternate, _ = p.Definition.Get(argAlternate)
-		}
-	}
-	x.SetAlternate(alternate.AsString())
 }

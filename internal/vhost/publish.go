@@ -1,6 +1,8 @@
 package vhost
 
 import (
+	"github.com/dustin/go-humanize"
+
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
@@ -16,55 +18,62 @@ type Publication struct {
 	Unroutable bool
 	// Refused says that a full queue turned it away. Others may have it.
 	Refused bool
+	// Blocked says that the disk had no room, and nothing was done with it or with any
+	// message after it.
+	Blocked bool
 }
 
-// Publish routes and enqueues a run of messages, with one lock for each queue.
-// It reports whether confirming them has to wait for a commit.
+// Publish routes a run of messages, reserves what they cost and enqueues them, in as
+// many steps as that takes. It reports whether confirming them has to wait for a commit.
 func (s *Session) Publish(run []Publication) (stored bool) {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
-
-	s.registry.Env.Committer.Throttle()
-	s.op.Begin()
-	sorted.sort(s.vhost, run)
-	for i := range sorted.batches {
-		b := &sorted.batches[i]
-		for _, k := range b.queue.Enqueue(&s.op, b.messages, nil) {
-			run[b.indexes[k]].Refused = true
+	stepBytes := s.registry.Env.Committer.StepBytes()
+	fillsStep := func(r *queue.Routed) bool { return r.Fills(stepBytes) }
+	for len(run) > 0 {
+		sorted.routed.Reset()
+		step := run[:sorted.sort(s.vhost, run, fillsStep)]
+		admitted, err := s.op.Admit(&sorted.routed)
+		run[0].Blocked = err != nil
+		if err != nil {
+			return stored
 		}
+		admitted.Enqueue(func(i int) { step[i].Refused = true })
+		s.op.End()
+		s.account(step)
+		stored, run = stored || s.op.Stored, run[len(step):]
 	}
-	s.op.End()
-	s.account(run)
-	return s.op.Stored
-}
-
-// Settlement is deliveries with what is to become of them.
-type Settlement struct {
-	Claims  []queue.Claim
-	Outcome queue.Outcome
+	return stored
 }
 
 // Commit carries out a transaction as one operation, so a crash keeps all of it
 // or none, and no consumer sees its messages before it is synced. If a full
-// queue refuses a message, nothing at all is done. Sync comes before the answer.
-func (s *Session) Commit(run []Publication, settlements []Settlement) error {
+// queue refuses a message, nothing at all is done. Nor is anything if it returns
+// commit.ErrNoRoom, and then it can be tried again. Sync comes before the answer.
+func (s *Session) Commit(run []Publication, settlements []queue.Settlement) error {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 
-	s.registry.Env.Committer.Throttle()
-	s.op.Begin()
+	limit := s.registry.config.TransactionBytes
+	sorted.sort(s.vhost, run, func(r *queue.Routed) bool { return r.Cost() > limit })
+	var moveCost int64
+	for _, settlement := range settlements {
+		moveCost += s.op.MoveCost(settlement)
+	}
+	if sorted.routed.Cost()+moveCost > limit {
+		return reply.PreconditionFailed.Errorf("transaction too large: with a copy for each queue it takes more than the limit of %s, "+
+			"which follows from the memory limit", humanize.IBytes(uint64(limit)))
+	}
+	admitted, err := s.op.AdmitTransaction(&sorted.routed, moveCost)
+	if err != nil {
+		return err
+	}
 	defer s.op.End()
-	s.op.Hold, s.owed = true, true
-	sorted.sort(s.vhost, run)
-	for i := range sorted.batches {
-		if b := &sorted.batches[i]; !b.queue.Admits(b.messages...) {
-			return reply.PreconditionFailed.Errorf("partial tx completion")
-		}
+	s.owed = true
+	if !admitted.Fits() {
+		return reply.PreconditionFailed.Errorf("partial tx completion")
 	}
-	for i := range sorted.batches {
-		b := &sorted.batches[i]
-		b.queue.EnqueueAdmitted(&s.op, b.messages...)
-	}
+	admitted.EnqueueAll()
 	s.account(run)
 	for _, settlement := range settlements {
 		s.op.Settle(settlement.Claims, settlement.Outcome)

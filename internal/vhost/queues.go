@@ -1,10 +1,13 @@
 package vhost
 
 import (
+	"cmp"
+
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -48,20 +51,24 @@ func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err erro
 	}
 
 	status.Name, s.owed = def.Name, def.Stored()
-	err = s.change(func(v *VHost) error {
-		if d.Name != "" {
-			def.Arguments = v.metadata.typed(&def)
-		}
+	if d.Name != "" {
+		def.Arguments = new(s.vhost.Metadata()).typed(&def)
+	}
+	forwarding := s.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange")
+	var policy field.Table
+	var room admission
+	err = s.declare(func(policies Policies) {
+		policy = policies.ForQueue(def.Name, def.DeclaredType()).Definition
+		room = s.admit(queueCost(&def), def.Stored())
+	}, func(v *VHost) error {
 		v.churn.Declared++
 		q := v.queues[def.Name]
-		if status.Created = q == nil; status.Created {
-			if err := s.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange"); err != nil {
+		status.Created = q == nil
+		if q == nil {
+			if err := cmp.Or(forwarding, v.checkQueueLimit(def.Name), room.check("declare "+def.Resource().String())); err != nil {
 				return err
 			}
-			if err := v.checkQueueLimit(def.Name); err != nil {
-				return err
-			}
-			_, err := s.addQueue(def)
+			_, err := s.addQueue(def, policy)
 			return err
 		}
 		if q.Owner != def.Owner {
@@ -76,8 +83,8 @@ func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err erro
 	return status, err
 }
 
-func (s *Session) addQueue(def queue.Definition) (*queue.Queue, error) {
-	q, err := s.vhost.addQueue(&s.op, def)
+func (s *Session) addQueue(def queue.Definition, policy field.Table) (*queue.Queue, error) {
+	q, err := s.vhost.addQueue(&s.op, def, policy)
 	if err == nil && q.Owner != 0 {
 		if s.exclusive == nil {
 			s.exclusive = map[*queue.Queue]struct{}{}
@@ -88,14 +95,14 @@ func (s *Session) addQueue(def queue.Definition) (*queue.Queue, error) {
 	return q, err
 }
 
-func (v *VHost) addQueue(op *queue.Op, def queue.Definition) (*queue.Queue, error) {
+func (v *VHost) addQueue(op *queue.Op, def queue.Definition, policy field.Table) (*queue.Queue, error) {
 	if err := checkSize(def.Arguments, def.Name); err != nil {
 		return nil, err
 	}
 	if err := def.Validate(); err != nil {
 		return nil, err
 	}
-	q := v.openQueue(op, v.registry.ids.next(), def)
+	q := v.openQueue(op, v.registry.ids.next(), def, policy)
 	v.churn.Created++
 	if q.Stored() {
 		v.storeQueue(q)
@@ -103,8 +110,9 @@ func (v *VHost) addQueue(op *queue.Op, def queue.Definition) (*queue.Queue, erro
 	return q, nil
 }
 
-func (v *VHost) openQueue(op *queue.Op, id uint64, def queue.Definition) *queue.Queue {
-	q := queue.New(op, (*host)(v), id, def, v.queuePolicy(&def))
+func (v *VHost) openQueue(op *queue.Op, id uint64, def queue.Definition, policy field.Table) *queue.Queue {
+	q := queue.New(op, (*host)(v), id, def, policy)
+	v.tenant.Add(quota.Topology, queueCost(&def))
 	v.queues[q.Name] = q
 	return q
 }
@@ -214,6 +222,7 @@ func (v *VHost) deleteQueue(op *queue.Op, q *queue.Queue, when queue.Condition) 
 		return 0, err
 	}
 	delete(v.queues, q.Name)
+	v.tenant.Add(quota.Topology, -queueCost(&q.Definition))
 	v.churn.Deleted++
 	v.retired.Add(new(q.Stats().Counters))
 	if owner := v.owners[q.Owner]; owner != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -89,7 +90,7 @@ func (v *VHost) loadExchange(op *queue.Op, id uint64, rec record, arguments fiel
 	if err == nil {
 		x.ID = id
 		v.openDelay(op, x)
-		v.applyToExchange(x)
+		v.tenant.Add(quota.Topology, exchangeCost(&x.Definition))
 		if rec.flag("bound") {
 			v.wereBound = append(v.wereBound, x)
 		}
@@ -114,9 +115,8 @@ func (v *VHost) storeQueue(q *queue.Queue) {
 }
 
 func (v *VHost) loadQueue(op *queue.Op, id uint64, rec record, arguments field.Table) error {
-	v.openQueue(op, id, queue.Definition{
-		VHost: v.Name, Name: rec.text("name"), Durable: true, AutoDelete: rec.flag("auto-delete"), Arguments: arguments,
-	})
+	def := queue.Definition{VHost: v.Name, Name: rec.text("name"), Durable: true, AutoDelete: rec.flag("auto-delete"), Arguments: arguments}
+	v.openQueue(op, id, def, v.policies.ForQueue(def.Name, def.DeclaredType()).Definition)
 	return nil
 }
 
@@ -134,9 +134,12 @@ func (v *VHost) loadBinding(_ *queue.Op, id uint64, rec record, arguments field.
 	if err != nil {
 		return err
 	}
-	b, _, err := v.exchanges.Bind(source, dest, def.Key, arguments)
+	b, created, err := v.exchanges.Bind(source, dest, def.Key, arguments)
 	if err == nil {
 		b.ID = id
+	}
+	if created {
+		v.tenant.Add(quota.Topology, bindingCost(b.Key, b.Arguments))
 	}
 	return err
 }

@@ -6,9 +6,11 @@
 package vhost
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +23,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -39,6 +42,9 @@ type Config struct {
 	RemoteGuest bool
 	// MaxMessageSize is the largest body that is accepted.
 	MaxMessageSize int64
+	// TransactionBytes is the most that a transaction may cost once routed; 0 is no limit.
+	TransactionBytes int64
+	Quota            quota.Limits
 }
 
 // Seed is the first vhost, and the administrator who may do everything in it.
@@ -51,6 +57,7 @@ type Registry struct {
 	Logins Logins
 	config Config
 	ids    ids
+	quota  *quota.Quota
 
 	alarm      atomic.Pointer[string]
 	damaged    atomic.Int64
@@ -69,8 +76,9 @@ type Registry struct {
 // Open rebuilds the broker's state from the committer's store. It returns once
 // messages may be delivered.
 func Open(config Config) (*Registry, error) {
+	config.TransactionBytes = cmp.Or(config.TransactionBytes, math.MaxInt64)
 	r := &Registry{
-		config: config,
+		config: config, quota: quota.New(config.Quota),
 		vhosts: map[string]*VHost{}, sessions: map[*Session]struct{}{}, alarms: map[string]string{},
 	}
 	blocks, err := blocklog.Recover(config.Committer, config.Logger, config.Tuning)
@@ -95,7 +103,17 @@ func Open(config Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.applyPolicies()
 	return r, blocks.Start()
+}
+
+// applyPolicies is VHost.applyPolicies for every vhost that has any.
+func (r *Registry) applyPolicies() {
+	for _, v := range r.VHosts() {
+		if len(v.Policies()) > 0 {
+			v.applyPolicies()
+		}
+	}
 }
 
 func (r *Registry) seed(s Seed) error {

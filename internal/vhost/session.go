@@ -4,6 +4,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -36,12 +37,14 @@ type Session struct {
 	user        *auth.User
 	userVersion uint64
 
-	op         queue.Op
-	owed       bool // the last answer is a durable one
-	exclusive  map[*queue.Queue]struct{}
-	target     target
-	metered    lastMeter
-	clientName string // once it has been asked for
+	op          queue.Op
+	owed        bool // the last answer is a durable one
+	exclusive   map[*queue.Queue]struct{}
+	target      target
+	metered     lastMeter
+	clientBytes int64 // that it counts for in the quota
+	outbox      *queue.Outbox
+	clientName  string // once it has been asked for
 }
 
 // Connect opens a session for a user who has logged in. client is nil for one
@@ -60,6 +63,10 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Sessi
 		if err := s.checkConnectionLimits(); err != nil {
 			return nil, err
 		}
+		if err := s.vhost.tenant.Check(quota.Clients, quota.ConnectionBytes, "open a connection"); err != nil {
+			return nil, reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
+		}
+		s.addClientBytes(quota.ConnectionBytes)
 		r.sessions[s] = struct{}{}
 	}
 	s.id = r.sessionIDs.Add(1)
@@ -69,16 +76,34 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Sessi
 // Close deletes the session's exclusive queues. Its consumers are cancelled and
 // its claims settled by then.
 func (s *Session) Close() {
-	s.op.Begin()
-	s.vhost.mu.Lock()
-	for q := range s.exclusive {
-		_, _ = s.vhost.deleteQueue(&s.op, q, queue.Condition{}) // with no condition it cannot fail
+	for s.deleteExclusive() {
+		s.registry.Env.Committer.Throttle()
 	}
-	delete(s.vhost.owners, s.id)
-	s.vhost.mu.Unlock()
-	s.op.End()
+	s.addClientBytes(-s.clientBytes)
 	s.leave()
 }
+
+// deleteExclusive takes one step, and reports whether any queue is left.
+func (s *Session) deleteExclusive() (more bool) {
+	const stepQueues = 1024
+	s.op.Begin()
+	defer s.op.End()
+	s.vhost.mu.Lock()
+	defer s.vhost.mu.Unlock()
+	n := 0
+	for q := range s.exclusive {
+		if n == stepQueues {
+			return true
+		}
+		_, _ = s.vhost.deleteQueue(&s.op, q, queue.Condition{}) // with no condition it cannot fail
+		n++
+	}
+	delete(s.vhost.owners, s.id)
+	return false
+}
+
+// ChargeGetsTo has the messages that Get returns paid for by an outbox.
+func (s *Session) ChargeGetsTo(outbox *queue.Outbox) { s.outbox = outbox }
 
 // VHost returns the session's vhost.
 func (s *Session) VHost() *VHost { return s.vhost }
@@ -118,6 +143,25 @@ func (s *Session) change(do func(v *VHost) error) error {
 		return s.vhost.errDeleted()
 	}
 	return do(s.vhost)
+}
+
+// declare is change for what depends on the policies. prepare is given them with no
+// lock held, and comes again if they change before do can run.
+func (s *Session) declare(prepare func(Policies), do func(v *VHost) error) error {
+	for {
+		policies, current := s.vhost.Policies(), false
+		prepare(policies)
+		err := s.change(func(v *VHost) error {
+			current = policies.same(v.policies)
+			if !current {
+				return nil
+			}
+			return do(v)
+		})
+		if current || err != nil {
+			return err
+		}
+	}
 }
 
 func (s *Session) queueResource(name string) reply.Resource { return reply.Queue(s.vhost.Name, name) }

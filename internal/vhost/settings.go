@@ -7,6 +7,7 @@ import (
 
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -150,7 +151,7 @@ func (s *Session) checkConnectionLimits() error {
 }
 
 // AdmitChannel runs open, which adds a channel to the session's client, unless
-// the user has as many as it may. The caller holds no lock.
+// the user or the broker has as many as it may. The caller holds no lock.
 func (s *Session) AdmitChannel(open func()) error {
 	if limit, limited := limitOf(s.User().Limits, MaxChannels); limited {
 		s.registry.admitting.Lock()
@@ -165,6 +166,10 @@ func (s *Session) AdmitChannel(open func()) error {
 			return reply.NotAllowed.Errorf("number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.userName, limit)
 		}
 	}
+	if err := s.vhost.tenant.Check(quota.Clients, quota.ChannelBytes, "open a channel"); err != nil {
+		return reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
+	}
+	s.addClientBytes(quota.ChannelBytes)
 	open()
 	return nil
 }

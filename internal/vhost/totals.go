@@ -25,6 +25,7 @@ func (t *Totals) addQueue(s *queue.Stats) {
 	t.Ready += s.Ready
 	t.Unacked += s.Unacked
 	t.Scheduled += s.Scheduled
+	t.Moving += s.Moving
 	t.ReadyBytes += s.ReadyBytes
 	t.UnackedBytes += s.UnackedBytes
 	t.Consumers += s.Consumers

@@ -10,6 +10,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -40,6 +41,7 @@ type VHost struct {
 	Name     string
 	id       uint64
 	registry *Registry
+	tenant   *quota.Tenant
 	routers  sync.Pool // of *router, for dead letters
 
 	// exchangeDeletes tells publishers that the exchange they checked may be gone.
@@ -49,6 +51,7 @@ type VHost struct {
 	meters      sync.Map // *Exchange to *Meter, for those that were published to
 	unroutables unroutables
 	departed    ClientCounts // of closed sessions; guarded by the registry's mutex
+	applying    sync.Mutex   // held, outside the gate, while policies are applied
 	replaying   sync.Mutex   // held, outside the gate, for each step of a replay
 
 	mu        sync.RWMutex // guards the rest, and the sessions' exclusive queues
@@ -66,6 +69,7 @@ type VHost struct {
 // newVHost registers a vhost with its built-in exchanges, which are not stored.
 func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 	v := &VHost{Name: name, id: id, registry: r, metadata: m, queues: map[string]*queue.Queue{}, owners: map[uint64]*Session{}}
+	v.tenant = r.quota.NewTenant()
 	v.routers.New = func() any { return new(router) }
 	v.exchanges = exchange.NewTable(func(name string) (*queue.Queue, bool) {
 		q, ok := v.queues[name]
@@ -75,6 +79,7 @@ func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 	for _, def := range builtInExchanges(name) {
 		def.Durable = true
 		_, _ = v.exchanges.Add(def) // valid, and the table is empty
+		v.tenant.Add(quota.Topology, exchangeCost(&def))
 	}
 	r.vhosts[name] = v
 	return v
@@ -159,6 +164,8 @@ func (h *host) Route(exchange string, m message.Message, into []*queue.Queue) []
 	defer h.routers.Put(r)
 	return append(into, r.Route(h.exchanges, x, m)...)
 }
+
+func (h *host) Tenant() *quota.Tenant { return h.tenant }
 
 func (h *host) Expire(op *queue.Op, q *queue.Queue) {
 	(*VHost)(h).deleteQueueIf(op, q, queue.Condition{IfExpired: true})

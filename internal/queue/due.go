@@ -1,0 +1,59 @@
+package queue
+
+import "github.com/settmq/settmq/internal/clock"
+
+// dueLimit is how many returned messages a queue may have before retries that
+// are due are left in the schedule, where they cost no memory.
+const dueLimit = 1 << 16
+
+// takesDue reports whether the queue has room for another message that is due.
+func (q *Queue) takesDue() bool {
+	if q.Type == Delay {
+		return q.mayMove(false)
+	}
+	return len(q.ready.returned) < dueLimit
+}
+
+// releaseDue takes what is due from the schedule: a retry to the front of the
+// queue, a delayed message to its exchange.
+func (q *Queue) releaseDue(op *Op) {
+	if !q.knowsRetries(op) {
+		return
+	}
+	s := q.schedule
+	s.advance(op.Now, func(bytes int64) bool { return q.pay(op, bytes) })
+	for work := (step{}); !work.spent() && q.takesDue(); {
+		ref, ok := s.due(op.Now)
+		if !ok {
+			return
+		}
+		work.count(ref.BodySize())
+		if q.Type == Delay {
+			s.take()
+			q.startMove(op, move{ref: ref, kind: moveDue})
+			continue
+		}
+		e, gone := ref.Load()
+		if e == nil && !gone {
+			return
+		}
+		s.take()
+		if e != nil {
+			q.order.resume(ref, e.Message)
+			q.ready.insert(returned{ref: ref, expires: e.Expires, priority: q.rules.priorityOf(ref.Priority()), redelivered: true}, true)
+		}
+	}
+}
+
+func (q *Queue) scheduleDeadline() (at clock.Time) {
+	if q.schedule == nil {
+		return 0
+	}
+	if !q.noRoom {
+		at = q.schedule.moveAt()
+	}
+	if q.takesDue() {
+		at = clock.Sooner(at, q.schedule.dueAt())
+	}
+	return at
+}

@@ -1,0 +1,118 @@
+package queue
+
+import (
+	"math"
+
+	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/commit"
+)
+
+// A transaction cannot go on in later steps, so it finds out its whole cost first:
+// that of its messages, and that of moving those that it rejects.
+
+// Settlement is deliveries with what is to become of them.
+type Settlement struct {
+	Claims  []Claim
+	Outcome Outcome
+}
+
+// queueMove is a move that a transaction has asked for.
+type queueMove struct {
+	queue *Queue
+	move
+}
+
+// MoveCost returns what the moves cost that a settlement will set off. It reads and
+// routes their messages, and is called outside the gate.
+func (op *Op) MoveCost(s Settlement) (bytes int64) {
+	if s.Outcome == Ack {
+		return 0
+	}
+	reached := map[*Queue]bool{}
+	var targets []*Queue
+	for i := range s.Claims {
+		claim := &s.Claims[i]
+		q := claim.Consumer.Queue
+		e, rule := q.toBeMoved(claim, s.Outcome)
+		if e.Message.IsZero() {
+			continue
+		}
+		bytes += ownCost(e.Message.Size())
+		if rule != nil {
+			targets = q.host.Route(rule.exchange, rule.address(e.Message, e.Message.Properties()), targets[:0])
+			bytes += deathBytes + int64(len(targets))*blocklog.CopyBytes
+			for _, target := range targets {
+				reached[target] = true
+			}
+		}
+		op.Env.Blocks.AwaitMemory()
+	}
+	return bytes + int64(len(reached))*blocklog.LogBytes
+}
+
+// toBeMoved returns the message of a claim if settling it will move it, and the rule
+// if that is as a dead letter.
+func (q *Queue) toBeMoved(claim *Claim, outcome Outcome) (entry blocklog.Entry, rule *deadLetterRule) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.logs.Report()
+	r := &q.rules
+	if outcome == Reject || r.outOfTries(claim.ref.Returns()+1) {
+		rule = r.deadLetter
+	}
+	if rule == nil && (outcome == Reject || (r.retry == nil && !r.returnToBack)) {
+		return entry, nil
+	}
+	if e := q.loadUnlocking(claim.ref); e != nil {
+		entry = *e
+	}
+	return entry, rule
+}
+
+// AdmitTransaction is Admit for a transaction, whose settlements have the given
+// MoveCost. No consumer sees its messages before it is synced.
+func (op *Op) AdmitTransaction(r *Routed, moveCost int64) (Admitted, error) {
+	purpose := commit.Publish
+	if len(r.items) == 0 {
+		purpose = commit.Move
+	}
+	if err := op.Reserve(purpose, r.cost+moveCost); err != nil {
+		return Admitted{}, err
+	}
+	a := op.beginWith(r)
+	op.prepaid -= moveCost
+	op.hold, op.atomic = true, true
+	return a, nil
+}
+
+// moveForced carries out the first few moves of a transaction, which are paid for.
+func (op *Op) moveForced() {
+	q := op.forced[0].queue
+	var moves []move
+	for _, m := range op.forced[:min(len(op.forced), 256)] {
+		if m.queue != q {
+			break
+		}
+		moves = append(moves, m.move)
+	}
+	c := newCarrier(q, op.Now)
+	defer c.release()
+	q.lock()
+	c.load(moves, 0, func(ref blocklog.Ref) (*blocklog.Entry, bool) {
+		e := q.loadNow(ref)
+		return e, e == nil
+	})
+	q.unlock(op)
+	op.forced = op.forced[len(c.letters):]
+	if len(op.forced) == 0 {
+		op.forced = nil
+	}
+
+	c.route(math.MaxInt64)
+	c.send(op)
+	q.lock()
+	defer q.unlock(op)
+	if !q.deleted {
+		q.completeMoves(op, c)
+	}
+}

@@ -1,0 +1,131 @@
+// Package quota owns the limits on what clients make and keep: queues, exchanges,
+// bindings and consumer groups, and connections, channels and consumers. None of
+// these can be paged out, so each is counted at about the memory that it takes.
+package quota
+
+import (
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Kind says which limit an object counts against.
+type Kind uint8
+
+const (
+	// Topology is queues, exchanges, bindings and consumer groups.
+	Topology Kind = iota
+	// Clients is connections, channels and consumers. They may use what the
+	// topology leaves, and have room of their own, so queues can always be drained.
+	Clients
+)
+
+// What each object counts for, without its names and arguments.
+const (
+	QueueBytes      = 1792
+	ReaderBytes     = QueueBytes + 512 // of a stream
+	ExchangeBytes   = 1024
+	BindingBytes    = 512
+	WordBytes       = 160 // of a binding key
+	ConsumerBytes   = 384
+	ChannelBytes    = 768
+	ConnectionBytes = 20 << 10
+)
+
+// Size returns what an object's arguments and names count for.
+func Size(arguments field.Table, names ...string) (bytes int64) {
+	for _, name := range names {
+		bytes += int64(len(name))
+	}
+	for _, f := range arguments {
+		bytes += int64(len(f.Name)) + valueSize(f.Value)
+	}
+	return bytes
+}
+
+func valueSize(v field.Value) int64 {
+	const fieldBytes = 96
+	text, _ := v.AsString()
+	table, _ := v.AsTable()
+	values, _ := v.AsArray()
+	bytes := fieldBytes + Size(table, text)
+	for _, element := range values {
+		bytes += valueSize(element)
+	}
+	return bytes
+}
+
+// NoRoom returns the refusal of a definition that the budget has no room for. what
+// completes "cannot …".
+func NoRoom(what string, cause error) error {
+	return reply.PreconditionFailed.Errorf("cannot %s: %v", what, cause)
+}
+
+// Limits are in bytes. 0 is no limit.
+type Limits struct {
+	Topology int64
+	// Total is for both kinds together.
+	Total int64
+	// Source says what Topology follows from, for a refusal.
+	Source string
+}
+
+// Quota is one broker's count.
+type Quota struct {
+	limits Limits
+	used   [2]atomic.Int64
+}
+
+// New returns a quota with nothing counted.
+func New(limits Limits) *Quota { return &Quota{limits: limits} }
+
+// Used returns what the objects of a kind count for.
+func (q *Quota) Used(k Kind) int64 { return q.used[k].Load() }
+
+// Limit returns how far Used may go, or 0.
+func (q *Quota) Limit(k Kind) int64 {
+	if k == Topology || q.limits.Total == 0 {
+		return q.limits.Topology
+	}
+	return q.limits.Total - min(q.Used(Topology), q.limits.Topology)
+}
+
+// Tenant is one vhost's part of a quota.
+type Tenant struct {
+	quota *Quota
+	used  [2]atomic.Int64
+}
+
+// NewTenant returns a part with nothing counted.
+func (q *Quota) NewTenant() *Tenant { return &Tenant{quota: q} }
+
+// Check refuses objects that would pass the limit. what completes "cannot …". A
+// vhost that has little may go a little further, so one that has taken it all does
+// not stop the others.
+func (t *Tenant) Check(k Kind, bytes int64, what string) error {
+	q := t.quota
+	limit := q.Limit(k)
+	room := limit
+	if t.used[k].Load()+bytes <= limit/64 {
+		room += limit / 16
+	}
+	if limit == 0 || q.Used(k)+bytes <= room {
+		return nil
+	}
+	objects, source := "queues, exchanges, bindings and consumer groups", q.limits.Source
+	if k == Clients {
+		objects, source = "connections, channels and consumers", "the memory limit"
+	}
+	return reply.PreconditionFailed.Errorf("cannot %s: the broker's limit of %s for %s is reached; it follows from %s",
+		what, humanize.IBytes(uint64(limit)), objects, source)
+}
+
+// Add counts objects that have come, or with a negative size gone. It never
+// refuses: what is stored has to open whatever the limits are now.
+func (t *Tenant) Add(k Kind, bytes int64) {
+	t.used[k].Add(bytes)
+	t.quota.used[k].Add(bytes)
+}

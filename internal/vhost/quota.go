@@ -1,0 +1,70 @@
+package vhost
+
+import (
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
+)
+
+// What each definition counts for in the broker's quota.
+
+func queueCost(def *queue.Definition) int64 {
+	return quota.QueueBytes + quota.Size(def.Arguments, def.Name)
+}
+
+func exchangeCost(def *exchange.Definition) int64 {
+	bytes := quota.ExchangeBytes + quota.Size(def.Arguments, def.Name)
+	if def.Delayed() {
+		bytes += quota.QueueBytes
+	}
+	return bytes
+}
+
+// bindingCost counts a key by its words too, each of which a topic index may have to keep.
+func bindingCost(key string, arguments field.Table) int64 {
+	bytes := quota.BindingBytes + 2*quota.Size(arguments, key)
+	for i := range len(key) {
+		if key[i] == '.' {
+			bytes += quota.WordBytes
+		}
+	}
+	return bytes
+}
+
+// admission is leave to make one definition, should it turn out to be new.
+type admission struct {
+	tenant *quota.Tenant
+	bytes  int64
+	noRoom error
+}
+
+// admit reserves the store for a definition, ahead of the operation that may make it.
+func (s *Session) admit(bytes int64, stored bool) admission {
+	a := admission{tenant: s.vhost.tenant, bytes: bytes}
+	if stored {
+		a.noRoom = s.op.Reserve(commit.Define, bytes)
+	}
+	return a
+}
+
+// check refuses the definition if there is no room for it. what completes "cannot …".
+func (a admission) check(what string) error {
+	if a.noRoom != nil {
+		return quota.NoRoom(what, a.noRoom)
+	}
+	return a.tenant.Check(quota.Topology, a.bytes, what)
+}
+
+// addClientBytes counts the session's connection or its channels, until it is closed.
+func (s *Session) addClientBytes(bytes int64) {
+	s.clientBytes += bytes
+	s.vhost.tenant.Add(quota.Clients, bytes)
+}
+
+// ChannelClosed follows AdmitChannel.
+func (s *Session) ChannelClosed() { s.addClientBytes(-quota.ChannelBytes) }
+
+// Quota returns the broker's count of what clients make and keep.
+func (r *Registry) Quota() *quota.Quota { return r.quota }
