@@ -202,6 +202,8 @@ var differences = []difference{
 	{`^GET /overview$`, `\.sample_retention_policies\.\w+\[\]$`},
 
 	{`^GET /queues`, `\.publishers$`},
+	// RabbitMQ names a quorum queue's consumer though it is not a single active one.
+	{`^GET /queues`, `(\[quorum\]|^\$)\.single_active_consumer_tag$`},
 	// With no statistics RabbitMQ has stray nulls, and here the usual answer comes.
 	{`disable_stats=true`, `\.(online|totals|type_specific|exclusive|effective_policy_definition)$`},
 	{`^POST /queues/:vhost/:queue/actions$`, `^\$\.reason`},

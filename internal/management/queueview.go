@@ -153,7 +153,7 @@ var queueMembers = []queueMember{
 	{"consumer_capacity", notStream, (*queueView).consumerCapacity},
 	{"consumer_utilisation", notStream, (*queueView).consumerCapacity},
 	{"exclusive_consumer_tag", classic, func(v *queueView) value { return tagOrNull(v.details().Exclusive) }},
-	{"single_active_consumer_tag", notStream, (*queueView).singleActiveTag},
+	{"single_active_consumer_tag", notStream, func(v *queueView) value { return tagOrNull(v.details().SingleActive) }},
 
 	{"messages", nil, func(v *queueView) value { return depthCounts(v.stats())[0].value }},
 	{"messages_details", nil, func(v *queueView) value { return v.rated().changes[0] }},
@@ -226,14 +226,6 @@ func tagOrNull(c *queue.Consumer) value {
 		return nil
 	}
 	return definitions.Text(c.Tag)
-}
-
-// singleActiveTag says that there is none in the way that RabbitMQ does for the type.
-func (v *queueView) singleActiveTag() value {
-	if v.details().SingleActive == nil && v.Type == queue.Quorum {
-		return ""
-	}
-	return tagOrNull(v.details().SingleActive)
 }
 
 func (v *queueView) idleSince() value {
