@@ -1,6 +1,6 @@
 // Package footprint measures what the real binary costs when it is idle or
-// large: memory, start time and CPU. It has only benchmarks, and needs Linux.
-// docs/benchmarks.md says how to run them.
+// large: memory, start time and CPU. It needs Linux. docs/benchmarks.md says how
+// to run its benchmarks.
 package footprint
 
 import (
@@ -21,10 +21,12 @@ const mebibyte = 1 << 20
 
 // broker is a settmq process with the default settings, on free ports.
 type broker struct {
-	b           *testing.B
+	b           testing.TB
 	binary, dir string
 	cmd         *exec.Cmd
-	url         string
+	url, http   string
+	// flags are further ones for serve.
+	flags []string
 }
 
 func must[T any](v T, err error) T {
@@ -37,7 +39,7 @@ func must[T any](v T, err error) T {
 func check(err error) { must(0, err) }
 
 // newBroker builds the binary, unless SETTMQ_BINARY names one.
-func newBroker(b *testing.B) *broker {
+func newBroker(b testing.TB) *broker {
 	if _, err := procfs.Self(); err != nil {
 		b.Skip("needs /proc")
 	}
@@ -56,11 +58,15 @@ func newBroker(b *testing.B) *broker {
 // start returns a connection, and how long after the exec it was open.
 func (p *broker) start() (*amqp.Connection, time.Duration) {
 	p.cmd = exec.Command(p.binary, "serve", "--data-dir", p.dir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0")
+	p.cmd.Args = append(p.cmd.Args, p.flags...)
 	out := must(p.cmd.StdoutPipe())
 	began := time.Now()
 	check(p.cmd.Start())
-	line := strings.Fields(must(bufio.NewReader(out).ReadString('\n')))
-	p.url = line[len(line)-1]
+	lines := bufio.NewReader(out)
+	for _, address := range []*string{&p.url, &p.http} {
+		line := strings.Fields(must(lines.ReadString('\n')))
+		*address = line[len(line)-1]
+	}
 	return must(amqp.Dial(p.url)), time.Since(began)
 }
 

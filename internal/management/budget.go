@@ -1,6 +1,7 @@
 package management
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -19,8 +20,8 @@ const (
 	// largeAnswers is how many are worked on at once, since each keeps a core busy.
 	largeAnswers = 4
 
-	maxWait           = 20 * time.Second
-	maxWaitingPerUser = 256
+	maxWait          = 20 * time.Second
+	maxSharesPerUser = 256
 	// lookInterval is how often a request that waits looks for a slow client.
 	lookInterval = 100 * time.Millisecond
 )
@@ -33,7 +34,7 @@ var errBusy = unavailable("too many large requests are in progress; try again")
 //
 // A share is held at the client's pace. So while a request waits, the holders
 // whose clients have stalled are cut off, and so are other users' slow ones. The
-// next to go on is one of the user who holds least.
+// next to go on is one of the user who holds least, and among equals they take turns.
 type budget struct {
 	limit      int64
 	maxHolders int
@@ -45,6 +46,7 @@ type budget struct {
 	byUser  map[string]int64
 	holders []*share
 	waiting []*share // in order of arrival
+	grants  uint64
 }
 
 type share struct {
@@ -53,6 +55,8 @@ type share struct {
 	user    string
 	client  *client
 	granted chan struct{}
+	// served is the number of the latest grant to its user.
+	served uint64
 }
 
 // newBudgets scales with the broker's memory limit, of which 0 is none.
@@ -92,12 +96,12 @@ func (b *budget) join(s *share) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	own := 0
-	for _, other := range b.waiting {
+	for _, other := range slices.Concat(b.holders, b.waiting) {
 		if other.user == s.user {
-			own++
+			own, s.served = own+1, max(s.served, other.served)
 		}
 	}
-	if own >= maxWaitingPerUser {
+	if own >= maxSharesPerUser {
 		return false
 	}
 	s.granted = make(chan struct{})
@@ -153,7 +157,7 @@ func (b *budget) leaveLine(s *share) {
 // one might wait for ever.
 func (b *budget) next() (next *share) {
 	for _, s := range b.waiting {
-		if next == nil || b.byUser[s.user] < b.byUser[next.user] {
+		if next == nil || cmp.Or(cmp.Compare(b.byUser[s.user], b.byUser[next.user]), cmp.Compare(s.served, next.served)) < 0 {
 			next = s
 		}
 	}
@@ -166,6 +170,12 @@ func (b *budget) fits(s *share, holders int, used int64) bool {
 
 func (b *budget) grant() {
 	for s := b.next(); s != nil && b.fits(s, len(b.holders), b.used); s = b.next() {
+		b.grants++
+		for _, other := range b.waiting {
+			if other.user == s.user {
+				other.served = b.grants
+			}
+		}
 		b.leaveLine(s)
 		b.holders = append(b.holders, s)
 		b.charge(s.user, s.bytes)

@@ -38,7 +38,10 @@ func newFixture(tb testing.TB, config Config) *fixture {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	config.Commits, config.Resources = NewCommits(), func() Resources { return Resources{} }
+	config.Commits = NewCommits()
+	if config.Resources == nil {
+		config.Resources = func() Resources { return Resources{} }
+	}
 	f := &fixture{New(config), tb}
 	tb.Cleanup(func() {
 		f.Close()
@@ -71,6 +74,16 @@ func (f *fixture) expect(status int, user, line, body string, headers ...string)
 		f.tb.Fatalf("%s as %q: got %d %s, want %d", line, user, w.Code, w.Body, status)
 	}
 	return w
+}
+
+// declare adds n queues, each with a binding.
+func (f *fixture) declare(n int) {
+	var queues, bindings []string
+	for i := range n {
+		queues = append(queues, fmt.Sprintf(`{"name":"queue-%d"}`, i))
+		bindings = append(bindings, fmt.Sprintf(`{"source":"amq.fanout","destination":"queue-%d","destination_type":"queue"}`, i))
+	}
+	f.expect(204, "guest", "POST /api/definitions/%2F", `{"queues":[`+strings.Join(queues, ",")+`],"bindings":[`+strings.Join(bindings, ",")+`]}`)
 }
 
 func TestConsoleLogin(t *testing.T) {
@@ -279,11 +292,7 @@ func TestEveryCounterIsSummed(t *testing.T) {
 
 func BenchmarkTenThousandQueues(b *testing.B) {
 	f := newFixture(b, Config{})
-	var queues []string
-	for i := range 10_000 {
-		queues = append(queues, fmt.Sprintf(`{"name":"queue-%d"}`, i))
-	}
-	f.expect(204, "guest", "POST /api/definitions/%2F", `{"queues":[`+strings.Join(queues, ",")+`]}`)
+	f.declare(10_000)
 	for _, path := range []string{"api/overview", "api/queues?page=1", "api/queues?page=1&sort=messages", "api/queues", "metrics", "metrics/totals"} {
 		b.Run(path, func(b *testing.B) {
 			for b.Loop() {
