@@ -10,4 +10,9 @@
 //
 // AMQP_URL's user is an administrator. Tests of what only settmq does are then
 // skipped. The test of rabbitmqadmin (version 1) needs that program in PATH.
+//
+// TestAnswersHaveRabbitMQsShape compares settmq with that broker, and otherwise
+// with testdata/rabbitmq-shapes.txt, which it writes from that broker if
+// SETTMQ_RECORD is set. With RABBITMQ_SOURCE naming a checkout of rabbitmq-server,
+// another test checks that it has a probe for every route of the dispatcher.
 package management
