@@ -43,8 +43,9 @@ type Config struct {
 	// that a first start creates; the defaults are "/", "guest" and "guest". Any
 	// other user needs a password.
 	DefaultVHost, DefaultUser, DefaultPass string
-	// Definitions, if set, names a file in the format of RabbitMQ's export, which
-	// is imported at every start. If it has users, no default user is created.
+	// Definitions, if set, names a file in the format of RabbitMQ's export, or a
+	// directory of such files, which is imported at every start. If it has users,
+	// no default user is created.
 	Definitions string
 	// RemoteGuest lets the user guest log in from other machines.
 	RemoteGuest bool

@@ -25,7 +25,7 @@ func serveCommand() *cli.Command {
 		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from the TOML `FILE`, whose keys are named as these flags"},
 
 		textFlag(storage, "data-dir", "settmq-data", &c.DataDir, "keep durable state in `DIR`"),
-		textFlag(storage, "definitions", "", &c.Definitions, "import the users, queues and so on in `FILE`, a RabbitMQ export, at every start"),
+		textFlag(storage, "definitions", "", &c.Definitions, "import the users, queues and so on in `PATH`, a RabbitMQ export or a directory of them, at every start"),
 		boolFlag(storage, "in-memory", &c.InMemory, "keep all state in memory, and lose it at exit"),
 
 		textFlag(network, "amqp-addr", "127.0.0.1:5672", &c.AMQPAddr, "listen for plain AMQP on `HOST:PORT`, or with off nowhere"),

@@ -72,7 +72,7 @@ func TestInvalidDefinitionsChangeNothing(t *testing.T) {
 	e := settmqOnly(t)
 	before := e.expect(200, "GET", "definitions", nil)
 	for _, c := range []struct{ section, entry, want string }{
-		{"users", `{"name":"u","password_hash":"AAAA"}`, "users[3]: the password hash has 3 bytes"},
+		{"users", `{"name":"u","password_hash":"<hash>"}`, "users[3]: the password hash is not base64"},
 		{"users", `{"name":"","tags":[]}`, "users[3]: the name is empty"},
 		{"vhosts", `{"name":"v","default_queue_type":"fast"}`, "vhosts[2]: unsupported default queue type"},
 		{"permissions", `{"user":"nobody","vhost":"shop","configure":"","write":"","read":""}`, "permissions[4]: user 'nobody' not found"},
@@ -148,4 +148,46 @@ func TestDefinitionsAtStart(t *testing.T) {
 	e := (&env{t: t, http: b.HTTPURL()}).as("guest", "guest")
 	e.sameJSON(e.expect(200, "GET", "permissions?columns=vhost", nil), `[{"vhost":"/"},{"vhost":"v"}]`)
 	e.ok(b.Close())
+}
+
+func TestDefinitionsFromADirectory(t *testing.T) {
+	if external() {
+		t.Skip("starts brokers of its own")
+	}
+	t.Parallel()
+	dir := t.TempDir()
+	write := func(name, text string) {
+		must(0, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	start := func() (*broker.Broker, error) {
+		return broker.Start(broker.Config{InMemory: true, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", Definitions: dir})
+	}
+	must(0, must(start()).Close()) // an empty one
+
+	write("10-queues.json", `{"queues":[{"vhost":"shop","name":"q"}],"policies":[{"vhost":"shop","name":"p","pattern":"","definition":{"max-length":1}}]}`)
+	write("20-vhosts", `{"vhosts":[{"name":"shop"}],"policies":[{"vhost":"shop","name":"p","pattern":"","definition":{"max-length":2}}]}`)
+	write("30-none.json", `{}`)
+	write(".20-vhosts.swp", "not JSON")
+	write("old/queues.json", "not JSON")
+	write("..data/users.json", `{"users":[{"name":"ops","password":"p","tags":"administrator"}]}`)
+	if os.Symlink(filepath.Join("..data", "users.json"), filepath.Join(dir, "users.json")) != nil {
+		t.Skip("needs symbolic links")
+	}
+	b := must(start())
+	e := (&env{t: t, http: b.HTTPURL()}).as("ops", "p")
+	e.sameJSON(e.expect(200, "GET", "queues?columns=name,effective_policy_definition", nil), `[{"name":"q","effective_policy_definition":{"max-length":2}}]`)
+	e.sameJSON(e.expect(200, "GET", "users?columns=name", nil), `[{"name":"ops"}]`)
+	e.ok(b.Close())
+
+	for text, want := range map[string]string{
+		`{"queues":[{"vhost":"none","name":"q"}]}`: "40-bad.json: queues[0]: vhost none not found",
+		`{"queues":[{"vhost":"shop"}]}`:            "40-bad.json: queues[0]: name is missing",
+		"{\n,":                                     "40-bad.json: not JSON: line 2",
+	} {
+		write("40-bad.json", text)
+		if _, err := start(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
 }

@@ -29,7 +29,7 @@ func TestRabbitMQsHashes(t *testing.T) {
 
 func TestBadHashesAreRefused(t *testing.T) {
 	for _, c := range [][3]string{
-		{"bcrypt", "", `unknown hashing algorithm "bcrypt"`},
+		{"bcrypt", "AAAA", `unknown hashing algorithm "bcrypt"`},
 		{SHA256, "not base64!", "not base64"},
 		{SHA512, "qsROfteuCZEUTebosgust6bgmosOLDS1gV4LdwmCL+HrGfTI", "has 36 bytes, but " + SHA512 + " makes 68"},
 	} {

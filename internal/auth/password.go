@@ -7,8 +7,10 @@ import (
 	"crypto/sha512"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"hash"
+	"strings"
 )
 
 // The hashing algorithms, by RabbitMQ's names.
@@ -36,24 +38,34 @@ func HashPassword(password string) Password {
 	return Password{Algorithm: SHA256, Hash: salted(SHA256, salt, password)}
 }
 
+// ErrUnusable comes with a Password that RabbitMQ would store too, such as a
+// placeholder.
+var ErrUnusable = errors.New("no password matches the hash")
+
 // ImportPassword reads the hashing_algorithm and password_hash of a RabbitMQ
-// user. No algorithm means SHA256.
+// user. Exports before 3.6.1 name no algorithm, and then the hash's length tells it.
 func ImportPassword(algorithm, encoded string) (Password, error) {
-	if algorithm == "" {
-		algorithm = SHA256
-	}
-	newHash, ok := algorithms[algorithm]
-	if !ok {
-		return Password{}, fmt.Errorf("unknown hashing algorithm %q", algorithm)
-	}
-	sum, err := base64.StdEncoding.DecodeString(encoded)
+	sum, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(encoded), ""))
 	if err != nil {
 		return Password{}, fmt.Errorf("the password hash is not base64: %w", err)
 	}
-	if want := saltBytes + newHash().Size(); len(sum) != 0 && len(sum) != want {
-		return Password{}, fmt.Errorf("the password hash has %d bytes, but %s makes %d", len(sum), algorithm, want)
+	p := Password{Algorithm: algorithm, Hash: sum}
+	if algorithm == "" || algorithm == "undefined" {
+		p.Algorithm = SHA256
+		for name := range algorithms {
+			if (Password{name, sum}).usable() {
+				p.Algorithm = name
+			}
+		}
 	}
-	return Password{Algorithm: algorithm, Hash: sum}, nil
+	switch newHash, known := algorithms[p.Algorithm]; {
+	case len(sum) == 0 || p.usable():
+		return p, nil
+	case !known:
+		return p, fmt.Errorf("%w: unknown hashing algorithm %.60q", ErrUnusable, algorithm)
+	default:
+		return p, fmt.Errorf("%w: it has %d bytes, but %s makes %d", ErrUnusable, len(sum), p.Algorithm, saltBytes+newHash().Size())
+	}
 }
 
 // usable reports whether any password is the right one.

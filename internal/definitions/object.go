@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -25,6 +27,7 @@ import (
 type Object struct {
 	members map[string]span
 	err     error
+	notes   []string
 }
 
 // span is a json.RawMessage that is a part of the text being read, and no copy.
@@ -63,6 +66,13 @@ func (o *Object) Fail(err error) {
 	if o.err == nil {
 		o.err = err
 	}
+}
+
+// Notes returns what reading has taken in another way than it was written.
+func (o *Object) Notes() []string { return o.notes }
+
+func (o *Object) note(format string, args ...any) {
+	o.notes = append(o.notes, fmt.Sprintf(format, args...))
 }
 
 func (o *Object) mistyped(name, want string) {
@@ -122,13 +132,27 @@ func (o *Object) Bool(name string, otherwise bool) bool {
 	return text == "true"
 }
 
-// Int returns a whole number, or 0.
+// Int returns a whole number, which may be written as 1.0 or 1e3, or 0.
 func (o *Object) Int(name string) int64 {
-	n, err := strconv.ParseInt(o.bare(name), 10, 64)
-	if err != nil && o.Has(name) {
+	n, exact := o.rounded(name)
+	if !exact {
 		o.mistyped(name, "a whole number")
 	}
 	return n
+}
+
+// rounded returns the whole number nearest to a number, or 0.
+func (o *Object) rounded(name string) (n int64, exact bool) {
+	const preciseUpTo = 1 << 53
+	if n, err := strconv.ParseInt(o.bare(name), 10, 64); err == nil || !o.Has(name) {
+		return n, true
+	}
+	f, err := strconv.ParseFloat(o.bare(name), 64)
+	if err != nil || !json.Valid([]byte(o.bare(name))) || math.Abs(f) > preciseUpTo {
+		o.mistyped(name, "a whole number")
+		return 0, false
+	}
+	return int64(math.Round(f)), f == math.Round(f)
 }
 
 // List returns an array of strings, which may be one string with commas.
@@ -137,15 +161,14 @@ func (o *Object) List(name string) (list []string) {
 	switch raw := o.Raw(name); {
 	case raw == nil:
 	case json.Unmarshal(raw, &joined) == nil:
-		for item := range strings.SplitSeq(joined, ",") {
-			if item = strings.TrimSpace(item); item != "" {
-				list = append(list, item)
-			}
-		}
+		list = strings.Split(joined, ",")
 	case json.Unmarshal(raw, &list) != nil:
 		o.mistyped(name, "an array of strings")
 	}
-	return list
+	for i := range list {
+		list[i] = strings.TrimSpace(list[i])
+	}
+	return slices.DeleteFunc(list, func(item string) bool { return item == "" })
 }
 
 // Pattern returns a regular expression.
@@ -163,13 +186,33 @@ func (o *Object) absentObject(name string) bool {
 	return raw == nil || (raw[0] == '[' && len(bytes.TrimSpace(raw[1:])) == 1)
 }
 
+// object returns the text of a member that should be an object. rabbitmqctl
+// exports some as arrays of pairs.
+func (o *Object) object(name string) json.RawMessage {
+	raw := o.Raw(name)
+	var pairs [][]span
+	if raw[0] != '[' || json.Unmarshal(raw, &pairs) != nil {
+		return raw
+	}
+	members := make([][]byte, len(pairs))
+	for i, pair := range pairs {
+		if len(pair) != 2 || pair[0][0] != '"' {
+			return raw
+		}
+		members[i] = slices.Concat(pair[0], span(":"), pair[1])
+	}
+	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+}
+
 // Nested hands read a member that is an object, or an empty one if it is absent.
 func (o *Object) Nested(name string, read func(*Object)) {
 	inner := &Object{}
-	if !o.absentObject(name) && json.Unmarshal(o.Raw(name), &inner.members) != nil {
+	if !o.absentObject(name) && json.Unmarshal(o.object(name), &inner.members) != nil {
 		o.mistyped(name, "an object")
 	}
-	if read(inner); inner.err != nil {
+	read(inner)
+	o.notes = append(o.notes, inner.notes...)
+	if inner.err != nil {
 		o.Fail(fmt.Errorf("%s: %w", name, inner.err))
 	}
 }
@@ -183,7 +226,7 @@ func (o *Object) Table(name string) field.Table {
 		o.Fail(fmt.Errorf("%s: %w", name, err))
 		return nil
 	}
-	v, err := valueOf(o.Raw(name))
+	v, err := valueOf(o.object(name))
 	t, isTable := v.AsTable()
 	switch {
 	case err != nil:

@@ -85,5 +85,8 @@ func (r *request) readUpTo(limit int64, use func(*definitions.Object)) error {
 	if o.Err() != nil {
 		return badRequest("%v", o.Err())
 	}
+	for _, note := range o.Notes() {
+		r.server.config.Logger.Warn().Str("path", r.URL.Path).Str("reason", note).Msg("a request was not taken as it was written")
+	}
 	return nil
 }

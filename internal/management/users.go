@@ -67,9 +67,11 @@ func (s *Server) listUsersWithoutPermissions(r *request) error {
 
 func (s *Server) putUser(r *request) error {
 	change := vhost.UserChange{Name: r.PathValue("user"), Create: true}
+	var grants []vhost.Entry[vhost.UserChange]
 	err := r.read(func(o *definitions.Object) {
+		change.Apply, grants = o.User(), o.Grants(change.Name)
 		// A Go client sends a list with no tags as null.
-		if change.Apply = o.User(); !o.Mentions("tags") {
+		if !o.Mentions("tags") && !o.Has("administrator") {
 			o.Fail(errors.New("tags_not_present"))
 		}
 	})
@@ -77,7 +79,11 @@ func (s *Server) putUser(r *request) error {
 		return err
 	}
 	created := s.registry.Users.Get(change.Name) == nil
-	_, err = s.registry.Import(&vhost.Definitions{Users: []vhost.Entry[vhost.UserChange]{{Value: change}}})
+	changes := []vhost.Entry[vhost.UserChange]{{Value: change}}
+	if created { // as in RabbitMQ
+		changes = append(changes, grants...)
+	}
+	_, err = s.registry.Import(&vhost.Definitions{Users: changes})
 	return r.put(created, err)
 }
 

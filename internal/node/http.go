@@ -2,13 +2,10 @@ package node
 
 import (
 	"crypto/tls"
-	"fmt"
-	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -147,23 +144,14 @@ func (n *Node) webURL(scheme string, l net.Listener) *url.URL {
 	return &url.URL{Scheme: scheme, Host: dialAddress(l)}
 }
 
-// readDefinitions returns what is in the definitions file, or nil if none is set.
+// readDefinitions returns what is in the definitions file or directory, or nil if none is set.
 func (c *Config) readDefinitions() (*vhost.Definitions, error) {
 	if c.Definitions == "" {
 		return nil, nil
 	}
-	f, err := os.Open(c.Definitions)
+	d, skipped, err := definitions.Load(c.Definitions)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the definitions: %w", err)
-	}
-	defer func() { _ = f.Close() }() // it was only read
-	data, err := io.ReadAll(io.LimitReader(f, definitions.MaxBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the definitions: %w", err)
-	}
-	d, skipped, err := definitions.Parse(data, "")
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.Definitions, err)
+		return nil, err
 	}
 	for _, s := range skipped {
 		c.Logger.Warn().Str("entry", s.Entry).Str("reason", s.Reason).Msg("a definition was left out")

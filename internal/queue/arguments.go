@@ -86,6 +86,11 @@ var arguments = []argument{
 	{argOrder, everyType, shortName},
 }
 
+// RefusesArgument reports whether the argument is one for other types only.
+func (t Type) RefusesArgument(name string) bool {
+	return slices.ContainsFunc(arguments, func(a argument) bool { return a.name == name && !slices.Contains(a.types, t) })
+}
+
 // Validate checks the definition of a queue that does not exist yet.
 func (d *Definition) Validate() error {
 	typ := d.typ()

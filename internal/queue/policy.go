@@ -53,7 +53,7 @@ var policyKeys = []policyKey{
 
 	// These tune RabbitMQ's storage, placement and partitions, and have nothing to change here.
 	{"consumer-disconnected-timeout", everyType, false, atLeast(0)},
-	{"initial-cluster-size", streamOnly, false, atLeast(1)},
+	{"initial-cluster-size", streamOnly, false, atLeast(0)},
 	{"max-in-memory-bytes", quorumOnly, true, atLeast(0)},
 	{"max-in-memory-length", quorumOnly, true, atLeast(0)},
 	{"queue-leader-locator", everyType, false, text},

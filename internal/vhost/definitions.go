@@ -18,6 +18,8 @@ type Entry[T any] struct {
 	Label string
 	VHost string
 	Value T
+	// Optional makes a binding with a missing end one to skip, and no fault.
+	Optional bool
 }
 
 // UserChange sets some of what a user has. Its entry's vhost, if any, must exist.

@@ -249,6 +249,10 @@ func (p *plan) addBinding(vp *vhostPlan, e *Entry[BindingDefinition]) error {
 		}
 		return errors.Join(checkSize(def.Arguments, def.Key), exchange.ValidateBinding(source.Matching(), def.Key, def.Arguments))
 	}
+	if e.Optional {
+		p.skip(e.Label, "there is no %s", missing)
+		return nil
+	}
 	if checkNotReserved(missing) == nil {
 		return reply.NotFound.Errorf("no %s", missing)
 	}
