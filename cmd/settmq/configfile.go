@@ -49,12 +49,22 @@ func readSettings(path string) (settings map[string]any, err error) {
 	if e, ok := errors.AsType[toml.ParseError](err); ok {
 		return nil, syntaxError(e, strings.Split(text, "\n"))
 	}
+	for _, m := range respeltNumber.FindAllStringSubmatch(text, -1) {
+		if n, isNumber := settings[m[1]].(int64); isNumber {
+			settings[m[1]] = respelt(n)
+		}
+	}
 	return settings, err
 }
 
+// respelt is a number that was written in another way than it is printed, such as
+// 1_000 or 0x1F. As a password or a name it would not be what the user wrote.
+type respelt int64
+
 var (
-	bareValue    = regexp.MustCompile(`^\s*([\w.-]+)\s*=\s*[^\s'"[{]`)
-	escapedValue = regexp.MustCompile(`^\s*([\w.-]+)\s*=\s*".*\\`)
+	respeltNumber = regexp.MustCompile(`(?m)^\s*["']?([\w-]+)["']?\s*=\s*(\+|-0|0[xob]|-?\d+_)`)
+	bareValue     = regexp.MustCompile(`^\s*([\w.-]+)\s*=\s*[^\s'"[{]`)
+	escapedValue  = regexp.MustCompile(`^\s*([\w.-]+)\s*=\s*".*\\`)
 )
 
 // syntaxError names the common slips, of which the parser tells only the token
@@ -87,6 +97,10 @@ func applySetting(ctx *cli.Context, key string, value any) error {
 			return fmt.Errorf("key %q holds a control character; in double quotes a backslash starts one, so use single quotes", key)
 		}
 	case int64:
+	case respelt:
+		if isText {
+			return fmt.Errorf("key %q takes a string in quotes; without them its value is a number, and loses its spelling", key)
+		}
 	case bool, float64:
 		if isText {
 			return fmt.Errorf("key %q takes a string in quotes, not %v", key, v)
