@@ -100,7 +100,7 @@ func TestConsumerTimeoutPolicyReachesWhatIsOut(t *testing.T) {
 			s.c.closedWith(406, "delivery acknowledgement on channel 2 timed out. …")
 		})
 		run(t, name+"/longer", func(c *client) {
-			ours(t, "needs control of the clock")
+			ours(c.t, "needs control of the clock")
 			q := c.queue(args)
 			s := c.reader(q, 1, nil)
 			c.fill(q, "a")
