@@ -124,6 +124,18 @@ func TestStreamFilter(t *testing.T) {
 	}
 }
 
+func TestStreamFilterPassesOverWhatIsNoText(t *testing.T) {
+	c := start(t)
+	q := c.stream(nil)
+	c.send("", q, headed("eu", table{"x-stream-filter-value": "eu"}))
+	for _, args := range []table{
+		{"x-stream-filter": nil}, {"x-stream-filter": 7}, {"x-stream-filter": []any{7, "eu"}},
+		{"x-stream-filter": "eu", "x-stream-match-unfiltered": "yes"},
+	} {
+		c.reader(q, 1, with(args, at("first"))).gets("eu")
+	}
+}
+
 func TestLongStreamIsReadFromAnywhere(t *testing.T) {
 	c := start(t)
 	q := c.stream(nil)
@@ -187,7 +199,7 @@ func TestStreamRefusalsOfItsOwn(t *testing.T) {
 	c.fill(q, "a")
 	c.reader(q, 1, inGroup("g", table{"x-stream-filter": "eu"}))
 	for name, values := range map[string][]any{
-		"x-stream-offset": {"nonsense", 1.5}, "x-stream-filter": {3, []any{}}, "x-stream-match-unfiltered": {"yes"}, "x-stream-group": {"", 1},
+		"x-stream-offset": {"nonsense", 1.5}, "x-stream-filter": {[]any{3}, []any{}}, "x-stream-group": {"", 1},
 	} {
 		for _, v := range values {
 			c.prefetch(1)

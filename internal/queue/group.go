@@ -73,6 +73,9 @@ func (q *Queue) Rewind(op *Op, group string, offset field.Value) error {
 	if err != nil {
 		return err
 	}
+	if err := q.checkNotPastEnd(offset); err != nil {
+		return err
+	}
 	next, err := q.seek(offset)
 	if err != nil {
 		return err
@@ -85,6 +88,17 @@ func (q *Queue) Rewind(op *Op, group string, offset field.Value) error {
 		r.purge(op)
 		r.feed.moveTo(next)
 		r.advance(op)
+	}
+	return nil
+}
+
+// checkNotPastEnd refuses a place from which a group would skip messages yet to come.
+func (q *Queue) checkNotPastEnd(offset field.Value) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	_, next := q.offsets()
+	if n, _ := offset.AsInt(); n > int64(next) {
+		return reply.PreconditionFailed.Errorf("offset %d is past the end of %s, whose next message gets offset %d", n, q.Resource(), next)
 	}
 	return nil
 }
@@ -136,6 +150,7 @@ func LoadGroups(op *Op, streams func(id uint64) *Queue, damaged func(key []byte,
 		}
 		q.mu.Lock()
 		defer q.mu.Unlock()
+		g.Next = min(g.Next, q.logs.LastSeq()+1) // 0.1.0 let a group be put past the end
 		q.openReader(op, g)
 		return nil
 	}, damaged)

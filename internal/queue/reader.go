@@ -55,6 +55,11 @@ func (q *Queue) subscribeReader(op *Op, c *Consumer) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, missing := q.group(name); name != "" && missing != nil {
+		if err := q.checkNotPastEnd(offset); err != nil {
+			return nil, err
+		}
+	}
 	_, cost := readerCost(name, settings)
 	var noRoom error
 	if name != "" {
@@ -113,7 +118,7 @@ func readerCost(group string, settings field.Table) (quota.Kind, int64) {
 func (q *Queue) readerSettings(arguments field.Table) (settings field.Table, err error) {
 	for _, a := range []argument{
 		{name: argGroup, check: shortName}, {name: argFilter, check: filterValues},
-		{name: argUnfiltered, check: boolean}, {name: argOrder, check: shortName},
+		{name: argUnfiltered, check: anything}, {name: argOrder, check: shortName},
 	} {
 		v, ok := arguments.Get(a.name)
 		if !ok {
@@ -129,21 +134,24 @@ func (q *Queue) readerSettings(arguments field.Table) (settings field.Table, err
 	return settings, nil
 }
 
-func oneOrMany(v field.Value) []field.Value {
-	if values, ok := v.AsArray(); ok {
-		return values
+// filterOf returns the texts in a value of x-stream-filter. As in RabbitMQ the rest is
+// passed over, such as the void that a client sends for an option that is not set.
+func filterOf(v field.Value) (texts []string) {
+	values, ok := v.AsArray()
+	if !ok {
+		values = []field.Value{v}
 	}
-	return []field.Value{v}
+	for _, value := range values {
+		if text, ok := value.AsString(); ok {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }
 
 func filterValues(v field.Value) string {
-	if len(oneOrMany(v)) == 0 {
-		return `"expected at least one value"`
-	}
-	for _, value := range oneOrMany(v) {
-		if fault := text(value); fault != "" {
-			return fault
-		}
+	if v.Kind() == field.KindArray && len(filterOf(v)) == 0 {
+		return `"expected at least one string"`
 	}
 	return ""
 }
@@ -153,11 +161,8 @@ func filterValues(v field.Value) string {
 func (q *Queue) openReader(op *Op, g stream.Group) *Queue {
 	s := q.stream
 	f := &feed{stream: q, group: g.Name, next: g.Next, index: len(s.readers)}
-	if v, ok := g.Arguments.Get(argFilter); ok {
-		for _, value := range oneOrMany(v) {
-			f.filter.Values = append(f.filter.Values, stringOf(value))
-		}
-	}
+	filter, _ := g.Arguments.Get(argFilter)
+	f.filter.Values = filterOf(filter)
 	unfiltered, _ := g.Arguments.Get(argUnfiltered)
 	f.filter.Unfiltered, _ = unfiltered.AsBool()
 
