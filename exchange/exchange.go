@@ -30,11 +30,15 @@ type Exchange[Q comparable] struct {
 	// Delay is where a delayed exchange sends a message that is not due yet. The
 	// caller sets it before the first route.
 	Delay Q
+	// Cache stands for the keys that a deduplicating exchange has seen. The caller
+	// sets it likewise.
+	Cache Q
 
 	table     *Table[Q]
 	serial    uint64
 	index     binding.Index[*Binding[Q]] // nil for the default exchange
 	reads     reads
+	sifts     bool // it Deduplicates
 	outgoing  []*Binding[Q]
 	alternate string
 	// hasAlternate tells an alternate named "" from none.

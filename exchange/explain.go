@@ -24,12 +24,10 @@ type Step[Q comparable] struct {
 	Alternate      *Exchange[Q]
 }
 
-// Explain takes the same walk as Route and reports its steps.
+// Explain takes the same walk as Route and reports its steps. It takes m for no duplicate.
 func (t *Table[Q]) Explain(x *Exchange[Q], m message.Message) Explanation[Q] {
-	var (
-		r Router[Q]
-		e Explanation[Q]
-	)
+	r := Router[Q]{passes: func(Q) bool { return true }}
+	var e Explanation[Q]
 	r.walk(t, x, m, &e)
 	e.Queues = r.queues.items
 	return e

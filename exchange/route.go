@@ -13,6 +13,7 @@ type Router[Q comparable] struct {
 	keys      []string
 	scratch   binding.Scratch[*Binding[Q]]
 	last      lastRoute[Q]
+	passes    func(cache Q) bool // set during Sift
 }
 
 // lastRoute says for which messages Router.queues is still the answer.
@@ -25,6 +26,9 @@ type lastRoute[Q comparable] struct {
 
 // Route returns the queues that m reaches when published to x, each once. The
 // result is read-only and valid until the next call.
+//
+// If m brings a key to a deduplicating exchange, the result has that exchange's Cache,
+// and the queues that m reaches both if it is a duplicate and if it is not. Sift decides.
 //
 // Route allocates nothing once the Router has grown to fit, except to decode
 // CC and BCC keys, a hashed property, or a table or array that is matched on.
@@ -51,6 +55,21 @@ func (r *Router[Q]) Route(t *Table[Q], x *Exchange[Q], m message.Message) []Q {
 		last.key = append(last.key[:0], key...)
 	}
 	return r.queues.items
+}
+
+// Sift is Route for a caller that knows the caches. It asks passes once for each that m
+// brings a key to. Where the answer is no, m matches no binding.
+func (r *Router[Q]) Sift(t *Table[Q], x *Exchange[Q], m message.Message, passes func(cache Q) bool) []Q {
+	r.last.exchange, r.passes = nil, passes
+	r.walk(t, x, m, nil)
+	r.passes = nil
+	return r.queues.items
+}
+
+// bringsKey leaves out a dead letter, which has been through with its key before.
+func bringsKey(m message.Message) bool {
+	_, ok := m.Header(message.DeduplicationHeader)
+	return ok && !m.DeadLettered()
 }
 
 // walk puts the queues that m reaches from start in r.queues, and returns how
@@ -101,6 +120,14 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 			}
 		}
 		matches := x.index.Match(r.keys, m, &r.scratch)
+		undecided := false
+		if x.sifts && bringsKey(m) {
+			if undecided = r.passes == nil; undecided {
+				r.queues.add(x.serial, x.Cache)
+			} else if !r.passes(x.Cache) {
+				matches = nil
+			}
+		}
 		for _, b := range matches {
 			if next := b.Destination.Exchange; next != nil {
 				r.exchanges.add(next.serial, next)
@@ -111,7 +138,7 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 		// As in RabbitMQ, any match rules out the alternate, even one that leads
 		// to no queue, and the default exchange cannot serve as an alternate.
 		var alternate *Exchange[Q]
-		if len(matches) == 0 && x.hasAlternate && x.alternate != "" {
+		if (len(matches) == 0 || undecided) && x.hasAlternate && x.alternate != "" {
 			if alternate = t.exchanges[x.alternate]; alternate != nil {
 				r.exchanges.add(alternate.serial, alternate)
 			}

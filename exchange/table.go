@@ -97,7 +97,7 @@ func (t *Table[Q]) Add(def Definition) (*Exchange[Q], error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &Exchange[Q]{Definition: def, table: t, serial: t.version, index: index, reads: reads}
+	x := &Exchange[Q]{Definition: def, table: t, serial: t.version, index: index, reads: reads, sifts: def.Deduplicates()}
 	x.SetAlternate("", false)
 	t.exchanges[def.Name] = x
 	t.version++

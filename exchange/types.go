@@ -18,6 +18,7 @@ const (
 	typeRandom         = "x-random"
 	typeLocalRandom    = "x-local-random"
 	typeDelayed        = "x-delayed-message"
+	typeDeduplication  = "x-message-deduplication"
 )
 
 // reads says how much of a message decides an exchange's matches, and so for
@@ -33,7 +34,7 @@ const (
 // KnownType reports whether t is an exchange type.
 func KnownType(t string) bool {
 	_, _, err := newIndex[struct{}](Definition{Type: t})
-	return err == nil || t == typeDelayed
+	return err == nil || t == typeDelayed || t == typeDeduplication
 }
 
 // ValidateDefinition checks an exchange's type and arguments. An error's text
@@ -56,6 +57,28 @@ func (d *Definition) Matching() string {
 
 // Delayed reports whether the exchange keeps messages for their x-delay.
 func (d *Definition) Delayed() bool { return d.Type == typeDelayed }
+
+// Deduplicates reports whether the exchange routes a key only once.
+func (d *Definition) Deduplicates() bool { return d.Matching() == typeDeduplication }
+
+// validateCache has the deduplication plugin's rules and words.
+//
+//nolint:staticcheck // for the capitals
+func validateCache(arguments field.Table) error {
+	size, _ := arguments.Get("x-cache-size")
+	if n, _ := size.AsLooseInt(); n <= 0 {
+		return errors.New("Missing or invalid argument, 'x-cache-size' must be an integer greater than 0")
+	}
+	ttl, given := arguments.Get("x-cache-ttl")
+	if n, _ := ttl.AsLooseInt(); given && n <= 0 {
+		return errors.New("Invalid argument, 'x-cache-ttl' must be an integer greater than 0")
+	}
+	persistence, given := arguments.Get("x-cache-persistence")
+	if where, _ := persistence.AsString(); given && where != "disk" && where != "memory" {
+		return errors.New("Invalid argument, 'x-cache-persistence' must be either 'disk' or 'memory'")
+	}
+	return nil
+}
 
 // ValidateBinding checks the key and arguments of a binding whose source has
 // the given Matching type. An error's text is the detail of the 406 that refuses it.
@@ -82,6 +105,8 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 		return binding.NewKey[T](), readsKeys, nil
 	case typeFanout:
 		return binding.NewFanout[T](), readsNothing, nil
+	case typeDeduplication:
+		return binding.NewFanout[T](), readsProperties, validateCache(def.Arguments)
 	case typeTopic:
 		return binding.NewTopic[T](), readsKeys, nil
 	case typeHeaders:

@@ -179,3 +179,13 @@ func TestUseRenewsQueueExpiry(t *testing.T) {
 		})
 	}
 }
+
+func TestTTLZeroPolicyDropsWhatArrivesBehindABacklog(t *testing.T) {
+	c := start(t)
+	q := c.queue(nil)
+	c.fill(q, "old")
+	c.setPolicy(q, object{"message-ttl": 0})
+	c.fill(q, "new")
+	c.ready(q, 1)
+	c.holds(q, "old")
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 
@@ -17,7 +18,12 @@ func delayedCommand() *cli.Command {
 			if err := c.api.Do(c.ctx, http.MethodPost, path, apiclient.Object{"message_id": c.args[1]}, &answer); err != nil {
 				return err
 			}
-			return c.show(answer, func(p *printer) { p.linef("%s %s.", done, answer["count"]) })
+			return c.show(answer, func(p *printer) {
+				p.linef("%s %s.", done, answer["count"])
+				if lost, ok := answer["unroutable"]; ok && fmt.Sprint(lost) != "0" {
+					p.linef("%s reached no queue; see settmq list unroutable.", lost)
+				}
+			})
 		})
 	}
 	return commandGroup("delayed", "list, cancel or release the messages that wait in an exchange",

@@ -29,7 +29,7 @@ func listColumns() map[string]string {
 		"policies":          policy,
 		"operator-policies": policy,
 		"nodes":             "name running ?cluster.role:role ?cluster.address:address ?cluster.lag:lag uptime mem_used:memory disk_free",
-		"unroutable":        "at vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection",
+		"unroutable":        "at vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection origin ?queue reason",
 	}
 }
 

@@ -216,7 +216,7 @@ func Example_exactlyOnce() {
 	s := start()
 	defer s.stop()
 	ch := s.connect(0)
-	declare(ch, "payments", amqp.Table{"x-message-deduplication": true})
+	declare(ch, "payments", amqp.Table{"x-message-deduplication": true, "x-cache-ttl": 600_000})
 	declare(ch, "receipts", nil)
 	for range 2 { // as if the first confirm was lost
 		publish(ch, "", "payments", "payment 7", amqp.Table{"x-deduplication-header": "payment-7"})

@@ -29,7 +29,7 @@ func (w Workload) queueArguments() field.Table {
 	}
 	arguments := field.Table{{Name: "x-queue-type", Value: field.String(queueType)}}
 	if w.Deduplicate {
-		arguments = arguments.With("x-message-deduplication", field.Bool(true))
+		arguments = arguments.With("x-message-deduplication", field.Bool(true)).With("x-cache-ttl", field.Int(600_000))
 	}
 	if w.Keys > 0 {
 		arguments = arguments.With("x-message-group-header", field.String(keyHeader))

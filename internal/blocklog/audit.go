@@ -77,11 +77,13 @@ func (a *Audit) Run(j *commit.Committer) error {
 	})
 	logs, listErr := a.listLogs()
 	err = errors.Join(err, listErr)
+	hurt := map[uint64]bool{} // a group's logs come before its keys
 	for _, id := range logs {
-		if group, class := binary.BigEndian.Uint64([]byte(id)), binary.BigEndian.Uint16([]byte(id[8:])); class == KeyClass {
-			err = errors.Join(err, a.checkKeys(group))
-		} else {
-			err = errors.Join(err, a.checkLog(group, class))
+		group, class, found := binary.BigEndian.Uint64([]byte(id)), binary.BigEndian.Uint16([]byte(id[8:])), len(a.Findings)
+		if class >= HeldClass {
+			err = errors.Join(err, a.checkKeys(group, class, class == HeldClass && hurt[group]))
+		} else if err = errors.Join(err, a.checkLog(group, class)); len(a.Findings) > found {
+			hurt[group] = true
 		}
 	}
 	if err != nil {
@@ -98,7 +100,7 @@ func (a *Audit) listLogs() ([]string, error) {
 	var err error
 	for kind, keyBytes := range map[commit.Kind]int{commit.KindLog: 1 + idBytes, commit.KindMessages: 1 + idBytes + 9} {
 		err = errors.Join(err, a.keys(kind.Key(), (kind+1).Key(), func(key []byte) bool {
-			if len(key) == keyBytes || (len(key) == 1+idBytes+len(Key{})+1 && binary.BigEndian.Uint16(key[9:]) == KeyClass) {
+			if len(key) == keyBytes || (len(key) > 1+idBytes+len(Key{}) && binary.BigEndian.Uint16(key[9:]) >= HeldClass) {
 				found[string(key[1:1+idBytes])] = true
 			}
 			return true
@@ -123,13 +125,18 @@ func (a *Audit) refer(l *Log, b block) {
 	}
 }
 
-// checkKeys reads the members of a group's Keys.
-func (a *Audit) checkKeys(group uint64) error {
+// checkKeys reads the members of one of a group's sets. With orphaned, the messages
+// that hold them may be gone.
+func (a *Audit) checkKeys(group uint64, class uint16, orphaned bool) error {
 	name := a.names[group]
 	var bad []persistence.Write
-	all := persistence.Range{From: keysPrefix(&a.reader.durable, group), To: commit.KindMessages.Key(group + 1)}
+	all := persistence.Range{From: keysPrefix(&a.reader.durable, group, class), To: commit.KindMessages.Key(group + 1)}
+	if class == HeldClass {
+		all.To = keysPrefix(&a.reader.durable, group, KeyClass)
+	}
 	err := a.Scan(all, func(key, sealed []byte) bool {
-		if value, err := commit.Unseal(key, sealed); (name == "" || err != nil || len(value) != 8) && !a.swept(key) {
+		value, _ := commit.Unseal(key, sealed)
+		if _, ok := decodeMark(value); (name == "" || !ok || orphaned) && !a.swept(key) {
 			bad = append(bad, removal(key))
 		}
 		return true
@@ -139,6 +146,8 @@ func (a *Audit) checkKeys(group uint64) error {
 	case name == "":
 		a.report(fmt.Sprintf("the queue with id %d", group), fmt.Sprintf("it has no definition, and holds %d deduplication keys", len(bad)),
 			"dropped them", bad...)
+	case orphaned:
+		a.report(name, fmt.Sprintf("%d deduplication keys may belong to damaged messages", len(bad)), "dropped them, so their duplicates get through", bad...)
 	default:
 		a.report(name, fmt.Sprintf("%d deduplication keys are damaged", len(bad)), "dropped them, so their duplicates get through", bad...)
 	}

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"encoding/binary"
 	"sync"
+	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/commit"
 )
@@ -17,7 +18,7 @@ type Group struct {
 	label func() string // names the queue in reports of damage
 
 	logs    []*Log
-	keys    *Keys
+	keys    []*Keys
 	lastSeq uint64
 
 	resident    int64 // bytes in memory, as the store knows them
@@ -34,6 +35,8 @@ type Group struct {
 	fetching int
 	failing  bool // a read has failed, and Retry has not come
 	failed   bool // and that has been reported
+
+	hurt atomic.Bool // damage has been reported; see HeldKeys.Orphaned
 
 	idle    bool
 	changed bool // a log has something for the next cut
@@ -131,8 +134,8 @@ func (g *Group) write(cut *commit.Cut, all bool) {
 	if g.deleted {
 		return
 	}
-	if g.keys != nil {
-		g.keys.write(cut)
+	for _, k := range g.keys {
+		k.write(cut)
 	}
 	trim := all
 	for _, l := range g.logs {
@@ -201,6 +204,7 @@ func (g *Group) SaveDelivered() {
 }
 
 func (g *Group) reportDamage(err error) {
+	g.hurt.Store(true)
 	g.store.damaged.Add(1)
 	g.store.logger.Error().Err(err).Str("queue", g.label()).
 		Msg("stored messages are damaged and will not be delivered; run settmq check")

@@ -2,127 +2,119 @@ package blocklog
 
 import (
 	"encoding/binary"
-	"errors"
+	"math"
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/persistence"
 )
 
-// KeyClass is the class under which a group's Keys lie in the store. No log has it.
-const KeyClass = 0xFFFF
+// The classes under which a group's sets of keys lie in the store. No log has them.
+const (
+	HeldClass = 0xFFFE
+	KeyClass  = 0xFFFF
+)
 
 // Key is the hash of something that has been seen.
 type Key [16]byte
 
-// Keys is a set whose members expire. It lies in the store beside its group's
-// blocks, and memory holds only the changes that are not committed yet. A log
-// lists the members in the order they were added, which is how they are found
-// again to be deleted.
+// Mark is what a set has for a key. The zero Mark stands for none.
+type Mark struct {
+	Expires clock.Time
+	// Number is the key's place in a numbered list, or 0.
+	Number uint64
+}
+
+// Forever is the Expires of a key that no time ends.
+const Forever clock.Time = math.MaxInt64
+
+func (m Mark) append(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint64(dst, uint64(m.Expires))
+	if m.Number != 0 {
+		dst = binary.BigEndian.AppendUint64(dst, m.Number)
+	}
+	return dst
+}
+
+func decodeMark(b []byte) (m Mark, ok bool) {
+	switch len(b) {
+	case 16:
+		m.Number = binary.BigEndian.Uint64(b[8:])
+	case 8:
+	default:
+		return m, false
+	}
+	m.Expires = clock.Time(binary.BigEndian.Uint64(b))
+	return m, true
+}
+
+// Keys is a set that lies in the store beside its group's blocks. Memory holds only
+// the changes that are not committed yet, and the keys that are being looked up.
 type Keys struct {
 	log     *Log
 	prefix  []byte
-	changes map[Key]clock.Time // for the next cut; 0 deletes
-	writing map[Key]clock.Time // in the commit that is under way
+	changes map[Key]Mark // for the next cut
+	writing map[Key]Mark // in the commit that is under way
+	watched map[Key]watch
 }
 
-// NewKeys returns the set that goes with a log. A group has at most one.
-func (g *Group) NewKeys(log *Log) *Keys {
-	if audit, ok := g.store.committer.Store().(*Audit); ok {
-		audit.keyLogs[g.id] = log.class
-	}
-	log.KeepCold()
-	g.keys = &Keys{log: log, prefix: keysPrefix(log.area, g.id)}
-	return g.keys
+func keysPrefix(a *area, group uint64, class uint16) []byte {
+	return binary.BigEndian.AppendUint16(a.key(commit.KindMessages, group), class)
 }
 
-func keysPrefix(a *area, group uint64) []byte {
-	return binary.BigEndian.AppendUint16(a.key(commit.KindMessages, group), KeyClass)
-}
-
-func (k *Keys) storeKey(key Key) []byte {
-	b := append(make([]byte, 0, len(k.prefix)+len(key)+1), k.prefix...)
+func storeKey(prefix []byte, key Key) []byte {
+	b := append(make([]byte, 0, len(prefix)+len(key)+1), prefix...)
 	return append(append(b, key[:]...), byte(kindRecord))
 }
 
-// Expires returns when a key leaves the set, or 0 if it is not there. A damaged
-// key counts as absent, which repeats a message and loses none.
-func (k *Keys) Expires(key Key) clock.Time {
-	if at, ok := k.changes[key]; ok {
-		return at
+// Get returns a key's mark. It reads the store unless a Lookup has the key.
+func (k *Keys) Get(key Key) Mark {
+	if m, ok := k.known(key); ok {
+		return m
 	}
-	if at, ok := k.writing[key]; ok {
-		return at
-	}
-	value, err := commit.Read(k.log.group.store.committer.Store(), k.log.area.space, k.storeKey(key))
-	if err == nil && len(value) == 8 {
-		return clock.Time(binary.BigEndian.Uint64(value))
-	}
-	if !errors.Is(err, persistence.ErrNotFound) {
-		k.log.group.reportDamage(err)
-	}
-	return 0
+	return k.read(k.prefix, key)
 }
 
-// Add puts a key in the set until the given time. The caller appends the key's
-// message next: the two share a sequence number, so a stream's have no gaps.
-func (k *Keys) Add(key Key, now, expires clock.Time) {
-	k.set(key, expires)
-	m, _ := message.New(message.Envelope{}, nil, key[:]) // it has nothing that could be invalid
-	k.log.Append(Item{Message: m}, now, expires, 0, 0)
-	k.log.group.lastSeq--
+func (k *Keys) known(key Key) (m Mark, ok bool) {
+	if w := k.watched[key]; w.known {
+		return w.mark, true
+	}
+	if m, ok = k.changes[key]; !ok {
+		m, ok = k.writing[key]
+	}
+	return m, ok
 }
 
 // keyBytes is what a key counts for in a cut: it costs as much as a block would.
 const keyBytes = 512
 
-func (k *Keys) set(key Key, expires clock.Time) {
+func (k *Keys) set(key Key, m Mark) {
 	if k.changes == nil {
-		k.changes = map[Key]clock.Time{}
+		k.changes = map[Key]Mark{}
 	}
-	k.changes[key] = expires
+	k.changes[key] = m
+	if w, ok := k.watched[key]; ok {
+		k.watched[key] = watch{m, true, w.lookups}
+	}
 	g := k.log.group
 	g.changed, g.unwritten, k.log.written = true, g.unwritten+keyBytes, true
 }
 
-// Deadline returns when Sweep next has something to do, or 0.
-func (k *Keys) Deadline() clock.Time {
-	if head, ok := k.log.Head(); ok {
-		return head.Expires
-	}
-	return 0
-}
-
-// Sweep deletes up to limit expired keys.
-func (k *Keys) Sweep(now clock.Time, limit int) {
-	for ; limit > 0; limit-- {
-		e := k.log.Peek()
-		if e == nil || e.Expires > now {
-			return
-		}
-		var key Key
-		copy(key[:], e.Message.Body())
-		// It may have been added again since.
-		if at := k.Expires(key); at != 0 && at <= now {
-			k.set(key, 0)
-		}
-		k.log.Take().Settle()
-	}
-}
+// Delete takes a key out of the set.
+func (k *Keys) Delete(key Key) { k.set(key, Mark{}) }
 
 func (k *Keys) write(cut *commit.Cut) {
-	changes := k.changes
+	changes, prefix := k.changes, k.prefix
 	if len(changes) == 0 {
 		return
 	}
 	k.changes, k.writing = nil, changes
 	cut.Later(func() error {
-		for key, at := range changes {
-			if b := k.storeKey(key); at == 0 {
+		for key, m := range changes {
+			if b := storeKey(prefix, key); m == (Mark{}) {
 				cut.Delete(k.log.area.space, b)
 			} else {
-				cut.Put(k.log.area.space, b, commit.Seal(b, binary.BigEndian.AppendUint64(cut.Buffer(8+commit.SealBytes), uint64(at))))
+				cut.Put(k.log.area.space, b, commit.Seal(b, m.append(cut.Buffer(16+commit.SealBytes))))
 			}
 		}
 		return nil
@@ -133,3 +125,131 @@ func (k *Keys) write(cut *commit.Cut) {
 		k.writing = nil
 	})
 }
+
+// ListedKeys is a set whose members leave by age. A log lists them in the order they
+// were added, which is how they are found again to be deleted.
+type ListedKeys struct{ Keys }
+
+// NewListedKeys returns the set that goes with a log. A group has at most one.
+func (g *Group) NewListedKeys(log *Log) *ListedKeys {
+	if audit, ok := g.store.committer.Store().(*Audit); ok {
+		audit.keyLogs[g.id] = log.class
+	}
+	log.KeepCold()
+	k := &ListedKeys{Keys{log: log, prefix: keysPrefix(log.area, g.id, KeyClass)}}
+	g.keys = append(g.keys, &k.Keys)
+	return k
+}
+
+// Add puts a key in the set until the given time. The caller appends the key's
+// message next: the two share a sequence number, so a stream's have no gaps.
+func (k *ListedKeys) Add(key Key, now, expires clock.Time) {
+	k.list(key, now, expires)
+	k.log.group.lastSeq--
+	k.set(key, Mark{Expires: expires})
+}
+
+// AddNumbered is Add in a group that has no messages. The key's Number is the
+// group's LastSeq afterwards.
+func (k *ListedKeys) AddNumbered(key Key, now, expires clock.Time) {
+	k.log.KeepNumbers()
+	k.list(key, now, expires)
+	k.set(key, Mark{expires, k.log.lastSeq})
+}
+
+func (k *ListedKeys) list(key Key, now, expires clock.Time) {
+	if expires == Forever {
+		expires = 0
+	}
+	m, _ := message.New(message.Envelope{}, nil, key[:]) // it has nothing that could be invalid
+	k.log.Append(Item{Message: m}, now, expires, 0, 0)
+}
+
+// Listed returns the length of the list, and when its first key expires, or 0.
+func (k *ListedKeys) Listed() (n int, firstExpires clock.Time) {
+	if head, ok := k.log.Head(); ok {
+		firstExpires = head.Expires
+	}
+	return k.log.Len(), firstExpires
+}
+
+// Horizon says which keys have left a set: those that expire by Now, and those
+// numbered up to Number.
+type Horizon struct {
+	Now    clock.Time
+	Number uint64
+}
+
+// Holds reports whether a key with this mark is in the set.
+func (h Horizon) Holds(m Mark) bool {
+	return m.Expires > h.Now && (m.Number == 0 || m.Number > h.Number)
+}
+
+// TakeOld takes up to limit keys that are past h off the front of the list. remove
+// deletes them, but for those added again since, and is best called under a Lookup.
+func (k *ListedKeys) TakeOld(h Horizon, limit int) (keys []Key, remove func()) {
+	var refs []Ref
+	for len(keys) < limit {
+		e := k.log.Peek()
+		if e == nil || ((e.Expires == 0 || e.Expires > h.Now) && e.Seq > h.Number) {
+			break
+		}
+		var key Key
+		copy(key[:], e.Message.Body())
+		keys, refs = append(keys, key), append(refs, k.log.Take())
+	}
+	return keys, func() {
+		for i, key := range keys {
+			if m := k.Get(key); m != (Mark{}) && !h.Holds(m) {
+				k.Delete(key)
+			}
+			refs[i].Settle()
+		}
+	}
+}
+
+// HeldKeys is a set whose members stay until they are deleted. They lie under a
+// generation, so that emptying the set costs the same whatever its size. The
+// generation is stored as the last sequence number of a log that has no entries.
+type HeldKeys struct {
+	Keys
+	empty bool
+}
+
+// NewHeldKeys returns the set that goes with a log. A group has at most one.
+func (g *Group) NewHeldKeys(log *Log) *HeldKeys {
+	k := &HeldKeys{Keys: Keys{log: log}, empty: !log.written}
+	k.prefix = k.generation()
+	g.keys = append(g.keys, &k.Keys)
+	return k
+}
+
+func (k *HeldKeys) generation() []byte {
+	return binary.BigEndian.AppendUint64(keysPrefix(k.log.area, k.log.group.id, HeldClass), k.log.lastSeq)
+}
+
+// Put adds a key, which counts as absent from the given time on.
+func (k *HeldKeys) Put(key Key, expires clock.Time) {
+	if k.empty {
+		k.empty, k.log.stale = false, true
+	}
+	k.set(key, Mark{Expires: expires})
+}
+
+// Clear empties the set. Its keys are deleted in the background.
+func (k *HeldKeys) Clear() {
+	if k.empty {
+		return
+	}
+	l, g := k.log, k.log.group
+	g.lastSeq++
+	l.lastSeq, l.stale, g.changed = g.lastSeq, true, true
+	k.prefix, k.changes, k.writing, k.empty = k.generation(), nil, nil, true
+	for key, w := range k.watched {
+		k.watched[key] = watch{known: true, lookups: w.lookups}
+	}
+	g.store.sweeper.add(l.area, keysPrefix(l.area, g.id, HeldClass), k.prefix)
+}
+
+// Orphaned reports, once, that damage may have taken messages whose keys are held.
+func (k *HeldKeys) Orphaned() bool { return k.log.group.hurt.CompareAndSwap(true, false) }

@@ -18,8 +18,8 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-// useEveryFeature leaves seven messages in store: two delayed, one retrying and
-// one behind its key, one deduplicated, and one in a stream and in its group.
+// useEveryFeature leaves eight messages in store: two delayed, one retrying and
+// one behind its key, two deduplicated, and one in a stream and in its group.
 func useEveryFeature(t *testing.T, store persistence.Store) {
 	ok := func(_ any, err error) {
 		t.Helper()
@@ -60,7 +60,9 @@ func useEveryFeature(t *testing.T, store persistence.Store) {
 	ok(nil, err)
 	s.Op().SettleInSteps([]queue.Claim{d.Claim}, queue.Requeue)
 
-	declare("once", field.Field{Name: "x-message-deduplication", Value: field.Bool(true)})
+	declare("twins", text("x-message-deduplication", "true"))
+	publish("", "twins", text("x-deduplication-header", "k"))
+	declare("once", text("x-message-deduplication", "true"), text("x-cache-ttl", "60000"))
 	publish("", "once", text("x-deduplication-header", "k"))
 
 	declare("log", text("x-queue-type", "stream"))
@@ -83,8 +85,8 @@ func TestADirectoryThatUsesEveryFeatureIsSound(t *testing.T) {
 		t.Fatal(err)
 	}
 	report, err := check.Directory(dir, false)
-	if err != nil || len(report.Findings) > 0 || report.Queues != 3 || report.Messages != 7 || report.Bytes != 6*4 {
-		t.Errorf("got %+v and %v, want 3 sound queues and 6 messages of 4 bytes and a group's pointer", report, err)
+	if err != nil || len(report.Findings) > 0 || report.Queues != 4 || report.Messages != 8 || report.Bytes != 7*4 {
+		t.Errorf("got %+v and %v, want 4 sound queues and 7 messages of 4 bytes and a group's pointer", report, err)
 	}
 }
 
@@ -127,6 +129,8 @@ func TestDamageToAFeatureIsNamedAndDropped(t *testing.T) {
 		"exchange 'later' in vhost '/': the block ending",
 		"queue 'work' in vhost '/': the acks of",
 		"queue 'once' in vhost '/': 1 deduplication keys are damaged",
+		"queue 'twins' in vhost '/': 1 deduplication keys are damaged",
+		"queue 'twins' in vhost '/': 1 deduplication keys may belong to damaged messages",
 		"the list of deduplication keys of queue 'once'",
 		"it has no definition, and holds 1 deduplication keys",
 		"group 'g' of queue 'log' in vhost '/': the block ending",

@@ -2,7 +2,10 @@
 // their encoding, with the type letters that RabbitMQ uses.
 package field
 
-import "math"
+import (
+	"math"
+	"strconv"
+)
 
 // Kind is the letter that announces a value's type on the wire.
 type Kind byte
@@ -92,6 +95,24 @@ func (v Value) AsInt() (int64, bool) {
 		return int64(v.bits), true
 	}
 	return 0, false
+}
+
+// AsLooseInt returns any kind of number, or one in a string, rounded up. That is how
+// clients send the settings of RabbitMQ's plugins.
+func (v Value) AsLooseInt() (int64, bool) {
+	if n, ok := v.AsInt(); ok {
+		return n, true
+	}
+	f, ok := v.AsFloat()
+	if s, isString := v.AsString(); isString {
+		var err error
+		f, err = strconv.ParseFloat(s, 64)
+		ok = err == nil
+	}
+	if !ok || math.IsNaN(f) {
+		return 0, false
+	}
+	return int64(max(min(math.Ceil(f), 1<<62), -1<<62)), true
 }
 
 // AsBool returns a boolean.

@@ -43,6 +43,7 @@ func listDelayed(r *request) error {
 	items := definitions.Maps(page, func(m queue.Delayed) object {
 		o, due := v.messageObject(m.Message, false, 0), m.Due.Std().UnixMilli()
 		o["seq"], o["due_at"], o["enqueued_at"], o["delivery_count"] = m.Seq, due, due-min(m.Message.Delay(), queue.MaxDelay), 0
+		o["dead_lettered"] = m.Message.DeadLettered()
 		return o
 	})
 	answer := object{"items": items, "next": nil}
@@ -64,16 +65,21 @@ func (s *Server) endDelay(release bool) func(*request) error {
 		if err != nil {
 			return err
 		}
-		n, name := 0, r.exchangeName("exchange")
+		var ended queue.Ended
+		name := r.exchangeName("exchange")
 		err = r.change(func(session *vhost.Session) (err error) {
-			n, err = session.EndDelay(name, id, release)
+			ended, err = session.EndDelay(name, id, release)
 			return err
 		})
 		if err != nil {
 			return r.deleted(err)
 		}
 		s.config.Logger.Info().Str("user", r.user.Name).Str("vhost", r.vhost.Name).Str("exchange", name).
-			Str("message_id", id).Int("messages", n).Bool("released", release).Msg("delay ended early")
-		return r.ok(object{"count": n})
+			Str("message_id", id).Int("messages", ended.Count).Bool("released", release).Msg("delay ended early")
+		answer := object{"count": ended.Count}
+		if release {
+			answer["routed"], answer["unroutable"] = ended.Routed, ended.Unroutable
+		}
+		return r.ok(answer)
 	}
 }

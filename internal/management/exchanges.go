@@ -15,10 +15,14 @@ type listedExchange struct {
 
 func (x listedExchange) subject() subject {
 	t := x.vhost.TrafficOf(x.Exchange)
-	return subject{weak.Make(x.Exchange), []count{
-		{"publish_in", int64(t.Published)}, {"publish_out", int64(t.Published - t.Returned - t.Dropped)},
-		{"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped)},
-	}}
+	counts := []count{
+		{"publish_in", int64(t.Published)}, {"publish_out", int64(t.Published - t.Returned - t.Dropped - t.Duplicates)},
+		{"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped + t.Lost)},
+	}
+	if x.Cache != nil {
+		counts = append(counts, count{"duplicate", int64(x.Cache.Stats().Duplicates)})
+	}
+	return subject{weak.Make(x.Exchange), counts}
 }
 
 func (s *Server) exchangeObject(x listedExchange) object {

@@ -95,6 +95,7 @@ func (s *Server) writeBrokerMetrics(x *exposition) vhost.Totals {
 		{"rabbitmq_global_messages_acknowledged_total", "Messages acknowledged by consumers.", float64(t.Acked)},
 		{"settmq_messages_dead_lettered_total", "Messages sent to a dead-letter exchange.", float64(t.DeadLettered)},
 		{"settmq_messages_duplicate_total", "Messages dropped as duplicates.", float64(t.Duplicates)},
+		{"settmq_messages_lost_total", "Dead letters and due delayed messages that reached no queue.", float64(t.Traffic.Lost)},
 		{"settmq_messages_dropped_total", "Messages that died in a queue with no dead-letter exchange.", float64(t.Dropped)},
 
 		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", oneIf(alarms["memory"] != "")},

@@ -66,6 +66,7 @@ func peek(r *request) error {
 		}
 		o := v.messageObject(m.Message, m.Redelivered, 0)
 		o["seq"], o["enqueued_at"], o["delivery_count"] = m.Seq, m.Enqueued.Std().UnixMilli(), m.Returns
+		o["dead_lettered"] = m.Message.DeadLettered()
 		if m.Expires != 0 {
 			o["expires_at"] = m.Expires.Std().UnixMilli()
 		}

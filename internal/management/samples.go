@@ -219,5 +219,5 @@ func lossCounts(n *queue.Counters) []count {
 
 // publisherCounts is what message_stats has where it is about publishers.
 func publisherCounts(t vhost.Traffic, confirmed int64) []count {
-	return []count{{"confirm", confirmed}, {"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped)}}
+	return []count{{"confirm", confirmed}, {"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped + t.Lost)}}
 }

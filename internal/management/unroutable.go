@@ -44,9 +44,14 @@ func listUnroutable(r *request) error {
 
 func (u unroutable) object() value {
 	headers, _ := field.Decode(u.Headers) // validated when published
+	connection := u.Connection
+	if u.Origin == vhost.FromPublisher {
+		connection = cmp.Or(connection, "HTTP API")
+	}
 	return object{
 		"vhost": u.vhost, "exchange": string(u.Exchange), "routing_key": definitions.Text(string(u.RoutingKey)),
 		"headers": definitions.TableMap(headers), "payload_bytes": u.BodySize, "mandatory": u.Mandatory,
-		"user": u.User, "connection": cmp.Or(u.Connection, "HTTP API"), "at": u.At.Std().UnixMilli(),
+		"user": u.User, "connection": connection, "at": u.At.Std().UnixMilli(),
+		"origin": string(u.Origin), "queue": u.Queue, "reason": string(u.Cause),
 	}
 }

@@ -2,8 +2,6 @@ package message
 
 import (
 	"encoding/binary"
-	"math"
-	"strconv"
 
 	"github.com/settmq/settmq/internal/field"
 )
@@ -22,25 +20,13 @@ func (m Message) WithHeader(name string, v field.Value) Message {
 // message. It is negated when the message falls due, so it delays only once.
 const DelayHeader = "x-delay"
 
-// Delay reads a value of DelayHeader. Clients send it as any kind of number, or
-// as a string of digits.
-func Delay(v field.Value) (ms int64, ok bool) {
-	if ms, ok := v.AsInt(); ok {
-		return ms, true
-	}
-	f, ok := v.AsFloat()
-	if s, isString := v.AsString(); isString {
-		var err error
-		f, err = strconv.ParseFloat(s, 64)
-		ok = err == nil
-	}
-	return int64(max(min(math.Ceil(f), 1<<62), -1<<62)), ok && !math.IsNaN(f)
-}
+// DeduplicationHeader holds the key by which a duplicate is known.
+const DeduplicationHeader = "x-deduplication-header"
 
 // Delay returns the milliseconds for which m asks to be delayed, or 0.
 func (m Message) Delay() int64 {
 	v, _ := m.Header(DelayHeader)
-	if ms, ok := Delay(v); ok {
+	if ms, ok := v.AsLooseInt(); ok {
 		return min(max(ms, 0), MaxTTL)
 	}
 	return 0

@@ -17,8 +17,10 @@ const (
 	Classic Type = "classic"
 	Quorum  Type = "quorum"
 	Stream  Type = "stream"
-	// Delay is the type of what NewDelay returns. It cannot be declared.
+	// Delay and Cache are the types of what NewDelay and NewCache return. They cannot
+	// be declared.
 	Delay Type = "delay"
+	Cache Type = "cache"
 )
 
 const (
@@ -82,7 +84,7 @@ var arguments = []argument{
 	{"x-delayed-retry-jitter", queueTypes, fraction},
 	{argDeduplication, everyType, onOrOff},
 	{"x-deduplication-property", everyType, dedupProperty},
-	{"x-cache-ttl", everyType, milliseconds(1)},
+	{argCacheTTL, everyType, window},
 	{argOrder, everyType, shortName},
 }
 
@@ -162,10 +164,9 @@ func (s settings) senseless() (name, fault string) {
 			return name, "it needs x-delayed-retry-type"
 		}
 	}
-	for _, name := range []string{"deduplication-property", "cache-ttl"} {
-		if s.has(name) && dedupRuleOf(s) == nil {
-			return name, "it needs x-message-deduplication to be true"
-		}
+	// x-cache-ttl may stand alone, since a policy can turn deduplication on.
+	if s.has("deduplication-property") && dedupRuleOf(s) == nil {
+		return "deduplication-property", "it needs x-message-deduplication to be true"
 	}
 	return s.conflict()
 }
@@ -228,7 +229,7 @@ func (d *Definition) Equivalent(again *Definition) error {
 func (d *Definition) deduplicatesAs(again *Definition, name string) bool {
 	asked, given := again.Arguments.Get(name)
 	if name != argDeduplication {
-		return name == "x-cache-ttl" && !given
+		return name == argCacheTTL && !given
 	}
 	current, _ := d.Arguments.Get(name)
 	return !given || isOn(asked) == isOn(current)

@@ -62,6 +62,7 @@ func (o *order) takeOldest() (ref blocklog.Ref, found, known bool) {
 	case k != nil && (passed == nil || k.waiting[0].rank < passed.Seq):
 		return o.pop(k).ref, true, true
 	case passed != nil:
+		o.queue.noteTaken(passed)
 		return l.TakePassed(), true, true
 	}
 	return ref, false, true

@@ -28,6 +28,10 @@ type letter struct {
 	entry blocklog.Entry
 	gone  bool // it cannot be read
 	sent  bool // it has somewhere to go
+
+	routed bool // it is the message with this index in the carrier's routed
+	index  int
+	cycles bool
 }
 
 var carriers = sync.Pool{New: func() any { return new(carrier) }}
@@ -93,7 +97,7 @@ func (c *carrier) routeOne(l *letter) {
 	c.targets = c.targets[:0]
 	switch {
 	case l.kind == moveDue:
-		m = fallenDue(m)
+		m, c.routed.via = fallenDue(m), q.Name
 		c.targets = q.host.Route(q.Name, m, c.targets)
 	case l.kind == moveRetry || l.kind == moveToBack:
 		c.own += ownCost(m.Size())
@@ -103,16 +107,16 @@ func (c *carrier) routeOne(l *letter) {
 		return
 	case l.kind == moveParked:
 		m = c.rule.readdress(m)
-		c.targets = q.targets(c.rule, m, c.targets)
+		c.targets, l.cycles = q.targets(c.rule, m, c.targets)
 	case c.parks():
 		l.entry.Message = c.rule.address(m, recordDeath(m, q.Name, l.why, c.now))
 		c.own += ownCost(l.entry.Message.Size())
 		return
 	default:
 		m = c.rule.address(m, recordDeath(m, q.Name, l.why, c.now))
-		c.targets = q.targets(c.rule, m, c.targets)
+		c.targets, l.cycles = q.targets(c.rule, m, c.targets)
 	}
-	l.sent = len(c.targets) > 0
+	l.sent, l.routed, l.index = len(c.targets) > 0, true, len(c.routed.items)
 	c.branching = c.branching || (len(c.targets) > 1 && l.entry.Message.DeadLettered())
 	c.routed.Add(m, c.targets)
 }
@@ -131,12 +135,10 @@ func (c *carrier) send(op *Op) {
 	// have it fall due a second time with no flag to say so.
 	op.hold = op.hold || (first.kind == moveDue && c.from.Stored())
 	op.again, op.branching = false, c.branching
-	switch {
-	case first.kind != moveParked:
+	if first.kind != moveParked {
 		a.Enqueue(func(int) {})
-	case a.Fits():
-		a.EnqueueAll()
-	default:
+		c.reportLosses()
+	} else if !a.EnqueueWhole() {
 		first.sent = false
 	}
 	op.branching = false

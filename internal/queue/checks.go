@@ -55,7 +55,7 @@ func isOn(v field.Value) bool {
 }
 
 func onOrOff(v field.Value) string {
-	if _, ok := switchOf(v); !ok {
+	if _, ok := switchOf(v); !ok && v.Kind() != field.KindVoid {
 		return `"expected true or false"`
 	}
 	return ""
@@ -89,6 +89,14 @@ func milliseconds(least int64) func(field.Value) string {
 		}
 		return atLeast(least)(v)
 	}
+}
+
+// window takes a number in a string too, as the deduplication plugin does.
+func window(v field.Value) string {
+	if ms, ok := v.AsLooseInt(); ok {
+		v = field.Int(ms)
+	}
+	return milliseconds(1)(v)
 }
 
 func maxPriority(v field.Value) string {

@@ -12,6 +12,7 @@ const deathBytes = 512
 
 // discard dead-letters or drops a taken message.
 func (q *Queue) discard(op *Op, ref blocklog.Ref, why reason) {
+	q.twins.release(ref.Seq())
 	if q.rules.deadLetter == nil {
 		q.counters.Dropped++
 		q.finish(op, ref)
@@ -58,14 +59,16 @@ func (r *deadLetterRule) readdress(m message.Message) message.Message {
 	return m
 }
 
-// targets returns where a dead letter goes, in the array of an empty slice.
-func (q *Queue) targets(rule *deadLetterRule, m message.Message, into []*Queue) []*Queue {
+// targets returns where a dead letter goes, in the array of an empty slice, and whether
+// it leaves out a queue that would close a cycle.
+func (q *Queue) targets(rule *deadLetterRule, m message.Message, into []*Queue) (targets []*Queue, cycles bool) {
 	into = q.host.Route(rule.exchange, m, into)
 	if len(into) == 0 {
-		return into
+		return into, false
 	}
 	history := deathsOf(m)
-	return slices.DeleteFunc(into, func(target *Queue) bool {
+	targets = slices.DeleteFunc(into, func(target *Queue) bool {
 		return target.Type != Delay && history.cycleThrough(target.Name) // a Delay has an exchange's name
 	})
+	return targets, len(targets) < len(into)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"container/heap"
+	"runtime"
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
@@ -55,12 +56,29 @@ func (q *Queue) ListDelayed(after Position, count int, id string) (found []Delay
 	return found, more
 }
 
-// EndDelay removes every delayed message with a message_id, and with release
-// routes it at once. It returns how many there were, and fails if the disk has no room
-// for releasing them. It reads all that wait. The operation is not begun.
-func (q *Queue) EndDelay(op *Op, id string, release bool) (n int, err error) {
-	err = q.scanDelayed(nil, func(e *blocklog.Entry) bool { return hasID(e.Message, id) }, func(slot *blocklog.Log, seqs []uint64, bytes int64) error {
-		if !release {
+// Ended is what EndDelay has done.
+type Ended struct {
+	// Count is how many messages it found. Of those that it released, Routed have reached
+	// a queue or are duplicates, and Unroutable are lost. The rest wait for room.
+	Count, Routed, Unroutable int
+}
+
+// release counts what becomes of the messages that one EndDelay has released.
+type release struct {
+	Ended
+	id string
+}
+
+// EndDelay removes every delayed message with a message_id, and with route sends it on
+// at once. It fails if the disk has no room for that. It reads all that wait. The
+// operation is not begun.
+func (q *Queue) EndDelay(op *Op, id string, route bool) (Ended, error) {
+	r := &release{id: id}
+	q.mu.Lock()
+	q.releases = append(q.releases, r)
+	q.mu.Unlock()
+	err := q.scanDelayed(nil, func(e *blocklog.Entry) bool { return hasID(e.Message, id) }, func(slot *blocklog.Log, seqs []uint64, bytes int64) error {
+		if !route {
 			bytes = 0
 		}
 		if err := op.Reserve(commit.Move, bytes); err != nil {
@@ -72,14 +90,40 @@ func (q *Queue) EndDelay(op *Op, id string, release bool) (n int, err error) {
 		q.lock()
 		defer q.unlock(op)
 		q.removeDelayed(slot, seqs, func(m message.Message) {
-			n++
-			if release {
+			r.Count++
+			if route {
 				q.sendLater(op, blocklog.Item{Message: m})
 			}
 		})
 		return nil
 	})
-	return n, err
+	for route && q.releasing(r) {
+		q.tick()
+		runtime.Gosched()
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.releases = slices.DeleteFunc(q.releases, func(other *release) bool { return other == r })
+	return r.Ended, err
+}
+
+// releasing reports whether some of r's messages have yet to be sent on, and can be.
+func (q *Queue) releasing(r *release) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return r.Routed+r.Unroutable < r.Count && q.stats().Moving > 0 && !q.noRoom && !q.logs.Failing()
+}
+
+func (q *Queue) tallyRelease(l *letter) {
+	if l.ref.Log() != q.outgoing {
+		return
+	}
+	i := slices.IndexFunc(q.releases, func(r *release) bool { return r.Routed+r.Unroutable < r.Count && hasID(l.entry.Message, r.id) })
+	if i >= 0 && l.sent {
+		q.releases[i].Routed++
+	} else if i >= 0 {
+		q.releases[i].Unroutable++
+	}
 }
 
 // removeDelayed removes those of the messages that are still in a slot, or with a nil

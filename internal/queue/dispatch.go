@@ -152,6 +152,8 @@ func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 		c.unacked++
 		q.unacked++
 		q.unackedBytes += t.ref.BodySize()
+	} else {
+		q.twins.release(t.ref.Seq()) // the consumer may send it again before it is settled
 	}
 	q.counters.CountDelivery(c, d.Redelivered)
 	return d

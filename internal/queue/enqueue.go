@@ -22,7 +22,7 @@ func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused 
 	if op.hold || q.rules.awaitCommit {
 		q.hold(op)
 	}
-	if q.oneByOne() || q.rules.dedup != nil {
+	if q.oneByOne() || q.rules.dedup != nil || q.dropsArrivals() {
 		q.screen(op, items, indexes, refused)
 	} else {
 		for k, i := range indexes {
@@ -38,9 +38,16 @@ func (q *Queue) oneByOne() bool {
 	return q.rules.limited() || q.rules.maxPriority > 0 || len(q.ready.lanes) > 1
 }
 
+// dropsArrivals reports whether a policy has given a TTL of 0 to a queue whose backlog
+// nobody takes. A new message would only wait behind that to be dropped, and RabbitMQ's
+// classic queues do not count it.
+func (q *Queue) dropsArrivals() bool {
+	return q.rules.ttl == 0 && q.Type == Classic && q.rules.deadLetter == nil && len(q.consumers.tiers) == 0 && q.ready.len() > 0
+}
+
 // screen accepts the items that are no duplicates and have room.
 func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused func(index int)) {
-	oneByOne := q.oneByOne()
+	oneByOne, drops := q.oneByOne(), q.dropsArrivals()
 	for k, i := range indexes {
 		m := items[i].Message
 		key, newKey, duplicate := q.duplicate(op, m)
@@ -54,8 +61,13 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 			}
 			continue
 		}
+		if drops {
+			q.counters.Published++
+			q.counters.Dropped++
+			continue
+		}
 		if newKey {
-			q.seen.Add(key, op.Now, op.Now.Add(q.rules.dedup.window))
+			q.remember(key, m, op.Now)
 		}
 		more := len(indexes) - 1 - k
 		if q.rules.maxPriority > 0 {

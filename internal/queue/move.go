@@ -127,8 +127,12 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 		return false
 	}
 	c.route(op.share)
-	err := op.spend(c.cost(), c.work())
-	if err == nil {
+	var err error
+	waits := c.lookUpFirst(op)
+	if !waits {
+		err = op.spend(c.cost(), c.work())
+	}
+	if !waits && err == nil {
 		c.send(op)
 	}
 
@@ -139,6 +143,9 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 	}
 	ms := q.moves
 	ms.running = false
+	if waits {
+		return false
+	}
 	if err != nil {
 		q.postpone(err, c.cost())
 		return false
@@ -190,12 +197,15 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 			if !l.sent {
 				q.counters.Dropped++
 			}
+			q.tallyRelease(l)
 		case l.kind == moveDeadLetter && c.parks():
 			q.park(op, it)
 		case l.kind == moveRetry:
 			q.order.suspend(l.ref)
+			q.twins.forget(l.ref.Seq())
 			q.scheduled().add(it, op.Now, q.retryAt(op.Now, l.returns), l.entry.Expires, l.returns, l.ref.Log().Durable())
 		case l.kind == moveToBack:
+			q.twins.forget(l.ref.Seq())
 			q.append(it, l.entry.Enqueued, l.entry.Expires, l.returns, 0)
 		}
 		q.finish(op, l.ref)

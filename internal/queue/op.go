@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/blocklog"
@@ -33,6 +34,12 @@ type Host interface {
 	// Route appends the queues that m goes to from an exchange. The caller holds no
 	// lock but the gate.
 	Route(exchange string, m message.Message, into []*Queue) []*Queue
+	// Sift is Route for good, where that has named caches: passes says whether m gets
+	// past each. The caller holds Sifting until m is enqueued.
+	Sift(exchange string, m message.Message, into []*Queue, passes func(cache *Queue) bool) []*Queue
+	Sifting() *sync.Mutex
+	// Lost is told of a message that the broker could not pass on, with no lock but the gate.
+	Lost(l Loss, now clock.Time)
 	// Expire deletes q if x-expires has still run out, under the same locks.
 	Expire(op *Op, q *Queue)
 	// Tenant returns the vhost's part of the broker's quota.
@@ -56,6 +63,9 @@ type Op struct {
 	reservation commit.Reservation
 	prepaid     int64 // reserved, and not yet spent
 	share       int64 // of work left
+
+	lookups     []blocklog.Lookup
+	lookedUpFor *Queue // whose next moves they are for
 
 	// These say how the operation enqueues.
 	hold      bool // consumers see the messages only once they are committed
@@ -121,6 +131,9 @@ func (op *Op) leave() {
 	op.Env.Committer.Leave()
 	op.reservation.Release()
 	op.prepaid = 0
+	if op.lookups != nil || op.lookedUpFor != nil {
+		op.releaseLookups()
+	}
 
 	for i, o := range op.wake {
 		o.wake()

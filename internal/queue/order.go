@@ -26,6 +26,7 @@ const (
 // message through.
 type order struct {
 	header  string
+	queue   *Queue
 	ready   *ready
 	keys    map[string]*key
 	holders map[uint64]*key // by sequence number
@@ -69,7 +70,7 @@ func (q *Queue) setOrder(header string) {
 		q.order, q.ready.unpassFrom = nil, 1
 	}
 	if q.order == nil && header != "" {
-		q.order = &order{header: header, ready: &q.ready, keys: map[string]*key{}, holders: map[uint64]*key{}, unscanned: true}
+		q.order = &order{header: header, queue: q, ready: &q.ready, keys: map[string]*key{}, holders: map[uint64]*key{}, unscanned: true}
 	}
 }
 

@@ -25,7 +25,7 @@ func deadLetter(n, padding int, diedIn string, persistent bool, priority uint8) 
 	if persistent {
 		p.DeliveryMode.Set(2)
 	}
-	m, _ := message.New(message.Envelope{RoutingKey: "dead"}, p.Append(nil), fmt.Appendf(nil, "%d %*s", n, padding, ""))
+	m, _ := message.New(message.Envelope{RoutingKey: "dead", DeadLettered: true}, p.Append(nil), fmt.Appendf(nil, "%d %*s", n, padding, ""))
 	return []vhost.Publication{{Message: m}}
 }
 

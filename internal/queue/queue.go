@@ -4,8 +4,8 @@
 //
 // A queue is plain state under one mutex, with no goroutine of its own. Every
 // change happens in an Op, which supplies the time and carries out what must
-// wait for the unlock. Lock order: the committer's gate, the vhost, one queue,
-// one outbox.
+// wait for the unlock. Lock order: the committer's gate, the host's Sifting, the
+// vhost, one queue, one outbox.
 package queue
 
 import (
@@ -61,16 +61,19 @@ type Queue struct {
 	outgoing *blocklog.Log
 	parked   *parked
 	schedule *schedule
-	seen     *blocklog.Keys
+	seen     *blocklog.ListedKeys
+	twins    *twins
 	order    *order
 	closes   map[uint64]uint8 // by sequence number; see takeBack
-	stream   *streamState     // set at the start, for a stream
-	feed     *feed            // set at the start, for a stream's reader
+	releases []*release
+	stream   *streamState // set at the start, for a stream
+	feed     *feed        // set at the start, for a stream's reader
 
 	holds    holds
 	counters Counters
 	step     step
 	deleted  bool
+	sweeping bool // old keys are being read
 	// unfinished says that work is left for the timer, and noRoom that some waits for the disk.
 	unfinished, noRoom bool
 	trimming           bool // see trim
@@ -127,7 +130,9 @@ func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
 	case l.Class() == classOutgoing:
 		q.outgoing = l
 	case l.Class() == classSeen:
-		q.seen = q.logs.NewKeys(l)
+		q.seen = q.logs.NewListedKeys(l)
+	case l.Class() == classTwins:
+		q.twins = &twins{set: q.logs.NewHeldKeys(l)}
 	case isSlot(l):
 		q.scheduled().adopt(l)
 	default:
@@ -138,7 +143,7 @@ func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
 // label names the owner of the queue's logs in a report of damage.
 func (q *Queue) label() string {
 	switch {
-	case q.Type == Delay:
+	case q.Type == Delay || q.Type == Cache:
 		return reply.Exchange(q.VHost, q.Name).String()
 	case q.feed != nil && q.feed.group != "":
 		return "group '" + q.feed.group + "' of " + q.Resource().String()
@@ -184,7 +189,9 @@ func (q *Queue) SetPolicy(op *Op, policy field.Table) {
 	if q.deleted || policy.Equal(q.policy) {
 		return
 	}
+	q.twins.follow(q.rules.dedup)
 	q.setRules(policy)
+	q.twins.follow(q.rules.dedup)
 	q.idleSince = op.Now
 	q.trim(op)
 	q.advance(op)
@@ -221,6 +228,7 @@ func (q *Queue) Purge(op *Op) int {
 
 func (q *Queue) purge(op *Op) int {
 	n := q.purgeMoves(op) + q.ready.len()
+	q.purgeTwins()
 	q.closes = nil
 	q.order.purge()
 	q.ready.purge()
@@ -259,7 +267,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 		}
 	}
 	q.consumers, q.ready = consumers{}, ready{}
-	q.moves, q.outgoing, q.parked, q.schedule, q.seen, q.order = nil, nil, nil, nil, nil, nil
+	q.moves, q.outgoing, q.parked, q.schedule, q.seen, q.twins, q.order = nil, nil, nil, nil, nil, nil, nil
 	q.stream.eachReader(op, (*Queue).closeReader)
 	q.logs.Delete()
 	q.env.Clock.Stop(&q.timer)

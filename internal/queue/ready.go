@@ -12,8 +12,9 @@ import (
 // A log's class is the priority of its messages, or one of these.
 const (
 	classParked   = 256 // dead letters that no target has taken yet
-	classSeen     = 257 // deduplication keys
+	classSeen     = 257 // the list of deduplication keys
 	classOutgoing = 258 // messages that only wait to be moved
+	classTwins    = 259 // the generation of the keys that messages hold
 	classSchedule = 512 // and up: the slots of the schedule
 )
 
@@ -192,6 +193,7 @@ func (q *Queue) take(op *Op, t *taken) bool {
 			}
 			r.turn = (r.turn + 1) % 3
 			*t = taken{returned: inPlace(l.Take(), entry.Expires), entry: entry}
+			q.noteTaken(entry)
 			return true
 		}
 		if len(r.returned) == 0 {
@@ -204,6 +206,7 @@ func (q *Queue) take(op *Op, t *taken) bool {
 		*t = taken{returned: r.returned.pop(), entry: entry}
 		r.returnedBytes -= t.ref.BodySize()
 		if !gone {
+			q.noteTaken(entry)
 			return true
 		}
 		q.lose(op, t.ref)

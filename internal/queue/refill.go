@@ -30,6 +30,7 @@ func (o *order) pass(k *key, ref blocklog.Ref) {
 	if seq < o.cursor {
 		o.skip(k)
 	}
+	o.queue.twins.forget(seq)
 	ref.Pass()
 }
 
@@ -121,6 +122,7 @@ func (o *order) offer(k *key, l *blocklog.Log, e *blocklog.Entry) {
 		k.passedTo = 0
 		o.filled(k)
 	}
+	o.queue.noteTaken(e)
 	if m := inPlace(l.TakePassed(), e.Expires); k.held {
 		o.setAside(k, m)
 	} else {

@@ -145,7 +145,7 @@ func (r *Replay) Step(op *Op, find func(name string) *Queue) (done bool, err err
 	r.op, r.find, r.batches = op, find, map[*Queue]replayBatch{}
 	done, err = r.take(op)
 	op.again = true
-	Admitted{op, &r.routed}.EnqueueAll()
+	Admitted{op, &r.routed}.enqueue(nil)
 	r.routed.Reset()
 	r.op, r.find, r.batches = nil, nil, nil
 	if done {
@@ -264,12 +264,11 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 	if r.wanted != nil && !named {
 		return stays
 	}
-	// A client's x-death counts too: a message moved from another broker has one.
-	header, _ := e.Message.Header("x-death")
 	var death field.Value
-	if all, _ := header.AsArray(); len(all) > 0 {
+	if all := deathsOf(e.Message); len(all) > 0 {
 		death = all[0]
 	}
+	_, claimsDeath := e.Message.Header("x-death")
 	name, why := stringOf(deathField(death, "queue")), stringOf(deathField(death, "reason"))
 	target, size := r.find(name), int64(e.Message.BodySize())
 	b := r.batches[target]
@@ -281,6 +280,8 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 			return stays
 		}
 		fault = "its latest x-death does not match the filter"
+	case claimsDeath && !e.Message.DeadLettered():
+		fault = "its x-death header was set by its publisher"
 	case name == "":
 		fault = "it has no x-death header that names a queue"
 	case target == nil:
@@ -302,6 +303,8 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 		r.skip(e.Seq, fault)
 		return stays
 	}
+	r.from.noteTaken(e)
+	r.from.twins.release(e.Seq)
 	r.routed.Add(revived(e.Message, death), []*Queue{target})
 	r.batches[target] = replayBatch{b.messages + 1, b.bytes + size}
 	r.Count++

@@ -23,7 +23,7 @@ func (c *core) bury(id int, diedIn string, persistent bool) {
 	if persistent {
 		p.DeliveryMode.Set(message.Persistent)
 	}
-	m, err := message.New(message.Envelope{RoutingKey: "dead"}, p.Append(nil), binary.BigEndian.AppendUint32(nil, uint32(id)))
+	m, err := message.New(message.Envelope{RoutingKey: "dead", DeadLettered: true}, p.Append(nil), binary.BigEndian.AppendUint32(nil, uint32(id)))
 	c.must(err)
 	c.session.Publish([]vhost.Publication{{Message: m}})
 }

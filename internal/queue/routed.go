@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"slices"
+
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
@@ -11,6 +13,7 @@ import (
 // empty.
 type Routed struct {
 	items   []blocklog.Item
+	fates   []fate // of each item
 	batches []batch
 	byQueue map[*Queue]int
 
@@ -20,6 +23,16 @@ type Routed struct {
 	cost  int64
 	work  int64 // beyond cost: the dead letters that the copies may push out
 	floor int64 // what the first message's logs cost, which no smaller step would save
+
+	keyed  bool   // a queue deduplicates
+	caches Host   // set if a queue is a cache
+	via    string // the exchange that routed them, if not their own
+}
+
+// fate is what has become of a message.
+type fate struct {
+	queues, refusals int32
+	duplicate        bool // an exchange has stopped it
 }
 
 // batch is what one queue gets, as indexes of items.
@@ -42,6 +55,7 @@ const runBytes = 2 << 10
 func (r *Routed) Add(m message.Message, queues []*Queue) {
 	index := int32(len(r.items))
 	r.items = append(r.items, blocklog.Item{Message: m})
+	r.fates = append(r.fates, fate{queues: int32(len(queues))})
 	if len(queues) == 0 {
 		return
 	}
@@ -84,6 +98,10 @@ func (r *Routed) batchOf(q *Queue, guess int) *batch {
 		r.byQueue[q] = i
 		extend(&r.batches).queue = q
 		r.cost += blocklog.LogBytes
+		r.keyed = r.keyed || q.weight.Load().dedup != nil
+		if q.Type == Cache {
+			r.caches = q.host
+		}
 	}
 	return &r.batches[i]
 }
@@ -122,6 +140,12 @@ func (r *Routed) share(index int32, set uint64, queues int) {
 // Cost returns what the messages will take in memory and in the store.
 func (r *Routed) Cost() int64 { return r.cost }
 
+// Outcome reports, once a message has been enqueued, whether it had any queue to go to,
+// and whether an exchange took it for a duplicate.
+func (r *Routed) Outcome(index int) (routed, duplicate bool) {
+	return r.fates[index].queues > 0, r.fates[index].duplicate
+}
+
 // Fills reports whether the messages are as much as a step of the given size takes.
 func (r *Routed) Fills(stepBytes int64) bool { return r.cost+r.work-r.floor >= stepBytes }
 
@@ -137,7 +161,7 @@ func (r *Routed) Reset() {
 	}
 	clear(r.items)
 	clear(r.open)
-	*r = Routed{items: r.items[:0], batches: r.batches[:0], byQueue: r.byQueue, shared: r.shared[:0], open: r.open}
+	*r = Routed{items: r.items[:0], fates: r.fates[:0], batches: r.batches[:0], byQueue: r.byQueue, shared: r.shared[:0], open: r.open}
 }
 
 func (r *Routed) makeRuns() {
@@ -173,6 +197,7 @@ func (op *Op) Admit(r *Routed) (Admitted, error) {
 }
 
 func (op *Op) beginWith(r *Routed) Admitted {
+	op.lookUp(r.wantedKeys())
 	op.Begin()
 	op.prepaid -= r.cost
 	// A publisher sees to the dead letters that its own messages push out.
@@ -183,6 +208,28 @@ func (op *Op) beginWith(r *Routed) Admitted {
 // Enqueue gives each queue its messages under one lock. It calls refused with the
 // index of a message for each queue that is too full to take it.
 func (a Admitted) Enqueue(refused func(index int)) {
+	s := a.sift()
+	a.enqueue(func(i int) {
+		a.routed.fates[i].refusals++
+		refused(i)
+	})
+	s.end(true, refused)
+}
+
+// EnqueueWhole enqueues the messages only if every queue's length limit has room for
+// all of its own, and reports whether it did. No queue then refuses, even if that now
+// takes it past its limit, which is how several queues get all or nothing.
+func (a Admitted) EnqueueWhole() bool {
+	s := a.sift()
+	fits := !slices.ContainsFunc(a.routed.batches, func(b batch) bool { return !b.queue.fits(a.routed.items, b.indexes) })
+	if fits {
+		a.enqueue(nil)
+	}
+	s.end(fits, nil)
+	return fits
+}
+
+func (a Admitted) enqueue(refused func(index int)) {
 	a.routed.makeRuns()
 	for i := range a.routed.batches {
 		b := &a.routed.batches[i]
@@ -190,25 +237,15 @@ func (a Admitted) Enqueue(refused func(index int)) {
 	}
 }
 
-// Fits reports whether every queue's length limit has room for all of its messages.
-func (a Admitted) Fits() bool {
-	for i := range a.routed.batches {
-		if b := &a.routed.batches[i]; !b.queue.fits(a.routed.items, b.indexes) {
-			return false
-		}
-	}
-	return true
+// weight is what a copy of a message counts for in one queue, and which of its keys
+// has to be read.
+type weight struct {
+	cost, work int32
+	dedup      *dedupRule
 }
 
-// EnqueueAll is Enqueue after Fits. No queue refuses, even if that now takes it past
-// its limit, which is how several queues get all or nothing.
-func (a Admitted) EnqueueAll() { a.Enqueue(nil) }
-
-// weight is what a copy of a message counts for in one queue.
-type weight struct{ cost, work int32 }
-
 func (r *rules) weight() *weight {
-	w := weight{cost: blocklog.CopyBytes}
+	w := weight{cost: blocklog.CopyBytes, dedup: r.dedup}
 	if r.dedup != nil {
 		w.cost += 3 * commit.KeyBytes
 	}

@@ -67,6 +67,11 @@ func (q *Queue) setRules(policy field.Table) {
 		q.weight.Store(q.rules.weight())
 		return
 	}
+	if q.Type == Cache {
+		q.rules = cacheRules(s)
+		q.weight.Store(q.rules.weight())
+		return
+	}
 	r := q.queueRules(s)
 	if r.maxPriority > 0 {
 		header = "" // only a policy gets this far, and priorities overrule it

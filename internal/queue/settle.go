@@ -143,6 +143,7 @@ func (q *Queue) lose(op *Op, ref blocklog.Ref) {
 	if q.order != nil {
 		q.order.release(op, ref)
 	}
+	q.twins.release(ref.Seq())
 	if q.closes != nil {
 		delete(q.closes, ref.Seq())
 	}

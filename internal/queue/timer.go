@@ -17,7 +17,7 @@ func (q *Queue) deadline(now clock.Time) clock.Time {
 	at := now
 	if !q.unfinished && !q.step.spent() && !q.order.wantsRefill() {
 		at = clock.Sooner(clock.Sooner(q.expiryDeadline(), q.unusedAt()), q.parked.deadline())
-		at = clock.Sooner(at, clock.Sooner(q.scheduleDeadline(), q.sweepDeadline()))
+		at = clock.Sooner(at, clock.Sooner(q.scheduleDeadline(), q.sweepDeadline(now)))
 	}
 	switch {
 	case q.logs.Failing() || (q.feed != nil && q.feed.failing):
@@ -63,9 +63,7 @@ func (q *Queue) resume(op *Op) {
 	if q.schedule != nil {
 		q.releaseDue(op)
 	}
-	if q.seen != nil {
-		q.seen.Sweep(op.Now, sweepKeys)
-	}
+	q.sweep(op)
 	q.catchUp(op)
 	q.advance(op)
 	if at := q.unusedAt(); at != 0 && at <= op.Now {

@@ -135,13 +135,14 @@ func (b *broker) checkUndamaged() {
 	}
 }
 
-// checkNothingLeaks deletes every queue and the delayed exchange, and looks for keys that stay.
+// checkNothingLeaks deletes every queue and the exchanges that store anything, and looks for keys that stay.
 func (b *broker) checkNothingLeaks() {
 	s := b.session()
 	for _, q := range s.VHost().Queues() {
 		must(s.DeleteQueue(q.Name, unconditionally))
 	}
 	check(s.DeleteExchange(later, false))
+	check(s.DeleteExchange("once", false))
 	for last := uint64(0); last != b.disk.Last(); synctest.Wait() {
 		last = b.disk.Last()
 		check(b.committer.Flush())

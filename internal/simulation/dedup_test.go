@@ -8,10 +8,12 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -22,8 +24,18 @@ const (
 	dedupLength = 10
 )
 
-// dedup is the scenario of a deduplicating queue that refuses when it is full.
+// dedupKind says what turns duplicates away.
+type dedupKind int
+
+const (
+	byWindow dedupKind = iota
+	byTwins
+	byExchange
+)
+
+// dedup is the scenario of a queue that gets no duplicates, and refuses when it is full.
 type dedup struct {
+	kind    dedupKind
 	exists  bool
 	ready   []original
 	expires [dedupKeys]clock.Time
@@ -35,35 +47,72 @@ type dedup struct {
 
 type original struct {
 	parcel
+	key    int
 	ticket commit.Ticket
 }
 
-func newDedup() scenario { return &dedup{now: new(clock.Time)} }
+func newDedup(kind dedupKind) func() scenario {
+	return func() scenario { return &dedup{kind: kind, now: new(clock.Time)} }
+}
+
+func (m *dedup) declare(s *vhost.Session) {
+	on, window := field.Field{Name: "x-message-deduplication", Value: field.Bool(true)}, number("x-cache-ttl", dedupWindow.Milliseconds())
+	arguments := field.Table{number("x-max-length", dedupLength), text("x-overflow", "reject-publish")}
+	switch m.kind {
+	case byWindow:
+		declare(s, "once", append(arguments, on, window)...)
+	case byTwins:
+		declare(s, "once", append(arguments, on)...)
+	case byExchange:
+		check(s.DeleteExchange("once", false))
+		must(s.DeclareExchange(exchange.Definition{
+			Name: "once", Type: "x-message-deduplication", Durable: true, Arguments: field.Table{window, number("x-cache-size", 1<<20)},
+		}))
+		declare(s, "once", append(arguments, text("x-queue-type", "quorum"))...)
+		check(s.Bind(vhost.BindingDefinition{Source: "once", Destination: "once"}))
+	}
+}
+
+func (m *dedup) keyed(p parcel, key int) vhost.Publication {
+	through := ""
+	if m.kind == byExchange {
+		through = "once"
+	}
+	return p.to(through, "once", headers(number("x-deduplication-header", int64(key))))
+}
+
+func (m *dedup) leave(n int) {
+	for _, o := range m.ready[:n] {
+		if m.kind == byTwins {
+			m.expires[o.key] = 0
+		}
+	}
+	m.ready = m.ready[n:]
+}
 
 func (m *dedup) act(w *world) {
 	s := w.session()
 	switch n := w.IntN(100); {
 	case !m.exists:
 		w.note("declare")
-		declare(s, "once", field.Field{Name: "x-message-deduplication", Value: field.Bool(true)},
-			number("x-cache-ttl", dedupWindow.Milliseconds()), number("x-max-length", dedupLength), text("x-overflow", "reject-publish"))
+		m.declare(s)
 		m.exists = true
 		w.answer(s)
 	case n < 45:
 		m.publish(w, s)
-	case n < 88:
+	case n < 88 || (n < 96 && m.kind == byTwins):
 		m.get(w, s)
 	case n < 96:
 		w.jumpTo(pick(w, m.expires[:]...))
 	case n < 99:
 		w.note("purge")
 		must(s.Purge("once"))
-		m.ready = nil
+		m.leave(len(m.ready))
 		w.answer(s)
 	default:
 		w.note("delete")
 		must(s.DeleteQueue("once", unconditionally))
-		*m = dedup{serial: m.serial, now: m.now}
+		*m = dedup{kind: m.kind, serial: m.serial, now: m.now}
 		w.answer(s)
 		return
 	}
@@ -80,9 +129,12 @@ func (m *dedup) publish(w *world, s *vhost.Session) {
 		p, key := w.parcel(m.serial), w.IntN(dedupKeys)
 		w.note("publish %v with key %d", p, key)
 		isNew, full := m.expires[key] <= *m.now, len(m.ready) == dedupLength
-		run, refused = append(run, p.to("", "once", headers(number("x-deduplication-header", int64(key))))), append(refused, isNew && full)
+		run, refused = append(run, m.keyed(p, key)), append(refused, isNew && full)
 		if isNew && !full {
-			m.ready, m.expires[key] = append(m.ready, original{p, w.committer.Gathering()}), m.now.Add(dedupWindow)
+			m.ready, m.expires[key] = append(m.ready, original{p, key, w.committer.Gathering()}), m.now.Add(dedupWindow)
+			if m.kind == byTwins {
+				m.expires[key] = blocklog.Forever
+			}
 		}
 	}
 	stored := s.Publish(run)
@@ -107,7 +159,7 @@ func (m *dedup) get(w *world, s *vhost.Session) {
 		violate("the next message is not %v", m.ready[0])
 	}
 	w.mustBeCommitted(m.ready[0].ticket, m.ready[0].id, "its key")
-	m.ready = m.ready[1:]
+	m.leave(1)
 }
 
 func (m *dedup) elapse(now clock.Time) { *m.now = now }
@@ -116,7 +168,7 @@ func (m *dedup) survivor() scenario {
 	left := *m
 	left.ready = nil
 	for _, o := range m.ready {
-		left.ready = append(left.ready, original{parcel: o.parcel})
+		left.ready = append(left.ready, original{parcel: o.parcel, key: o.key})
 	}
 	return &left
 }
@@ -149,13 +201,34 @@ func (m *dedup) observe(b *broker) string {
 	if q == nil {
 		return ""
 	}
-	found := m.describe(drain(s, "once"), storedKeys(b, q.ID))
+	if m.kind == byTwins {
+		return m.probe(s, q)
+	}
+	id := q.ID
+	if m.kind == byExchange {
+		id = s.VHost().Exchange("once").Cache.ID
+	}
+	found := m.describe(drain(s, "once"), storedKeys(b, id))
 	b.clock.Advance(100 * year)
 	check(b.committer.Flush())
-	if left := storedKeys(b, q.ID); slices.Max(left[:]) != 0 {
+	if left := storedKeys(b, id); slices.Max(left[:]) != 0 {
 		violate("keys outlive their window: %v", left)
 	}
 	return found
+}
+
+// probe finds out which keys are held by publishing each.
+func (m *dedup) probe(s *vhost.Session, q *queue.Queue) string {
+	var expires [dedupKeys]clock.Time
+	before := q.Stats()
+	for key := range expires {
+		duplicates := q.Stats().Duplicates
+		s.Publish([]vhost.Publication{m.keyed(parcel{size: 16}, key)})
+		if q.Stats().Duplicates > duplicates {
+			expires[key] = blocklog.Forever
+		}
+	}
+	return m.describe(drain(s, "once")[:before.Ready], expires)
 }
 
 // storedKeys reads from the store when each key expires.

@@ -114,7 +114,7 @@ func (m *delays) end(w *world, s *vhost.Session) {
 	i, release := w.IntN(len(m.pending)), w.oneIn(2)
 	d := m.pending[i]
 	w.note("end %v, release %v", d, release)
-	if n := must(s.EndDelay(later, strconv.Itoa(d.id), release)); n != 1 {
+	if n := must(s.EndDelay(later, strconv.Itoa(d.id), release)).Count; n != 1 {
 		violate("%d messages have the id of %v", n, d)
 	}
 	if m.pending = slices.Delete(m.pending, i, i+1); release {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -78,7 +79,9 @@ func (m *replays) publish(w *world, s *vhost.Session) {
 		}
 		c := corpse{w.parcel(m.serial), home}
 		death := field.Field{Name: "x-death", Value: field.Array(field.Nested(field.Table{text("queue", homes[home])}))}
-		run, m.dead, durable = append(run, c.to("", "dead", headers(death))), append(m.dead, c), durable || c.persistent
+		sent := c.to("", "dead", headers(death)).Message
+		letter := must(message.New(message.Envelope{RoutingKey: "dead", DeadLettered: true}, sent.Properties(), sent.Body()))
+		run, m.dead, durable = append(run, vhost.Publication{Message: letter}), append(m.dead, c), durable || c.persistent
 	}
 	w.note("publish up to %d", m.serial)
 	if stored := s.Publish(run); durable && w.oneIn(2) {

@@ -14,7 +14,8 @@ var (
 
 var scenarios = map[string]func() scenario{
 	"queues": newQueues, "delays": newDelays, "retries": newRetries, "order": newOrder,
-	"deduplication": newDedup, "streams": newStreams, "replay": newReplays, "exchanges": newExchanges,
+	"deduplication": newDedup(byWindow), "twins": newDedup(byTwins), "cache": newDedup(byExchange),
+	"streams": newStreams, "replay": newReplays, "exchanges": newExchanges,
 }
 
 const livesPerSeed = 10

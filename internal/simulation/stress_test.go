@@ -155,7 +155,7 @@ func (s *stress) operate(delayed *tally) {
 		page, _, err := session.ListDelayed(later, queue.Position{}, 20, "")
 		if check(err); len(page) > 0 {
 			id, release := parcelOf(page[rand.IntN(len(page))].Message).id, rand.IntN(2) == 0
-			if must(session.EndDelay(later, strconv.Itoa(id), release)) > 0 && !release {
+			if must(session.EndDelay(later, strconv.Itoa(id), release)).Count > 0 && !release {
 				s.count(delayed, id)
 			}
 		}

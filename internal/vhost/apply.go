@@ -33,27 +33,38 @@ func (v *VHost) applyPolicies() {
 		op.End()
 	}
 	for exchanges := range slices.Chunk(v.Exchanges(), policyStep) {
-		alternates := make([]field.Value, len(exchanges))
+		definitions := make([]field.Table, len(exchanges))
 		for i, x := range exchanges {
-			alternates[i] = policies.alternateOf(x.Name, x.Arguments)
+			definitions[i] = policies.definitionFor(x.Name)
 		}
+		op.Begin()
 		v.mu.Lock()
 		for i, x := range exchanges {
-			x.SetAlternate(alternates[i].AsString())
+			setAlternate(x, definitions[i])
+			if x.Cache != nil {
+				x.Cache.SetPolicy(op, definitions[i])
+			}
 		}
 		v.mu.Unlock()
+		op.End()
 	}
 }
 
-// alternateOf returns the alternate that policies give an exchange. An argument wins
-// over them.
-func (ps Policies) alternateOf(name string, arguments field.Table) (alternate field.Value) {
-	if _, own := arguments.Get(argAlternate); !own {
-		if p := ps.ForExchange(name); p != nil {
-			alternate, _ = p.Definition.Get(argAlternate)
-		}
+// definitionFor returns the keys that policies give an exchange.
+func (ps Policies) definitionFor(exchange string) field.Table {
+	if p := ps.ForExchange(exchange); p != nil {
+		return p.Definition
 	}
-	return alternate
+	return nil
+}
+
+// setAlternate gives x the alternate of its policy. An argument wins over that.
+func setAlternate(x *Exchange, policy field.Table) {
+	var alternate field.Value
+	if _, own := x.Arguments.Get(argAlternate); !own {
+		alternate, _ = policy.Get(argAlternate)
+	}
+	x.SetAlternate(alternate.AsString())
 }
 
 // same reports whether no policy has changed between two looks at a vhost.

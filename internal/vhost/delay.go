@@ -22,7 +22,7 @@ func checkDelay(headers []byte) error {
 	if !ok || v.Kind() == field.KindVoid {
 		return nil
 	}
-	if ms, ok := message.Delay(v); !ok || ms > queue.MaxDelay {
+	if ms, ok := v.AsLooseInt(); !ok || ms > queue.MaxDelay {
 		return reply.PreconditionFailed.Errorf("invalid x-delay '%v': expected at most %d milliseconds", v, queue.MaxDelay)
 	}
 	return nil
@@ -65,12 +65,12 @@ func (s *Session) ListDelayed(exchange string, after queue.Position, count int, 
 }
 
 // EndDelay cancels the delayed messages that have a message_id, or with release
-// routes them at once, and returns how many there were. Sync comes before the
+// routes them at once, as queue.Queue.EndDelay does. Sync comes before the
 // answer.
-func (s *Session) EndDelay(exchange, id string, release bool) (int, error) {
+func (s *Session) EndDelay(exchange, id string, release bool) (queue.Ended, error) {
 	q, err := s.delayOf(exchange, auth.Read, auth.Write)
 	if err != nil {
-		return 0, err
+		return queue.Ended{}, err
 	}
 	s.owed = q.Stored()
 	return q.EndDelay(&s.op, id, release)

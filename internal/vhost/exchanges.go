@@ -43,10 +43,10 @@ func (s *Session) DeclareExchange(def exchange.Definition) (created bool, err er
 	}
 	s.owed = def.Durable
 	forwarding := s.checkForwarding(r, def.Arguments, argAlternate)
-	var alternate field.Value
+	var policy field.Table
 	var room admission
 	err = s.declare(func(policies Policies) {
-		alternate, room = policies.alternateOf(def.Name, def.Arguments), s.admit(exchangeCost(&def), true)
+		policy, room = policies.definitionFor(def.Name), s.admit(exchangeCost(&def), true)
 	}, func(v *VHost) error {
 		if x := v.exchanges.Get(def.Name); x != nil {
 			return equivalentExchange(r, &def, &x.Definition)
@@ -55,7 +55,7 @@ func (s *Session) DeclareExchange(def exchange.Definition) (created bool, err er
 			return err
 		}
 		created = true
-		return v.addExchange(&s.op, def, alternate)
+		return v.addExchange(&s.op, def, policy)
 	})
 	return created, err
 }
@@ -77,7 +77,7 @@ func equivalentExchange(r reply.Resource, again, current *exchange.Definition) e
 	return r.SameArgument(argAlternate, again.Arguments, current.Arguments)
 }
 
-func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, alternate field.Value) error {
+func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, policy field.Table) error {
 	if err := checkSize(def.Arguments, def.Name); err != nil {
 		return err
 	}
@@ -85,13 +85,14 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, alternate fie
 	if err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
-	x.SetAlternate(alternate.AsString())
+	setAlternate(x, policy)
 	v.tenant.Add(quota.Topology, exchangeCost(&def))
 	// As in RabbitMQ, also one that is not durable is stored: programs that declare
 	// their exchanges once, with a library's defaults, count on it.
 	x.ID = v.registry.ids.next()
 	v.storeExchange(x)
 	v.openDelay(op, x)
+	v.openCache(op, x, policy)
 	return nil
 }
 
@@ -154,8 +155,10 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (du
 	for _, x := range removed.Exchanges {
 		v.exchangeDeletes.Add(1)
 		v.tenant.Add(quota.Topology, -exchangeCost(&x.Definition))
-		if x.Delay != nil {
-			_, _ = x.Delay.Delete(op, queue.Condition{}) // with no condition it cannot fail
+		for _, q := range []*queue.Queue{x.Delay, x.Cache} {
+			if q != nil {
+				_, _ = q.Delete(op, queue.Condition{}) // with no condition it cannot fail
+			}
 		}
 		v.meters.Delete(x)
 		if x.ID != 0 {

@@ -10,7 +10,6 @@ import (
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
-	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -287,7 +286,7 @@ func (vp *vhostPlan) carryOut(op *queue.Op) (err error) {
 		v.putPolicy(p)
 	}
 	for _, name := range slices.Sorted(maps.Keys(vp.exchanges)) {
-		err = errors.Join(err, v.addExchange(op, *vp.exchanges[name], field.Value{}))
+		err = errors.Join(err, v.addExchange(op, *vp.exchanges[name], nil))
 	}
 	for _, name := range slices.Sorted(maps.Keys(vp.queues)) {
 		_, failed := v.addQueue(op, *vp.queues[name], nil)

@@ -16,6 +16,8 @@ type Publication struct {
 	Destination string
 
 	Unroutable bool
+	// Duplicate says that it is unroutable because an exchange has seen its key.
+	Duplicate bool
 	// Refused says that a full queue turned it away. Others may have it.
 	Refused bool
 	// Blocked says that the disk had no room, and nothing was done with it or with any
@@ -40,6 +42,7 @@ func (s *Session) Publish(run []Publication) (stored bool) {
 		}
 		admitted.Enqueue(func(i int) { step[i].Refused = true })
 		s.op.End()
+		sorted.noteOutcomes(step)
 		s.account(step)
 		stored, run = stored || s.op.Stored, run[len(step):]
 	}
@@ -70,10 +73,10 @@ func (s *Session) Commit(run []Publication, settlements []queue.Settlement) erro
 	}
 	defer s.op.End()
 	s.owed = true
-	if !admitted.Fits() {
+	if !admitted.EnqueueWhole() {
 		return reply.PreconditionFailed.Errorf("partial tx completion")
 	}
-	admitted.EnqueueAll()
+	sorted.noteOutcomes(run)
 	s.account(run)
 	for _, settlement := range settlements {
 		s.op.Settle(settlement.Claims, settlement.Outcome)

@@ -90,6 +90,7 @@ func (v *VHost) loadExchange(op *queue.Op, id uint64, rec record, arguments fiel
 	if err == nil {
 		x.ID = id
 		v.openDelay(op, x)
+		v.openCache(op, x, v.policies.definitionFor(x.Name))
 		v.tenant.Add(quota.Topology, exchangeCost(&x.Definition))
 		if rec.flag("bound") {
 			v.wereBound = append(v.wereBound, x)

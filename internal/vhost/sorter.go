@@ -40,10 +40,19 @@ func (s *sorter) sort(v *VHost, run []Publication, enough func(*queue.Routed) bo
 			queues = s.router.Route(v.exchanges, x, p.Message)
 		}
 		s.routed.Add(p.Message, queues)
-		// As in RabbitMQ, a reply counts as routed even if nobody waits for it.
-		p.Unroutable = len(queues) == 0 && (p.Message.Exchange() != "" || !isReplyAddress(p.Message.RoutingKey()))
 	}
 	return len(run)
+}
+
+// noteOutcomes comes after the sorted messages have been enqueued.
+func (s *sorter) noteOutcomes(run []Publication) {
+	for i := range run {
+		p := &run[i]
+		routed, duplicate := s.routed.Outcome(i)
+		// As in RabbitMQ, a reply counts as routed even if nobody waits for it.
+		p.Unroutable = !routed && (p.Message.Exchange() != "" || !isReplyAddress(p.Message.RoutingKey()))
+		p.Duplicate = p.Unroutable && duplicate
+	}
 }
 
 func (s *sorter) release() {

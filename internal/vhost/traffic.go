@@ -7,21 +7,30 @@ type Traffic struct {
 	Published uint64
 	// Returned and Dropped are the unroutable ones, mandatory or not.
 	Returned, Dropped uint64
+	// Duplicates are those that a deduplicating exchange has kept from every queue.
+	Duplicates uint64
+	// Lost counts the dead letters and delayed messages that reached no queue. They are
+	// not among the others.
+	Lost uint64
 }
 
 func (t *Traffic) add(other Traffic) {
 	t.Published += other.Published
 	t.Returned += other.Returned
 	t.Dropped += other.Dropped
+	t.Duplicates += other.Duplicates
+	t.Lost += other.Lost
 }
 
 // Meter is a Traffic that is added to once for a whole run.
-type Meter struct{ published, returned, dropped atomic.Uint64 }
+type Meter struct{ published, returned, dropped, duplicates, lost atomic.Uint64 }
 
 // Add adds t to m.
 func (m *Meter) Add(t Traffic) {
 	m.published.Add(t.Published)
-	if t.Returned+t.Dropped > 0 {
+	if t != (Traffic{Published: t.Published}) {
+		m.duplicates.Add(t.Duplicates)
+		m.lost.Add(t.Lost)
 		m.returned.Add(t.Returned)
 		m.dropped.Add(t.Dropped)
 	}
@@ -33,8 +42,8 @@ func (m *Meter) Read() Traffic {
 		return Traffic{}
 	}
 	// In this order no more are unroutable than were published.
-	returned, dropped := m.returned.Load(), m.dropped.Load()
-	return Traffic{m.published.Load(), returned, dropped}
+	returned, dropped, duplicates := m.returned.Load(), m.dropped.Load(), m.duplicates.Load()
+	return Traffic{m.published.Load(), returned, dropped, duplicates, m.lost.Load()}
 }
 
 // lastMeter remembers the meter of the exchange that a session last used.
@@ -48,9 +57,13 @@ type lastMeter struct {
 func TrafficOfRun(run []Publication) Traffic {
 	t := Traffic{Published: uint64(len(run))}
 	for i := range run {
-		if p := &run[i]; p.Unroutable && p.Mandatory {
+		switch p := &run[i]; {
+		case !p.Unroutable:
+		case p.Duplicate:
+			t.Duplicates++
+		case p.Mandatory:
 			t.Returned++
-		} else if p.Unroutable {
+		default:
 			t.Dropped++
 		}
 	}
@@ -86,10 +99,15 @@ func (s *Session) meterOf(name string) *Meter {
 	if x == nil {
 		return new(Meter)
 	}
+	*last = lastMeter{v.meter(x), x.Name, v.exchangeDeletes.Load()}
+	return last.meter
+}
+
+// meter needs the vhost's lock.
+func (v *VHost) meter(x *Exchange) *Meter {
 	m, ok := v.meters.Load(x)
 	if !ok {
 		m, _ = v.meters.LoadOrStore(x, new(Meter))
 	}
-	*last = lastMeter{m.(*Meter), x.Name, v.exchangeDeletes.Load()}
-	return last.meter
+	return m.(*Meter)
 }

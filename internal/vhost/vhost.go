@@ -53,6 +53,7 @@ type VHost struct {
 	departed    ClientCounts // of closed sessions; guarded by the registry's mutex
 	applying    sync.Mutex   // held, outside the gate, while policies are applied
 	replaying   sync.Mutex   // held, outside the gate, for each step of a replay
+	sifting     sync.Mutex   // held, inside the gate, while messages pass deduplicating exchanges
 
 	mu        sync.RWMutex // guards the rest, and the sessions' exclusive queues
 	metadata  Metadata

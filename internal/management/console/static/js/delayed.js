@@ -18,8 +18,9 @@ export function delayed(x) {
     danger: action === 'cancel',
     fields: h('p', {}, 'Every waiting message with the id ', key(id), ` is ${effect}.`),
     async submit() {
-      const { count } = await post(`${from}/${action}`, { message_id: id });
-      toast('good', `${plural(count, 'message')} ${effect}.`);
+      const { count, unroutable } = await post(`${from}/${action}`, { message_id: id });
+      if (unroutable) toast('bad', `${plural(unroutable, 'message')} of ${count} reached no queue.`);
+      else toast('good', `${plural(count, 'message')} ${effect}.`);
       await browser.reload();
     },
   });

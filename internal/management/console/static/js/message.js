@@ -8,10 +8,10 @@ import { badge, facts, key, muted, pair } from './widgets.js';
 const reasons = { rejected: 'rejected', expired: 'expired', maxlen: 'pushed out', delivery_limit: 'out of tries' };
 const reason = (death) => Object.hasOwn(reasons, death.reason) ? reasons[death.reason] : death.reason;
 
-// The message's deaths, latest first. Any publisher can set this header, to anything.
+// The message's deaths, latest first. Any publisher can set this header, so it counts only on a dead letter.
 export function deaths(m) {
   const header = m.properties.headers?.['x-death'];
-  return Array.isArray(header) ? header.filter((d) => typeof d?.queue === 'string' && typeof d.reason === 'string') : [];
+  return m.dead_lettered && Array.isArray(header) ? header.filter((d) => typeof d?.queue === 'string' && typeof d.reason === 'string') : [];
 }
 
 function past(vhost, m) {

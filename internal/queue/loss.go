@@ -1,0 +1,51 @@
+package queue
+
+import "github.com/settmq/settmq/internal/message"
+
+// Cause is why a message reached no queue.
+type Cause string
+
+// The causes.
+const (
+	// NoRoute is for no binding that matches, and for no exchange of that name.
+	NoRoute Cause = "no_route"
+	// Refused says that every queue on its route was full.
+	Refused Cause = "refused"
+	// Cycle is for a dead letter that would only have gone where it has died before.
+	Cycle Cause = "cycle"
+)
+
+// Loss is a dead letter, or a delayed message that was due, which reached no queue.
+type Loss struct {
+	Message  message.Message
+	Exchange string
+	// Queue is where a dead letter died, and empty for a delayed message.
+	Queue string
+	Cause Cause
+}
+
+// reportLosses comes after the letters have been enqueued, with no queue locked.
+func (c *carrier) reportLosses() {
+	q := c.from
+	for i := range c.letters {
+		l := &c.letters[i]
+		if !l.routed {
+			continue
+		}
+		f := c.routed.fates[l.index]
+		l.sent = f.queues > f.refusals || (f.queues == 0 && f.duplicate)
+		if l.sent {
+			continue
+		}
+		loss := Loss{Message: c.routed.items[l.index].Message, Exchange: q.Name, Cause: NoRoute}
+		if l.kind != moveDue {
+			loss.Exchange, loss.Queue = c.rule.exchange, q.Name
+		}
+		if f.queues > 0 {
+			loss.Cause = Refused
+		} else if l.cycles {
+			loss.Cause = Cycle
+		}
+		q.host.Lost(loss, c.now)
+	}
+}
