@@ -48,6 +48,14 @@ func (p *Pool) Used() int64 {
 	return p.used
 }
 
+// Limit returns the size of the pool, or 0 for no limit.
+func (p *Pool) Limit() int64 {
+	if p == nil {
+		return 0
+	}
+	return p.limit
+}
+
 // Dwarfs reports whether so many bytes are small beside the pool.
 func (p *Pool) Dwarfs(bytes int64) bool { return p == nil || bytes < p.limit/4 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -19,6 +20,8 @@ type Config struct {
 	Listeners []Listener
 	Resources func() Resources
 	Commits   *Commits
+	// Incoming and Outgoing are the pools of AMQP connections, which are only shown.
+	Incoming, Outgoing *commit.Pool
 	// Pprof serves Go's profiles to administrators under /debug/pprof/.
 	Pprof bool
 	// DataDir is empty with no disk.

@@ -107,6 +107,7 @@ func (s *Server) writeBrokerMetrics(x *exposition) vhost.Totals {
 	})
 	x.single(metric{"rabbitmq_identity_info", "The names of the node and its cluster.", 1},
 		"rabbitmq_cluster", s.registry.ClusterName(), "rabbitmq_node", s.config.NodeName)
+	s.writeBudgetMetrics(x)
 	s.config.Commits.write(x)
 	s.config.writeNodeMetrics(x, has, alarms)
 	s.config.writeMemberMetrics(x, true)
@@ -123,6 +124,7 @@ var queueMetrics = [...]struct {
 	{"rabbitmq_queue_messages_bytes", "Body bytes ready or unacknowledged.", func(s *queue.Stats) float64 { return float64(s.ReadyBytes + s.UnackedBytes) }},
 	{"rabbitmq_queue_messages_ready_bytes", "Body bytes waiting for a consumer.", func(s *queue.Stats) float64 { return float64(s.ReadyBytes) }},
 	{"rabbitmq_queue_messages_unacked_bytes", "Body bytes delivered and not yet settled.", func(s *queue.Stats) float64 { return float64(s.UnackedBytes) }},
+	{"settmq_queue_messages_waiting_for_room", "Dead letters and returned messages that wait to be written elsewhere.", func(s *queue.Stats) float64 { return float64(s.Moving) }},
 	{"rabbitmq_queue_consumers", "Consumers subscribed.", func(s *queue.Stats) float64 { return float64(s.Consumers) }},
 	{"rabbitmq_queue_messages_published_total", "Messages put in the queue.", func(s *queue.Stats) float64 { return float64(s.Published) }},
 	{"rabbitmq_queue_messages_acked_total", "Messages acknowledged by consumers.", func(s *queue.Stats) float64 { return float64(s.Acked) }},

@@ -91,6 +91,7 @@ func (s *Server) nodeObject(r *request, m Member) object {
 		"partitions": []string{}, "cluster_links": []object{}, "log_files": []string{}, "config_files": []string{},
 		"net_ticktime": 0, "ra_open_file_metrics": object{}, "metrics_gc_queue_length": object{},
 	})
+	s.addBudget(o)
 	if r.columns().showRates() {
 		watch(s.samples, r, []*Server{s}, (*Server).nodeSubject)
 	}

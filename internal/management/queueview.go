@@ -163,6 +163,7 @@ var queueMembers = []queueMember{
 	{"messages_unacknowledged_details", nil, func(v *queueView) value { return v.rated().changes[2] }},
 	{"messages_retrying", nil, func(v *queueView) value { return v.stats().Scheduled }},
 	{"messages_waiting_for_key", nil, func(v *queueView) value { return v.stats().WaitingForKey }},
+	{"messages_waiting_for_room", nil, func(v *queueView) value { return v.stats().Moving }},
 	{"messages_ready_high", quorum, func(v *queueView) value { return v.details().HighPriority }},
 	{"messages_ready_returned", quorum, func(v *queueView) value { return v.details().Returned }},
 	{"messages_ready_normal", quorum, func(v *queueView) value {

@@ -198,7 +198,7 @@ func (r rated) addTo(o object) { maps.Insert(o, r.members) }
 const depths = 3
 
 func depthCounts(s *queue.Stats) []count {
-	return []count{{"messages", int64(s.Ready + s.Unacked + s.Scheduled)}, {"messages_ready", int64(s.Ready)}, {"messages_unacknowledged", int64(s.Unacked)}}
+	return []count{{"messages", int64(s.Ready + s.Unacked + s.Scheduled + s.Moving)}, {"messages_ready", int64(s.Ready)}, {"messages_unacknowledged", int64(s.Unacked)}}
 }
 
 // flowCounts is message_stats, given what counts as published.

@@ -28,13 +28,17 @@ type fixture struct {
 	tb testing.TB
 }
 
-func newFixture(tb testing.TB, config Config) *fixture {
+func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *fixture {
 	j := commit.New(persistence.NewMemory(), nil)
-	var err error
-	config.Registry, err = vhost.Open(vhost.Config{
+	core := vhost.Config{
 		Committer: j, Clock: clock.Frozen(1e15), Tuning: blocklog.DefaultTuning(), MaxMessageSize: 1 << 20,
 		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"},
-	})
+	}
+	for _, change := range changes {
+		change(&core)
+	}
+	var err error
+	config.Registry, err = vhost.Open(core)
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -50,7 +50,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		ClusterName: in.registry.ClusterName, ConsumerTimeout: c.ConsumerTimeout,
 		Incoming: budget.incoming, Outgoing: budget.outgoing,
 	})
-	api.Registry = in.registry
+	api.Registry, api.Incoming, api.Outgoing = in.registry, budget.incoming, budget.outgoing
 	in.management = management.New(api)
 	in.clock.Start()
 	return in, nil

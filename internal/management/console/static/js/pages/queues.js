@@ -21,6 +21,7 @@ const columns = [
   counter('Unacked', 'messages_unacknowledged'),
   ifAny('Retrying', 'messages_retrying'),
   ifAny('Waiting for key', 'messages_waiting_for_key'),
+  ifAny('Waiting for room', 'messages_waiting_for_room'),
   { title: 'Oldest', number: true, sort: 'oldest_message_age_ms', cell: (q) => q.messages_ready ? duration(q.oldest_message_age_ms) : muted('–') },
   counter('Consumers', 'consumers'),
   speed('In/s', 'publish'),
