@@ -9,8 +9,8 @@ import (
 // Memory is the broker's resident anonymous memory. That leaves out the pages of
 // mapped files, which the kernel takes back when it needs them.
 type Memory struct {
-	// PendingBytes is read when all is published and the first message falls due,
-	// with Pending messages waiting.
+	// PendingBytes is read when all is published, and for delays when the first falls
+	// due, with Pending messages waiting.
 	Pending      int64  `json:"pending"`
 	PendingBytes uint64 `json:"pending_bytes"`
 	// PeakBytes is the most of ten readings a second through the whole run.

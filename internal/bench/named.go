@@ -33,6 +33,10 @@ func Workloads() []Workload {
 		func(w *Workload) { w.Unconfirmed, w.Publishers = 1, 100 })
 	add("fanout", "1 KiB safe, 1,000 unconfirmed, fanout to 10 queues", safe,
 		func(w *Workload) { w.Route, w.Queues = RouteFanout, 10 })
+	add("fanout-idle", "100 MB of 1 KiB safe messages to 1,000 queues with no consumer, for at most a minute", safe,
+		func(w *Workload) {
+			w.Route, w.Queues, w.Phase, w.Count = RouteFanout, 1000, PhaseIdle, 100_000_000/1024
+		})
 	add("fill", "fill a queue with 1 million safe 1 KiB messages, no consumer", safe,
 		func(w *Workload) { w.Phase, w.Count = PhaseFill, 1_000_000 })
 	add("drain", "drain a queue of 1 million safe 1 KiB messages", safe,

@@ -76,10 +76,14 @@ func (r Report) WriteText(w io.Writer) error {
 type cell struct{ title, text string }
 
 func (row Row) memoryCells() []cell {
-	cells := []cell{{title: "Pending MiB"}, {title: "Peak MiB"}, {title: "Pending"}}
+	cells := []cell{{title: "Pending MiB"}, {title: "Peak MiB"}, {title: "Pending"}, {title: "Peer peak"}, {title: "Peer pending"}}
 	if m := row.Broker.Median.Memory; m != nil {
 		cells[0].text, cells[1].text = grouped(int64(m.PendingBytes>>20)), grouped(int64(m.PeakBytes>>20))
 		cells[2].text = grouped(m.Pending)
+	}
+	if row.Peer != nil && row.Peer.Median.Memory != nil {
+		m := row.Peer.Median.Memory
+		cells[3].text, cells[4].text = grouped(int64(m.PeakBytes>>20)), grouped(m.Pending)
 	}
 	return cells
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Result is what one run measured. Its messages are deliveries, except in
-// PhaseFill, where they are confirms.
+// PhaseFill and PhaseIdle, where they are confirms.
 type Result struct {
 	Messages int64    `json:"messages"`
 	Seconds  float64  `json:"seconds"`

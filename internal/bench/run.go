@@ -42,7 +42,7 @@ type run struct {
 	leaving   atomic.Bool
 }
 
-// measure runs t's workload once. It returns the result of PhaseFlow, or those
+// measure runs t's workload once. It returns the result of its phase, or those
 // of both PhaseFill and PhaseDrain.
 func measure(ctx context.Context, config Config, t topology, p *process) (map[Phase]Result, error) {
 	r := &run{
@@ -97,9 +97,12 @@ func (r *run) execute() (map[Phase]Result, error) {
 	}
 
 	steps := r.flow
-	if r.Phase != PhaseFlow {
+	switch {
+	case r.Phase == PhaseIdle:
+		steps = r.fillIdle
+	case r.Phase != PhaseFlow:
 		steps = r.fillAndDrain
-	} else if r.DueRate > 0 {
+	case r.DueRate > 0:
 		steps = r.fallDue
 	}
 	results, err := steps()

@@ -10,6 +10,9 @@ func (r *run) expected() int64 {
 	if r.DueRate > 0 {
 		return r.dueCount()
 	}
+	if r.Phase == PhaseIdle {
+		return 0
+	}
 	return r.published.Load() * int64(r.copies())
 }
 

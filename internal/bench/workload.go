@@ -31,6 +31,9 @@ const (
 	PhaseFill Phase = "fill"
 	// PhaseDrain counts the deliveries of that backlog.
 	PhaseDrain Phase = "drain"
+	// PhaseIdle is PhaseFill for a backlog that is too large to drain. The queues'
+	// counts are checked instead.
+	PhaseIdle Phase = "idle"
 )
 
 // Workload describes a load. Its queues are durable, and each has one consumer.

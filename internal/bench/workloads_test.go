@@ -21,7 +21,7 @@ func TestEveryNamedWorkloadRunsOnSettmq(t *testing.T) {
 				t.Fatal(err)
 			}
 			want := w.Count
-			if w.Route == bench.RouteFanout {
+			if w.Route == bench.RouteFanout && w.Phase != bench.PhaseIdle {
 				want *= w.Queues
 			}
 			if got := report[0].Broker.Median.Messages; got != int64(want) {
