@@ -96,6 +96,7 @@ func (c *client) awaitBlocked(reason string) {
 type stream struct {
 	exchange, key string
 	transient     bool
+	headers       amqp.Table
 	size          func(n uint64) int
 	window        int
 	// before, if set, is called before each publish, and may wait.
@@ -132,7 +133,7 @@ func (c *client) publish(s *stream, last uint64) *stream {
 					s.before(n)
 				}
 				s.sent.Store(n)
-				if c.Publish(s.exchange, s.key, false, false, amqp.Publishing{DeliveryMode: mode, Body: numbered(n, s.size(n))}) != nil {
+				if c.Publish(s.exchange, s.key, false, false, amqp.Publishing{DeliveryMode: mode, Headers: s.headers, Body: numbered(n, s.size(n))}) != nil {
 					last = 0 // but confirms that have come still count
 				}
 			} else if waiting == 0 {

@@ -62,7 +62,7 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 			return nil, q.invalid(argPriority, integer(v))
 		}
 	}
-	if err := q.host.Tenant().Check(quota.Clients, c.cost(), "add a consumer to "+q.Resource().String()); err != nil {
+	if err := op.Client.Check(quota.Clients, c.cost(), "add a consumer to "+q.Resource().String()); err != nil {
 		return nil, err
 	}
 	if q.stream != nil {

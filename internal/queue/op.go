@@ -54,6 +54,8 @@ type Host interface {
 // and the queue's timer carries on from there.
 type Op struct {
 	Env *Env
+	// Client is asked for the consumers and groups that the operation adds.
+	Client quota.Client
 	// Now is the time of the whole operation.
 	Now clock.Time
 	// Stored is set once a message has entered a durable log, so that a confirm

@@ -97,7 +97,7 @@ func (q *Queue) readerFor(op *Op, g stream.Group, noRoom error) (*Queue, error) 
 		return nil, quota.NoRoom(what, noRoom)
 	}
 	kind, cost := readerCost(g.Name, g.Arguments)
-	if err := q.host.Tenant().Check(kind, cost, what); err != nil {
+	if err := op.Client.Check(kind, cost, what); err != nil {
 		return nil, err
 	}
 	g.ID = op.Env.NewID()

@@ -102,15 +102,31 @@ type Tenant struct {
 // NewTenant returns a part with nothing counted.
 func (q *Quota) NewTenant() *Tenant { return &Tenant{quota: q} }
 
-// Check refuses objects that would pass the limit. what completes "cannot …". A
-// vhost that has little may go a little further, so one that has taken it all does
-// not stop the others.
-func (t *Tenant) Check(k Kind, bytes int64, what string) error {
-	q := t.quota
+// Client is one session's standing with a quota. One goroutine uses it.
+type Client struct {
+	tenant *Tenant
+	asked  [2]int64 // since the quota was last under half full
+}
+
+// NewClient returns a client that has asked for nothing.
+func (t *Tenant) NewClient() Client { return Client{tenant: t} }
+
+// Check refuses objects that would pass the limit. what completes "cannot …". Those
+// who have taken it all must not stop the others, so a client that asks for much is
+// refused a little early, and a vhost that has little may go a little further.
+func (c *Client) Check(k Kind, bytes int64, what string) error {
+	q := c.tenant.quota
 	limit := q.Limit(k)
+	if q.Used(k) < limit/2 {
+		c.asked[k] = 0
+	}
+	c.asked[k] += bytes
 	room := limit
-	if t.used[k].Load()+bytes <= limit/64 {
+	switch {
+	case c.tenant.used[k].Load()+bytes <= limit/64:
 		room += limit / 16
+	case c.asked[k] > limit/64:
+		room -= limit / 16
 	}
 	if limit == 0 || q.Used(k)+bytes <= room {
 		return nil

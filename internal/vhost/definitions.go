@@ -116,7 +116,8 @@ func (r *Registry) importAll(op *queue.Op, d *Definitions, limited bool) ([]Skip
 		}
 	}
 	if limited && p.cost > 0 {
-		if err := r.quota.NewTenant().Check(quota.Topology, p.cost, "import the definitions"); err != nil {
+		importer := r.quota.NewTenant().NewClient()
+		if err := importer.Check(quota.Topology, p.cost, "import the definitions"); err != nil {
 			return nil, err
 		}
 	}

@@ -35,14 +35,14 @@ func bindingCost(key string, arguments field.Table) int64 {
 
 // admission is leave to make one definition, should it turn out to be new.
 type admission struct {
-	tenant *quota.Tenant
+	client *quota.Client
 	bytes  int64
 	noRoom error
 }
 
 // admit reserves the store for a definition, ahead of the operation that may make it.
 func (s *Session) admit(bytes int64, stored bool) admission {
-	a := admission{tenant: s.vhost.tenant, bytes: bytes}
+	a := admission{client: &s.op.Client, bytes: bytes}
 	if stored {
 		a.noRoom = s.op.Reserve(commit.Define, bytes)
 	}
@@ -54,7 +54,7 @@ func (a admission) check(what string) error {
 	if a.noRoom != nil {
 		return quota.NoRoom(what, a.noRoom)
 	}
-	return a.tenant.Check(quota.Topology, a.bytes, what)
+	return a.client.Check(quota.Topology, a.bytes, what)
 }
 
 // addClientBytes counts the session's connection or its channels, until it is closed.

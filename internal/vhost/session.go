@@ -59,11 +59,12 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Sessi
 	if err := s.User().CheckVHost(vhost); err != nil {
 		return nil, err
 	}
+	s.op.Client = s.vhost.tenant.NewClient()
 	if client != nil {
 		if err := s.checkConnectionLimits(); err != nil {
 			return nil, err
 		}
-		if err := s.vhost.tenant.Check(quota.Clients, quota.ConnectionBytes, "open a connection"); err != nil {
+		if err := s.op.Client.Check(quota.Clients, quota.ConnectionBytes, "open a connection"); err != nil {
 			return nil, reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
 		}
 		s.addClientBytes(quota.ConnectionBytes)

@@ -166,7 +166,7 @@ func (s *Session) AdmitChannel(open func()) error {
 			return reply.NotAllowed.Errorf("number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.userName, limit)
 		}
 	}
-	if err := s.vhost.tenant.Check(quota.Clients, quota.ChannelBytes, "open a channel"); err != nil {
+	if err := s.op.Client.Check(quota.Clients, quota.ChannelBytes, "open a channel"); err != nil {
 		return reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
 	}
 	s.addClientBytes(quota.ChannelBytes)
