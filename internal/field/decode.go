@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 const (
@@ -168,6 +169,11 @@ func decode(kind Kind, data []byte) Value {
 	case KindString, KindBytes:
 		v.text = string(data)
 	case KindArray, KindTable:
+		if n := count(kind, data); kind == KindTable {
+			v.table = slices.Grow(v.table, n)
+		} else {
+			v.array = slices.Grow(v.array, n)
+		}
 		for len(data) > 0 {
 			name, itemKind, item, rest, _ := cut(kind, data)
 			if kind == KindTable {
@@ -186,4 +192,12 @@ func decode(kind Kind, data []byte) Value {
 		}
 	}
 	return v
+}
+
+// count returns the number of items in a container's validated content.
+func count(container Kind, data []byte) (n int) {
+	for ; len(data) > 0; n++ {
+		_, _, _, data, _ = cut(container, data)
+	}
+	return n
 }

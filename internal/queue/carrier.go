@@ -107,14 +107,16 @@ func (c *carrier) routeOne(l *letter) {
 		return
 	case l.kind == moveParked:
 		m = c.rule.readdress(m)
-		c.targets, l.cycles = q.targets(c.rule, m, c.targets)
+		c.targets, l.cycles = q.targets(c.rule, m, deathsOf(m), c.targets)
 	case c.parks():
-		l.entry.Message = c.rule.address(m, recordDeath(m, q.Name, l.why, c.now))
+		properties, _ := recordDeath(m, q.Name, l.why, c.now)
+		l.entry.Message = c.rule.address(m, properties)
 		c.own += ownCost(l.entry.Message.Size())
 		return
 	default:
-		m = c.rule.address(m, recordDeath(m, q.Name, l.why, c.now))
-		c.targets, l.cycles = q.targets(c.rule, m, c.targets)
+		properties, history := recordDeath(m, q.Name, l.why, c.now)
+		m = c.rule.address(m, properties)
+		c.targets, l.cycles = q.targets(c.rule, m, history, c.targets)
 	}
 	l.sent, l.routed, l.index = len(c.targets) > 0, true, len(c.routed.items)
 	c.branching = c.branching || (len(c.targets) > 1 && l.entry.Message.DeadLettered())

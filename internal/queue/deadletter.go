@@ -61,12 +61,8 @@ func (r *deadLetterRule) readdress(m message.Message) message.Message {
 
 // targets returns where a dead letter goes, in the array of an empty slice, and whether
 // it leaves out a queue that would close a cycle.
-func (q *Queue) targets(rule *deadLetterRule, m message.Message, into []*Queue) (targets []*Queue, cycles bool) {
+func (q *Queue) targets(rule *deadLetterRule, m message.Message, history deaths, into []*Queue) (targets []*Queue, cycles bool) {
 	into = q.host.Route(rule.exchange, m, into)
-	if len(into) == 0 {
-		return into, false
-	}
-	history := deathsOf(m)
 	targets = slices.DeleteFunc(into, func(target *Queue) bool {
 		return target.Type != Delay && history.cycleThrough(target.Name) // a Delay has an exchange's name
 	})

@@ -51,10 +51,13 @@ func (d deaths) cycleThrough(queue string) bool {
 	return false
 }
 
-// recordDeath returns the properties that m has as a dead letter.
-func recordDeath(m message.Message, queue string, why reason, now clock.Time) []byte {
+// recordDeath returns the properties that m has as a dead letter, and the deaths in them.
+func recordDeath(m message.Message, queue string, why reason, now clock.Time) ([]byte, deaths) {
 	p, _ := message.DecodeProperties(m.Properties()) // validated when published
-	history := deathsOf(m)
+	var history deaths
+	if header, _ := p.Headers.Value.Get("x-death"); m.DeadLettered() {
+		history, _ = header.AsArray()
+	}
 
 	var latest field.Table
 	i := slices.IndexFunc(history, func(death field.Value) bool {
@@ -69,7 +72,8 @@ func recordDeath(m message.Message, queue string, why reason, now clock.Time) []
 		latest = firstDeath(m, &p, queue, why, now)
 	}
 
-	headers := p.Headers.Value.With("x-death", field.Array(append([]field.Value{field.Nested(latest)}, history...)...))
+	history = append(deaths{field.Nested(latest)}, history...)
+	headers := p.Headers.Value.With("x-death", field.Array(history...))
 	prefixes := []string{"x-first-death-", "x-last-death-"}
 	if m.DeadLettered() {
 		prefixes = prefixes[1:]
@@ -82,7 +86,7 @@ func recordDeath(m message.Message, queue string, why reason, now clock.Time) []
 	}
 	p.Headers.Set(headers)
 	p.Expiration.Clear() // or it would expire again in the next queue
-	return p.Append(nil)
+	return p.Append(nil), history
 }
 
 func firstDeath(m message.Message, p *message.Properties, queue string, why reason, now clock.Time) field.Table {

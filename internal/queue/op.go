@@ -3,6 +3,7 @@ package queue
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
@@ -48,7 +49,7 @@ type Host interface {
 
 // Op is one operation with its effects, such as the dead-lettering that it sets
 // off. It holds the committer's gate from Begin to End, so a crash keeps all of it
-// or none. One goroutine can use an Op again and again.
+// or none, and of the moves that follow it each one whole or not at all. One goroutine can use an Op again and again.
 //
 // An operation is bounded. What it cannot pay for from its share stays where it is,
 // and the queue's timer carries on from there.
@@ -65,6 +66,8 @@ type Op struct {
 	reservation commit.Reservation
 	prepaid     int64 // reserved, and not yet spent
 	share       int64 // of work left
+	// turnEnds, if not 0, is when a timer's operation leaves the rest to the next.
+	turnEnds clock.Time
 
 	lookups     []blocklog.Lookup
 	lookedUpFor *Queue // whose next moves they are for
@@ -137,15 +140,19 @@ func (op *Op) leave() {
 		op.releaseLookups()
 	}
 
+	op.wakeOutboxes()
+	if op.sync {
+		op.sync = false
+		op.Env.Committer.Sync()
+	}
+}
+
+func (op *Op) wakeOutboxes() {
 	for i, o := range op.wake {
 		o.wake()
 		op.wake[i] = nil
 	}
 	op.wake = op.wake[:0]
-	if op.sync {
-		op.sync = false
-		op.Env.Committer.Sync()
-	}
 }
 
 // nextEffect carries out one effect, and reports whether there was any.
@@ -160,6 +167,7 @@ func (op *Op) nextEffect() bool {
 			f(op)
 		}
 	case op.movers.len() > 0:
+		op.giveWay()
 		depth := op.movers.deepest()
 		if !op.movers.at(depth)[0].moveSome(op, depth) {
 			op.movers.drop(depth, 1)
@@ -169,6 +177,25 @@ func (op *Op) nextEffect() bool {
 	}
 	return true
 }
+
+// giveWay lets a waiting committer take its cut between two rounds of moves. Those
+// that remain lie in their queues, so the state is one that a crash may leave.
+func (op *Op) giveWay() {
+	const longestHold = time.Millisecond
+	now := op.Env.Clock.Now()
+	if now.Sub(op.Now) < longestHold {
+		return
+	}
+	op.Env.Committer.Leave()
+	op.wakeOutboxes()
+	op.Env.Committer.Enter()
+	op.Now = op.Env.Clock.Now()
+	if op.turnIsOver() {
+		op.share = 0
+	}
+}
+
+func (op *Op) turnIsOver() bool { return op.turnEnds != 0 && op.Now > op.turnEnds }
 
 // useOutbox locks o and keeps it locked for as long as deliveries go to it.
 func (op *Op) useOutbox(o *Outbox) {

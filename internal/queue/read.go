@@ -46,7 +46,7 @@ func (op *Op) readAll() {
 		q := r.queue
 		q.lock()
 		r.install()
-		if left > 0 {
+		if left > 0 && !op.turnIsOver() {
 			q.resume(op)
 		} else {
 			q.unfinished = true

@@ -8,8 +8,12 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 )
 
-// readRetry is how long a queue waits after the store could not be read.
-const readRetry = time.Second
+const (
+	// readRetry is how long a queue waits after the store could not be read.
+	readRetry = time.Second
+	// timerTurn is how long one queue keeps the timers of all others waiting.
+	timerTurn = 5 * time.Millisecond
+)
 
 // deadline returns when the queue next has something to do by itself. What waits for
 // a read or for room has none: it is resumed when that has come.
@@ -42,6 +46,7 @@ func (q *Queue) tick() {
 	_ = op.Reserve(commit.Move, q.wanted.Swap(0)) // a move finds out for itself that there is no room
 	op.Begin()
 	defer op.End()
+	op.turnEnds = op.Now.Add(timerTurn)
 	q.lock()
 	defer q.unlock(op)
 
