@@ -64,7 +64,7 @@ func TestSocketIsTheClientsToClose(t *testing.T) {
 	})
 }
 
-func TestDeleteOkComesBeforeTheCancel(t *testing.T) {
+func TestDeleteOkComesBeforeTheCancelsAndThoseByTag(t *testing.T) {
 	for _, typ := range []string{"classic", "quorum", "stream"} {
 		t.Run(typ, func(t *testing.T) {
 			e := newEnv(t)
@@ -72,9 +72,13 @@ func TestDeleteOkComesBeforeTheCancel(t *testing.T) {
 			call[*wire.BasicQosOk](r, &wire.BasicQos{PrefetchCount: 1})
 			for range 5 {
 				q := r.queue(field.Table{}.With("x-queue-type", field.String(typ)))
-				tag := call[*wire.BasicConsumeOk](r, &wire.BasicConsume{Queue: q}).ConsumerTag
+				for _, tag := range []string{"c2", "c3", "c10"} {
+					call[*wire.BasicConsumeOk](r, &wire.BasicConsume{Queue: q, ConsumerTag: tag})
+				}
 				call[*wire.QueueDeleteOk](r, &wire.QueueDelete{Queue: q})
-				r.equal("tag", next[*wire.BasicCancel](r).ConsumerTag, tag)
+				for _, tag := range []string{"c10", "c2", "c3"} {
+					r.equal("tag", next[*wire.BasicCancel](r).ConsumerTag, tag)
+				}
 			}
 		})
 	}

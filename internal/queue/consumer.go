@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"strings"
+
 	"time"
 
 	"github.com/settmq/settmq/internal/field"
@@ -156,6 +158,9 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	}
 	return q.AutoDelete && len(q.consumers.all) == 0
 }
+
+// byTag is the order in which RabbitMQ cancels the consumers of a deleted queue.
+func byTag(a, b *Consumer) int { return strings.Compare(a.Tag, b.Tag) }
 
 func (c *Consumer) notifyCancelled(op *Op) {
 	op.useOutbox(c.outbox)

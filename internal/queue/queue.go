@@ -9,6 +9,7 @@
 package queue
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -259,7 +260,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 		return 0, reply.PreconditionFailed.Errorf("%s in use", q.Resource())
 	}
 	q.deleted = true
-	for _, c := range q.consumers.all {
+	for _, c := range slices.SortedFunc(slices.Values(q.consumers.all), byTag) {
 		q.host.Tenant().Add(quota.Clients, -c.cost())
 		c.cancelled = true
 		if c.started {
@@ -268,7 +269,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 	}
 	q.consumers, q.ready = consumers{}, ready{}
 	q.moves, q.outgoing, q.parked, q.schedule, q.seen, q.twins, q.order = nil, nil, nil, nil, nil, nil, nil
-	q.stream.eachReader(op, (*Queue).closeReader)
+	q.stream.closeReaders(op)
 	q.logs.Delete()
 	q.env.Clock.Stop(&q.timer)
 	return n, nil

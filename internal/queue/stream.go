@@ -3,6 +3,7 @@ package queue
 import (
 	"container/list"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/blocklog"
@@ -41,6 +42,28 @@ func (s *streamState) eachReader(op *Op, do func(*Queue, *Op)) {
 	if s != nil {
 		afterUnlock(op, slices.Clone(s.readers), do)
 	}
+}
+
+// closeReaders closes them once the stream is unlocked, in the order of their consumers' tags.
+func (s *streamState) closeReaders(op *Op) {
+	if s == nil {
+		return
+	}
+	readers := slices.Clone(s.readers)
+	op.followUp = append(op.followUp, func(op *Op) {
+		tags := make(map[*Queue]string, len(readers))
+		for _, r := range readers {
+			r.mu.Lock()
+			if len(r.consumers.all) > 0 {
+				tags[r] = r.consumers.all[0].Tag
+			}
+			r.mu.Unlock()
+		}
+		slices.SortStableFunc(readers, func(a, b *Queue) int { return strings.Compare(tags[a], tags[b]) })
+		for _, r := range readers {
+			r.closeReader(op)
+		}
+	})
 }
 
 func afterUnlock(op *Op, readers []*Queue, do func(*Queue, *Op)) {
