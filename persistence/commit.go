@@ -85,9 +85,12 @@ func (c *Commit) AppendBinary(b []byte) ([]byte, error) {
 
 // UnmarshalBinary sets c to the commit that AppendBinary encoded as data. It
 // keeps no reference to data, and leaves c alone if data is malformed.
-func (c *Commit) UnmarshalBinary(data []byte) error {
+func (c *Commit) UnmarshalBinary(data []byte) error { return c.decode(bytes.Clone(data)) }
+
+// decode is UnmarshalBinary with keys and values that are parts of data.
+func (c *Commit) decode(data []byte) error {
 	const minWriteBytes = 4
-	d := decoder{rest: bytes.Clone(data)}
+	d := decoder{rest: data}
 	out := Commit{Number: d.uvarint()}
 	count := d.uvarint()
 	if d.short || count > uint64(len(d.rest)/minWriteBytes) {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
+	"hash/crc32"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -12,14 +12,16 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/dgraph-io/badger/v4"
 )
 
 // small makes files rotate early and reclaim run soon.
 func small() Options {
-	return Options{memtableBytes: 512 << 10, logBytes: 2 << 20, tick: 2 * time.Millisecond}
+	return Options{memtableBytes: 512 << 10, valueLogBytes: 2 << 20, layerBytes: 256 << 10, Definitions: "D", tick: 2 * time.Millisecond}
 }
 
-// manual is small with no reclaim but what the test runs itself.
+// manual is small with no reclaim, and no checkpoint by the clock, but what the test runs itself.
 func manual() Options {
 	o := small()
 	o.tick = time.Hour
@@ -148,21 +150,26 @@ func glob(t testing.TB, dir, pattern string) []string {
 	return paths
 }
 
-// crashCopy returns what killing d now would leave. Nothing may be writing.
+// crashCopy returns what killing d now would leave. No commit may be under way.
 func crashCopy(t testing.TB, d *Disk) string {
 	t.Helper()
-	eventually(t, "flushes end", func() bool { return len(glob(t, d.dir.path, "*.mem")) == 1 })
+	d.writeMu.Lock()
+	defer d.writeMu.Unlock()
+	return copyFiles(t, d.dir.path)
+}
+
+func copyFiles(t testing.TB, source string) string {
+	t.Helper()
 	dir := t.TempDir()
-	for _, path := range glob(t, d.dir.path, "*") {
-		if filepath.Base(path) == lockName {
+	for _, path := range glob(t, source, "*") {
+		if name := filepath.Base(path); name == lockName || name == ballastName {
 			continue
 		}
-		from, err := os.Open(path)
+		data, err := os.ReadFile(path)
 		check(t, err)
-		to, err := os.Create(filepath.Join(dir, filepath.Base(path)))
-		check(t, err)
-		_, err = io.Copy(to, from)
-		check(t, errors.Join(err, from.Close(), to.Close()))
+		// Badger's files end in holes, which would take long to sync as zeros.
+		to := filepath.Join(dir, filepath.Base(path))
+		check(t, errors.Join(os.WriteFile(to, trimZeros(data), 0o600), os.Truncate(to, int64(len(data)))))
 	}
 	return dir
 }
@@ -194,8 +201,51 @@ func flip(t testing.TB, path string, at int64) {
 	check(t, errors.Join(err, f.Close()))
 }
 
+// round moves all commits into Badger, and reclaims what is worth it.
 func round(t testing.TB, d *Disk) {
 	t.Helper()
-	_, err := d.reclaimRound()
+	check(t, d.checkpointAll())
+	_, err := d.reclaimRound(true)
 	check(t, err)
+}
+
+// fingerprint changes with any byte or name in dir.
+func fingerprint(t testing.TB, dir string) map[string]uint32 {
+	t.Helper()
+	sums := map[string]uint32{}
+	for _, path := range glob(t, dir, "*") {
+		data, err := os.ReadFile(path)
+		check(t, err)
+		sums[filepath.Base(path)] = crc32.ChecksumIEEE(data)
+	}
+	delete(sums, lockName) // it is empty, and made if it is missing
+	return sums
+}
+
+func expectUnchanged(t testing.TB, dir string, before map[string]uint32) {
+	t.Helper()
+	if after := fingerprint(t, dir); !maps.Equal(before, after) {
+		t.Fatalf("the directory changed from %v to %v", before, after)
+	}
+}
+
+// expectExactCounts compares the counts of live values with a fresh reading.
+func expectExactCounts(t testing.TB, d *Disk) {
+	t.Helper()
+	want := tallies{}
+	check(t, d.versions(nil, d.head.ts, func(item *badger.Item, newest bool) error {
+		if n, long := valueLogOf(item); newest && long {
+			want.add(n, tally{1, item.EstimatedSize()})
+		}
+		return nil
+	}))
+	for _, l := range d.garbage.valueLogs() {
+		if l.live != want[l.number] {
+			t.Fatalf("value log %d is counted as %v, and holds %v", l.number, l.live, want[l.number])
+		}
+		delete(want, l.number)
+	}
+	if len(want) > 0 {
+		t.Fatalf("values lie in files that are not counted: %v", want)
+	}
 }

@@ -1,11 +1,6 @@
 package persistence
 
-import (
-	"encoding/binary"
-	"fmt"
-
-	"github.com/dgraph-io/badger/v4"
-)
+import "encoding/binary"
 
 // formatVersion is kept in the header of Badger's manifest, where it can be
 // read without changing anything.
@@ -16,8 +11,6 @@ const (
 	headKey          = "\x00"
 	localPrefix      = 0x01
 	replicatedPrefix = 0x02 // then the generation
-	paddingPrefix    = 0xfe // only ever deleted
-	standInPrefix    = 0xff // then the number of the table that was lost; only ever deleted
 
 	maxPrefixBytes = 1 + 4
 )
@@ -32,35 +25,52 @@ func appendKey(b []byte, generation uint32, s Space, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(append(b, replicatedPrefix), generation), key...)
 }
 
-// head describes the last whole commit. Every transaction writes it, so it has
-// one version for each timestamp, and its newest version says whether the
-// newest transaction completed a commit.
-type head struct {
-	number       uint64
-	ts           uint64 // of the commit's final transaction
-	generation   uint32
-	garbageBytes int64 // estimated, so that the next run reclaims what this one leaves
+// splitKey undoes appendKey. The key is nil if it is one of the store's own.
+func splitKey(b []byte, generation uint32) (Space, []byte) {
+	switch {
+	case b[0] == localPrefix:
+		return Local, b[1:]
+	case b[0] != replicatedPrefix || len(b) < maxPrefixBytes:
+		return 0, nil
+	case binary.BigEndian.Uint32(b[1:]) == generation:
+		return Replicated, b[maxPrefixBytes:]
+	}
+	return Spare, b[maxPrefixBytes:]
 }
 
-const headBytes = 8 + 8 + 4 + 8
+// head describes the last whole batch. Every transaction writes it, so it has
+// one version for each timestamp, and its newest version says whether the
+// newest transaction completed a batch.
+type head struct {
+	number     uint64 // of the last commit that Badger has
+	ts         uint64 // of the batch's final transaction
+	generation uint32
+	valueLog   uint32 // the one being written; 0 in format 1
+}
+
+// hasLog is false until the store has been created or upgraded.
+func (h head) hasLog() bool { return h.valueLog > 0 }
+
+const (
+	headBytes        = 8 + 8 + 4 + 4
+	format1HeadBytes = 8 + 8 + 4 + 8
+)
 
 func (h head) encode() []byte {
 	b := make([]byte, 0, headBytes)
 	b = binary.BigEndian.AppendUint64(b, h.number)
 	b = binary.BigEndian.AppendUint64(b, h.ts)
 	b = binary.BigEndian.AppendUint32(b, h.generation)
-	return binary.BigEndian.AppendUint64(b, uint64(h.garbageBytes))
+	return binary.BigEndian.AppendUint32(b, h.valueLog)
 }
 
-func decodeHead(item *badger.Item) (head, error) {
-	b, err := item.ValueCopy(nil)
-	if err != nil || len(b) != headBytes {
-		return head{}, fmt.Errorf("%w: the record of the last commit is unreadable", ErrDamaged)
+func decodeHead(b []byte) (h head, ok bool) {
+	if len(b) != format1HeadBytes && len(b) != headBytes {
+		return h, false
 	}
-	return head{
-		number:       binary.BigEndian.Uint64(b),
-		ts:           binary.BigEndian.Uint64(b[8:]),
-		generation:   binary.BigEndian.Uint32(b[16:]),
-		garbageBytes: int64(binary.BigEndian.Uint64(b[20:])),
-	}, nil
+	h = head{number: binary.BigEndian.Uint64(b), ts: binary.BigEndian.Uint64(b[8:]), generation: binary.BigEndian.Uint32(b[16:])}
+	if len(b) == headBytes {
+		h.valueLog = binary.BigEndian.Uint32(b[20:])
+	}
+	return h, true
 }

@@ -1,77 +1,79 @@
 package persistence
 
-import (
-	"sync"
-	"time"
-)
+import "sync"
 
-// view is the state after one whole commit.
+// view is the state after one whole commit: Badger at a timestamp, and over it
+// the layers that it does not have yet.
 type view struct {
 	ts         uint64
 	generation uint32
+	layers     [2]layerView // the active one, then the frozen one if there is any
+	movedBytes int64        // of the layers, by a batch that has not finished
 }
 
-// readers knows which views are being read, so that neither compaction nor
-// Close takes one away.
+// layerView is a layer as of one commit.
+type layerView struct {
+	*layer
+	changes *Overlay
+}
+
+func (l *layer) view() layerView { return layerView{l, l.overlay.Clone()} }
+
+// readers knows which views are being read, so that neither reclaim nor Close
+// takes one away.
 type readers struct {
 	mu      sync.Mutex
 	current view
 	open    map[uint64]int // readers by timestamp
-	closed  bool
-	drained chan struct{} // not nil while new readers are held back
+	drained chan struct{}  // not nil once closed
 }
 
-func (r *readers) advance(v view) {
+func (r *readers) update(edit func(*view)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.current = v
+	edit(&r.current)
+}
+
+// peek returns the current view without keeping what it refers to.
+func (r *readers) peek() view {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.current
 }
 
 // enter returns the current view, which the caller must leave.
 func (r *readers) enter() (view, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if drained := r.drained; drained != nil && !r.closed {
-		r.mu.Unlock()
-		<-drained
-		r.mu.Lock()
-	}
-	return r.enterLocked()
-}
-
-// enterAtOnce is enter for a commit, which drain must not delay.
-func (r *readers) enterAtOnce() (view, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.enterLocked()
-}
-
-func (r *readers) enterLocked() (view, error) {
-	if r.closed {
+	if r.drained != nil {
 		return view{}, errClosed
 	}
 	if r.open == nil {
 		r.open = make(map[uint64]int)
 	}
 	r.open[r.current.ts]++
+	r.current.count(1)
 	return r.current, nil
+}
+
+func (v *view) count(readers int32) {
+	for _, l := range v.layers {
+		if l.layer != nil {
+			l.readers.Add(readers)
+		}
+	}
 }
 
 func (r *readers) leave(v view) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.open[v.ts]--; r.open[v.ts] == 0 {
+	v.count(-1)
+	r.open[v.ts]--
+	if r.open[v.ts] == 0 {
 		delete(r.open, v.ts)
 	}
-	if len(r.open) == 0 {
-		r.admitLocked()
-	}
-}
-
-func (r *readers) admitLocked() {
-	if r.drained != nil {
+	if len(r.open) == 0 && r.drained != nil {
 		close(r.drained)
-		r.drained = nil
 	}
 }
 
@@ -86,32 +88,13 @@ func (r *readers) oldest() uint64 {
 	return oldest
 }
 
-// drain holds new readers back until there is none or limit fires, and reports
-// whether there was none. Only one goroutine may call it at a time.
-func (r *readers) drain(limit <-chan time.Time) bool {
-	r.mu.Lock()
-	if len(r.open) == 0 {
-		r.mu.Unlock()
-		return true
-	}
-	drained := make(chan struct{})
-	r.drained = drained
-	r.mu.Unlock()
-	select {
-	case <-drained:
-		return true
-	case <-limit:
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.admitLocked()
-		return false
-	}
-}
-
 // close refuses new readers and waits for the others.
 func (r *readers) close() {
 	r.mu.Lock()
-	r.closed = true
+	r.drained = make(chan struct{})
+	busy := len(r.open) > 0
 	r.mu.Unlock()
-	r.drain(nil)
+	if busy {
+		<-r.drained
+	}
 }

@@ -1,263 +1,240 @@
 package persistence
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"os"
+	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/dgraph-io/badger/v4"
 )
 
-// Badger gives nothing back by itself. A delete frees a value only once it has
-// been flushed to a table, compacted together with the value's key, and the
-// value's log has been collected. A round of reclaim does the three in turn,
-// while commits and reads go on.
+// Badger gives nothing back by itself. One goroutine removes the value logs that
+// hold only garbage, collects those that hold mostly garbage (valuelog.go), and
+// merges the tables once enough of them is garbage (merge.go). Each step costs in
+// proportion to what it frees.
 
-// errPostponed means that a round must be tried again later.
-var errPostponed = errors.New("reclaim is postponed")
+const (
+	// Garbage is left alone until no more has come for a while, since a file that
+	// is being drained empties itself. But not for ever.
+	quietTicks, alarmQuietTicks, patienceTicks = 10, 3, 100
+	retryTicks                                 = 10
+
+	// Level 0, the flushed memtables, is merged when it is half the size of level
+	// 1, which keeps the cost per byte constant, or when reads would suffer.
+	minLevel0Tables, maxLevel0Tables = 4, 64
+	// Each reopening of Badger ends a value log, which holds a descriptor.
+	maxSmallValueLogs   = 8
+	minRemovedValueLogs = 16
+)
 
 // reclaim is the state of the reclaim goroutine.
 type reclaim struct {
-	wake         chan struct{}
-	garbageBytes atomic.Int64 // the head's
-	rounds       atomic.Int64 // finished
+	wake   signal
+	merges atomic.Int64
 
-	// These belong to the goroutine.
-	collecting   uint32 // the value log being collected
-	compactions  int    // started by this call of Flatten
-	holdsCommits bool   // has locked writeMu for a collection
-	undeleted    bool   // a collected log may be waiting for readers
-
-	// These are also used by the goroutines of the compaction it waits for.
-	spares  chan *os.File // descriptors held for the new tables
-	keysOut atomic.Uint64
+	startTs      uint64 // of the head that the store opened with
+	counted      bool
+	waitingSince time.Time // for garbage to stop coming, or zero
+	thinnedAt    int64     // the tables' garbage after they were last thinned
 }
 
-func (r *reclaim) nudge() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
-
-// estimateGarbage looks up a sample of what c deletes or overwrites.
-func (d *Disk) estimateGarbage(c *Commit) (bytes int64) {
-	const deleteSamples, putSamples = 32, 2
-	v, err := d.readers.enterAtOnce()
-	if err != nil {
-		return 0
-	}
-	defer d.readers.leave(v)
-	// A read that fails here will fail again for someone who needs it.
-	_ = d.interruptible(func() error {
-		txn := d.db.NewTransactionAt(v.ts, false)
-		defer txn.Discard()
-		var key []byte
-		sample := func(samples int, unseenBytes int64, chosen func(*Write) bool) {
-			count := 0
-			for i := range c.Writes {
-				if chosen(&c.Writes[i]) {
-					count++
-				}
-			}
-			stride := max(1, (count+samples-1)/samples)
-			skip := rand.IntN(stride)
-			for i := range c.Writes {
-				w := &c.Writes[i]
-				if !chosen(w) {
-					continue
-				}
-				if skip--; skip >= 0 {
-					bytes += unseenBytes
-					continue
-				}
-				skip = stride - 1
-				key = appendKey(key[:0], v.generation, w.Space, w.Key)
-				if item, err := txn.Get(key); err == nil {
-					bytes += int64(stride) * item.EstimatedSize()
-				}
-			}
-		}
-		// Unseen deletes count a little, lest a few large values hide among them.
-		sample(deleteSamples, 512, func(w *Write) bool { return w.Value == nil })
-		sample(putSamples, 0, func(w *Write) bool { return len(w.Value) >= inlineBelowBytes })
-		return nil
-	})
-	return bytes
-}
-
-// runReclaim sleeps until nudged, then looks every tick for as long as there is
-// something worth reclaiming.
+// runReclaim looks every tick while something is due, and otherwise sleeps.
 func (d *Disk) runReclaim() {
-	const quietTicks, patienceTicks, alarmTicks, retryTicks = 10, 100, 3, 10
 	tick := d.options.tick
-	var seen int64
-	waited, quiet := 0, 0
-	pause := quietTicks * tick // a starting broker has better things to do
-	leftover := true           // the last run may have left logs to collect
-	for {
+	for pause := tick; ; {
 		select {
 		case <-d.stop:
 			return
 		case <-time.After(pause):
 		}
+		began := time.Now()
+		waiting, err := d.reclaimRound(false)
 		pause = tick
-
-		garbage, alarmed := d.reclaim.garbageBytes.Load(), d.space.alarmed.Load()
-		if waited, quiet = waited+1, quiet+1; garbage != seen {
-			seen, quiet = garbage, 0
-		}
-		// A round rewrites every table, so what it wins must grow with them.
-		levels := d.db.Levels()
-		lsmBytes := levels[0].Size + levels[1].Size
-		crowded := levels[0].NumTables >= maxLevel0Tables ||
-			levels[0].NumTables >= minLevel0Tables && levels[0].Size >= levels[1].Size/2
-		much := garbage >= max(4*d.options.logBytes, 2*lsmBytes)
-		some := garbage >= max(d.options.logBytes/8, lsmBytes/4) || alarmed && garbage > lsmBytes/64
-
-		var err error
 		switch {
-		case crowded, much, d.space.lowDescriptors.Load(), some && (quiet >= quietTicks || waited >= patienceTicks || alarmed && waited >= alarmTicks):
-			var took time.Duration
-			took, err = d.reclaimRound()
-			waited, leftover, pause = 0, false, max(tick, took)
-		case leftover:
-			leftover, err = false, d.collectLogs()
-		case !some:
-			select {
-			case <-d.stop:
-			case <-d.reclaim.wake:
-			}
-			// Under an alarm, logs are worth collecting that were not before.
-			waited, leftover = 0, !alarmed && d.space.alarmed.Load()
-		}
-		switch {
-		case errors.Is(err, errPostponed):
-			d.log.Debug().Err(err).Send()
-			pause, leftover = max(pause, retryTicks*tick), true
+		case d.postponed(err):
+			d.logger.Debug().Err(err).Msg("reclaiming space")
+			pause = max(retryTicks*tick, time.Since(began))
 		case errors.Is(err, errClosed):
 			return
 		case err != nil:
 			_ = d.fail(fmt.Errorf("reclaiming space: %w", err))
 			return
+		case !waiting:
+			select {
+			case <-d.stop:
+			case <-d.reclaim.wake:
+			}
 		}
 	}
 }
 
-// reclaimRound returns how long its compaction took.
-func (d *Disk) reclaimRound() (time.Duration, error) {
-	start := time.Now()
-	err := d.compactAll()
-	took := time.Since(start)
-	if err != nil && !errors.Is(err, errPostponed) {
-		return took, err
-	}
-	// Even without a compaction, collecting may make the room for one.
-	if err := d.collectLogs(); err != nil {
-		return took, err
-	}
-	if err == nil {
-		d.reclaim.rounds.Add(1)
-		d.log.Debug().Dur("compacting", took).Dur("total", time.Since(start)).Msg("reclaimed space")
-	}
-	return took, err
+// reclaimPass is one look at all garbage.
+type reclaimPass struct {
+	d       *Disk
+	alarmed bool
+	overdue bool // nothing waits for quiet
+	waiting bool
 }
 
-// collectLogs moves the live values out of every log that is mostly garbage,
-// and deletes it.
-func (d *Disk) collectLogs() error {
-	for {
-		if err := d.halted(); err != nil {
+// due reports whether garbage that last grew at some time is to be reclaimed now.
+func (p *reclaimPass) due(grew time.Time) bool {
+	ticks := time.Duration(quietTicks)
+	if p.alarmed {
+		ticks = alarmQuietTicks
+	}
+	due := p.overdue || time.Since(grew) >= ticks*p.d.options.tick
+	p.waiting = p.waiting || !due
+	return due
+}
+
+// reclaimRound does what is due, and reports whether more will be.
+func (d *Disk) reclaimRound(atOnce bool) (waiting bool, _ error) {
+	r := &d.reclaim
+	if !r.counted {
+		if err := d.countGarbage(); err != nil {
+			return false, err
+		}
+	}
+	p := reclaimPass{d: d, alarmed: d.space.alarmed.Load()}
+	patience := patienceTicks * d.options.tick
+	if p.alarmed {
+		patience /= 10
+	}
+	p.overdue = atOnce || !r.waitingSince.IsZero() && time.Since(r.waitingSince) >= patience
+
+	// A step that lacks room may get it from the next.
+	var postponed error
+	for _, step := range []func() error{p.removeEmpty, p.endValueLog, p.collect, p.tidyTables, p.releaseFiles} {
+		if err := step(); d.postponed(err) {
+			postponed = err
+		} else if err != nil {
+			return false, err
+		}
+	}
+	if !p.waiting || p.overdue {
+		r.waitingSince = time.Time{}
+	} else if r.waitingSince.IsZero() {
+		r.waitingSince = time.Now()
+	}
+	return p.waiting, postponed
+}
+
+func (p *reclaimPass) removeEmpty() error {
+	d, removed := p.d, false
+	for _, l := range d.garbage.valueLogs() {
+		if l.isWritten || l.live.values != 0 {
+			continue
+		}
+		if d.readers.oldest() < l.buriedTs {
+			p.waiting = true
+			continue
+		}
+		if err := errors.Join(d.halted(), d.removeValueLog(l.number)); err != nil {
 			return err
 		}
-		err := d.collectLog()
-		if errors.Is(err, badger.ErrNoRewrite) {
-			break
-		}
-		if err != nil {
-			return err
-		}
-		d.reclaim.undeleted = true
+		removed = true
 	}
-	// Badger deletes a collected log only at a moment with no iterator open,
-	// which overlapping readers might never leave.
-	if d.reclaim.undeleted && d.readers.drain(time.After(20*time.Millisecond)) {
-		d.reclaim.undeleted = false
-	}
-	if err := d.survey(); err != nil {
-		return fmt.Errorf("%w: %w", errPostponed, err)
-	}
-	if _, err := d.checkSpace(); err != nil {
-		return err
-	}
-	if d.reclaim.undeleted {
-		return fmt.Errorf("%w: a long read keeps collected logs", errPostponed)
+	if removed {
+		d.tendSpace()
 	}
 	return nil
 }
 
-func (d *Disk) collectLog() error {
-	const descriptors = 4 // a log and a write-ahead log, a table, and our own reading
-	free, err := d.checkSpace()
-	if err != nil {
-		return err
-	}
-	ratio := 0.5
-	if d.space.alarmed.Load() {
-		ratio = 0.25
-	}
-	// With little room, take only logs whose live values fit in it.
-	largest := d.options.logBytes * 3 / 2
-	room := min(free.bytes-d.floorBytes(), largest)
-	if room < largest/100 || free.inodes < floorInodes+descriptors {
-		return fmt.Errorf("%w: no room to collect a log", errPostponed)
-	}
-	ratio = max(ratio, 1-float64(room)/float64(largest))
-	spares, err := d.holdDescriptors(descriptors)
-	if err != nil {
-		return err
-	}
-	closeAll(spares)
-	defer d.reserve(room)()
-	defer d.resumeCommits()
-	return d.interruptible(func() error { return d.db.RunValueLogGC(ratio) })
+// worthCollecting is true of a value log that is half garbage, or under an alarm
+// a quarter.
+func (p *reclaimPass) worthCollecting(l *valueLog) bool {
+	return l.garbageBytes() >= l.bytes/2 || p.alarmed && l.garbageBytes() >= l.bytes/4
 }
 
-// beforeCollection is called when Badger starts on log n.
-//
-// It then reads the memtable's newest timestamp without the writer's lock, for
-// the sake of compactions that never run at the same time here. That race is
-// harmless but would fail a host's tests, so under the detector commits wait.
-func (d *Disk) beforeCollection(n uint32) {
-	d.reclaim.collecting = n
-	if raceDetector {
-		d.writeMu.Lock()
-		d.reclaim.holdsCommits = true
+// endValueLog has Badger start another value log if the one being written has much
+// garbage and is not filling up.
+func (p *reclaimPass) endValueLog() error {
+	d := p.d
+	least := d.options.valueLogBytes / 8
+	if p.alarmed {
+		least /= 8
 	}
+	for _, l := range d.garbage.valueLogs() {
+		if l.isWritten && l.garbageBytes() >= least && p.worthCollecting(&l) && p.due(l.buriedAt) {
+			if err := d.reopen(nil); err != nil {
+				return err
+			}
+			return p.removeEmpty()
+		}
+	}
+	return nil
 }
 
-func (d *Disk) resumeCommits() {
-	if d.reclaim.holdsCommits {
-		d.reclaim.holdsCommits = false
-		d.writeMu.Unlock()
+// collect starts with the value logs that have least to move.
+func (p *reclaimPass) collect() error {
+	d := p.d
+	logs := slices.DeleteFunc(d.garbage.valueLogs(), func(l valueLog) bool { return l.isWritten || l.live.values == 0 })
+	slices.SortFunc(logs, func(a, b valueLog) int { return cmp.Compare(a.live.bytes, b.live.bytes) })
+	smallBytes := d.options.valueLogBytes / 16
+	tooManySmall := len(logs) > maxSmallValueLogs && logs[maxSmallValueLogs].live.bytes < smallBytes
+	for _, l := range logs {
+		if wanted := p.worthCollecting(&l) || tooManySmall && l.live.bytes < smallBytes; !wanted || !p.due(l.buriedAt) {
+			continue
+		}
+		d.measureSpace()
+		if d.spareBytes() < l.live.bytes+2*entryOverheadBytes*l.live.values {
+			return fmt.Errorf("%w: no room to collect %s", errPostponed, valueLogName(l.number))
+		}
+		if err := d.collect(l.number); err != nil {
+			return err
+		}
+		if err := p.removeEmpty(); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-// beforeLogRemoval is called when Badger has moved the live values among the
-// entries it read from a log, and is about to delete the file.
-func (d *Disk) beforeLogRemoval(read int) {
-	d.resumeCommits()
-	err := d.rescue(uint64(d.reclaim.collecting), read)
-	if err == nil && d.dir.rotated() {
-		err = d.survey()
+func (p *reclaimPass) tidyTables() error {
+	d, r := p.d, &p.d.reclaim
+	levels, unit := d.db.Levels(), d.options.memtableBytes
+	all := levels[0].Size + levels[1].Size + d.space.walBytes.Load()
+	garbage, grew := d.garbage.inTables()
+	crowded := levels[0].NumTables >= maxLevel0Tables ||
+		levels[0].NumTables >= minLevel0Tables && levels[0].Size >= max(levels[1].Size/2, 2*unit)
+	much := garbage >= max(4*unit, all/2)
+	some := garbage >= max(unit, all/4) || p.alarmed && garbage >= max(unit/4, all/16)
+	d.measureSpace()
+	fits := d.spareBytes() >= (all-garbage)*9/8
+	if fits && (crowded || much || some && p.due(grew)) {
+		err := d.mergeTables()
+		d.tendSpace()
+		if err == nil {
+			r.merges.Add(1)
+			r.thinnedAt = 0
+		}
+		if !errors.Is(err, errDiskFull) {
+			return err
+		}
+		fits = false
 	}
+	if fits || garbage-r.thinnedAt < unit/4 {
+		return nil
+	}
+	// Thinning reads every table, so it waits for more garbage unless that has
+	// stopped coming, as it does when commits have no room.
+	if garbage-r.thinnedAt < all/8 && !p.due(grew) {
+		return nil
+	}
+	err := d.thinTables()
+	d.tendSpace()
 	if err == nil {
-		err = d.failed() // the moved values may not have been synced
+		r.thinnedAt, _ = d.garbage.inTables()
+		p.waiting = true // a merge may fit now
 	}
-	if err != nil {
-		panic(interruption{err})
+	return err
+}
+
+// releaseFiles has Badger close the value logs that were removed.
+func (p *reclaimPass) releaseFiles() error {
+	if present, removed := p.d.garbage.files(); removed < max(minRemovedValueLogs, present/4) {
+		return nil
 	}
+	return p.d.reopen(nil)
 }

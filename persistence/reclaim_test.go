@@ -3,17 +3,14 @@ package persistence
 import (
 	"errors"
 	"os"
-	"strings"
+	"slices"
 	"testing"
-
-	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/y"
 )
 
 const blockBytes = 64 << 10
 
 func TestSpaceComesBackAfterADrain(t *testing.T) {
-	for name, shape := range map[string]struct{ count, size int }{"blocks": {400, blockBytes}, "inline": {8000, 1500}} {
+	for name, shape := range map[string]struct{ count, size int }{"blocks": {400, blockBytes}, "inline": {40_000, 200}} {
 		t.Run(name, func(t *testing.T) {
 			d := open(t, t.TempDir(), small())
 			apply(t, d, puts(0, shape.count, shape.size)...)
@@ -21,141 +18,157 @@ func TestSpaceComesBackAfterADrain(t *testing.T) {
 				t.Fatalf("only %d bytes in use", used)
 			}
 			apply(t, d, dels(1, shape.count)...)
-			eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 7<<20 })
+			eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 3<<20 })
 			expect(t, d, Range{}, modelOf(puts(0, 1, shape.size)))
-			eventually(t, "nothing is left to do", func() bool { return d.reclaim.garbageBytes.Load() == 0 })
 		})
 	}
 }
 
+// Nothing but the keys says what is garbage, so no crash can lose the counts.
 func TestGarbageOfAnEarlierRunIsReclaimed(t *testing.T) {
 	d := open(t, t.TempDir(), manual())
-	apply(t, d, puts(0, 300, blockBytes)...)
-	apply(t, d, dels(0, 300)...)
-	d = open(t, crashCopy(t, d), small())
-	eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 4<<20 })
+	apply(t, d, slices.Concat(puts(0, 300, blockBytes), puts(300, 20_000, 200))...)
+	apply(t, d, dels(0, 20_000)...)
+	for _, step := range []func() error{d.checkpointAll, d.mergeTables} {
+		check(t, step())
+		after := open(t, crashCopy(t, d), small())
+		eventually(t, "space comes back", func() bool { return usedBytes(t, after) < 3<<20 })
+	}
 }
 
 func TestSpaceLevelsOffUnderLoad(t *testing.T) {
-	const perCommit = 8
+	const perCommit, backlog = 4, 40
 	d := open(t, t.TempDir(), small())
 	old := put("old", noise(0, blockBytes))
 	apply(t, d, old)
 	// Load goes on until space is low although much has been written.
 	n := 0
 	eventually(t, "space levels off", func() bool {
-		apply(t, d, append(puts(n+perCommit, n+2*perCommit, blockBytes), dels(n, n+perCommit)...)...)
+		apply(t, d, append(puts(n, n+perCommit, blockBytes), dels(n-backlog, n-backlog+perCommit)...)...)
 		n += perCommit
 		return n*blockBytes > 64<<20 && usedBytes(t, d) < 20<<20
 	})
-	expect(t, d, Range{}, modelOf([]Write{old}, puts(n, n+perCommit, blockBytes)))
+	expect(t, d, Range{}, modelOf([]Write{old}, puts(n-backlog, n, blockBytes)))
+}
+
+func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	for n := range 200 {
+		apply(t, d, append(puts(n, n+1, blockBytes), del(name(n-1)))...)
+	}
+	check(t, d.checkpointAll())
+	var written int64
+	for _, l := range d.garbage.valueLogs() {
+		written += l.bytes
+	}
+	if written > 2*blockBytes {
+		t.Fatalf("the value logs got %d bytes", written)
+	}
+	expect(t, d, Range{}, modelOf(puts(199, 200, blockBytes)))
+}
+
+func TestReclaimFollowsTheGarbage(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	apply(t, d, puts(1000, 30_000, 200)...)
+	round(t, d)
+	tables, merges := glob(t, d.dir.path, "*.sst"), d.reclaim.merges.Load()
+	level := usedBytes(t, d)
+	for range 3 {
+		apply(t, d, puts(0, 200, blockBytes)...)
+		apply(t, d, dels(0, 200)...)
+		round(t, d)
+	}
+	if used := usedBytes(t, d); used > level+1<<20 {
+		t.Fatalf("%d bytes in use, and %d before", used, level)
+	}
+	if d.reclaim.merges.Load() != merges || slices.ContainsFunc(tables, func(path string) bool { return !exists(path) }) {
+		t.Fatal("tables without garbage were rewritten")
+	}
 }
 
 func TestReclaimSparesAnOpenReader(t *testing.T) {
 	d := open(t, t.TempDir(), manual())
-	apply(t, d, puts(0, 100, blockBytes)...)
-	v, err := d.readers.enter()
-	check(t, err)
-	apply(t, d, dels(0, 100)...)
-	if _, err := d.reclaimRound(); !errors.Is(err, errPostponed) {
-		t.Errorf("got %v", err)
-	}
-	_, _, err = d.get(appendKey(nil, 0, Replicated, []byte(name(0))), v.ts)
-	d.readers.leave(v)
-	check(t, err)
+	writes := slices.Concat(puts(0, 100, blockBytes), puts(100, 10_000, 200))
+	apply(t, d, writes...)
+	apply(t, d, puts(10_000, 10_001, 5000)...) // is read from the log, which is then overwritten
+	got := model{}
+	check(t, d.Scan(Range{}, func(key, value []byte) bool {
+		if len(got) == 0 {
+			done := make(chan error)
+			go func() {
+				err := d.Apply(&Commit{Number: 3, Writes: dels(0, 10_001)})
+				for i := 0; err == nil && i < 10; i++ {
+					err = d.Apply(&Commit{Number: d.Last() + 1, Writes: []Write{put("z", noise(i, 200_000))}})
+				}
+				_, roundErr := d.reclaimRound(true)
+				done <- errors.Join(err, roundErr)
+			}()
+			if err := <-done; !d.postponed(err) {
+				t.Errorf("got %v", err)
+			}
+		}
+		got[string(key)] = value
+		return true
+	}))
+	want := NewMemory()
+	apply(t, want, append(writes, puts(10_000, 10_001, 5000)...)...)
+	expect(t, want, Range{}, got)
 	round(t, d)
-	if used := usedBytes(t, d); used > 5<<20 {
+	if used := usedBytes(t, d); used > 3<<20 {
 		t.Fatalf("%d bytes in use", used)
 	}
 }
 
-// A delete is in a table when its value's log is collected, so Badger copies
-// the value into the memtable, above the delete.
-func TestCollectingBringsNothingBack(t *testing.T) {
+func TestMergeAndThinningBringNothingBack(t *testing.T) {
+	d, want := open(t, t.TempDir(), manual()), model{}
+	for i, step := range []func() error{d.mergeTables, d.thinTables, d.thinTables, d.mergeTables, d.mergeTables} {
+		writes := slices.Concat(puts(1000*i, 1000*i+6000, 50+100*(i%4)), dels(500*i, 900*i))
+		apply(t, d, writes...)
+		want.apply(Replicated, writes)
+		check(t, errors.Join(d.checkpointAll(), step()))
+		expect(t, d, Range{}, want)
+		expect(t, open(t, crashCopy(t, d), manual()), Range{}, want)
+	}
+}
+
+// A directory in the way makes creating a table fail, as a lack of descriptors would.
+func TestAMergeThatCannotWriteLosesNothing(t *testing.T) {
 	d := open(t, t.TempDir(), manual())
-	apply(t, d, puts(0, 100, blockBytes)...)
-	var most, rest []Write
-	for i, w := range dels(0, 100) {
-		if i%5 == 0 {
-			rest = append(rest, w)
-		} else {
-			most = append(most, w)
-		}
+	apply(t, d, puts(0, 10_000, 100)...)
+	check(t, os.Mkdir(d.dir.join("1.merge"+temporarySuffix), 0o700))
+	if err := d.mergeTables(); !d.postponed(err) {
+		t.Fatalf("got %v", err)
 	}
-	apply(t, d, most...)
-	check(t, d.compactAll())
-	apply(t, d, rest...)
-	_, err := d.flush()
-	check(t, err)
-	first := glob(t, d.dir.path, "*.vlog")[0]
-	check(t, d.collectLogs())
-	if exists(first) {
-		t.Fatal("nothing was collected")
-	}
-	round(t, d)
-	expect(t, d, Range{}, nil)
-}
-
-func TestTakesAllOfLevel0(t *testing.T) {
-	for ranges, want := range map[string]bool{"ac": true, "ac ce": true, "ac df": false, "df ac": false, "ac cf ef": true, "ab ef af": false} {
-		var tables []badger.TableInfo
-		for i, r := range strings.Fields(ranges) {
-			ts := uint64(i + 1)
-			tables = append(tables, badger.TableInfo{Left: y.KeyWithTs([]byte(r[:1]), ts), Right: y.KeyWithTs([]byte(r[1:]), ts)})
-		}
-		if got := takesAllOfLevel0(append(tables, badger.TableInfo{Level: 1})); got != want {
-			t.Errorf("%s: got %v", ranges, got)
-		}
-	}
-}
-
-// A file in the way makes creating a table fail, as a lack of descriptors would.
-func TestKeysDroppedByACompactionAreReported(t *testing.T) {
-	dir := t.TempDir()
-	d := open(t, dir, manual())
-	apply(t, d, puts(0, 10, 10)...)
-	round(t, d)
-	_, err := d.flush()
-	check(t, err)
-	tables := d.db.Tables()
-	check(t, os.WriteFile(d.dir.tablePath(tables[0].ID+1), nil, 0o600))
-	expectDamaged(t, d.compact(tables, 0))
-	_, err = d.Get(Replicated, []byte(name(0)))
-	expectDamaged(t, err)
-	check(t, d.Close())
-	expectDamaged(t, expectRefusal(t, dir, manual(), "could not create a table"))
+	expect(t, d, Range{}, modelOf(puts(0, 10_000, 100)))
 }
 
 func TestIdleStoreDoesNothing(t *testing.T) {
 	d := open(t, t.TempDir(), small())
 	apply(t, d, puts(0, 100, blockBytes)...)
-	apply(t, d, dels(0, 1)...) // too little to be worth a round
-	// Two nudges are taken only by a goroutine that went to sleep in between.
+	apply(t, d, dels(0, 1)...) // too little to be worth anything
+	check(t, d.checkpointAll())
+	files := glob(t, d.dir.path, "0*")
+	// Two signals are taken only by a goroutine that went to sleep in between.
 	for range 3 {
 		d.reclaim.wake <- struct{}{}
 	}
-	if rounds := d.reclaim.rounds.Load(); rounds != 0 {
-		t.Fatalf("%d rounds", rounds)
+	for _, path := range glob(t, d.dir.path, "0*") {
+		if !slices.Contains(files, path) {
+			t.Fatalf("%s is new", path)
+		}
 	}
 }
 
-func TestCloseInterruptsReclaim(t *testing.T) {
+func TestRestartsLeaveFewFiles(t *testing.T) {
 	dir := t.TempDir()
-	d := open(t, dir, manual())
-	apply(t, d, puts(0, 200, blockBytes)...)
-	apply(t, d, dels(1, 200)...)
-	check(t, d.compactAll())
-	logs := len(glob(t, dir, "*.vlog"))
-	var err error
-	d.workers.Go(func() {
-		<-d.stop
-		err = d.collectLogs()
-	})
-	check(t, d.Close())
-	if left := len(glob(t, dir, "*.vlog")); !errors.Is(err, errClosed) || left != logs {
-		t.Fatalf("got %v, with %d of %d logs left", err, left, logs)
+	for i := range 30 {
+		d := open(t, dir, manual())
+		apply(t, d, puts(i, i+1, 1000)...)
+		round(t, d)
+		check(t, d.Close())
 	}
-	d = open(t, dir, small())
-	eventually(t, "the next run finishes", func() bool { return usedBytes(t, d) < 4<<20 })
-	expect(t, d, Range{}, modelOf(puts(0, 1, blockBytes)))
+	if logs := glob(t, dir, "*.vlog"); len(logs) > maxSmallValueLogs+3 {
+		t.Fatalf("%d value logs", len(logs))
+	}
+	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 30, 1000)))
 }

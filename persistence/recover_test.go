@@ -2,7 +2,6 @@ package persistence
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -29,7 +28,7 @@ func TestCrashBetweenParts(t *testing.T) {
 	apply(t, d, before...)
 	d.options.afterPart = func() error {
 		expect(t, d, Range{}, modelOf(before))
-		crashes = append(crashes, crashCopy(t, d))
+		crashes = append(crashes, copyFiles(t, d.dir.path))
 		return nil
 	}
 	apply(t, d, staged...)
@@ -38,25 +37,18 @@ func TestCrashBetweenParts(t *testing.T) {
 	}
 	expect(t, open(t, crashCopy(t, d), o), Range{}, modelOf(before, staged))
 
-	interruptions := 0
 	for _, dir := range crashes {
-		// Recovery is itself stopped after its first part, if it has several.
-		interrupted := o
-		interrupted.afterPart = func() error { interruptions++; return errors.New("crash") }
-		if d, err := Open(dir, interrupted); err == nil {
-			check(t, d.Close())
-		}
 		d := open(t, dir, o)
 		if d.Last() != 1 {
 			t.Fatalf("Last is %d", d.Last())
 		}
-		apply(t, d) // would uncover the parts, had they only been hidden
-		round(t, d)
+		for range 20 { // these would uncover the parts, had they only been hidden
+			apply(t, d)
+			round(t, d)
+		}
 		expect(t, d, Range{}, modelOf(before))
+		expectExactCounts(t, d)
 		check(t, d.Close())
-	}
-	if interruptions == 0 {
-		t.Fatal("no recovery was interrupted")
 	}
 }
 
@@ -65,7 +57,7 @@ func TestFailureStopsLaterCommits(t *testing.T) {
 	broken := errors.New("broken")
 	o.afterPart = func() error { return broken }
 	d := open(t, dir, o)
-	for _, writes := range [][]Write{puts(0, 2000, 10), nil} {
+	for _, writes := range [][]Write{puts(0, 5000, 10), nil} {
 		if err := d.Apply(&Commit{Number: 1, Writes: writes}); !errors.Is(err, broken) {
 			t.Fatalf("got %v", err)
 		}
@@ -81,24 +73,50 @@ func TestLoggedErrorFailsCommit(t *testing.T) {
 		d.db.Opts().Logger.Errorf("Error while curlf sync: %v\n", "input/output error")
 		return nil
 	}
-	if err := d.Apply(&Commit{Number: 1, Writes: puts(0, 1000, 10)}); err == nil || !strings.Contains(err.Error(), "input/output error") || d.Last() != 0 {
+	if err := d.Apply(&Commit{Number: 1, Writes: puts(0, 5000, 10)}); err == nil || !strings.Contains(err.Error(), "input/output error") || d.Last() != 0 {
 		t.Fatalf("got %v, and Last is %d", err, d.Last())
 	}
 }
 
-func TestDirectoryIsSyncedOnRotation(t *testing.T) {
+// Badger lists a flushed table before the table's name is synced.
+func TestWriteAheadLogOutlivesItsFlush(t *testing.T) {
 	d := open(t, t.TempDir(), manual())
-	seen := map[activeLogs]bool{}
-	for i := range 16 {
-		apply(t, d, append(puts(0, 40, 1500), put("big", noise(i, 300_000)))...)
-		wals, logs, synced := glob(t, d.dir.path, "*.mem"), glob(t, d.dir.path, "*.vlog"), *d.dir.active.Load()
-		if synced.wal != slices.Max(wals) || synced.log != slices.Max(logs) {
-			t.Fatalf("synced %v, but there are %v and %v", synced, wals, logs)
-		}
-		seen[synced] = true
+	apply(t, d, puts(0, 100, 100)...)
+	check(t, d.checkpointAll())
+	wal := d.dir.walPath(d.writing.wal)
+	unpin := d.pin()
+	for i := 1; len(d.db.Tables()) == 0; i++ {
+		apply(t, d, puts(100*i, 100*i+100, 100)...)
+		check(t, d.checkpointAll())
 	}
-	if len(seen) < 3 {
-		t.Fatalf("only %d sets of logs", len(seen))
+	want, err := contents(d, Range{})
+	check(t, err)
+	dir := crashCopy(t, d)
+	if unpin(); exists(wal) {
+		t.Fatal("the write-ahead log stays for ever")
+	}
+	check(t, os.Remove(glob(t, dir, "*.sst")[0]))
+	expect(t, open(t, dir, manual()), Range{}, want)
+}
+
+func TestReadOnlyChangesNothing(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	writes := slices.Concat(puts(0, 5000, 100), puts(5000, 5010, 5000))
+	apply(t, d, writes...)
+	apply(t, d, dels(0, 5)...)
+	crashed := crashCopy(t, d)
+	check(t, d.Close())
+	for _, dir := range []string{crashed, d.dir.path} {
+		before := fingerprint(t, dir)
+		view := open(t, dir, Options{ReadOnly: true})
+		expect(t, view, Range{}, modelOf(writes, dels(0, 5)))
+		if view.Last() != 2 || view.Apply(&Commit{Number: 3}) == nil {
+			t.Fatalf("Last is %d, or a commit was taken", view.Last())
+		}
+		check(t, view.Close())
+		if expectUnchanged(t, dir, before); exists(view.shadow) {
+			t.Fatal("the temporary directory is left")
+		}
 	}
 }
 
@@ -133,19 +151,9 @@ func TestUnknownFormatIsLeftUntouched(t *testing.T) {
 	db, err := badger.Open(badger.DefaultOptions(dir).WithLogger(nil).WithExternalMagic(formatVersion + 1))
 	check(t, err)
 	check(t, db.Close())
-	snapshot := func() (all []byte) {
-		for _, path := range glob(t, dir, "*") {
-			data, err := os.ReadFile(path)
-			check(t, err)
-			all = append(append(all, path...), data...)
-		}
-		return all
-	}
-	before := snapshot()
+	before := fingerprint(t, dir)
 	_ = expectRefusal(t, dir, Options{AcceptLoss: true}, "format 3")
-	if !bytes.Equal(before, snapshot()) {
-		t.Fatal("the directory changed")
-	}
+	expectUnchanged(t, dir, before)
 }
 
 func TestEmptyFilesOfACrashAreRemoved(t *testing.T) {
@@ -166,7 +174,7 @@ func killCommit(n int) []Write {
 	shape := func(n int) (count, size int) {
 		switch n % 8 {
 		case 0:
-			return 900, 20
+			return 900, 20 + n%16*30
 		case 1:
 			return 3, 400_000
 		}
@@ -238,6 +246,10 @@ func TestKill(t *testing.T) {
 			want.apply(Replicated, killCommit(last))
 		}
 		expect(t, d, Range{}, want)
+		if random.IntN(3) == 0 {
+			round(t, d)
+			expectExactCounts(t, d)
+		}
 		check(t, d.Close())
 	}
 }

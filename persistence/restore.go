@@ -9,7 +9,7 @@ import (
 )
 
 // Restore creates a store in dir, which must be empty or missing, with the
-// Replicated keys that fill puts. fill returns the number of the commit that
+// Replicated keys that fill puts, each once. fill returns the number of the commit that
 // they stand for, and the store continues from there.
 //
 // If Restore fails, dir is emptied again. If the process dies instead, Open
@@ -31,7 +31,7 @@ func Restore(dir string, o Options, fill func(put func(key, value []byte) error)
 	if d.Last() > 0 {
 		return errors.Join(fmt.Errorf("data directory %s has just been used by another settmq", dir), d.Close())
 	}
-	err = d.dir.writeDamage(damage{Loss: "a restore did not finish; empty the directory and restore again"})
+	err = d.dir.writeDamage("a restore did not finish; empty the directory and restore again")
 	if err == nil {
 		err = d.load(fill)
 	}
@@ -48,18 +48,22 @@ const lostAndFound = "lost+found"
 func (d *Disk) load(fill func(put func(key, value []byte) error) (uint64, error)) error {
 	d.writeMu.Lock()
 	defer d.writeMu.Unlock()
-	b := batch{d: d}
+	b, err := d.beginBatch(0) // each part makes sure of its own room
+	if err != nil {
+		return err
+	}
+	defer b.end()
 	last, err := fill(func(key, value []byte) error {
 		w := Write{Space: Replicated, Key: key, Value: value}
 		if err := w.check(); err != nil {
 			return err
 		}
-		return b.add(appendKey(nil, d.head.generation, Replicated, key), bytes.Clone(value))
+		return b.put(appendKey(nil, d.head.generation, Replicated, key), bytes.Clone(value))
 	})
 	if err != nil {
 		return err
 	}
-	return b.finish(last, 0)
+	return b.finish(last)
 }
 
 // empty removes a closed store, and the note of its damage last.
@@ -78,9 +82,9 @@ func (dir *directory) empty() error {
 	return dir.forgetDamage()
 }
 
-// forgetDamage durably removes the note of a closed store's damage.
+// forgetDamage durably removes the note of a store's damage.
 func (dir *directory) forgetDamage() error {
-	if err := os.Remove(dir.join(damageName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := removeIfThere(dir.join(damageName)); err != nil {
 		return err
 	}
 	handle, err := os.Open(dir.path)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -45,7 +44,7 @@ func TestFullDiskAlarmsAndDrains(t *testing.T) {
 	for alarm() == "" {
 		write()
 	}
-	if u, err := d.Usage(); err != nil || u.Free > u.FreeLimit || u.Free < u.FreeLimit-8<<20 || alarm() != "low on disk space" {
+	if u, err := d.Usage(); err != nil || d.Room() > 4<<20 || d.Room() < -8<<20 || alarm() != "low on disk space" {
 		t.Fatalf("alarm %q at %+v: %v", alarm(), u, err)
 	}
 	for range inFlightBytes / (32 * blockBytes) {
@@ -66,81 +65,131 @@ func fill(t *testing.T, dir string, leaveBytes int64) (undo func()) {
 	return func() { check(t, os.Remove(f.Name())) }
 }
 
+// leave fills the disk until the store has so much free, its ballast included.
+func leave(t *testing.T, d *Disk, bytes int64) (undo func()) {
+	t.Helper()
+	return fill(t, filepath.Dir(d.dir.path), bytes-d.space.ballast.bytes.Load())
+}
+
 func TestAlarmFollowsOtherUsersOfTheDisk(t *testing.T) {
 	mount, o := mountTmpfs(t, "size=64m"), small()
 	o.FreeLimit = 48 << 20
 	alarm := watchAlarm(&o)
 	d := open(t, filepath.Join(mount, "data"), o)
-	undoMost := fill(t, mount, 49<<20)
-	undoRest := fill(t, mount, 47<<20)
+	undoMost := leave(t, d, 49<<20)
+	undoRest := leave(t, d, 47<<20)
 	eventually(t, "the alarm is raised", func() bool { return alarm() != "" })
 	undoRest()
-	if apply(t, d); alarm() == "" {
+	if d.tendSpace(); alarm() == "" {
 		t.Fatal("the alarm cleared just above the limit")
 	}
 	undoMost()
 	eventually(t, "the alarm clears", func() bool { return alarm() == "" })
 }
 
-func TestTheCommitThatCrossesTheLimitRaisesTheAlarm(t *testing.T) {
+func TestRoomCountsWhatIsOnlyInTheLog(t *testing.T) {
 	mount, o := mountTmpfs(t, "size=64m"), manual()
 	o.FreeLimit = 48 << 20
 	alarm := watchAlarm(&o)
 	d := open(t, filepath.Join(mount, "data"), o)
-	fill(t, mount, 49<<20)
-	if apply(t, d, puts(0, 2, maxValueBytes)...); alarm() != "low on disk space" {
-		t.Fatalf("the alarm is %q", alarm())
+	leave(t, d, 48<<20+300_000)
+	d.tendSpace()
+	apply(t, d, puts(0, 2, 100_000)...)
+	logged := d.Room()
+	check(t, d.checkpointAll())
+	if alarm() != "" || logged > 100_000 || max(logged-d.Room(), d.Room()-logged) > 30_000 {
+		t.Fatalf("room for %d bytes, then for %d in Badger; the alarm is %q", logged, d.Room(), alarm())
+	}
+	if apply(t, d, puts(2, 4, 100_000)...); alarm() != "low on disk space" || d.Room() > 0 {
+		t.Fatalf("the alarm is %q, with room for %d bytes", alarm(), d.Room())
 	}
 }
 
-func TestFullDiskIsAnError(t *testing.T) {
-	for _, leaveBytes := range []int64{0, 3 << 20} {
-		mount := mountTmpfs(t, "size=16m")
-		dir := filepath.Join(mount, "data")
-		d := open(t, dir, manual())
-		apply(t, d, puts(0, 10, 5000)...)
-		undo := fill(t, mount, leaveBytes)
-		if err := d.Apply(&Commit{Number: 2, Writes: puts(10, 14, maxValueBytes)}); err == nil || !strings.Contains(err.Error(), "disk is full") {
-			t.Fatalf("got %v", err)
-		}
-		if err := d.Close(); (err != nil) != (leaveBytes == 0) {
-			t.Fatalf("closing with %d bytes free: %v", leaveBytes, err)
-		}
-		if leaveBytes == 0 {
-			_ = expectRefusal(t, dir, manual(), "disk is full")
-		}
-		undo()
-		expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 10, 5000)))
+// drain deletes some keys, a few in each commit.
+func drain(t *testing.T, d *Disk, from, to, step int) {
+	t.Helper()
+	for n := from; n < to; n += step {
+		apply(t, d, dels(n, min(to, n+step))...)
 	}
 }
 
-func TestNoCompactionWithoutInodes(t *testing.T) {
+func TestDiskFilledByAnotherProgramIsDrained(t *testing.T) {
+	for what, shape := range map[string]struct{ count, size int }{"value logs": {800, blockBytes}, "tables": {100_000, 220}} {
+		t.Run(what, func(t *testing.T) {
+			mount, o := mountTmpfs(t, "size=128m"), small()
+			o.FreeLimit = 1
+			dir := filepath.Join(mount, "data")
+			d := open(t, dir, o)
+			for n := 0; n < shape.count; n += shape.count / 100 {
+				apply(t, d, puts(n, n+shape.count/100, shape.size)...)
+			}
+			check(t, d.Close())
+			fill(t, mount, 0)
+			d = open(t, dir, o)
+			full := usedBytes(t, d)
+			drain(t, d, 1, shape.count/2, shape.count/200)
+			eventually(t, "half a drain gives space back", func() bool { return usedBytes(t, d) < full*7/8 })
+			drain(t, d, shape.count/2, shape.count, shape.count/200)
+			eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 4<<20 })
+			expect(t, d, Range{}, modelOf(puts(0, 1, shape.size)))
+		})
+	}
+}
+
+// Every value log is 60% garbage, and the one being written has most.
+func TestInterleavedGarbageIsCollectedOnAFullDisk(t *testing.T) {
+	mount, o := mountTmpfs(t, "size=128m"), small()
+	d := open(t, filepath.Join(mount, "data"), o)
+	want := model{}
+	var purged []Write
+	for n := range 600 {
+		w := puts(n, n+1, blockBytes)
+		apply(t, d, w...)
+		if n%5 < 3 || n > 580 {
+			purged = append(purged, del(name(n)))
+		} else {
+			want.apply(Replicated, w)
+		}
+	}
+	check(t, d.checkpointAll())
+	d.tendSpace()
+	fill(t, mount, 0)
+	apply(t, d, purged...)
+	eventually(t, "space comes back", func() bool { return usedBytes(t, d) < int64(len(want))*blockBytes+4<<20 })
+	expect(t, d, Range{}, want)
+}
+
+func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
+	mount := mountTmpfs(t, "size=16m")
+	dir := filepath.Join(mount, "data")
+	d := open(t, dir, small())
+	apply(t, d, puts(0, 10, 5000)...)
+	fill(t, mount, 0)
+	if err := d.Apply(&Commit{Number: 2, Writes: puts(10, 18, maxValueBytes)}); !errors.Is(err, errDiskFull) {
+		t.Fatalf("got %v", err)
+	}
+	check(t, d.Close())
+	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 10, 5000)))
+}
+
+func TestCommitsGoOnWithoutInodes(t *testing.T) {
 	mount, o := mountTmpfs(t, "size=400m,nr_inodes=300"), manual()
 	alarm := watchAlarm(&o)
 	d := open(t, filepath.Join(mount, "data"), o)
 	apply(t, d, puts(0, 1000, 100)...)
-	taken := 0
-	leave := func(inodes int64) {
-		free, err := statFilesystem(mount)
-		check(t, err)
-		for range free.inodes - inodes {
-			taken++
-			check(t, os.WriteFile(filepath.Join(mount, fmt.Sprint("filler", taken)), nil, 0o600))
-		}
+	free, err := statFilesystem(mount)
+	check(t, err)
+	for i := range free.inodes {
+		check(t, os.WriteFile(filepath.Join(mount, fmt.Sprint("filler", i)), nil, 0o600))
 	}
-	leave(floorInodes + 2)
 	apply(t, d, dels(0, 500)...)
-	if _, err := d.reclaimRound(); !errors.Is(err, errPostponed) || alarm() != "low on inodes" {
-		t.Fatalf("got %v and alarm %q", err, alarm())
-	}
-	leave(0)
-	if err := d.Apply(&Commit{Number: 3}); err == nil || !strings.Contains(err.Error(), "inodes") {
-		t.Fatalf("got %v", err)
+	if d.tendSpace(); !d.postponed(d.checkpointAll()) || alarm() != "low on inodes" {
+		t.Fatalf("a checkpoint was not postponed, or the alarm is %q", alarm())
 	}
 	expect(t, d, Range{}, modelOf(puts(500, 1000, 100)))
 }
 
-func TestNoCompactionWithoutDescriptors(t *testing.T) {
+func TestReclaimWaitsForDescriptors(t *testing.T) {
 	o := small()
 	alarm := watchAlarm(&o)
 	others := len(glob(t, "/proc/self/fd", "*"))
@@ -161,7 +210,7 @@ func TestNoCompactionWithoutDescriptors(t *testing.T) {
 		check(t, f.Close())
 	}
 	// What OpenFiles asks for is enough.
-	eventually(t, "reclaim goes on", func() bool { return alarm() == "" && d.reclaim.rounds.Load() > 0 })
+	eventually(t, "reclaim goes on", func() bool { return alarm() == "" && usedBytes(t, d) < 4<<20 })
 	expect(t, d, Range{}, modelOf(puts(0, 1, blockBytes)))
 }
 
@@ -174,21 +223,10 @@ func TestReadOnlyDirectory(t *testing.T) {
 	_ = expectRefusal(t, unused, manual(), "cannot write to it: read-only file system")
 }
 
-func TestOnlyActiveLogsHaveNoReadAhead(t *testing.T) {
-	d := open(t, t.TempDir(), manual())
-	apply(t, d, puts(0, 5, maxValueBytes)...)
-	smaps, err := os.ReadFile("/proc/self/smaps")
-	check(t, err)
-	active := d.dir.active.Load()
-	for _, path := range append(glob(t, d.dir.path, "*.vlog"), active.wal) {
-		_, mapping, _ := strings.Cut(string(smaps), path+"\n")
-		_, flags, found := strings.Cut(mapping, "VmFlags:")
-		if !found {
-			t.Skip("the kernel does not show the flags of a mapping")
-		}
-		flags, _, _ = strings.Cut(flags, "\n")
-		if got := strings.Contains(flags, " rr"); got != (path == active.log || path == active.wal) {
-			t.Errorf("%s has flags%s", path, flags)
-		}
+// Docker Desktop's shared folders prefer transfers of 1 MiB, and count in 4 KiB.
+func TestFreeSpaceIsCountedInFragments(t *testing.T) {
+	f := filesystemOf(&syscall.Statfs_t{Bsize: 1 << 20, Frsize: 4096, Blocks: 1000, Bavail: 10})
+	if f.bytes != 10*4096 || f.totalBytes != 1000*4096 {
+		t.Fatalf("got %+v", f)
 	}
 }

@@ -1,7 +1,7 @@
 // Package persistence owns the commit, the one door through which state
 // reaches storage, and the stores behind that door: Memory, an ordered map, and
-// Disk, which is Badger with the reclaim and the guards it needs to hold a
-// queue. No other package imports Badger.
+// Disk, a short log in front of Badger with the reclaim and the guards that a
+// queue needs. No other package imports Badger.
 package persistence
 
 import (

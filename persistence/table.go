@@ -1,11 +1,10 @@
 package persistence
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 
@@ -14,46 +13,94 @@ import (
 	"github.com/dgraph-io/badger/v4/pb"
 	"github.com/dgraph-io/badger/v4/table"
 	"github.com/dgraph-io/badger/v4/y"
+	"github.com/dgraph-io/ristretto/v2/z"
 	"google.golang.org/protobuf/proto"
 )
 
-// Badger takes a table's damaged block for the table's end, or panics on it, in
-// reads and compactions alike. So tables are checked here before it opens or
-// compacts them.
+// Badger takes a table's damaged block for the table's end, or panics on it. So
+// tables are read here to check them, to salvage them and to merge them.
+//
+// A table holds blocks, the index, its length, its checksum and that one's length.
+// A block holds entries, their offsets, their count, a checksum and its length.
 
-const deleteMeta = 1 // the flag of a delete in Badger's files
-
-// tableFile is a table whose index is sound. The file holds blocks, the index,
-// its length, its checksum and that one's length. A block holds entries, their
-// offsets, their count, a checksum and that one's length.
-type tableFile struct {
-	data  []byte
-	index *fb.TableIndex
+// entry is one version of a Badger key.
+type entry struct {
+	key   []byte // with the timestamp
+	value y.ValueStruct
 }
 
-// readTable reads a table into buffer.
-func readTable(path string, buffer *bytes.Buffer) (tableFile, error) {
+// Flags of an entry in Badger's files.
+const (
+	deleteFlag         = 1 << 0
+	inTransactionFlag  = 1 << 6
+	endTransactionFlag = 1 << 7
+)
+
+func (e *entry) ts() uint64    { return y.ParseTs(e.key) }
+func (e *entry) deletes() bool { return e.value.Meta&deleteFlag != 0 }
+func (e *entry) isHead() bool  { return string(y.ParseKey(e.key)) == headKey }
+
+// tableFile is a mapped table.
+type tableFile struct {
+	data     []byte
+	blocks   [][]byte // the sound ones, without their checksums
+	newestTs uint64
+}
+
+// mapTable checks a table. With an error that wraps ErrDamaged it still returns
+// what is sound. The caller closes the table in any case.
+func mapTable(path string) (*tableFile, error) {
+	t, name := new(tableFile), filepath.Base(path)
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return tableFile{}, fmt.Errorf("%w: table %s is missing", ErrDamaged, filepath.Base(path))
+		return t, damaged("table %s is missing", name)
 	}
 	if err != nil {
-		return tableFile{}, err
+		return t, err
 	}
 	defer func() { _ = f.Close() }()
-	buffer.Reset()
-	if info, err := f.Stat(); err == nil {
-		buffer.Grow(int(info.Size()) + bytes.MinRead)
+	info, err := f.Stat()
+	if err == nil && info.Size() > 0 {
+		t.data, err = z.Mmap(f, false, info.Size())
 	}
-	if _, err := buffer.ReadFrom(f); err != nil {
-		return tableFile{}, err
+	if err != nil {
+		return t, err
 	}
-	rest, checksum := cutTrailer(buffer.Bytes())
-	_, index := cutTrailer(rest)
-	if !matches(index, checksum) {
-		return tableFile{}, fmt.Errorf("%w: the index of table %s is unreadable", ErrDamaged, filepath.Base(path))
+	return t, t.parse(name)
+}
+
+func (t *tableFile) parse(name string) error {
+	rest, checksum := cutTrailer(t.data)
+	_, encoded := cutTrailer(rest)
+	if !matches(encoded, checksum) {
+		t.blocks = findBlocks(t.data)
+		for e := range t.entries() {
+			t.newestTs = max(t.newestTs, e.ts())
+		}
+		return damaged("the index of table %s is unreadable", name)
 	}
-	return tableFile{buffer.Bytes(), fb.GetRootAsTableIndex(index, 0)}, nil
+	index := fb.GetRootAsTableIndex(encoded, 0)
+	t.newestTs = index.MaxVersion()
+	var at fb.BlockOffset
+	for i := range index.OffsetsLength() {
+		index.Offsets(&at, i)
+		if end := int64(at.Offset()) + int64(at.Len()); end <= int64(len(t.data)) {
+			if block := soundBlock(t.data[at.Offset():end]); block != nil {
+				t.blocks = append(t.blocks, block)
+			}
+		}
+	}
+	if bad := index.OffsetsLength() - len(t.blocks); bad > 0 {
+		return damaged("%d of the %d blocks of table %s are unreadable", bad, index.OffsetsLength(), name)
+	}
+	return nil
+}
+
+func (t *tableFile) close() {
+	if t.data != nil {
+		_ = z.Munmap(t.data) // it fails only for what is not mapped
+		t.data, t.blocks = nil, nil
+	}
 }
 
 // cutTrailer splits off a field that is followed by its length. Both results
@@ -73,137 +120,128 @@ func matches(data, checksum []byte) bool {
 		sum.Algo == pb.Checksum_CRC32C && y.VerifyChecksum(data, &sum) == nil
 }
 
-// block returns block i's first key, and its contents unless they are damaged.
-func (t tableFile) block(i int) (firstKey, contents []byte) {
-	var at fb.BlockOffset
-	t.index.Offsets(&at, i)
-	if end := int64(at.Offset()) + int64(at.Len()); end <= int64(len(t.data)) {
-		if data, checksum := cutTrailer(t.data[at.Offset():end]); matches(data, checksum) {
-			contents = data
-		}
-	}
-	return at.KeyBytes(), contents
-}
-
-// holes returns the key ranges of the damaged blocks.
-func (t tableFile) holes() (holes []hole) {
-	blocks := t.index.OffsetsLength()
-	for i := range blocks {
-		first, contents := t.block(i)
-		if contents != nil {
-			continue
-		}
-		h := hole{From: bytes.Clone(y.ParseKey(first)), To: []byte(lastKey), Ts: t.index.MaxVersion() + 1}
-		if i+1 < blocks {
-			next, _ := t.block(i + 1)
-			h.To = bytes.Clone(y.ParseKey(next))
-		}
-		holes = append(holes, h)
-	}
-	return holes
-}
-
-// addSoundEntries copies t to b. A damaged block leaves only a delete of its
-// first key, so that the table is never empty.
-func (t tableFile) addSoundEntries(b *table.Builder) {
-	for i := range t.index.OffsetsLength() {
-		first, contents := t.block(i)
-		if contents == nil {
-			b.Add(first, y.ValueStruct{Meta: deleteMeta}, 0)
-			continue
-		}
-		count := int(binary.BigEndian.Uint32(contents[len(contents)-4:]))
-		offsets := contents[len(contents)-4-4*count:]
-		entries := contents[:len(contents)-len(offsets)]
-		for j := range count {
-			entry := entries
-			if j+1 < count {
-				entry = entry[:binary.NativeEndian.Uint32(offsets[4*j+4:])]
-			}
-			entry = entry[binary.NativeEndian.Uint32(offsets[4*j:]):]
-			shared, own := binary.NativeEndian.Uint16(entry), int(binary.NativeEndian.Uint16(entry[2:]))
-			var value y.ValueStruct
-			value.Decode(entry[4+own:])
-			b.Add(append(first[:shared:shared], entry[4:4+own]...), value, 0)
-		}
-	}
-}
-
-// checkTables runs before Badger opens. It rewrites each damaged table without
-// its damaged blocks, which it adds to known, and returns the newest timestamp
-// in any table.
-func (d *Disk) checkTables(known *damage) (newestTs uint64, err error) {
-	f, err := os.Open(d.dir.join(badger.ManifestFilename))
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = f.Close() }()
-	manifest, _, err := badger.ReplayManifestFile(f, formatVersion, d.badgerOptions())
-	if err != nil {
-		return 0, fmt.Errorf("%w: %s: %s", ErrDamaged, badger.ManifestFilename, logLine("%v", []any{err}))
-	}
-	var buffer bytes.Buffer
-	for n := range manifest.Tables {
-		t, err := readTable(d.dir.tablePath(n), &buffer)
-		if errors.Is(err, ErrDamaged) && d.options.AcceptLoss {
-			d.log.Error().Err(err).Msg("continuing without the table")
-			if err := d.rewriteTable(n, func(b *table.Builder) {
-				key := binary.BigEndian.AppendUint64([]byte{standInPrefix}, n)
-				b.Add(y.KeyWithTs(key, 1), y.ValueStruct{Meta: deleteMeta}, 0)
-			}); err != nil {
-				return 0, err
-			}
-			continue
-		}
-		if err != nil {
-			return 0, err
-		}
-		newestTs = max(newestTs, t.index.MaxVersion())
-		if holes := t.holes(); len(holes) > 0 {
-			known.Holes = append(known.Holes, holes...)
-			if err := d.dir.writeDamage(*known); err != nil {
-				return 0, err
-			}
-			if err := d.rewriteTable(n, t.addSoundEntries); err != nil {
-				return 0, err
-			}
-		}
-	}
-	return newestTs, nil
-}
-
-// rewriteTable replaces table n, and keeps the old file under another name.
-func (d *Disk) rewriteTable(n uint64, fill func(*table.Builder)) error {
-	path, o := d.dir.tablePath(n), d.badgerOptions()
-	if old, err := os.ReadFile(path); err == nil {
-		if err := d.dir.replace(path+".damaged", old); err != nil {
-			return err
-		}
-	}
-	b := table.NewTableBuilder(table.Options{TableSize: tableBytes, BlockSize: o.BlockSize, BloomFalsePositive: o.BloomFalsePositive})
-	defer b.Close()
-	fill(b)
-	return d.dir.replace(path, b.Finish())
-}
-
-// verifyTables checks tables that Badger has open.
-func (d *Disk) verifyTables(tables []badger.TableInfo) error {
-	var buffer bytes.Buffer
-	for _, info := range tables {
-		if err := d.halted(); err != nil {
-			return err
-		}
-		path := d.dir.tablePath(info.ID)
-		t, err := readTable(path, &buffer)
-		if err != nil {
-			return err
-		}
-		if len(t.holes()) > 0 {
-			return fmt.Errorf("%w: table %s has a bad block, which the next start will set aside", ErrDamaged, filepath.Base(path))
-		}
+func soundBlock(b []byte) []byte {
+	if block, checksum := cutTrailer(b); matches(block, checksum) {
+		return block
 	}
 	return nil
+}
+
+// findBlocks does without the index: a block ends where a checksum of it does.
+func findBlocks(data []byte) (blocks [][]byte) {
+	const maxBlockBytes, sumTag, maxSumBytes = 64 << 10, 0x10, 6
+	nextEnd := func(end int) int {
+		for end++; end <= len(data); end++ {
+			if _, sum := cutTrailer(data[:end]); len(sum) > 1 && len(sum) <= maxSumBytes && sum[0] == sumTag {
+				break
+			}
+		}
+		return end
+	}
+	for start := 0; start < len(data); {
+		next := nextEnd(start)
+		for end := next; end <= min(len(data), start+maxBlockBytes); end = nextEnd(end) {
+			if block := soundBlock(data[start:end]); block != nil {
+				blocks, next = append(blocks, block), end
+				break
+			}
+		}
+		start = next
+	}
+	return blocks
+}
+
+// entries yields the entries in order, each valid until the next.
+func (t *tableFile) entries() iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		var e entry
+		for _, block := range t.blocks {
+			if !e.walkBlock(block, yield) {
+				return
+			}
+		}
+	}
+}
+
+// walkBlock sets e to each entry of a block. An entry holds how much of the
+// block's first key it shares, how much follows, that, and the value.
+func (e *entry) walkBlock(block []byte, yield func(*entry) bool) bool {
+	const headerBytes, minValueBytes = 4, 3
+	end := int64(len(block)) - 4
+	if end < 0 || 4*int64(binary.BigEndian.Uint32(block[end:])) > end {
+		return true
+	}
+	offsets := block[end-4*int64(binary.BigEndian.Uint32(block[end:])) : end]
+	entries := block[:int(end)-len(offsets)]
+	var first []byte
+	for ; len(offsets) > 0; offsets = offsets[4:] {
+		from, to := int64(binary.NativeEndian.Uint32(offsets)), int64(len(entries))
+		if len(offsets) > 4 {
+			to = min(to, int64(binary.NativeEndian.Uint32(offsets[4:])))
+		}
+		if from+headerBytes > to {
+			break
+		}
+		b := entries[from:to]
+		shared, own := int(binary.NativeEndian.Uint16(b)), int(binary.NativeEndian.Uint16(b[2:]))
+		b = b[headerBytes:]
+		// Nothing here expires, so a value is two bytes of flags, a zero, and the rest.
+		if shared > len(first) || shared+own <= timestampBytes || own+minValueBytes > len(b) {
+			break
+		}
+		if first == nil {
+			first = b[:own]
+		}
+		e.key = append(append(e.key[:0], first[:shared]...), b[:own]...)
+		e.value = y.ValueStruct{Meta: b[own], Value: b[own+minValueBytes:]}
+		if !yield(e) {
+			return false
+		}
+	}
+	return true
+}
+
+// tableBuilder gathers one table in memory.
+type tableBuilder struct {
+	builder *table.Builder
+	last    []byte
+	bytes   int64 // about
+}
+
+// add passes over an entry that is out of order, which only damage can cause.
+func (b *tableBuilder) add(e *entry) {
+	if b.builder == nil {
+		o := badger.DefaultOptions("")
+		b.builder = table.NewTableBuilder(table.Options{TableSize: tableBytes / 4, BlockSize: o.BlockSize, BloomFalsePositive: o.BloomFalsePositive})
+	} else if y.CompareKeys(e.key, b.last) <= 0 {
+		return
+	}
+	b.builder.Add(e.key, e.value, 0)
+	b.last = append(b.last[:0], e.key...)
+	b.bytes += int64(len(e.key)+len(e.value.Value)) + tableEntryBytes
+}
+
+// finish returns the table's file, or nil if it has no entries, and starts afresh.
+func (b *tableBuilder) finish() []byte {
+	if b.builder == nil {
+		return nil
+	}
+	data := b.builder.Finish()
+	b.builder.Close()
+	*b = tableBuilder{}
+	return data
+}
+
+// tableEntryBytes is about what a table adds to a key and its value.
+const tableEntryBytes = 16
+
+// filtered returns a table of the entries that keep accepts, or nil.
+func filtered(entries iter.Seq[*entry], keep func(*entry) bool) []byte {
+	var b tableBuilder
+	for e := range entries {
+		if keep(e) {
+			b.add(e)
+		}
+	}
+	return b.finish()
 }

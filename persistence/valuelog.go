@@ -1,126 +1,152 @@
 package persistence
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
+	"fmt"
 	"io"
-	"io/fs"
 	"os"
 
+	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/y"
 )
 
-// Badger reads a value log from its start, at Open and when collecting it, and
-// throws away everything from the first entry whose checksum is wrong. The code
-// here confines the loss to that entry, by following lengths alone.
+// Badger's own collection deletes a value log before the values that it moved are
+// synced, and stops at the first bad entry. Here the live values are written again
+// in ordinary batches, and a file is removed once nothing in it is live.
 
-const logHeaderBytes = 20
-
-// walkLog visits each entry of a value log by where its key lies. It returns
-// where the entries end, and whether what follows is unwritten or malformed.
-//
-// An entry is two flag bytes; the key's length, the value's length and an
-// expiry as varints; the key with its timestamp; the value; and a checksum.
-func walkLog(f *os.File, visit func(keyAt int64, keyBytes int) error) (end int64, unwritten bool, err error) {
-	const timestampBytes = 8
-	info, err := f.Stat()
-	if err != nil {
-		return 0, false, err
+// collect moves the live values out of value log n.
+func (d *Disk) collect(n uint64) error {
+	m := mover{d: d, from: n}
+	if err := walkValueLog(d.dir.valueLogPath(n), m.consider); err != nil {
+		return err
 	}
-	var header [2 + 3*binary.MaxVarintLen32]byte
-	for end = logHeaderBytes; ; {
-		n, err := f.ReadAt(header[:], end)
-		if err != nil && err != io.EOF {
-			return 0, false, err
-		}
-		if len(bytes.TrimLeft(header[:n], "\x00")) == 0 {
-			return end, true, nil
-		}
-		fields := decoder{rest: header[min(2, n):n]}
-		keyBytes, valueBytes, expiry := fields.uvarint(), fields.uvarint(), fields.uvarint()
-		keyAt := end + int64(n-len(fields.rest))
-		next := keyAt + int64(keyBytes+valueBytes) + crc32.Size
-		if fields.short || expiry != 0 || next > info.Size() ||
-			keyBytes <= timestampBytes || keyBytes > maxPrefixBytes+maxKeyBytes+timestampBytes ||
-			valueBytes < inlineBelowBytes || valueBytes > maxValueBytes {
-			return end, false, nil
-		}
-		if err := visit(keyAt, int(keyBytes)); err != nil {
-			return 0, false, err
-		}
-		end = next
+	if err := m.move(); err != nil || d.garbage.liveIn(n).values == 0 {
+		return err
 	}
-}
-
-// sealLog trims the newest value log, number n, and puts an empty one after it
-// for Badger to scan instead. That also spares Open from reading it all.
-func (d *Disk) sealLog(n uint64) error {
-	f, err := os.OpenFile(d.dir.logPath(n), os.O_RDWR, 0)
+	// The file is damaged, so only the tables can name the rest.
+	var keys [][]byte
+	err := d.versions(nil, d.readers.peek().ts, func(item *badger.Item, newest bool) error {
+		if at, long := valueLogOf(item); newest && long && at == n {
+			keys = append(keys, item.KeyCopy(nil))
+		}
+		return d.halted()
+	})
+	for i := 0; err == nil && i < len(keys); i++ {
+		err = m.consider(keys[i])
+	}
 	if err == nil {
-		var end int64
-		var unwritten bool
-		end, unwritten, err = walkLog(f, func(int64, int) error { return nil })
-		if err == nil && unwritten {
-			err = trimLog(f, end)
-		}
-		err = errors.Join(err, f.Close())
+		err = m.move()
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if left := d.garbage.liveIn(n).values; err == nil && left != 0 {
+		return damaged("the keys of %d values in %s cannot be read", left, valueLogName(n))
 	}
-	// Even if log n is gone, pointers to it may remain: never reuse its number.
-	return os.WriteFile(d.dir.logPath(n+1), make([]byte, logHeaderBytes), 0o600)
+	return err
 }
 
-// trimLog cuts the unwritten tail from a log, unless the zeros at end are only
-// a lost sector.
-func trimLog(f *os.File, end int64) error {
-	after := make([]byte, 128<<10)
-	n, err := f.ReadAt(after, end)
-	if err != nil && err != io.EOF {
-		return err
-	}
-	if n == 0 || len(bytes.TrimLeft(after[:n], "\x00")) > 0 {
-		return nil
-	}
-	return f.Truncate(end)
-}
-
-// rescue writes anew the live values of log n that lie past the entries that
-// Badger read.
-func (d *Disk) rescue(n uint64, read int) error {
-	f, err := os.Open(d.dir.logPath(n))
+// walkValueLog visits the keys of a value log, for as far as its lengths make sense.
+func walkValueLog(path string, visit func(key []byte) error) error {
+	const usualKeyBytes = 128
+	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errPostponed, err)
 	}
 	defer func() { _ = f.Close() }()
-	var missed [][]byte
-	_, _, err = walkLog(f, func(keyAt int64, keyBytes int) error {
-		if read--; read >= 0 {
+	b := make([]byte, maxEntryHeaderBytes+maxPrefixBytes+maxKeyBytes+timestampBytes)
+	for at := int64(fileHeaderBytes); ; {
+		n, err := f.ReadAt(b[:maxEntryHeaderBytes+usualKeyBytes], at)
+		h, ok := parseEntryHeader(b[:min(n, maxEntryHeaderBytes)])
+		end := h.headerBytes + h.keyBytes
+		if ok && end > n {
+			n, err = f.ReadAt(b[:end], at)
+		}
+		if err != nil && err != io.EOF {
+			return err
+		}
+		if !ok || end > n {
 			return nil
 		}
-		key := make([]byte, keyBytes)
-		missed = append(missed, key)
-		_, err := f.ReadAt(key, keyAt)
-		return err
-	})
-	if err != nil || len(missed) == 0 {
-		return err
+		if err := visit(y.ParseKey(b[h.headerBytes:end])); err != nil {
+			return err
+		}
+		at += int64(h.entryBytes())
 	}
-	d.log.Warn().Str("file", f.Name()).Msg("value log has a bad entry; keeping the values after it")
+}
 
+// mover moves values out of one value log, a few at a time so that checkpoints
+// get their turn.
+type mover struct {
+	d     *Disk
+	from  uint64
+	keys  map[string]struct{}
+	bytes int64
+}
+
+// ifThere calls use if the value that key has at ts lies in the value log.
+func (m *mover) ifThere(key []byte, ts uint64, use func(*badger.Item)) error {
+	err := m.d.lookUp(key, ts, func(item *badger.Item) error {
+		if n, long := valueLogOf(item); long && n == m.from {
+			use(item)
+		}
+		return nil
+	})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (m *mover) consider(key []byte) error {
+	err := m.ifThere(key, m.d.readers.peek().ts, func(item *badger.Item) {
+		if m.keys == nil {
+			m.keys = map[string]struct{}{}
+		}
+		m.keys[string(key)] = struct{}{}
+		m.bytes += diskBytes(len(key), int(item.EstimatedSize()))
+	})
+	if err != nil || m.bytes < min(2*partBytes, m.d.options.valueLogBytes/8) {
+		return errors.Join(err, m.d.halted())
+	}
+	return m.move()
+}
+
+func (m *mover) move() error {
+	d := m.d
+	if len(m.keys) == 0 {
+		return nil
+	}
 	d.writeMu.Lock()
 	defer d.writeMu.Unlock()
-	b := batch{d: d}
-	for _, versioned := range missed {
-		key := y.ParseKey(versioned)
-		if value, version, err := d.get(key, d.head.ts); err == nil && version == y.ParseTs(versioned) {
-			if err := b.add(key, value); err != nil {
-				return err
+	b, err := d.beginBatch(m.bytes)
+	if err != nil {
+		return err
+	}
+	defer b.end()
+	for key := range m.keys {
+		var value []byte
+		err := m.ifThere([]byte(key), b.before, func(item *badger.Item) {
+			if value, _ = copyValue(item); value == nil {
+				value = []byte{} // stays unreadable
 			}
+		})
+		if err == nil && value != nil {
+			err = b.put([]byte(key), value)
+		}
+		if err != nil {
+			return d.fail(err)
 		}
 	}
-	return b.finish(d.head.number, 0)
+	m.keys, m.bytes = nil, 0
+	return b.finish(d.head.number)
+}
+
+// removeValueLog gives back the space of a value log in which nothing is live.
+// Badger keeps it mapped until it is reopened, so the file is emptied as well.
+func (d *Disk) removeValueLog(n uint64) error {
+	path := d.dir.valueLogPath(n)
+	if os.Truncate(path, 0) != nil || os.Remove(path) != nil {
+		// Windows allows neither while the file is mapped.
+		return d.reopen(func() error { return removeIfThere(path) })
+	}
+	d.garbage.forget(n)
+	return nil
 }

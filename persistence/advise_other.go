@@ -1,5 +1,0 @@
-//go:build !linux
-
-package persistence
-
-func adviseLogs(activeLogs, *activeLogs) {}
