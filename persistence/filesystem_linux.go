@@ -2,6 +2,7 @@ package persistence
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"syscall"
 )
@@ -17,7 +18,7 @@ func syncData(f *os.File) error {
 // allocate gives f blocks from one offset up to another.
 func allocate(f *os.File, from, to int64) error {
 	err := uninterrupted(func() error { return syscall.Fallocate(int(f.Fd()), 0, from, to-from) })
-	if err == syscall.EOPNOTSUPP || err == syscall.ENOSYS {
+	if errors.Is(err, errors.ErrUnsupported) {
 		return writeZeros(f, from, to)
 	}
 	return os.NewSyscallError("fallocate", err)

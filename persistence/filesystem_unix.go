@@ -33,7 +33,7 @@ func filesystemOf(s *syscall.Statfs_t) filesystem {
 
 func uninterrupted(call func() error) error {
 	for {
-		if err := call(); err != syscall.EINTR {
+		if err := call(); !errors.Is(err, syscall.EINTR) {
 			return err
 		}
 	}

@@ -149,7 +149,7 @@ func (in *inspection) readValueLogs() error {
 		var header [fileHeaderBytes]byte
 		_, err = f.ReadAt(header[:], 0)
 		_ = f.Close()
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		if err == nil && !bytes.Equal(header[:keyIDBytes], make([]byte, keyIDBytes)) {

@@ -25,19 +25,6 @@ func appendKey(b []byte, generation uint32, s Space, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(append(b, replicatedPrefix), generation), key...)
 }
 
-// splitKey undoes appendKey. The key is nil if it is one of the store's own.
-func splitKey(b []byte, generation uint32) (Space, []byte) {
-	switch {
-	case b[0] == localPrefix:
-		return Local, b[1:]
-	case b[0] != replicatedPrefix || len(b) < maxPrefixBytes:
-		return 0, nil
-	case binary.BigEndian.Uint32(b[1:]) == generation:
-		return Replicated, b[maxPrefixBytes:]
-	}
-	return Spare, b[maxPrefixBytes:]
-}
-
 // head describes the last whole batch. Every transaction writes it, so it has
 // one version for each timestamp, and its newest version says whether the
 // newest transaction completed a batch.

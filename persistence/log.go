@@ -138,7 +138,7 @@ func openLog(path string, flag int) (*commitLog, error) {
 // readAt gives zeros for what lies past the end of the file.
 func (l *commitLog) readAt(b []byte, offset int64) error {
 	n, err := l.file.ReadAt(b, offset)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
 	clear(b[n:])

@@ -61,6 +61,7 @@ func (d *Disk) mergeTables() error {
 		return fmt.Errorf("%w: a long read keeps old values", errPostponed)
 	}
 	d.garbage.dropFromTables(garbageBytes)
+	d.logger.Debug().Int("tables", len(merged)).Msg("reclaimed space in the tables")
 	return nil
 }
 

@@ -79,11 +79,11 @@ type reclaimPass struct {
 
 // due reports whether garbage that last grew at some time is to be reclaimed now.
 func (p *reclaimPass) due(grew time.Time) bool {
-	ticks := time.Duration(quietTicks)
+	quiet := quietTicks * p.d.options.tick
 	if p.alarmed {
-		ticks = alarmQuietTicks
+		quiet = alarmQuietTicks * p.d.options.tick
 	}
-	due := p.overdue || time.Since(grew) >= ticks*p.d.options.tick
+	due := p.overdue || time.Since(grew) >= quiet
 	p.waiting = p.waiting || !due
 	return due
 }
@@ -136,6 +136,7 @@ func (p *reclaimPass) removeEmpty() error {
 		removed = true
 	}
 	if removed {
+		d.logger.Debug().Msg("reclaimed space in the value logs")
 		d.tendSpace()
 	}
 	return nil

@@ -271,12 +271,12 @@ func (d *Disk) updateRoom() {
 func (d *Disk) watchSpace() {
 	const busyTicks, idleTicks, muchRoom = 10, 100, 1 << 30
 	s := &d.space
-	for ticks, last := time.Duration(busyTicks), d.Last(); ; {
+	for pause, last := busyTicks*d.options.tick, d.Last(); ; {
 		select {
 		case <-d.stop:
 			return
 		case <-s.wake:
-		case <-time.After(ticks * d.options.tick):
+		case <-time.After(pause):
 		}
 		if s.lowDescriptors.Load() && probeDescriptors() == nil {
 			s.lowDescriptors.Store(false)
@@ -286,9 +286,9 @@ func (d *Disk) watchSpace() {
 		if s.alarmed.Load() && s.freeBytes.Load() != before {
 			d.reclaim.wake.raise() // what fits has changed
 		}
-		ticks = busyTicks
+		pause = busyTicks * d.options.tick
 		if d.Last() == last && d.Room() > muchRoom && !s.alarmed.Load() {
-			ticks = idleTicks
+			pause = idleTicks * d.options.tick
 		}
 		last = d.Last()
 	}

@@ -57,17 +57,24 @@ func TestFullDiskAlarmsAndDrains(t *testing.T) {
 
 func fill(t *testing.T, dir string, leaveBytes int64) (undo func()) {
 	t.Helper()
-	free, err := statFilesystem(dir)
-	check(t, err)
 	f, err := os.CreateTemp(dir, "filler")
 	check(t, err)
-	check(t, errors.Join(syscall.Fallocate(int(f.Fd()), 0, 0, free.bytes-leaveBytes), f.Close()))
+	for err = syscall.ENOSPC; errors.Is(err, syscall.ENOSPC); { // the store took some meanwhile
+		free, statErr := statFilesystem(dir)
+		check(t, statErr)
+		if err = nil; free.bytes > leaveBytes {
+			err = syscall.Fallocate(int(f.Fd()), 0, 0, free.bytes-leaveBytes)
+		}
+	}
+	check(t, errors.Join(err, f.Close()))
 	return func() { check(t, os.Remove(f.Name())) }
 }
 
 // leave fills the disk until the store has so much free, its ballast included.
 func leave(t *testing.T, d *Disk, bytes int64) (undo func()) {
 	t.Helper()
+	d.space.diskMu.Lock()
+	defer d.space.diskMu.Unlock()
 	return fill(t, filepath.Dir(d.dir.path), bytes-d.space.ballast.bytes.Load())
 }
 

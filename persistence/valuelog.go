@@ -59,7 +59,7 @@ func walkValueLog(path string, visit func(key []byte) error) error {
 		if ok && end > n {
 			n, err = f.ReadAt(b[:end], at)
 		}
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		if !ok || end > n {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/cluster"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/persistence"
 )
@@ -79,7 +80,7 @@ func recoverMember(c *call) error {
 	if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
 		return fmt.Errorf("%s is not a data directory", dir)
 	}
-	store, err := persistence.Open(dir, persistence.Options{})
+	store, err := persistence.Open(dir, persistence.Options{ReadOnly: !force, Definitions: commit.Definitions})
 	if err != nil {
 		return err
 	}

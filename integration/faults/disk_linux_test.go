@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/settmq/settmq/internal/wire"
 )
@@ -154,29 +157,75 @@ func TestAFullDiskBlocksDrainsAndUnblocks(t *testing.T) {
 	}
 }
 
-// Past the margin, which only another program can cause, the broker must stop
-// and not fault on its mappings.
-func TestADiskFilledByAnotherProgram(t *testing.T) {
-	t.Parallel()
-	root := smallFilesystem(t, "size=128m")
-	dir, filler := filepath.Join(root, "data"), filepath.Join(root, "filler")
-	p := serve(t, dir, "--disk-free-limit", "1MiB")
-	c := dial(t, p.url)
-	c.declare("q", nil)
-	c.publish(streamTo("q", 10_000), 500).finish(t)
-	if err := os.WriteFile(filler, make([]byte, 128*mib), 0o600); err == nil {
-		t.Fatal("the filler fits")
-	}
-	if _, err := c.QueueDeclare("other", true, false, false, false, nil); err == nil {
-		t.Fatal("a declare was answered on a full disk")
-	}
-	for _, p := range []*process{p.await("it stopped", p.ended), launch(t, serveCommand(dir))} {
-		if p.await("it stopped", p.ended); p.cmd.ProcessState.ExitCode() != 1 || !strings.Contains(p.output(), "disk is full") {
-			t.Fatalf("the broker ended with %v:\n%s", p.exit, p.output())
+// fillUp leaves at most so many bytes of a filesystem free.
+func fillUp(t *testing.T, root string, leave int64) {
+	t.Helper()
+	f, err := os.CreateTemp(root, "filler")
+	must(t, err)
+	for err = syscall.ENOSPC; errors.Is(err, syscall.ENOSPC); { // the broker took some meanwhile
+		var s syscall.Statfs_t
+		must(t, errors.Join(f.Truncate(0), syscall.Statfs(root, &s)))
+		if err = nil; int64(s.Bavail)*s.Frsize > leave {
+			err = syscall.Fallocate(int(f.Fd()), 0, 0, int64(s.Bavail)*s.Frsize-leave)
 		}
 	}
-	must(t, os.Remove(filler))
-	dial(t, serve(t, dir).url).read("q", 100).upTo(500)
+	must(t, errors.Join(err, f.Close()))
+}
+
+func TestADiskFilledByAnotherProgram(t *testing.T) {
+	t.Parallel()
+	const messages = 15_000
+	for name, leave := range map[string]int64{"nearly": 22 * mib, "to the last byte": 0} {
+		t.Run(name, func(t *testing.T) {
+			root := smallFilesystem(t, "size=400m")
+			dir := filepath.Join(root, "data")
+			p := serve(t, dir, "--disk-free-limit", "100MiB")
+			c := dial(t, p.url)
+			c.declare("q", nil)
+			c.publish(streamTo("q", 10_000), messages).finish(t)
+			fillUp(t, root, leave)
+			dial(t, p.url).read("q", 100).upTo(500)
+			c.declare("q", nil)
+			p.crash()
+
+			fillUp(t, root, leave) // and what the broker gave up meanwhile
+			p = serve(t, dir, "--disk-free-limit", "100MiB")
+			c = dial(t, p.url)
+			waiting := c.publish(streamTo("other", 100), 1)
+			c.awaitBlocked("low on disk space")
+			q, err := dial(t, p.url).QueueDeclarePassive("q", true, false, false, false, nil)
+			must(t, err)
+			r := dial(t, p.url).read("q", 100)
+			r.last.Store(uint64(messages - q.Messages))
+			r.upTo(messages)
+			waiting.finish(t)
+			eventually(t, "the publisher is unblocked", func() bool { return c.blocked.Load() == nil })
+			p.stop()
+			mustBeSound(t, dir)
+		})
+	}
+}
+
+// Every value log is then 60% garbage, and the one being written may have most.
+func TestPurgingOneOfTwoInterleavedQueuesUnblocks(t *testing.T) {
+	t.Parallel()
+	dir := smallFilesystem(t, "size=400m")
+	p := serve(t, dir, "--disk-free-limit", "200MiB")
+	admin, c := dial(t, p.url), dial(t, p.url)
+	admin.declare("purged", nil)
+	admin.declare("kept", nil)
+	go func() {
+		m := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: noise[:40_000]}
+		for n := 0; c.blocked.Load() == nil && c.Publish("", []string{"purged", "kept"}[n%5/3], false, false, m) == nil; n++ {
+		}
+	}()
+	c.awaitBlocked("low on disk space")
+	full := allocated(dir)
+	_, err := admin.QueuePurge("purged", false)
+	must(t, err)
+	eventually(t, "the publisher is unblocked, and the space is back", func() bool {
+		return c.blocked.Load() == nil && allocated(dir) < full-80*mib
+	})
 }
 
 func TestLowInodesBlockAndUnblock(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -33,7 +34,7 @@ func Verify(ctx context.Context, r io.Reader) (Summary, error) {
 // Restore loads a backup into dir, which must be empty or missing, and which
 // is left empty if that fails.
 func Restore(ctx context.Context, r io.Reader, dir string) (s Summary, err error) {
-	err = persistence.Restore(dir, persistence.Options{}, func(put func(key, value []byte) error) (uint64, error) {
+	err = persistence.Restore(dir, persistence.Options{Definitions: commit.Definitions}, func(put func(key, value []byte) error) (uint64, error) {
 		var err error
 		s, err = read(ctx, r, put)
 		return s.Commit, err

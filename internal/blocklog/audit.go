@@ -35,6 +35,8 @@ type Audit struct {
 	// The results of Run.
 	Findings        []Finding
 	Messages, Bytes uint64
+	// Orphans are the groups that hold something and belong to nobody.
+	Orphans map[uint64]bool
 
 	reader *Store
 	sweeps []*sweep
@@ -43,7 +45,7 @@ type Audit struct {
 
 // NewAudit returns an audit of store, which it never changes.
 func NewAudit(store persistence.Store) *Audit {
-	return &Audit{Store: store, names: map[uint64]string{}, keyLogs: map[uint64]uint16{}, bodies: map[[2]uint64]uint64{}}
+	return &Audit{Store: store, Orphans: map[uint64]bool{}, names: map[uint64]string{}, keyLogs: map[uint64]uint16{}, bodies: map[[2]uint64]uint64{}}
 }
 
 // Apply implements persistence.Store.
@@ -212,6 +214,9 @@ func (a *Audit) checkLog(group uint64, class uint16) error {
 	case c.name != "":
 		c.checkState(key, stateErr)
 	case !missing || len(c.orphans) > 0:
+		if c.found.live > 0 {
+			a.Orphans[group] = true
+		}
 		a.report(fmt.Sprintf("the queue with id %d", group), fmt.Sprintf("it has no definition, and holds %d messages", c.found.live),
 			"dropped them", append(c.orphans, removal(key))...)
 	}

@@ -6,12 +6,15 @@
 package check
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
@@ -39,45 +42,34 @@ func Directory(dir string, drop bool) (report Report, err error) {
 			return report, fmt.Errorf("%s is not a data directory: %w", dir, err)
 		}
 	}
-	if drop {
-		if err := refuseMember(dir); err != nil {
-			return report, err
-		}
+	// Look first, in a way that changes nothing.
+	if report, err = open(dir, false, drop); err != nil || !drop || len(report.Findings) == 0 {
+		return report, err
 	}
-	var log errorLog
-	disk, err := persistence.Open(dir, persistence.Options{Logger: log.logger(), AcceptLoss: drop})
-	if errors.Is(err, persistence.ErrDamaged) && !drop {
-		return Report{Findings: []blocklog.Finding{storageFinding(err.Error())}}, nil
-	}
+	return open(dir, true, drop)
+}
+
+func open(dir string, repair, singleOnly bool) (report Report, err error) {
+	disk, err := persistence.Open(dir, persistence.Options{AcceptLoss: true, ReadOnly: !repair, Definitions: commit.Definitions})
 	if err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, disk.Close()) }()
-	var losses []blocklog.Finding
-	for _, e := range log.take() {
-		losses = append(losses, storageFinding(e.String()))
+	if singleOnly {
+		if err := checkSingle(disk); err != nil {
+			return report, err
+		}
 	}
-
-	report, err = Store(disk)
-	if errors.Is(err, persistence.ErrDamaged) && !drop {
-		losses, err = append(losses, storageFinding(err.Error())), nil
+	var findings []blocklog.Finding
+	for _, l := range disk.Losses() {
+		findings = append(findings, storageFinding(l))
 	}
-	if report.Findings = append(losses, report.Findings...); err != nil || !drop {
-		return report, err
+	report, err = inspect(disk, disk.CopiedDefinition)
+	report.Findings = append(findings, report.Findings...)
+	if err == nil && repair {
+		err = report.Repair(disk)
 	}
-	if err := checkSingle(disk); err != nil {
-		return report, err
-	}
-	return report, report.Repair(disk)
-}
-
-// refuseMember looks before any loss is accepted, if the directory opens at all.
-func refuseMember(dir string) error {
-	disk, err := persistence.Open(dir, persistence.Options{})
-	if err != nil {
-		return nil // the next opening tells why
-	}
-	return errors.Join(checkSingle(disk), disk.Close())
+	return report, err
 }
 
 // checkSingle refuses the store of a cluster's member, where a commit of its own
@@ -89,38 +81,117 @@ func checkSingle(store persistence.Store) error {
 	return nil
 }
 
-func storageFinding(problem string) blocklog.Finding {
-	return blocklog.Finding{Subject: "storage", Problem: problem, Remedy: "accepted the loss"}
+func storageFinding(l persistence.Loss) blocklog.Finding {
+	f := blocklog.Finding{Subject: "storage", Problem: l.Problem, Remedy: "kept what can be read"}
+	if l.KeptAs != "" {
+		f.Remedy += ", and set the file aside as " + l.KeptAs
+	}
+	return f
 }
 
 // Store checks a store, and changes nothing. An error means that a part of it
 // could not be looked at.
-func Store(store persistence.Store) (report Report, err error) {
+func Store(store persistence.Store) (Report, error) {
+	return inspect(store, func([]byte) ([]byte, error) { return nil, nil })
+}
+
+// inspect first gives back what definitions it can, from their second copy or by
+// making a queue for messages that have none. It then judges the store as that
+// leaves it.
+func inspect(store persistence.Store, copied func(key []byte) ([]byte, error)) (Report, error) {
+	amended := amendedStore{store, persistence.NewOverlay()}
+	var remedies []blocklog.Finding
+	amend := func(f blocklog.Finding) {
+		amended.writes.Add(f.Writes)
+		remedies = append(remedies, f)
+	}
+	const maxPasses = 8 // each can only bring to light what depended on the one before
+	for passes := 1; ; passes++ {
+		p, err := runPass(amended)
+		before := len(remedies)
+		for _, f := range p.definitions {
+			key := f.Writes[0].Key
+			value, copyErr := copied(key)
+			stored, _ := amended.Get(persistence.Replicated, key) // unreadable differs too
+			if _, unsound := commit.Unseal(key, value); unsound == nil && !bytes.Equal(value, stored) {
+				f.Remedy, f.Writes = "restored it from its copy", []persistence.Write{{Key: key, Value: value}}
+				amend(f)
+			}
+			err = errors.Join(err, copyErr)
+		}
+		if len(remedies) == before {
+			// What cannot be restored goes, before a queue may take its key.
+			for _, f := range p.definitions {
+				amend(f)
+			}
+		}
+		if len(remedies) == before {
+			for _, id := range slices.Sorted(maps.Keys(p.audit.Orphans)) {
+				name, writes := p.registry.RecoveryRecords(id)
+				amend(blocklog.Finding{
+					Subject: fmt.Sprintf("the queue with id %d", id), Problem: "it has no definition, and holds messages",
+					Remedy: fmt.Sprintf("recovered them to queue '%s' in vhost '%s'", name, vhost.RecoveryVHost), Writes: writes,
+				})
+			}
+		}
+		if err != nil || len(remedies) == before || passes == maxPasses {
+			return Report{append(remedies, p.audit.Findings...), p.queues, p.audit.Messages, p.audit.Bytes}, err
+		}
+	}
+}
+
+// pass is one start of a broker over a store, and the audit of what it loaded.
+type pass struct {
+	registry    *vhost.Registry
+	queues      int
+	definitions []blocklog.Finding // each drops one key
+	audit       *blocklog.Audit
+}
+
+func runPass(store persistence.Store) (p pass, err error) {
 	var log errorLog
-	audit := blocklog.NewAudit(store)
-	j := commit.New(audit, nil)
-	registry, err := vhost.Open(vhost.Config{
+	p.audit = blocklog.NewAudit(store)
+	j := commit.New(p.audit, nil)
+	p.registry, err = vhost.Open(vhost.Config{
 		Committer: j, Clock: clock.Frozen(1), Logger: log.logger(), Tuning: blocklog.DefaultTuning(),
 		Seed: vhost.Seed{VHost: "/", User: "guest"}, // a store that is still empty needs one
 	})
 	if err = errors.Join(err, j.Close()); err != nil {
-		return report, err
+		return p, err
 	}
-	for _, v := range registry.VHosts() {
-		report.Queues += len(v.Queues())
+	for _, v := range p.registry.VHosts() {
+		p.queues += len(v.Queues())
 	}
 	for _, e := range log.take() {
 		// The audit finds again, and says more about, what concerns messages.
 		if key, _ := hex.DecodeString(e.Key); len(key) > 0 && commit.Kind(key[0]) != commit.KindMessages {
-			report.Findings = append(report.Findings, blocklog.Finding{
+			p.definitions = append(p.definitions, blocklog.Finding{
 				Subject: definitionName(key), Problem: e.Error, Remedy: "dropped it", Writes: []persistence.Write{{Key: key}},
 			})
 		}
 	}
-	err = audit.Run(j)
-	report.Findings = append(report.Findings, audit.Findings...)
-	report.Messages, report.Bytes = audit.Messages, audit.Bytes
-	return report, err
+	return p, p.audit.Run(j)
+}
+
+// amendedStore is a store as some remedies would leave it.
+type amendedStore struct {
+	persistence.Store
+	writes *persistence.Overlay
+}
+
+func (s amendedStore) Get(space persistence.Space, key []byte) ([]byte, error) {
+	switch w, found := s.writes.Get(space, key); {
+	case !found:
+		return s.Store.Get(space, key)
+	case w.Value == nil:
+		return nil, persistence.ErrNotFound
+	default:
+		return bytes.Clone(w.Value), nil
+	}
+}
+
+func (s amendedStore) Scan(r persistence.Range, visit func(key, value []byte) bool) error {
+	return s.writes.Scan(r, s.Store.Scan, visit)
 }
 
 // Repair carries out every remedy, in one commit.

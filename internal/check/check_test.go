@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -182,7 +183,11 @@ func repairAfterDamage(t *testing.T, store *persistence.Memory, kind commit.Kind
 			t.Fatalf("the repair takes %s from %v to %v", name, messages, after[name])
 		}
 	}
-	if left := len(after["a"]) + len(after["b"]) - len(after); kind != commit.KindUser && uint64(left) != again.Messages {
+	if kind == commit.KindQueue || kind == commit.KindVHost {
+		if again.Messages != 13 || again.Queues != 2 {
+			t.Fatalf("%d messages are left in %d queues, after %v", again.Messages, again.Queues, report.Findings)
+		}
+	} else if left := len(after["a"]) + len(after["b"]) - len(after); kind != commit.KindUser && uint64(left) != again.Messages {
 		t.Fatalf("the check counts %d messages, and %v are delivered", again.Messages, after)
 	}
 }
@@ -202,4 +207,21 @@ func TestABodyThatNoQueueHoldsIsDropped(t *testing.T) {
 			t.Fatalf("a holds %d messages: %v", n, err)
 		}
 	})
+}
+
+func TestADamagedDefinitionComesBackFromItsCopy(t *testing.T) {
+	sound := filled(t)
+	copied := func(key []byte) ([]byte, error) { return sound.Get(persistence.Replicated, key) }
+	for _, kind := range []commit.Kind{commit.KindVHost, commit.KindQueue, commit.KindUser, commit.KindBinding} {
+		store := sound.Clone()
+		must(t, sound.Scan(persistence.Range{From: kind.Key(), To: (kind + 1).Key()}, func(key, _ []byte) bool {
+			must(t, store.Apply(&persistence.Commit{Number: store.Last() + 1, Writes: []persistence.Write{{Key: key, Value: []byte("spoilt")}}}))
+			return true
+		}))
+		report, err := inspect(store, copied)
+		must(t, errors.Join(err, report.Repair(store)))
+		if after, damaged := drain(t, store); len(after["a"]) != 8 || len(after["b"]) != 7 || damaged > 0 {
+			t.Fatalf("%c: %v are delivered after %v", kind, after, report.Findings)
+		}
+	}
 }

@@ -1,23 +1,20 @@
 package check
 
 import (
-	"cmp"
 	"encoding/json"
 	"sync"
 
 	"github.com/rs/zerolog"
 )
 
-// errorLog collects what the store and the broker log as errors, which is how
-// both tell of damage that they work around.
+// errorLog collects what the broker logs as errors, which is how it tells of
+// damage that it works around.
 type errorLog struct {
 	mu     sync.Mutex
 	events []event
 }
 
-type event struct{ Message, Error, Key string }
-
-func (e event) String() string { return cmp.Or(e.Error, e.Message) }
+type event struct{ Error, Key string }
 
 func (l *errorLog) logger() zerolog.Logger { return zerolog.New(l).Level(zerolog.ErrorLevel) }
 

@@ -132,7 +132,7 @@ func TestDamageToAFeatureIsNamedAndDropped(t *testing.T) {
 		"queue 'twins' in vhost '/': 1 deduplication keys are damaged",
 		"queue 'twins' in vhost '/': 1 deduplication keys may belong to damaged messages",
 		"the list of deduplication keys of queue 'once'",
-		"it has no definition, and holds 1 deduplication keys",
+		"it has no definition, and holds messages",
 		"group 'g' of queue 'log' in vhost '/': the block ending",
 		"the definition of a consumer group",
 	} {

@@ -30,7 +30,7 @@ type round struct {
 
 	// What waits for the sync.
 	responses []*pb.Message
-	flushed   []*persistence.Write
+	flushes   bool // it brings the store up to date
 	waiters   []func()
 }
 

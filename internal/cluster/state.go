@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/google/btree"
-
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -22,21 +20,19 @@ type state struct {
 
 	mu       sync.Mutex
 	at       position
-	recent   *btree.BTreeG[*persistence.Write] // what the store may lack
-	flushes  uint64                            // begun
-	swapping bool                              // the store is about to become a snapshot
+	recent   *persistence.Overlay // what no round has taken yet
+	flushing *persistence.Overlay // what the round being written has taken
+	flushes  uint64               // begun
+	swapping bool                 // the store is about to become a snapshot
 }
 
-var errSwapping = errors.New("the node is installing a snapshot")
+var (
+	errSwapping  = errors.New("the node is installing a snapshot")
+	errOvertaken = errors.New("a flush overtook the scan")
+)
 
 func newState(store persistence.Store, at position) *state {
-	const degree = 16
-	return &state{store: store, at: at, recent: btree.NewG(degree, func(a, b *persistence.Write) bool {
-		if a.Space != b.Space {
-			return a.Space < b.Space
-		}
-		return bytes.Compare(a.Key, b.Key) < 0
-	})}
+	return &state{store: store, at: at, recent: persistence.NewOverlay(), flushing: persistence.NewOverlay()}
 }
 
 // advance makes the writes, which it keeps, and moves to at.
@@ -44,9 +40,7 @@ func (s *state) advance(at position, writes []persistence.Write) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.at = at
-	for i := range writes {
-		s.recent.ReplaceOrInsert(&writes[i])
-	}
+	s.recent.Add(writes)
 }
 
 // beginFlush adds to r all that the store lacks.
@@ -54,9 +48,9 @@ func (s *state) beginFlush(r *round) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flushes++
-	s.recent.Ascend(func(w *persistence.Write) bool {
-		r.add(*w)
-		r.flushed = append(r.flushed, w)
+	s.recent, s.flushing, r.flushes = persistence.NewOverlay(), s.recent, true
+	s.flushing.Writes(func(w persistence.Write) bool {
+		r.add(w)
 		return true
 	})
 	r.add(record(positionRecord, s.at))
@@ -68,7 +62,7 @@ func (s *state) beginSwap(r *round, at position) {
 	defer s.mu.Unlock()
 	s.flushes++
 	s.at, s.swapping, r.commit.Swap = at, true, true
-	s.recent.Clear(false)
+	s.recent, s.flushing = persistence.NewOverlay(), persistence.NewOverlay()
 	r.add(record(positionRecord, at))
 }
 
@@ -77,10 +71,8 @@ func (s *state) finish(r *round) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.swapping = s.swapping && !r.commit.Swap
-	for _, w := range r.flushed {
-		if latest, _ := s.recent.Get(w); latest == w {
-			s.recent.Delete(w)
-		}
+	if r.flushes {
+		s.flushing = persistence.NewOverlay()
 	}
 }
 
@@ -92,7 +84,10 @@ func (s *state) position() position {
 
 func (s *state) get(space persistence.Space, key []byte) ([]byte, error) {
 	s.mu.Lock()
-	w, found := s.recent.Get(&persistence.Write{Space: space, Key: key})
+	w, found := s.recent.Get(space, key)
+	if !found {
+		w, found = s.flushing.Get(space, key)
+	}
 	s.mu.Unlock()
 	switch {
 	case !found:
@@ -107,7 +102,7 @@ func (s *state) get(space persistence.Space, key []byte) ([]byte, error) {
 func (s *state) scan(r persistence.Range, visit func(key, value []byte) bool) (position, error) {
 	for {
 		s.mu.Lock()
-		m := merge{recent: s.recent.Clone(), r: r, visit: visit}
+		recent, flushing := s.recent.Clone(), s.flushing
 		at, flushes, swapping := s.at, s.flushes, s.swapping
 		s.mu.Unlock()
 		if swapping {
@@ -124,54 +119,18 @@ func (s *state) scan(r persistence.Range, visit func(key, value []byte) bool) (p
 			}
 			return matched
 		}
-		err := s.store.Scan(r, func(key, value []byte) bool { return match() && m.stored(key, value) })
-		if err != nil {
+		stored := func(r persistence.Range, visit func(key, value []byte) bool) error {
+			err := s.store.Scan(r, func(key, value []byte) bool { return match() && visit(key, value) })
+			if err == nil && !match() {
+				return errOvertaken
+			}
+			return err
+		}
+		flushed := func(r persistence.Range, visit func(key, value []byte) bool) error {
+			return flushing.Scan(r, stored, visit)
+		}
+		if err := recent.Scan(r, flushed, visit); !errors.Is(err, errOvertaken) {
 			return at, err
 		}
-		if match() {
-			m.recentBefore(r.To)
-			return at, nil
-		}
 	}
-}
-
-// merge lays recent writes over the keys of a store's scan.
-type merge struct {
-	recent  *btree.BTreeG[*persistence.Write]
-	r       persistence.Range // From is the first key not yet considered
-	visit   func(key, value []byte) bool
-	stopped bool
-}
-
-// recentBefore visits the recent writes below end, or all if that is empty. It
-// reports whether end itself is among them.
-func (m *merge) recentBefore(end []byte) (shadowed bool) {
-	m.recent.AscendGreaterOrEqual(&persistence.Write{Space: m.r.Space, Key: m.r.From}, func(w *persistence.Write) bool {
-		if m.stopped || w.Space != m.r.Space {
-			return false
-		}
-		if order := bytes.Compare(w.Key, end); len(end) > 0 && order >= 0 {
-			shadowed = order == 0
-			return false
-		}
-		switch {
-		case w.Value == nil:
-		case m.r.KeysOnly:
-			m.stopped = !m.visit(w.Key, nil)
-		default:
-			m.stopped = !m.visit(w.Key, bytes.Clone(w.Value))
-		}
-		return true
-	})
-	return shadowed
-}
-
-func (m *merge) stored(key, value []byte) bool {
-	// A write that shadows key is visited along with those after it.
-	shadowed := m.recentBefore(key)
-	m.r.From = bytes.Clone(key)
-	if !shadowed && !m.stopped {
-		m.stopped = !m.visit(key, value)
-	}
-	return !m.stopped
 }

@@ -32,6 +32,11 @@ const (
 	KindVHost     Kind = 'v'
 )
 
+// Definitions lists the kinds without which no message can be reached, and of which
+// the store keeps a second copy.
+const Definitions = string(KindBinding) + string(KindExchange) + string(KindGroup) + string(KindNode) + string(KindParameter) +
+	string(KindPolicy) + string(KindQueue) + string(KindUser) + string(KindVHost)
+
 // Key returns the key made of the kind and big-endian ids.
 func (k Kind) Key(ids ...uint64) []byte {
 	key := append(make([]byte, 0, 1+8*len(ids)), byte(k))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/commit"
 	_ "github.com/settmq/settmq/internal/defaultmux" // for programs that embed a broker
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
@@ -119,7 +120,8 @@ func (n *Node) open() (err error) {
 		n.store = persistence.NewMemory()
 	default:
 		n.disk, err = persistence.Open(c.DataDir, persistence.Options{
-			Logger: c.Logger, FreeLimit: c.DiskFreeLimit, OnAlarm: func(reason string) { n.setAlarm("disk", reason) },
+			Logger: c.Logger, FreeLimit: c.DiskFreeLimit, Definitions: commit.Definitions,
+			OnAlarm: func(reason string) { n.setAlarm("disk", reason) },
 		})
 		if err != nil {
 			return err

@@ -22,7 +22,7 @@ func ResetAdministrator(dir, name, password string) (created bool, err error) {
 	if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
 		return false, fmt.Errorf("%s is not a data directory; name the broker's with --data-dir", dir)
 	}
-	store, err := persistence.Open(dir, persistence.Options{})
+	store, err := persistence.Open(dir, persistence.Options{Definitions: commit.Definitions})
 	if err != nil {
 		return false, err
 	}
