@@ -9,7 +9,7 @@ import (
 // differences in docs/compatibility.md that take several steps to meet. Like
 // hasRace, it assumes that all that was ever declared exists throughout.
 func meetsListedDifference(steps []step) bool {
-	var quorum, refusing, shared []string
+	var quorum, refusing, shared, limited, autoAcked []string
 	var ranks, ranked, expires, restarts, unlimited, dies, repeatsKey, consumes, vanishes bool
 	for _, s := range flatten(steps) {
 		if s.table["x-queue-type"] == "quorum" {
@@ -17,7 +17,7 @@ func meetsListedDifference(steps []step) bool {
 		}
 		ranks = ranks || s.table["x-max-priority"] != nil
 		ranked = ranked || s.priority > 0
-		expires = expires || s.expiration == "0"
+		expires = expires || s.expiration == "0" || fmt.Sprint(s.table["x-message-ttl"]) == "0"
 		restarts = restarts || s.method == restart
 		unlimited = unlimited || s.liftsDeliveryLimit()
 		dies = dies || s.table["x-dead-letter-exchange"] != nil
@@ -27,6 +27,12 @@ func meetsListedDifference(steps []step) bool {
 		if s.table["x-overflow"] == "reject-publish" {
 			refusing = append(refusing, s.queue)
 		}
+		if s.prefetch > 0 {
+			limited = append(limited, s.queue)
+		}
+		if s.method == consume && s.has(autoAck) {
+			autoAcked = append(autoAcked, s.queue)
+		}
 		if s.has(global) {
 			shared = append(shared, s.queue)
 		}
@@ -35,6 +41,9 @@ func meetsListedDifference(steps []step) bool {
 	switch {
 	case ranks && ranked && expires:
 		// RabbitMQ overlooks an expired message that overtakes the head.
+		return true
+	case expires && slices.ContainsFunc(autoAcked, func(queue string) bool { return isQuorum(queue) && slices.Contains(limited, queue) }):
+		// RabbitMQ's quorum queues hold such a consumer to the prefetch, for a moment.
 		return true
 	case len(quorum) > 0 && restarts:
 		// A restart forgets the turn of the priorities and the order of returns.
