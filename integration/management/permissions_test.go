@@ -191,7 +191,8 @@ func TestUserChannelLimit(t *testing.T) {
 	e.status(204)(e.api.PutUserLimits(u.user, rabbithole.UserLimitsValues{"max-channels": 2}))
 	u.channel()
 	u.channel()
-	e.eventually(2, func() any { return len(must(e.api.ListVhostChannels(e.vhost))) })
+	// The typed client can fail on what RabbitMQ lists for a channel that has just opened.
+	e.eventually(2, func() any { return len(decode[[]object](e.expect(200, "GET", "vhosts/{v}/channels", nil))) })
 	_, err := must(u.tryDial("")).Channel()
 	e.refused(err, 530, "maximum allowed user limit of (2)")
 }
