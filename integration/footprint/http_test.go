@@ -17,7 +17,8 @@ import (
 // These are nearly as many as the quota allows.
 const manyQueues, manyBindings = 50_000, 45_000
 
-// crowded is a broker with the memory limit of a 512 MiB container, and many queues.
+// crowded is a broker with the memory limit of a 512 MiB container, and many queues,
+// each with a message whose age a scrape has to find out.
 type crowded struct {
 	*broker
 	publisher *amqp.Channel
@@ -31,6 +32,7 @@ func newCrowded(tb testing.TB) *crowded {
 	c.publisher = must(conn.Channel())
 	for i := range manyQueues {
 		must(c.publisher.QueueDeclare(fmt.Sprint("queue-", i), true, false, false, true, nil))
+		check(c.publisher.Publish("", fmt.Sprint("queue-", i), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 100)}))
 		if i < manyBindings {
 			check(c.publisher.QueueBind(fmt.Sprint("queue-", i), fmt.Sprint(i), "amq.direct", true, nil))
 		}
@@ -133,6 +135,7 @@ func TestLargeAnswersBlockNoPublisher(t *testing.T) {
 	if blocks := c.blocks.Load(); blocks > 0 || memory > 512*mebibyte {
 		t.Errorf("the publisher was blocked %d times, and memory reached %.0f MiB", blocks, memory/mebibyte)
 	}
+	t.Logf("memory reached %.0f MiB", memory/mebibyte)
 }
 
 // BenchmarkHTTP reports what requests cost a crowded broker and its publisher.
