@@ -50,7 +50,7 @@ func (c *connection) answerPublish(ch *channel, p *vhost.Publication, ticket com
 	switch cs := &ch.confirms; {
 	case !cs.on:
 		c.returnIfUnroutable(ch, p)
-	case !p.Unroutable:
+	case !p.Unroutable, p.Duplicate && !p.Mandatory: // the confirm of a duplicate answers for its original
 		c.addConfirm(ch, ticket, p.Refused)
 	case !p.Mandatory:
 		c.addConfirm(ch, 0, false)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -25,6 +26,27 @@ func TestAConfirmWaitsForItsCommit(t *testing.T) {
 		p.hearsNothing()
 		r.store.resume(nil)
 		p.confirmedUpTo(4)
+	})
+}
+
+func TestTheConfirmOfADuplicateWaitsForItsOriginal(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		original, duplicate := r.connect(), r.connect()
+		call[*wire.ExchangeDeclareOk](original, &wire.ExchangeDeclare{
+			Exchange: "x", Type: "x-message-deduplication", Arguments: field.Table{}.With("x-cache-size", field.Int(9)),
+		})
+		call[*wire.QueueBindOk](original, &wire.QueueBind{Queue: "q", Exchange: "x"})
+		call[*wire.ConfirmSelectOk](duplicate, &wire.ConfirmSelect{})
+		properties := message.Properties{
+			DeliveryMode: message.Some[uint8](message.Persistent), Headers: message.Some(field.Table{}.With(message.DeduplicationHeader, field.Int(1))),
+		}
+		r.store.stall()
+		for _, p := range []*peer{original, duplicate} {
+			p.write(wire.AppendContentHeader(wire.AppendPublish(nil, 1, "x", "", false, false), 1, 0, properties.Append(nil)))
+			p.hearsNothing()
+		}
+		r.store.resume(nil)
+		duplicate.confirmedUpTo(1)
 	})
 }
 

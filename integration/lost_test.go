@@ -98,6 +98,24 @@ func TestReleaseSaysWhatReachedNoQueue(t *testing.T) {
 	c.equal("listed", len(c.unroutable()), 2)
 }
 
+func TestReleaseOfManyAnswersForAll(t *testing.T) {
+	ours(t, needsPlugin)
+	c := start(t)
+	const n = 10_000
+	x := c.exchange(delayedType, table{"x-delayed-type": "direct"})
+	q := c.queue(deduplicating(nil))
+	c.bind(q, x, "", nil)
+	c.flood(x, "", n, func(i int) msg {
+		m := delayed("id", time.Hour)
+		m.Headers["x-deduplication-header"] = i / 2
+		return m
+	})
+	var got struct{ Count, Routed int }
+	c.api("POST", exchangePath(x)+"/delayed/release", object{"message_id": "id"}, 200, &got)
+	c.equal("found and routed", []int{got.Count, got.Routed}, []int{n, n})
+	c.ready(q, n/2)
+}
+
 func TestGroupCannotBePutPastTheEnd(t *testing.T) {
 	ours(t, needsGroups)
 	c := start(t)

@@ -148,6 +148,21 @@ func TestCacheKeepsAboutItsSizeInTheStore(t *testing.T) {
 	}
 }
 
+func TestDuplicateOfARefusedMessageIsRefused(t *testing.T) {
+	c := newCore(t, persistence.NewMemory(), blocklog.DefaultTuning())
+	c.declare("q", field.Table{setting("x-max-length", 0), setting("x-overflow", "reject-publish")})
+	c.declareCache("x", "x-message-deduplication", 50, "q")
+	p := message.Properties{Headers: message.Some(field.Table{setting(message.DeduplicationHeader, 1)})}
+	m, _ := message.New(message.Envelope{Exchange: "x"}, p.Append(nil), nil)
+	run := []vhost.Publication{{Message: m, Mandatory: true}, {Message: m, Mandatory: true}}
+	c.session.Publish(run)
+	for i, p := range run {
+		if !p.Refused || p.Unroutable {
+			t.Errorf("message %d is refused: %v, and unroutable: %v", i, p.Refused, p.Unroutable)
+		}
+	}
+}
+
 func TestDamageFreesTheKeysThatMessagesHeld(t *testing.T) {
 	c := newCore(t, persistence.NewMemory(), blocklog.DefaultTuning())
 	c.declare("q", field.Table{deduplicates})

@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 )
 
@@ -20,15 +19,3 @@ func (v *VHost) openCache(op *queue.Op, x *Exchange, policy field.Table) {
 }
 
 func (h *host) Sifting() *sync.Mutex { return &h.sifting }
-
-func (h *host) Sift(exchange string, m message.Message, into []*queue.Queue, passes func(cache *queue.Queue) bool) []*queue.Queue {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	x := h.exchanges.Get(exchange)
-	if x == nil {
-		return into
-	}
-	r := h.routers.Get().(*router)
-	defer h.routers.Put(r)
-	return append(into, r.Sift(h.exchanges, x, m, passes)...)
-}

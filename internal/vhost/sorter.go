@@ -50,7 +50,7 @@ func (s *sorter) noteOutcomes(run []Publication) {
 		p := &run[i]
 		routed, duplicate := s.routed.Outcome(i)
 		// As in RabbitMQ, a reply counts as routed even if nobody waits for it.
-		p.Unroutable = !routed && (p.Message.Exchange() != "" || !isReplyAddress(p.Message.RoutingKey()))
+		p.Unroutable = !routed && !p.Refused && (p.Message.Exchange() != "" || !isReplyAddress(p.Message.RoutingKey()))
 		p.Duplicate = p.Unroutable && duplicate
 	}
 }

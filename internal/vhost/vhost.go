@@ -155,6 +155,10 @@ func (v *VHost) delete(op *queue.Op) {
 type host VHost
 
 func (h *host) Route(exchange string, m message.Message, into []*queue.Queue) []*queue.Queue {
+	return h.Sift(exchange, m, into, nil)
+}
+
+func (h *host) Sift(exchange string, m message.Message, into []*queue.Queue, passes func(cache *queue.Queue) bool) []*queue.Queue {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	x := h.exchanges.Get(exchange)
@@ -163,6 +167,9 @@ func (h *host) Route(exchange string, m message.Message, into []*queue.Queue) []
 	}
 	r := h.routers.Get().(*router)
 	defer h.routers.Put(r)
+	if passes != nil {
+		return append(into, r.Sift(h.exchanges, x, m, passes)...)
+	}
 	return append(into, r.Route(h.exchanges, x, m)...)
 }
 
