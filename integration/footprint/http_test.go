@@ -14,8 +14,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// These are nearly as many as the quota allows.
-const manyQueues, manyBindings = 50_000, 45_000
+// Together these take most of the quota.
+const manyQueues, manyBindings = 50_000, 25_000
 
 // crowded is a broker with the memory limit of a 512 MiB container, and many queues,
 // each with a message whose age a scrape has to find out.

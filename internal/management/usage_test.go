@@ -62,7 +62,7 @@ func TestTheQuotaIsShownAndItsRefusalsNameIt(t *testing.T) {
 	}
 
 	const each = quota.QueueBytes + int64(len("q00"))
-	fit := (limit - empty.Used) / each
+	fit := (limit - limit/16 - empty.Used) / each // who asks for much is refused that much early
 	for i := range fit {
 		f.expect(201, "guest", fmt.Sprintf("PUT /api/queues/%%2F/q%02d", i), "")
 	}
