@@ -4,13 +4,18 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // stopped returns the directory of a stopped broker with 20 messages in each of
@@ -95,48 +100,145 @@ func TestADamagedMessageIsReportedAndSkipped(t *testing.T) {
 	}
 }
 
-// Whatever file is emptied or scribbled on, the broker starts or says why not,
-// and if it then has fewer messages than it should, that has been reported.
+// fingerprint changes with any byte or name in dir.
+func fingerprint(t *testing.T, dir string) (sums string) {
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		must(t, err)
+		sums += fmt.Sprintf("%s:%x ", entry.Name(), crc32.ChecksumIEEE(data))
+	}
+	return sums
+}
+
+// killed returns a directory with 40 messages, and a file of every kind. The
+// definitions and some messages are in a table, more in a write-ahead log and a
+// value log, and the last only in the log. Its small disk keeps the files small.
+func killed(t *testing.T) string {
+	dir := smallFilesystem(t, "size=64m")
+	serveSmall := func() *process {
+		// The alarm is raised on so small a disk, so it grows once the sizes are set.
+		must(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT, "size=64m"))
+		p := serve(t, dir)
+		cleared := p.logs("storage alarm cleared")
+		must(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT, "size=1g"))
+		p.await("the alarm cleared", cleared)
+		return p
+	}
+	streams := []*stream{streamTo("hit", 20_000), streamTo("sound", 100)}
+	publish := func(p *process, last uint64) {
+		for _, s := range streams {
+			c := dial(t, p.url)
+			c.declare(s.key, nil)
+			s.window = 1
+			c.publish(s, last).finish(t)
+		}
+	}
+	p := serveSmall()
+	publish(p, 10)
+	p.stop()
+	p = serveSmall()
+	publish(p, 15)
+	eventually(t, "a checkpoint is over", func() bool {
+		wals, _ := filepath.Glob(filepath.Join(dir, "*.mem"))
+		data, _ := os.ReadFile(wals[0])
+		return bytes.Contains(data, numbered(15, 100))
+	})
+	publish(p, 20)
+	p.crash()
+	must(t, os.Remove(filepath.Join(dir, "BALLAST")))
+	return dir
+}
+
+// The operator's path, whatever file is harmed: start, check, repair, start.
 func TestAnyDamagedFile(t *testing.T) {
 	t.Parallel()
-	sound := stopped(t, 20_000)
+	sound := killed(t)
 	files, err := os.ReadDir(sound)
 	must(t, err)
 	for _, file := range files {
-		for how, damage := range map[string]func([]byte) []byte{
-			"emptied": func([]byte) []byte { return nil },
-			"scribbled on": func(data []byte) []byte {
-				copy(data[len(data)/3:], noise[:16])
-				return data
-			},
-		} {
+		data, err := os.ReadFile(filepath.Join(sound, file.Name()))
+		must(t, err)
+		written := len(bytes.TrimRight(data, "\x00"))
+		if written == 0 {
+			continue
+		}
+		flipped := func(at int) []byte {
+			harmed := bytes.Clone(data)
+			harmed[at] ^= 1
+			return harmed
+		}
+		harms := map[string][]byte{"cut short": data[:written/2], "flipped": flipped(written / 3), "flipped at its end": flipped(written - 1)}
+		if file.Name() == "MANIFEST" {
+			harms["flipped in a length"] = flipped(11)
+		}
+		for how, harmed := range harms {
 			t.Run(file.Name()+" "+how, func(t *testing.T) {
 				dir := copyOf(t, sound)
-				data, err := os.ReadFile(filepath.Join(dir, file.Name()))
-				must(t, err)
-				must(t, os.WriteFile(filepath.Join(dir, file.Name()), damage(data), 0o600))
-
-				verdict, passed := check(dir)
-				messages, log := tryToServe(t, copyOf(t, dir))
-				if strings.Contains(log+verdict, "goroutine ") {
-					t.Fatalf("a panic:\n%s\n%s", log, verdict)
-				}
-				if messages != 40 && (passed || !strings.Contains(log, `"level":"error"`) && !strings.Contains(log, "settmq: ")) {
-					t.Fatalf("a loss goes unreported:\n%s", log)
-				}
-				if file.Name() == "KEYREGISTRY" {
-					must(t, os.Remove(filepath.Join(dir, file.Name())))
-					output, _ := check(dir)
-					contains(t, output, "sound: 2 queues, 40 messages")
-				}
-				if output, ok := check(dir, "--drop-damaged"); ok {
-					mustBeSound(t, dir)
-					serve(t, dir).stop()
-				} else if file.Name() != "MANIFEST" {
-					t.Fatalf("it cannot be repaired: %s", output)
-				}
+				must(t, os.WriteFile(filepath.Join(dir, file.Name()), harmed, 0o600))
+				followOperator(t, dir, file.Name(), how)
 			})
 		}
+	}
+}
+
+func followOperator(t *testing.T, dir, file, how string) {
+	before := fingerprint(t, dir)
+	verdict, passed := check(dir)
+	if fingerprint(t, dir) != before {
+		t.Fatal("the check changed the directory")
+	}
+	served := copyOf(t, dir)
+	messages, log := tryToServe(t, served)
+	refused := strings.Contains(log, "settmq: ")
+	switch {
+	case strings.Contains(log+verdict, "goroutine "):
+		t.Fatalf("a panic:\n%s\n%s", log, verdict)
+	case messages != 40 && (passed || !refused && !strings.Contains(log, `"level":"error"`)):
+		t.Fatalf("a loss goes unreported:\n%s", log)
+	case refused && (fingerprint(t, served) != before || !strings.Contains(log, "settmq check")):
+		t.Fatalf("the refused start changed the directory, or does not say what to do:\n%s", log)
+	case passed:
+		return
+	}
+	output, ok := check(dir, "--drop-damaged")
+	if contains(t, output, "sound: 2 queues"); !ok || refused && !strings.Contains(output, ".damaged") {
+		t.Fatalf("it is not repaired, or nothing is set aside: %s", output)
+	}
+	mustBeSound(t, dir)
+	messages, log = tryToServe(t, dir)
+	least := 25 // no file holds more than 15
+	switch {
+	case file == "MANIFEST", file == "KEYREGISTRY", strings.HasSuffix(file, ".sst") && how == "flipped at its end":
+		least = 40
+	case strings.HasSuffix(file, ".sst"):
+		least = 20
+	}
+	if messages < least || strings.Contains(log, `"level":"error"`) {
+		t.Fatalf("%d messages are left after\n%s\n%s", messages, output, log)
+	}
+}
+
+func TestMessagesWhoseQueuesAreLostAreRecovered(t *testing.T) {
+	t.Parallel()
+	dir := stopped(t, 100)
+	disk, err := persistence.Open(dir, persistence.Options{})
+	must(t, err)
+	lose := persistence.Commit{Number: disk.Last() + 1}
+	must(t, disk.Scan(persistence.Range{From: []byte("q"), To: []byte("r")}, func(key, _ []byte) bool {
+		lose.Writes = append(lose.Writes, persistence.Write{Key: bytes.Clone(key)})
+		return true
+	}))
+	must(t, errors.Join(disk.Apply(&lose), disk.Close()))
+	output, _ := check(dir, "--drop-damaged")
+	contains(t, output, "in vhost 'settmq-recovered'", "sound: 2 queues, 40 messages")
+
+	definitions := filepath.Join(t.TempDir(), "definitions.json")
+	must(t, os.WriteFile(definitions, []byte(`{"permissions":[{"user":"guest","vhost":"settmq-recovered","configure":"","write":"","read":".*"}]}`), 0o600))
+	p := serve(t, dir, "--definitions", definitions)
+	for _, name := range regexp.MustCompile(`recovered-\d+`).FindAllString(output, -1) {
+		dial(t, strings.TrimSuffix(p.url, "/")+"/settmq-recovered").read(name, 5).upTo(20)
 	}
 }
 

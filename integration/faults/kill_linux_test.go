@@ -62,6 +62,7 @@ type ledger struct {
 	// confirmed before a kill. Only those may be missing.
 	doubtful [][2]uint64
 	oldUpTo  uint64 // the last number sent in an earlier life
+	stopped  bool   // a life ended in good order, which marks fewer as redelivered
 }
 
 func (l *ledger) mayBeMissing(n uint64) bool {
@@ -94,7 +95,7 @@ func (a *account) consume(c *client, deliveries <-chan amqp.Delivery, last uint6
 				return fmt.Errorf("%s: confirmed message %d is lost", a.name, missing)
 			}
 		}
-		if old := n <= a.ledger.oldUpTo; old != d.Redelivered {
+		if old := n <= a.ledger.oldUpTo; old != d.Redelivered && !a.ledger.stopped {
 			return fmt.Errorf("%s: message %d has redelivered %v", a.name, n, d.Redelivered)
 		} else if old && n > a.acked {
 			a.recovered++
@@ -118,18 +119,30 @@ type soak struct {
 	accounts []*account
 	startUp  time.Duration
 	moments  map[string]int
+	binary   string
+	end      func(*process) // how a life ends
+}
+
+func newSoak(t *testing.T, dir string, end func(*process)) *soak {
+	direct, fanout := &ledger{stream: &stream{key: "direct"}}, &ledger{stream: &stream{exchange: "amq.fanout"}}
+	return &soak{
+		t: t, dir: dir, ledgers: []*ledger{direct, fanout}, moments: map[string]int{}, startUp: 40 * time.Millisecond,
+		accounts: []*account{{name: "direct", ledger: direct}, {name: "classic", ledger: fanout}, {name: "quorum", ledger: fanout}},
+		binary:   *binaryPath, end: end,
+	}
 }
 
 // TestSoak kills the broker at random while it takes, delivers and purges
 // messages, while it starts, and while it reclaims space.
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	direct, fanout := &ledger{stream: &stream{key: "direct"}}, &ledger{stream: &stream{exchange: "amq.fanout"}}
-	s := &soak{
-		t: t, dir: t.TempDir(), ledgers: []*ledger{direct, fanout}, moments: map[string]int{}, startUp: 40 * time.Millisecond,
-		accounts: []*account{{name: "direct", ledger: direct}, {name: "classic", ledger: fanout}, {name: "quorum", ledger: fanout}},
-	}
-	for i := range *kills {
+	s := newSoak(t, t.TempDir(), (*process).crash)
+	s.run(*kills)
+	s.verify()
+}
+
+func (s *soak) run(lives int) {
+	for i := range lives {
 		switch i % 10 {
 		case 0, 3, 6:
 			s.killDuringStart()
@@ -139,11 +152,14 @@ func TestSoak(t *testing.T) {
 			s.killDuringWork()
 		}
 		if i%50 == 49 {
-			mustBeSound(t, s.dir)
+			mustBeSound(s.t, s.dir)
 		}
 	}
+}
 
-	p := s.start()
+// verify consumes all that is left, after which the space must come back.
+func (s *soak) verify() {
+	t, p := s.t, s.start()
 	var last [2]uint64
 	for i, l := range s.ledgers {
 		l.size, l.window, l.before, last[i] = func(uint64) int { return 8 }, 1, nil, l.sent.Load()+1
@@ -157,14 +173,19 @@ func TestSoak(t *testing.T) {
 		}
 		recovered += a.recovered
 	}
+	_, err := dial(t, p.url).QueuePurge("scratch", false)
+	must(t, err)
+	eventually(t, "the space is back", func() bool { return inBadger(s.dir) < 16*mib })
 	p.stop()
 	mustBeSound(t, s.dir)
-	t.Logf("kills: %v; %d messages sent, and %d delivered only after a kill", s.moments, last[0]+last[1], recovered)
+	t.Logf("lives ended: %v; %d messages sent, and %d delivered only in a later life; %d KiB left",
+		s.moments, last[0]+last[1], recovered, inBadger(s.dir)>>10)
 }
 
 func (s *soak) start() *process {
 	began := time.Now()
-	p := serve(s.t, s.dir, "--log-level", "debug")
+	p := launch(s.t, append([]string{s.binary}, serveCommand(s.dir, "--log-level", "debug")[1:]...))
+	p.await("it was ready", p.ready)
 	s.startUp = time.Since(began)
 	c := dial(s.t, p.url)
 	c.declare("direct", nil)
@@ -179,7 +200,7 @@ func (s *soak) start() *process {
 func (s *soak) killDuringStart() {
 	p := launch(s.t, serveCommand(s.dir))
 	time.Sleep(rand.N(s.startUp))
-	if p.crash(); p.url == "" {
+	if s.end(p); p.url == "" {
 		s.moments["starting"]++
 	} else {
 		s.moments["just started"]++
@@ -200,7 +221,7 @@ func (s *soak) killDuringWork() {
 			return 8 + int(n%1500)
 		}
 	}
-	s.work(p, rand.N(3) > 0, func() { time.Sleep(rand.N(300 * time.Millisecond)) })
+	s.work(p, rand.N(3) > 0, func() { time.Sleep(rand.N([]time.Duration{300, 300, 1500}[rand.N(3)] * time.Millisecond)) })
 	s.moments["working"]++
 }
 
@@ -209,7 +230,7 @@ func (s *soak) killDuringWork() {
 func (s *soak) killDuringReclaim() {
 	p := s.start()
 	c := dial(s.t, p.url)
-	c.publish(streamTo("scratch", mib), 10).finish(s.t)
+	c.publish(streamTo("scratch", mib), 50).finish(s.t)
 	_, err := c.QueuePurge("scratch", false)
 	must(s.t, err)
 	reclaimed, tablesBefore := p.logs("reclaimed space"), s.tables()
@@ -218,14 +239,14 @@ func (s *soak) killDuringReclaim() {
 	}
 	moment := "reclaiming"
 	s.work(p, false, func() {
-		// A round begins by writing a table.
+		// Ending a value log, like merging, begins by writing a table.
 		for deadline := time.Now().Add(3 * time.Second); slices.Equal(s.tables(), tablesBefore); time.Sleep(time.Millisecond) {
 			if time.Now().After(deadline) {
 				moment = "working"
 				return
 			}
 		}
-		time.Sleep(rand.N(rand.N(100*time.Millisecond) + 1))
+		time.Sleep(rand.N(rand.N(30*time.Millisecond) + 1))
 	})
 	select {
 	case <-reclaimed:
@@ -258,7 +279,7 @@ func (s *soak) work(p *process, consume bool, until func()) {
 		dial(s.t, p.url).publish(l.stream, endless)
 	}
 	until()
-	p.crash()
+	s.end(p)
 	if consumers.Wait(); s.t.Failed() {
 		s.t.FailNow()
 	}

@@ -235,3 +235,13 @@ func allocated(dir string) (bytes int64) {
 	}
 	return bytes
 }
+
+// inBadger is allocated without the log and the ballast, whose sizes are set.
+func inBadger(dir string) (bytes int64) {
+	for _, name := range []string{"LOG", "BALLAST"} {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			bytes -= info.Sys().(*syscall.Stat_t).Blocks * 512
+		}
+	}
+	return bytes + allocated(dir)
+}

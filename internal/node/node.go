@@ -5,6 +5,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -123,6 +124,9 @@ func (n *Node) open() (err error) {
 			Logger: c.Logger, FreeLimit: c.DiskFreeLimit, Definitions: commit.Definitions,
 			OnAlarm: func(reason string) { n.setAlarm("disk", reason) },
 		})
+		if errors.Is(err, persistence.ErrDamaged) {
+			return fmt.Errorf("%w; nothing was changed, and settmq check says more", err)
+		}
 		if err != nil {
 			return err
 		}
