@@ -51,6 +51,7 @@ type commitLog struct {
 	salt         [saltBytes]byte
 	segmentBytes int64
 	buffer       []byte
+	writtenTo    [2]int64 // in each segment, the offset that this process has written up to
 }
 
 // record is where a commit lies in the log.
@@ -169,6 +170,16 @@ func (l *commitLog) write(r record, c *Commit) error {
 	w.buffer = w.buffer[:roundUpToBlock(int64(end))]
 	clear(w.buffer[end:])
 	w.flush()
+	// The first write to an allocated block changes the file's metadata, which doubles
+	// the cost of a sync. So short records do that for many blocks at once, but one by
+	// one, or the system would cache them as one page and count it for each record.
+	if written := &l.writtenTo[r.segment]; w.offset > *written && r.bytes < logBufferBytes/8 {
+		*written = min(w.offset+logBufferBytes, l.offset(r.segment, l.segmentBytes))
+		for w.offset < *written {
+			w.buffer = zeroBlock[:]
+			w.flush()
+		}
+	}
 	return w.err
 }
 

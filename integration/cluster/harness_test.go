@@ -87,6 +87,7 @@ type node struct {
 	amqpAddr, httpAddr, raftAddr string
 	flags                        []string // beyond those of a single node
 	descriptors                  int      // its limit, if not 0
+	binary                       string
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -95,7 +96,7 @@ type node struct {
 func newNode(t *testing.T, name string) *node {
 	dir := t.TempDir()
 	n := &node{
-		t: t, name: name, dir: filepath.Join(dir, "data"), logPath: filepath.Join(dir, "log"),
+		t: t, name: name, binary: binary, dir: filepath.Join(dir, "data"), logPath: filepath.Join(dir, "log"),
 		amqpAddr: freeAddress(), httpAddr: freeAddress(), raftAddr: freeAddress(),
 	}
 	t.Cleanup(func() {
@@ -121,7 +122,7 @@ func (n *node) serveArgs() []string {
 func (n *node) start() {
 	log, err := os.OpenFile(n.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(n.t, err)
-	cmd, exited := exec.Command(binary, n.serveArgs()...), make(chan struct{})
+	cmd, exited := exec.Command(n.binary, n.serveArgs()...), make(chan struct{})
 	if n.descriptors > 0 {
 		cmd = exec.Command("sh", append([]string{"-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, n.descriptors)}, cmd.Args...)...)
 	}

@@ -221,7 +221,7 @@ func (s *soak) killDuringWork() {
 			return 8 + int(n%1500)
 		}
 	}
-	s.work(p, rand.N(3) > 0, func() { time.Sleep(rand.N([]time.Duration{300, 300, 1500}[rand.N(3)] * time.Millisecond)) })
+	s.work(p, rand.N(3) > 0, func() { time.Sleep(rand.N(time.Duration([]int{300, 300, 1500}[rand.N(3)]) * time.Millisecond)) })
 	s.moments["working"]++
 }
 

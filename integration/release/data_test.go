@@ -3,8 +3,10 @@ package release
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -14,10 +16,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/settmq/settmq/internal/backup"
 	"github.com/settmq/settmq/internal/node"
 )
 
-var keep = flag.Bool("keep", false, "save the directory that this version writes in testdata, as a release must")
+var keep = flag.Bool("keep", false, "save this version's directory, stopped and as if killed, and its backup in testdata, as a release must")
 
 const (
 	day  = 24 * time.Hour
@@ -36,7 +39,21 @@ func TestDataOfEveryReleaseOpens(t *testing.T) {
 			archive, dir := must(zip.OpenReader(path)), t.TempDir()
 			check(os.CopyFS(dir, archive))
 			check(archive.Close())
-			checkContents(start(t, dir))
+			checkContents(start(t, dir), strings.Contains(path, "killed"))
+		})
+	}
+}
+
+func TestBackupOfEveryReleaseIsRestored(t *testing.T) {
+	backups := must(filepath.Glob("testdata/*.backup"))
+	if len(backups) == 0 {
+		t.Fatal("testdata has no backup")
+	}
+	for _, path := range backups {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			dir := t.TempDir()
+			must(backup.Restore(t.Context(), bytes.NewReader(must(os.ReadFile(path))), dir))
+			checkContents(start(t, dir), true)
 		})
 	}
 }
@@ -45,16 +62,30 @@ func TestDataOfThisVersionOpens(t *testing.T) {
 	dir := t.TempDir()
 	b := start(t, dir)
 	writeContents(b)
+	if *keep {
+		committer := b.Registry().Env.Committer
+		check(committer.Flush())
+		save("-killed.zip", zipOf(dir))
+		save(".backup", func(w io.Writer) error { return backup.Write(t.Context(), w, committer.Store()) })
+	}
 	check(b.Node.Close())
 	if *keep {
-		// A release's directory is never written again.
-		file := must(os.OpenFile("testdata/"+node.Version+".zip", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
-		archive := zip.NewWriter(file)
-		check(archive.AddFS(os.DirFS(dir)))
-		check(archive.Close())
-		check(file.Close())
+		save(".zip", zipOf(dir))
 	}
-	checkContents(start(t, dir))
+	checkContents(start(t, dir), false)
+}
+
+func save(suffix string, write func(io.Writer) error) {
+	// What a release has written is never written again.
+	file := must(os.OpenFile("testdata/"+node.Version+suffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
+	check(errors.Join(write(file), file.Close()))
+}
+
+func zipOf(dir string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		archive := zip.NewWriter(w)
+		return errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close())
+	}
 }
 
 // writeContents stores something of every kind.
@@ -136,7 +167,7 @@ func everyProperty() amqp.Publishing {
 
 // checkContents holds for a directory of any age: what waits for a time is
 // looked at only once that has surely passed.
-func checkContents(b *broker) {
+func checkContents(b *broker, killed bool) {
 	t := b.t
 	equal := func(what string, got, want any) {
 		t.Helper()
@@ -164,7 +195,7 @@ func checkContents(b *broker) {
 		Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo, MessageId: d.MessageId, Timestamp: d.Timestamp,
 		Type: d.Type, UserId: d.UserId, AppId: d.AppId, Body: d.Body,
 	}, everyProperty())
-	equal("redelivered", []bool{d.Redelivered, b.take("plain").Redelivered}, []bool{true, false})
+	equal("redelivered", []bool{d.Redelivered, b.take("plain").Redelivered}, []bool{true, killed})
 	var rest []string
 	for i := 2; i < 40; i++ {
 		rest = append(rest, fmt.Sprint(i))
