@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/settmq/settmq/internal/message"
@@ -21,6 +22,9 @@ func FuzzBlock(f *testing.F) {
 	entries := []Entry{{m, 1, 100, 0}, {m, 2, 100, 900}, {m, 7, 90, 0}}
 	f.Add(appendBlock(nil, entries, &bitmap{2}), uint16(2))
 	f.Add(appendLarge(nil, &entries[1], bodyRef{9, 1, 70_000, 0xabcdef}), uint16(0))
+	run := NewRun([]message.Message{m, m, m})
+	f.Add(appendRun(nil, run), uint16(0))
+	f.Add(appendShared(nil, entries, &bitmap{}, []share{{run, 1, 0, 2}}, []*Run{run}, []bodyRef{{9, 1, 100, 7}}), uint16(0))
 	f.Add(appendRecord(nil, &segment{positions: 70, settled: bitmap{5, 1}, returns: map[uint16]uint32{1: 3}}), uint16(69))
 	f.Add(state{first: 1, last: 900, takenTo: 4, live: 7, liveBytes: 1 << 33, expiring: true}.append(nil), uint16(0))
 
@@ -51,6 +55,24 @@ func FuzzBlock(f *testing.F) {
 			again, bodyAgain, err := decodeLarge(appendLarge(nil, &e, body))
 			if err != nil || again.Seq != e.Seq || again.Expires != e.Expires || bodyAgain != body || body.size > maxBodyBytes {
 				t.Fatalf("%+v reads back as %+v: %v", body, bodyAgain, err)
+			}
+		}
+		if messages, err := decodeRun(data); accepted(err) {
+			if again, err := decodeRun(appendRun(nil, NewRun(messages))); err != nil || len(again) != len(messages) {
+				t.Fatalf("the run does not read back: %v", err)
+			}
+		}
+		if s := new(segment); accepted(decodeShared(data, s, func(bodyRef) (*Run, error) { return NewRun(run.messages), nil })) {
+			refs, err := decodeReferences(kindShared, data)
+			again := new(segment)
+			if err == nil {
+				err = decodeShared(appendShared(nil, s.entries, &s.settled, s.shares, s.runs, refs), again, func(bodyRef) (*Run, error) { return run, nil })
+			}
+			same := func(a, b Entry) bool {
+				return a.Seq == b.Seq && a.Expires == b.Expires && bytes.Equal(a.Message.Bytes(), b.Message.Bytes())
+			}
+			if err != nil || again.settled != s.settled || !slices.EqualFunc(again.entries, s.entries, same) {
+				t.Fatalf("the shared block does not read back: %v", err)
 			}
 		}
 		s := &segment{positions: int(positions%maxPositions) + 1}

@@ -92,11 +92,7 @@ func (r *rig) flush() {
 	synctest.Wait()
 }
 
-func (r *rig) append(id, size int) { r.appendReturned(id, size, 0) }
-
-func (r *rig) appendReturned(id, size int, returns uint32) {
-	r.log.Append(Item{Message: r.message(id, size)}, 1, 0, returns, 0)
-}
+func (r *rig) append(id, size int) { r.log.Append(Item{Message: r.message(id, size)}, 1, 0, 0, 0) }
 
 func (r *rig) message(id, size int) message.Message {
 	m, err := message.New(message.Envelope{}, nil, bodyOf(id, size))

@@ -39,7 +39,8 @@ type Log struct {
 	passed, unreadable           int // messages behind the head that have no Ref
 	passedBytes, unreadableBytes int64
 	scan                         *segment // where PeekPassed has got to
-	scanFrom, lastPassed         uint64
+	scanFrom, scanTo             uint64   // none is passed from the one up to the other
+	lastPassed                   uint64
 	scanPosition                 int
 
 	dirty   []*segment // with something to write
@@ -248,6 +249,9 @@ func (l *Log) afterSettle(s *segment) {
 	}
 	if l.durable && !s.written {
 		l.group.spared += LogBytes
+	}
+	if s.written && s.prev != nil {
+		l.edit(s.last, new(edit)) // the segments on both sides may become one span
 	}
 	l.remove(s)
 	l.doom(s)

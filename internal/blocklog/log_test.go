@@ -39,6 +39,7 @@ func followModel(t *testing.T, random *rand.Rand) {
 	for range 500 {
 		if random.IntN(100) < appendShare {
 			r.do(func() {
+				var added []modelEntry
 				for range pick(1, 1, 1, 1, 9) {
 					next++
 					e := modelEntry{id: next, size: pick(4, 4, 100, 2000)}
@@ -48,9 +49,10 @@ func followModel(t *testing.T, random *rand.Rand) {
 					if random.IntN(20) == 0 {
 						e.returns = 3
 					}
-					r.appendReturned(e.id, e.size, e.returns)
-					unread = append(unread, e)
+					added = append(added, e)
 				}
+				r.appendAll(added, random.IntN(3) == 0)
+				unread = append(unread, added...)
 			})
 		} else {
 			switch n := random.IntN(125); {
@@ -205,4 +207,20 @@ func TestATrickleIsMergedIntoFewBlocks(t *testing.T) {
 			t.Errorf("%d messages come back, sorted: %v", len(got), slices.IsSorted(got))
 		}
 	})
+}
+
+// appendAll appends entries, and with shared all but the large ones as one run.
+func (r *rig) appendAll(entries []modelEntry, shared bool) {
+	run := NewRun(nil)
+	items := make([]Item, len(entries))
+	for i, e := range entries {
+		items[i].Message = r.message(e.id, e.size)
+		if shared && e.size < largeBytes {
+			items[i].Run, items[i].Index = run, uint16(len(run.messages))
+			run.messages, run.bytes = append(run.messages, items[i].Message), run.bytes+int64(items[i].Message.Size())
+		}
+	}
+	for i, it := range items {
+		r.log.Append(it, 1, 0, entries[i].returns, 0)
+	}
 }

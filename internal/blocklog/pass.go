@@ -24,8 +24,8 @@ func (r Ref) Pass() {
 	s.passedAt.set(int(r.position))
 	l.countPassed(s, 1, r.BodySize())
 	l.group.taken--
-	if r.seq < l.lastPassed {
-		l.scan = nil // it may lie before where the scan has got to
+	if r.seq < max(l.lastPassed, l.scanTo) {
+		l.scan, l.scanTo = nil, 0 // it may lie before where the scan has got to
 	}
 	l.lastPassed = max(l.lastPassed, r.seq)
 	if s != l.scan {
@@ -44,11 +44,14 @@ func (s *segment) isPassed(i int) bool { return s.passedAt != nil && s.passedAt.
 // PeekPassed returns the first passed message from a sequence number on, or nil.
 // It is not known if a block has to be fetched first.
 func (l *Log) PeekPassed(from uint64) (e *Entry, known bool) {
+	if from < l.scanFrom {
+		l.scan, l.scanTo = nil, 0
+	}
 	s, position := l.scan, l.scanPosition
-	if s == nil || s.removed || from < l.scanFrom {
+	if s == nil || s.removed {
 		s, position = l.front, 0
 	}
-	l.scanFrom = from
+	l.scanFrom, from = from, max(from, l.scanTo)
 	for l.passed > 0 && s != nil && (s.used || s.behind) {
 		l.scan, l.scanPosition = s, position
 		if s.last >= from && (s.behind || (s.passed > 0 && !s.lost)) {
@@ -67,6 +70,8 @@ func (l *Log) PeekPassed(from uint64) (e *Entry, known bool) {
 		if next == nil || (!next.used && !next.behind) {
 			break // more of s may be passed later
 		}
+		from = max(from, s.last+1)
+		l.scanTo = from
 		l.collapse(s)
 		s, position = next, 0
 	}

@@ -54,7 +54,8 @@ type Store struct {
 	resident  atomic.Int64
 	taken     atomic.Int64
 	relieving atomic.Bool
-	unspilled int64 // the size of a segment that the disk had no room for; the committer's own
+	diskFull  atomic.Bool // relief could not spill a moment ago
+	unspilled int64       // the size of a segment that the disk had no room for; the committer's own
 	damaged   atomic.Int64
 
 	mu     sync.Mutex // guards groups; taken after a group's own
@@ -68,6 +69,9 @@ func (s *Store) Resident() int64 { return s.resident.Load() }
 
 // Budget returns how many bytes of messages should be in memory.
 func (s *Store) Budget() int64 { return s.budget.Load() }
+
+// BlockMessages returns the most messages that a block has.
+func (s *Store) BlockMessages() int { return s.tuning.BlockMessages }
 
 // TooManyRefs reports whether taken messages use more memory than they should.
 // Their bookkeeping cannot be paged out, so those who hold many should take no more.
@@ -97,7 +101,7 @@ func (s *Store) Squeeze(on bool) {
 func (s *Store) overBudget() bool { return s.resident.Load() > s.budget.Load() }
 
 func (s *Store) checkBudget() {
-	if s.overBudget() && s.relieving.CompareAndSwap(false, true) {
+	if s.overBudget() && (!s.diskFull.Load() || s.committer.Room(commit.Unblock) > 0) && s.relieving.CompareAndSwap(false, true) {
 		s.committer.Touch((*relief)(s))
 		s.committer.Sync()
 	}
@@ -118,16 +122,20 @@ func (r *relief) Cut(cut *commit.Cut) {
 		}
 		excess -= g.shed(cut)
 	}
-	again := func() {
+	full := s.unspilled > 0
+	cut.After(func() {
+		// Nothing new gets in on a disk this full, but consumers still page blocks in.
+		if full && !s.diskFull.Swap(true) {
+			time.AfterFunc(spillRetry, func() {
+				s.diskFull.Store(false)
+				s.checkBudget()
+			})
+		}
 		s.relieving.Store(false)
-		s.checkBudget()
-	}
-	if s.unspilled == 0 {
-		cut.After(again)
-		return
-	}
-	// Nothing new gets in on a disk this full, but consumers still page blocks in.
-	cut.After(func() { time.AfterFunc(spillRetry, again) })
+		if !full {
+			s.checkBudget()
+		}
+	})
 }
 
 const spillRetry = 100 * time.Millisecond

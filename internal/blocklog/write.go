@@ -39,7 +39,7 @@ func (l *Log) write(cut *commit.Cut, all bool) {
 	if l.stale && l.durable {
 		key := stateKey(l.group.id, l.class)
 		cut.Put(l.area.space, key, commit.Seal(key, l.state().append(cut.Buffer(stateBytes))))
-		l.savedTakenTo = l.takenTo
+		l.savedTakenTo, l.written = l.takenTo, true
 	}
 	l.stale = false
 }

@@ -37,13 +37,16 @@ const (
 	Publish Purpose = iota
 	// Move is for messages that the broker already has.
 	Move
-	// spill is for transient messages that have to leave memory.
-	spill
+	// Unblock is for the few moves that bring messages within a consumer's reach.
+	Unblock
+	// Rewrite is for what a queue writes without gaining a message, such as transient
+	// ones that have to leave memory.
+	Rewrite
 	// Define is for definitions, which a consumer may need before it can drain.
 	Define
 )
 
-var marginSixteenths = [...]int64{Publish: 2, Move: 6, spill: 7, Define: 8}
+var marginSixteenths = [...]int64{Publish: 2, Move: 4, Unblock: 6, Rewrite: 7, Define: 8}
 
 // Limits are the sizes of a budget.
 type Limits struct {
@@ -73,7 +76,8 @@ type budget struct {
 
 	// Guarded by the committer's mutex.
 	line     []*request // oldest first
-	watchers []roomWatcher
+	watchers []func() bool
+	polling  int // watchers that are being asked
 	poll     *time.Timer
 }
 
@@ -82,11 +86,6 @@ type request struct {
 	bytes    int64
 	answer   chan error
 	answered bool
-}
-
-type roomWatcher struct {
-	bytes int64
-	wake  func()
 }
 
 // Reservation is room in the next commit and on the disk. Its holder waits for no
@@ -135,6 +134,10 @@ func (b *budget) diskRoom(p Purpose) int64 {
 	}
 	return b.DiskRoom() + b.DiskMargin/16*marginSixteenths[p]
 }
+
+// Room returns how many bytes the disk has for a purpose, once the commits that are
+// pending are done.
+func (c *Committer) Room(p Purpose) int64 { return c.budget.diskRoom(p) - c.Pending() }
 
 // tryReserve lets a reservation of any size into a commit that is not yet full,
 // since one that has to be atomic could otherwise never be made.
@@ -187,14 +190,14 @@ func (c *Committer) Throttle() {
 	}
 }
 
-// Extend adds to r, which may be the zero Reservation, for a move. It never waits,
+// Extend adds to r, which may be the zero Reservation. It never waits,
 // so it can be called inside the gate. It may fill the commit twice over: work that
 // has been let in goes before work that has not.
-func (c *Committer) Extend(r *Reservation, bytes int64) error {
+func (c *Committer) Extend(r *Reservation, p Purpose, bytes int64) error {
 	if bytes == 0 {
 		return nil
 	}
-	if err := c.tryReserve(Move, bytes, 2*c.budget.CommitBytes+r.bytes); err != nil {
+	if err := c.tryReserve(p, bytes, 2*c.budget.CommitBytes+r.bytes); err != nil {
 		return err
 	}
 	r.committer, r.bytes = c, r.bytes+bytes
@@ -257,35 +260,32 @@ func (c *Committer) serveLine() {
 	}
 }
 
-// NotifyRoom calls wake once the disk has room for a move of the given size.
-func (c *Committer) NotifyRoom(bytes int64, wake func()) {
+// Poll calls done now and then, with no lock held, until it reports true. It is for
+// work that waits for room on the disk.
+func (c *Committer) Poll(done func() bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := &c.budget
-	b.watchers = append(b.watchers, roomWatcher{bytes, wake})
-	if len(b.watchers) == 1 && c.err == nil {
-		b.poll = time.AfterFunc(roomPoll, c.wakeWatchers)
+	b.watchers = append(b.watchers, done)
+	if len(b.watchers) == 1 && b.polling == 0 && c.err == nil {
+		b.poll = time.AfterFunc(roomPoll, c.askWatchers)
 	}
 }
 
-func (c *Committer) wakeWatchers() {
+func (c *Committer) askWatchers() {
 	b := &c.budget
-	var due []func()
 	c.mu.Lock()
-	room := b.diskRoom(Move)
-	b.watchers = slices.DeleteFunc(b.watchers, func(w roomWatcher) bool {
-		if w.bytes > room {
-			return false
-		}
-		due = append(due, w.wake)
-		return true
-	})
-	if len(b.watchers) > 0 && c.err == nil {
-		b.poll = time.AfterFunc(roomPoll, c.wakeWatchers)
-	}
+	asked := b.watchers
+	b.watchers, b.polling = nil, len(asked)
 	c.mu.Unlock()
-	for _, wake := range due {
-		wake()
+
+	asked = slices.DeleteFunc(asked, func(done func() bool) bool { return done() })
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b.watchers, b.polling = append(asked, b.watchers...), 0
+	if len(b.watchers) > 0 && c.err == nil {
+		b.poll = time.AfterFunc(roomPoll, c.askWatchers)
 	}
 }
 
@@ -293,14 +293,14 @@ func (c *Committer) wakeWatchers() {
 func (c *Committer) Waiting() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.budget.watchers)
+	return len(c.budget.watchers) + c.budget.polling
 }
 
 // Spill reserves the disk for transient messages that the cut writes to save
 // memory. If there is no room they have to stay where they are.
 func (c *Cut) Spill(bytes int64) bool {
 	b := c.budget
-	if b.writing.Load()+bytes > b.diskRoom(spill) {
+	if b.writing.Load()+bytes > b.diskRoom(Rewrite) {
 		return false
 	}
 	b.writing.Add(bytes)

@@ -99,7 +99,7 @@ func TestEachPurposeHasRoomWhenTheOneBeforeItHasNone(t *testing.T) {
 		const margin, bytes = 16 << 20, 1 << 10
 		var room atomic.Int64
 		c.SetLimits(Limits{DiskRoom: room.Load, DiskMargin: margin})
-		purposes := []Purpose{Publish, Move, spill, Define}
+		purposes := []Purpose{Publish, Move, Unblock, Rewrite, Define}
 		for refused := range len(purposes) + 1 {
 			for i, p := range purposes {
 				r, err := c.Reserve(p, bytes)
@@ -116,7 +116,10 @@ func TestEachPurposeHasRoomWhenTheOneBeforeItHasNone(t *testing.T) {
 		}
 
 		var woken atomic.Bool
-		c.NotifyRoom(bytes, func() { woken.Store(true) })
+		c.Poll(func() bool {
+			woken.Store(c.Room(Move) >= bytes)
+			return woken.Load()
+		})
 		if time.Sleep(time.Minute); woken.Load() || c.Waiting() != 1 {
 			t.Fatal("a move was woken on a full disk")
 		}

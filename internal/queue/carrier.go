@@ -57,12 +57,11 @@ func (c *carrier) load(moves []move, depth int, get func(blocklog.Ref) (e *block
 	if depth > 0 {
 		limit = 16 // each step of a cascade leaves this many times its width behind
 	}
+	if depth == maxDepth {
+		limit = 1 // a parked letter travels alone, since all its targets have to take it or none
+	}
 	c.rule = c.from.rules.deadLetter
-	for i, m := range moves[:min(len(moves), limit)] {
-		// A parked letter travels alone, since all its targets have to take it or none.
-		if i > 0 && (m.kind == moveParked || moves[0].kind == moveParked) {
-			break
-		}
+	for _, m := range moves[:min(len(moves), limit)] {
 		e, gone := get(m.ref)
 		if gone {
 			c.letters = append(c.letters, letter{move: m, gone: true})

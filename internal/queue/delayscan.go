@@ -111,7 +111,7 @@ func (q *Queue) EndDelay(op *Op, id string, route bool) (Ended, error) {
 func (q *Queue) releasing(r *release) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return r.Routed+r.Unroutable < r.Count && q.stats().Moving > 0 && !q.noRoom && !q.logs.Failing()
+	return r.Routed+r.Unroutable < r.Count && q.stats().Moving > 0 && !q.movesStuck() && !q.logs.Failing()
 }
 
 func (q *Queue) tallyRelease(l *letter) {

@@ -21,7 +21,7 @@ func (q *Queue) releaseDue(op *Op) {
 		return
 	}
 	s := q.schedule
-	s.advance(op.Now, func(bytes int64) bool { return q.pay(op, bytes) })
+	s.advance(op.Now, func(bytes int64) bool { return q.payToRewrite(op, bytes) })
 	for work := (step{}); !work.spent() && q.takesDue(); {
 		ref, ok := s.due(op.Now)
 		if !ok {
@@ -49,7 +49,7 @@ func (q *Queue) scheduleDeadline() (at clock.Time) {
 	if q.schedule == nil {
 		return 0
 	}
-	if !q.noRoom {
+	if q.waits&waitingRewrites == 0 {
 		at = q.schedule.moveAt()
 	}
 	if q.takesDue() {

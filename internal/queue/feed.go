@@ -76,7 +76,7 @@ func (f *feed) pull(op *Op) bool {
 		}
 		n = min(n, uint64(len(run)))
 	}
-	if !f.lone() && !r.pay(op, int64(n)*2*blocklog.CopyBytes+blocklog.LogBytes+commit.KeyBytes) {
+	if !f.lone() && !r.payToRewrite(op, int64(n)*2*blocklog.CopyBytes+blocklog.LogBytes+commit.KeyBytes) {
 		return false
 	}
 	// Nobody sees a message before the stream has it on disk. A group waits for

@@ -85,7 +85,7 @@ func (q *Queue) makesProgress(op *Op) bool {
 	case q.order != nil && q.order.scanning != nil:
 		op.reads = append(op.reads, *q.order.scanning)
 		return true
-	case !q.mayDiscard(false) && !q.noRoom:
+	case !q.mayDiscard(false) && !q.movesStuck():
 		q.claimMoves(op)
 		return true
 	}

@@ -3,6 +3,7 @@ package queue
 import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 )
 
 // move is a message that has to be written somewhere else: a dead letter, a delayed
@@ -50,7 +51,8 @@ const (
 // Dead letters can multiply: each goes to several queues, where it dies again or
 // pushes others out. Taken in order, the widest generation of such a cascade would
 // exist all at once. So those that have died most often go first, which keeps it
-// about as small as it is deep. All other moves have depth 0, and keep their order.
+// about as small as it is deep. Parked letters go before all, and other moves have
+// depth 0. Those of one depth keep their order.
 type moves struct {
 	byDepth[move]
 	bytes int64
@@ -87,9 +89,12 @@ func (q *Queue) startMove(op *Op, m move) {
 		return
 	}
 	depth := 0
+	if m.kind == moveParked {
+		depth = maxDepth // never behind those that wait to be parked
+	}
 	if op.branching && m.kind == moveDeadLetter {
 		if e, _ := m.ref.Load(); e != nil {
-			depth = min(len(deathsOf(e.Message)), maxDepth)
+			depth = min(len(deathsOf(e.Message)), maxDepth-1)
 		}
 	}
 	if q.moves == nil {
@@ -126,11 +131,14 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 	if !q.beginMoves(op, depth, c) {
 		return false
 	}
-	c.route(op.share)
+	// When room is short a move is small, so that it can take its turn from the last of it.
+	committer := op.Env.Committer
+	c.route(min(op.share, max(committer.Room(commit.Move), committer.StepBytes()/16)))
 	var err error
+	var worthRetrying func() bool
 	waits := c.lookUpFirst(op)
 	if !waits {
-		err = op.spend(c.cost(), c.work())
+		worthRetrying, err = c.payForMoves(op)
 	}
 	if !waits && err == nil {
 		c.send(op)
@@ -147,7 +155,7 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 		return false
 	}
 	if err != nil {
-		q.postpone(err, c.cost())
+		q.postpone(err, c.cost(), movesAt(depth), worthRetrying)
 		return false
 	}
 	for _, m := range ms.at(depth)[:len(c.letters)] {
@@ -168,7 +176,7 @@ func (q *Queue) beginMoves(op *Op, depth int, c *carrier) bool {
 	defer q.unlock(op)
 	ms := q.moves
 	switch {
-	case ms == nil || len(ms.at(depth)) == 0 || q.noRoom:
+	case ms == nil || len(ms.at(depth)) == 0 || q.waits&movesAt(depth) != 0:
 	case ms.running:
 		ms.skipped = true
 	case op.share <= 0:

@@ -105,14 +105,13 @@ func (op *Op) Reserve(p commit.Purpose, bytes int64) (err error) {
 
 // spend pays for something that grows memory or the store, without waiting. It
 // fails with commit.ErrBusy once the operation has had its share.
-func (op *Op) spend(bytes, work int64) error {
-	const leastReservation = 16 << 10
+func (op *Op) spend(p commit.Purpose, bytes, work int64) error {
 	if op.share <= 0 {
 		return commit.ErrBusy
 	}
 	if bytes > op.prepaid {
-		more := max(bytes-op.prepaid, leastReservation)
-		if err := op.Env.Committer.Extend(&op.reservation, more); err != nil {
+		more := bytes - op.prepaid
+		if err := op.Env.Committer.Extend(&op.reservation, p, more); err != nil {
 			return err
 		}
 		op.prepaid += more
@@ -158,8 +157,6 @@ func (op *Op) wakeOutboxes() {
 // nextEffect carries out one effect, and reports whether there was any.
 func (op *Op) nextEffect() bool {
 	switch {
-	case len(op.forced) > 0:
-		op.moveForced()
 	case len(op.followUp) > 0:
 		followUp := op.followUp
 		op.followUp = nil
@@ -172,6 +169,8 @@ func (op *Op) nextEffect() bool {
 		if !op.movers.at(depth)[0].moveSome(op, depth) {
 			op.movers.drop(depth, 1)
 		}
+	case len(op.forced) > 0:
+		op.moveForced()
 	default:
 		return false
 	}
@@ -183,7 +182,7 @@ func (op *Op) nextEffect() bool {
 func (op *Op) giveWay() {
 	const longestHold = time.Millisecond
 	now := op.Env.Clock.Now()
-	if now.Sub(op.Now) < longestHold {
+	if now.Sub(op.Now) < longestHold || len(op.forced) > 0 {
 		return
 	}
 	op.Env.Committer.Leave()

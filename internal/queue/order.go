@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// asidePerKey and asideInAll bound the messages that are set aside. Each key may
-	// have asideAtLeast whatever the others have.
-	asideAtLeast, asidePerKey, asideInAll = 16, 1024, 65_536
+	// asideInAll bounds the messages that are set aside. A key may have a 32nd of a
+	// block whatever the others have, and at most two blocks.
+	asideInAll = 65_536
 	// retryingKeys is how many keys may wait for a retry. With that many, the queue
 	// hands out nothing new until some are back.
 	retryingKeys = 100_000
@@ -26,6 +26,7 @@ const (
 // message through.
 type order struct {
 	header  string
+	block   int // how many messages one has
 	queue   *Queue
 	ready   *ready
 	keys    map[string]*key
@@ -70,7 +71,7 @@ func (q *Queue) setOrder(header string) {
 		q.order, q.ready.unpassFrom = nil, 1
 	}
 	if q.order == nil && header != "" {
-		q.order = &order{header: header, queue: q, ready: &q.ready, keys: map[string]*key{}, holders: map[uint64]*key{}, unscanned: true}
+		q.order = &order{header: header, block: q.env.Blocks.BlockMessages(), queue: q, ready: &q.ready, keys: map[string]*key{}, holders: map[uint64]*key{}, unscanned: true}
 	}
 }
 
@@ -129,7 +130,7 @@ func (o *order) admit(t *taken) bool {
 }
 
 func (o *order) hasRoom(k *key) bool {
-	return len(k.waiting) < asideAtLeast || (len(k.waiting) < asidePerKey && o.ready.aside < asideInAll)
+	return len(k.waiting) < o.block/32 || (len(k.waiting) < 2*o.block && o.ready.aside < asideInAll)
 }
 
 func (o *order) setAside(k *key, m returned) {

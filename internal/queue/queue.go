@@ -70,14 +70,14 @@ type Queue struct {
 	stream   *streamState // set at the start, for a stream
 	feed     *feed        // set at the start, for a stream's reader
 
-	holds    holds
-	counters Counters
-	step     step
-	deleted  bool
-	sweeping bool // old keys are being read
-	// unfinished says that work is left for the timer, and noRoom that some waits for the disk.
-	unfinished, noRoom bool
-	trimming           bool // see trim
+	holds      holds
+	counters   Counters
+	step       step
+	deleted    bool
+	sweeping   bool // old keys are being read
+	waits      stalls
+	unfinished bool // work is left for the timer
+	trimming   bool // see trim
 
 	unacked      int
 	unackedBytes int64

@@ -290,7 +290,7 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 		fault = "it is in the queue where it died"
 	case target.hasRoom(b.messages+1, b.bytes+size):
 		cost := ownCost(e.Message.Size())
-		r.refused = r.op.spend(cost, cost)
+		r.refused = r.op.spend(commit.Move, cost, cost)
 		if r.refused != nil {
 			return waits
 		}

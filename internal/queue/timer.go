@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"errors"
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
@@ -73,39 +72,5 @@ func (q *Queue) resume(op *Op) {
 	q.advance(op)
 	if at := q.unusedAt(); at != 0 && at <= op.Now {
 		op.followUp = append(op.followUp, func(op *Op) { q.host.Expire(op, q) })
-	}
-}
-
-// pay has op spend for work of the queue's own, and otherwise postpones that.
-func (q *Queue) pay(op *Op, bytes int64) bool {
-	if q.noRoom {
-		return false
-	}
-	err := op.spend(bytes, bytes)
-	if err != nil {
-		q.postpone(err, bytes)
-	}
-	return err == nil
-}
-
-// postpone has the queue resumed once the budget has the bytes that it refused.
-func (q *Queue) postpone(why error, bytes int64) {
-	q.wanted.Store(bytes)
-	if !errors.Is(why, commit.ErrNoRoom) {
-		q.unfinished = true
-		return
-	}
-	if !q.noRoom {
-		q.noRoom = true
-		q.env.Committer.NotifyRoom(bytes, q.roomFreed)
-	}
-}
-
-func (q *Queue) roomFreed() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.noRoom, q.unfinished = false, true
-	if !q.deleted {
-		q.arm(q.env.Clock.Now())
 	}
 }

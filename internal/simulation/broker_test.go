@@ -31,6 +31,7 @@ const (
 // closed they all succeed.
 type disk struct {
 	*persistence.Memory
+	write    func(*persistence.Commit) error
 	verdicts chan verdict
 	stepping atomic.Bool
 	writing  atomic.Bool
@@ -46,7 +47,7 @@ func (d *disk) Apply(c *persistence.Commit) error {
 	if v == failUnwritten {
 		return errDisk
 	}
-	if err := d.Memory.Apply(c); err != nil || v == succeed {
+	if err := d.write(c); err != nil || v == succeed {
 		return err
 	}
 	return errDisk
@@ -69,8 +70,13 @@ type broker struct {
 
 // open starts a broker on store. Its committer runs freely until step.
 func open(store *persistence.Memory, tuning blocklog.Tuning, now clock.Time) *broker {
-	b := &broker{disk: &disk{Memory: store, verdicts: make(chan verdict)}, clock: clock.Frozen(now), brake: make(brake)}
-	b.committer = commit.New(b.disk, nil)
+	return openOn(&disk{Memory: store, write: store.Apply}, commit.Limits{}, tuning, now)
+}
+
+func openOn(d *disk, limits commit.Limits, tuning blocklog.Tuning, now clock.Time) *broker {
+	d.verdicts = make(chan verdict)
+	b := &broker{disk: d, committer: commit.New(d, nil), clock: clock.Frozen(now), brake: make(brake)}
+	b.committer.SetLimits(limits)
 	var err error
 	b.Registry, err = vhost.Open(vhost.Config{
 		Committer: b.committer, Clock: b.clock, Tuning: tuning, MaxMessageSize: 16 << 20,
