@@ -137,11 +137,13 @@ func (c *connection) pause() error {
 	if (c.held.full() || c.memory.waiting) && c.login.heartbeat == 0 {
 		probe = time.After(probeInterval)
 	}
+	c.awaitClient()
 	select {
 	case <-c.events.nudge:
 	case <-probe:
 		c.sendHeartbeat()
 	}
+	c.memory.account.ClientAnswered()
 	if c.writerGone.Load() {
 		return errors.New("the client no longer takes what is written")
 	}

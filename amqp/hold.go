@@ -39,7 +39,6 @@ func (c *connection) block(channel uint16) {
 	if !h.blocked() {
 		h.channels = map[uint16]bool{}
 		c.pulse.blocked.Store(true)
-		c.memory.account.Excuse(true)
 		alarm := c.server.config.Registry.Alarm()
 		if alarm == "" {
 			h.retry = time.AfterFunc(roomRetry, func() { c.post(eventRoom) })
@@ -83,7 +82,6 @@ func (c *connection) releaseHeld() {
 		return
 	}
 	c.replay, h.frames, h.channels = append(h.frames, c.replay...), nil, nil
-	c.memory.account.Excuse(false)
 	if h.retry == nil { // an alarm has ended; a mere retry may well fail again
 		c.announceUnblocked()
 	}

@@ -86,7 +86,9 @@ func (c *connection) read() error {
 		c.tidySoon()
 	}
 	c.pulse.listening.Store(true)
+	c.awaitClient()
 	n, err := c.socket.Read((*in.buffer)[in.end:])
+	c.memory.account.ClientAnswered()
 	c.pulse.listening.Store(false)
 	in.end += n
 	in.filled = in.end == len(*in.buffer)

@@ -74,10 +74,7 @@ func (c *connection) pay() bool {
 	if paid {
 		m.charged += owed
 	}
-	if m.waiting == paid {
-		m.waiting = !paid
-		m.account.Excuse(m.waiting || c.held.blocked())
-	}
+	m.waiting = !paid
 	return paid
 }
 
@@ -91,7 +88,6 @@ func (c *connection) refund() {
 	if m.waiting && owed <= 0 {
 		m.waiting = false
 		m.account.Forgo()
-		m.account.Excuse(c.held.blocked())
 	}
 	// What was charged ahead stays for as long as anything is held.
 	if spare := min(-owed, m.charged); spare == m.charged || spare > chargeBytes {
@@ -106,5 +102,13 @@ func (m *memory) received(n int) {
 	if m.moved >= progressBytes && m.charged > commit.AllowanceBytes {
 		m.moved = 0
 		m.account.Progress()
+	}
+}
+
+// awaitClient has the time until the account's ClientAnswered count towards a stall,
+// unless it is the broker that holds the connection back.
+func (c *connection) awaitClient() {
+	if m := &c.memory; m.charged > 0 && !m.waiting && !c.held.blocked() {
+		m.account.AwaitClient()
 	}
 }

@@ -33,7 +33,10 @@ func (c *connection) writeLoop() {
 			signal(c.events.nudge)
 		}
 		if out.size() > 0 && err == nil {
-			if err = out.writeTo(c.socket, progress); err != nil {
+			c.outbox.Account().AwaitClient()
+			err = out.writeTo(c.socket, progress)
+			c.outbox.Account().ClientAnswered()
+			if err != nil {
 				// The reader goes on to the end of what the client sent. Nothing
 				// more is taken from the outbox, and the reader returns that.
 				c.writerGone.Store(true)

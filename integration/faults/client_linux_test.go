@@ -37,9 +37,10 @@ func numberOf(d *amqp.Delivery) (uint64, error) {
 // client is a connection with one channel.
 type client struct {
 	*amqp.Channel
-	t       *testing.T
-	conn    *amqp.Connection
-	blocked atomic.Pointer[string] // the reason, or nil
+	t         *testing.T
+	conn      *amqp.Connection
+	blocked   atomic.Pointer[string] // the reason, or nil
+	blockings atomic.Int64
 }
 
 // patientSocket keeps a client from timing out on a machine that these tests
@@ -66,6 +67,7 @@ func dial(t *testing.T, url string) *client {
 	go func() {
 		for notice := range notices {
 			if notice.Active {
+				c.blockings.Add(1)
 				c.blocked.Store(&notice.Reason)
 			} else {
 				c.blocked.Store(nil)

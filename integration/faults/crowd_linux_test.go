@@ -103,7 +103,7 @@ func (b *bystander) isServed() {
 func (c *client) fanout(exchange string, n int, arguments amqp.Table) (queues []string) {
 	c.t.Helper()
 	for i := range n {
-		name := fmt.Sprint("q", i)
+		name := fmt.Sprint("of ", exchange, " ", i)
 		_, err := c.QueueDeclare(name, true, false, false, true, arguments)
 		must(c.t, err)
 		must(c.t, c.QueueBind(name, "", exchange, i < n-1, nil))

@@ -89,31 +89,39 @@ func TestAHundredThousandQueuesFitInAGibibyte(t *testing.T) {
 	p.bystander().isServed()
 }
 
-func TestThoseWhoHoardMemoryStopNobodyElse(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		clients int
-		hoard   func(*amqp.Channel, *stallingSocket)
-	}{
-		"open transactions": {4, func(ch *amqp.Channel, _ *stallingSocket) {
+// hoarder is a kind of client that sits on memory. It uses the queue "q".
+type hoarder struct {
+	name    string
+	clients int
+	hoard   func(*amqp.Channel, *stallingSocket)
+}
+
+func hoarders() []hoarder {
+	return []hoarder{
+		{"open transactions", 4, func(ch *amqp.Channel, _ *stallingSocket) {
 			for err, n := ch.Tx(), 0; err == nil && n < 70; n++ {
 				err = ch.Publish("", "q", false, false, amqp.Publishing{Body: noise[:1e6]})
 			}
 		}},
-		"unfinished bodies": {20, func(ch *amqp.Channel, socket *stallingSocket) {
+		{"unfinished bodies", 20, func(ch *amqp.Channel, socket *stallingSocket) {
 			socket.writable.Store(5 * mib / 2)
 			_ = ch.Publish("", "q", false, false, amqp.Publishing{Body: make([]byte, 16*mib)}) // it never ends
 		}},
-		"unread deliveries": {sized(50, 100), func(ch *amqp.Channel, socket *stallingSocket) {
+		{"unread deliveries", sized(50, 100), func(ch *amqp.Channel, socket *stallingSocket) {
 			socket.deaf.Store(true)
 			_, _ = ch.Consume("q", "", true, false, false, true, nil) // it may be closed at any time
 		}},
-	} {
-		t.Run(name, func(t *testing.T) {
+	}
+}
+
+func TestThoseWhoHoardMemoryStopNobodyElse(t *testing.T) {
+	t.Parallel()
+	for _, c := range hoarders() {
+		t.Run(c.name, func(t *testing.T) {
 			p := serveShared(t, t.TempDir(), containerLimit, "").staysUnder(containerLimit)
 			b, honest := p.bystander(), dial(t, p.url)
 			honest.declare("q", nil)
-			if name == "unread deliveries" {
+			if c.name == "unread deliveries" {
 				dial(t, p.url).publish(streamTo("q", 4*mib), uint64(2*c.clients)).finish(t)
 			}
 			evicted := p.logs("other clients wait for the memory")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -69,9 +70,11 @@ type Account struct {
 	held    int64 // credit included
 	credit  int64 // granted while it waited, and not yet charged
 	wanted  int64 // not 0 while it is in line
-	active  time.Time
-	excused bool
 	evicted bool
+
+	// How long the broker has waited for the client since its last progress, and when
+	// the present wait began, or 0. Time that the broker takes itself never counts.
+	waited, waitingSince atomic.Int64
 }
 
 // Open returns a new account. wake is called when a charge that failed is worth
@@ -147,9 +150,7 @@ func (a *Account) Refund(bytes int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.add(a, -bytes)
-	if a.held > 0 {
-		a.active = time.Now()
-	}
+	a.Progress()
 	p.serveLine()
 }
 
@@ -169,20 +170,35 @@ func (a *Account) Progress() {
 	if a == nil {
 		return
 	}
-	a.pool.mu.Lock()
-	defer a.pool.mu.Unlock()
-	a.active = time.Now()
+	a.waited.Store(0)
+	if since := a.waitingSince.Load(); since != 0 {
+		a.waitingSince.CompareAndSwap(since, time.Now().UnixNano())
+	}
 }
 
-// Excuse says whether it is the broker that keeps the client waiting, which does
-// not count as a stall.
-func (a *Account) Excuse(excused bool) {
-	if a == nil {
-		return
+// AwaitClient says that it is the client's turn to read or write, until ClientAnswered.
+func (a *Account) AwaitClient() {
+	if a != nil {
+		a.waitingSince.Store(time.Now().UnixNano())
 	}
-	a.pool.mu.Lock()
-	defer a.pool.mu.Unlock()
-	a.excused, a.active = excused, time.Now()
+}
+
+// ClientAnswered ends AwaitClient.
+func (a *Account) ClientAnswered() {
+	if a != nil {
+		a.waited.Add(nanosSince(a.waitingSince.Swap(0)))
+	}
+}
+
+func nanosSince(began int64) int64 {
+	if began == 0 {
+		return 0
+	}
+	return time.Now().UnixNano() - began
+}
+
+func (a *Account) stalled() bool {
+	return time.Duration(a.waited.Load()+nanosSince(a.waitingSince.Load())) >= StallTime
 }
 
 // Close gives back all that the account holds.
@@ -208,7 +224,8 @@ func (p *Pool) withdraw(a *Account, bytes int64) {
 
 func (p *Pool) add(a *Account, bytes int64) {
 	if a.held == 0 && bytes > 0 {
-		p.holders[a], a.active = struct{}{}, time.Now()
+		p.holders[a] = struct{}{}
+		a.Progress()
 	}
 	a.held += bytes
 	p.used += bytes
@@ -290,7 +307,7 @@ func (p *Pool) evictStalled() {
 	for a := range p.holders {
 		if a.evicted {
 			short -= a.held
-		} else if !a.excused && time.Since(a.active) >= StallTime {
+		} else if a.stalled() {
 			stalled = append(stalled, a)
 		}
 	}
