@@ -120,7 +120,7 @@ func (o *overload) spread(exchange, kind string, queues int) (owed []string) {
 	must(o.t, c.ExchangeDeclare(exchange, kind, true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
 	all := c.fanout(exchange, queues, nil)
 	o.purgeNowAndThen(all[2:])
-	return all[:2]
+	return all[:2:2]
 }
 
 func (o *overload) startFlows() {
@@ -262,6 +262,9 @@ func TestOverloadLosesNothingAndStopsNobody(t *testing.T) {
 	defer cancel()
 	defer func() {
 		if t.Failed() {
+			for _, l := range o.debts {
+				t.Logf("%q has delivered %d of %d", l.queue, l.whole.Load(), l.from.confirmed.Load())
+			}
 			t.Log(regexp.MustCompile(`.*"connection lost".*\n`).ReplaceAllString(o.output(), ""))
 		}
 	}()

@@ -6,12 +6,31 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/persistence"
 )
 
-const defaultSweepKeys = 2048
+const (
+	defaultSweepKeys = 2048
+	// sweepTime ends a step early. Freeing shared bodies takes reads, and every
+	// confirm of the commit waits for them.
+	sweepTime = 5 * time.Millisecond
+)
+
+// allowance is how many more keys one commit may sweep, and until when.
+type allowance struct {
+	keys  int
+	until time.Time
+}
+
+func (a *allowance) spend() {
+	a.keys = max(a.keys-1, 0)
+	if a.keys%16 == 0 && time.Now().After(a.until) {
+		a.keys = 0
+	}
+}
 
 // sweep is a range of keys that no log needs any more. In the durable area a
 // marker holds it across a restart.
@@ -78,7 +97,9 @@ func (w *sweeper) Cut(cut *commit.Cut) {
 	due := slices.Clone(w.sweeps[:min(len(w.sweeps), sweepKeys)])
 	cut.Later(func() error {
 		finished := 0
-		for room := sweepKeys; finished < len(due) && w.step(cut, due[finished], &room); {
+		room := allowance{sweepKeys, time.Now().Add(sweepTime)}
+		for finished < len(due) && room.keys > 0 && w.step(cut, due[finished], &room) {
+			room.spend()
 			finished++
 		}
 		w.mu.Lock()
@@ -96,8 +117,8 @@ func (w *sweeper) Cut(cut *commit.Cut) {
 	})
 }
 
-// step deletes up to room keys of s, and reports whether s is finished.
-func (w *sweeper) step(cut *commit.Cut, s *sweep, room *int) bool {
+// step deletes keys of s while there is room, and reports whether s is finished.
+func (w *sweeper) step(cut *commit.Cut, s *sweep, room *allowance) bool {
 	r := persistence.Range{Space: persistence.Local, From: s.next, To: s.to, KeysOnly: true}
 	if s.area != nil {
 		r.Space = s.area.space
@@ -106,14 +127,14 @@ func (w *sweeper) step(cut *commit.Cut, s *sweep, room *int) bool {
 	err := w.store.committer.Store().Scan(r, func(key, _ []byte) bool {
 		key = bytes.Clone(key)
 		switch {
-		case *room == 0:
+		case room.keys == 0:
 			s.next, finished = key, false
 		case s.area == nil:
 			cut.Delete(r.Space, key)
 		default:
 			w.store.bodies.deleteKeyNow(cut, s.area, key)
 		}
-		*room = max(*room-1, 0)
+		room.spend()
 		return finished
 	})
 	if err != nil {
