@@ -178,3 +178,27 @@ func TestReturnedMessageOverTheLimitReachesAConsumerOnlyOnAQuorumQueue(t *testin
 		}
 	})
 }
+
+func TestRequeuedMessageFindsItsOwnRoomUnderAGlobalPrefetch(t *testing.T) {
+	c := start(t)
+	q := c.queue(nil)
+	c.connect().consume(q, 0, nil)
+	c.must(c.Qos(1, 0, true))
+	high := c.consume(q, 0, table{"x-priority": 1})
+	c.fill(q, "a")
+	c.must(high.gets("a")[0].Reject(true))
+	high.gets("a*")
+}
+
+func TestNextSingleActiveConsumerGetsWhatComesBackOverTheLimit(t *testing.T) {
+	c := start(t)
+	q, dead := c.deadLettering(quorum(table{"x-max-length": 0, "x-single-active-consumer": true}))
+	first, second := c.plainChannel(), c.plainChannel()
+	held, next := first.consume(q, 0, nil), second.consume(q, 0, nil)
+	c.fill(q, "a")
+	held.gets("a")
+	c.must(first.Close())
+	next.gets("a*")
+	c.must(second.Close())
+	c.ready(dead, 1)
+}

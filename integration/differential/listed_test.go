@@ -10,7 +10,7 @@ import (
 // hasRace, it assumes that all that was ever declared exists throughout.
 func meetsListedDifference(steps []step) bool {
 	var quorum, refusing, shared, limited, autoAcked []string
-	var ranks, ranked, expires, restarts, unlimited, dies, repeatsKey, consumes, vanishes bool
+	var ranks, ranked, expires, restarts, unlimited, dies, repeatsKey, consumes, vanishes, rejectsMany bool
 	for _, s := range flatten(steps) {
 		if s.table["x-queue-type"] == "quorum" {
 			quorum = append(quorum, s.queue)
@@ -23,6 +23,7 @@ func meetsListedDifference(steps []step) bool {
 		dies = dies || s.table["x-dead-letter-exchange"] != nil
 		consumes = consumes || s.method == consume
 		vanishes = vanishes || (s.method == declareQueue && s.has(autoDelete))
+		rejectsMany = rejectsMany || (s.method == nack && s.has(multiple) && !s.has(requeue))
 		repeatsKey = repeatsKey || s.repeatsKeyInBCC()
 		if s.table["x-overflow"] == "reject-publish" {
 			refusing = append(refusing, s.queue)
@@ -44,6 +45,9 @@ func meetsListedDifference(steps []step) bool {
 		return true
 	case expires && slices.ContainsFunc(autoAcked, func(queue string) bool { return isQuorum(queue) && slices.Contains(limited, queue) }):
 		// RabbitMQ's quorum queues hold such a consumer to the prefetch, for a moment.
+		return true
+	case ranks && ranked && dies && rejectsMany:
+		// RabbitMQ dead-letters them one priority at a time.
 		return true
 	case len(quorum) > 0 && restarts:
 		// A restart forgets the turn of the priorities and the order of returns.

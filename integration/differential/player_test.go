@@ -302,6 +302,9 @@ func (p *player) forget(queue string) {
 
 func (p *player) answer(ch *channel, s step) (seen string, err error) {
 	tag, many := uint64(1000), s.has(multiple)
+	if n := len(ch.unacked); s.has(unknownTag) && n > 0 && p.quorum[s.queue] && ch.unacked[n-1].tag > 9 {
+		return "skipped", nil // it would close the channel; see closeChannel in call
+	}
 	if !s.has(unknownTag) {
 		if len(ch.unacked) == 0 {
 			return "skipped", nil

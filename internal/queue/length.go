@@ -32,7 +32,13 @@ func (q *Queue) refuses(messages int, bytes int64) bool {
 
 func (q *Queue) overflowing() bool {
 	return q.rules.limited() && q.rules.overflow == dropHead && (!q.rules.retains || q.ready.len() > 1) &&
-		q.rules.exceeded(q.ready.len(), q.ready.bytes())
+		q.rules.exceeded(q.ready.len(), q.ready.bytes()) && !q.handingOver()
+}
+
+// handingOver reports whether a quorum queue's single active consumer is closing. What
+// it returns is offered to the next, as to any consumer, before the limit applies.
+func (q *Queue) handingOver() bool {
+	return q.Type == Quorum && q.consumers.active != nil && q.consumers.active.stopped
 }
 
 func (q *Queue) dropOverflow(op *Op) {

@@ -43,6 +43,30 @@ func (l *Limiter) release(op *Op, n int) {
 	}
 }
 
+// freeUncontended gives the claims' room back to their channel unless a consumer waits
+// for it, and returns that limiter or nil. A message that comes back then does not find
+// the room taken by itself. It resumes nobody, or the next message would overtake.
+func freeUncontended(claims []Claim) *Limiter {
+	var l *Limiter
+	n := 0
+	for i := range claims {
+		if c := claims[i].Consumer; !c.NoAck && c.limiter != nil && (l == nil || l == c.limiter) {
+			l, n = c.limiter, n+1
+		}
+	}
+	if l == nil {
+		return nil
+	}
+	l.outbox.mu.Lock()
+	defer l.outbox.mu.Unlock()
+	if len(l.stalled) > 0 {
+		return nil
+	}
+	l.unacked -= n
+	l.outbox.unacked -= n
+	return l
+}
+
 // full reports whether the shared limit is used up.
 func (l *Limiter) full() bool { return l.prefetch > 0 && l.unacked >= l.prefetch }
 

@@ -28,6 +28,10 @@ const (
 // Settle settles claims, which may be on several queues, in order. Any outcome
 // but Ack can set off moves; see SettleInSteps.
 func (op *Op) Settle(claims []Claim, outcome Outcome) {
+	var freed *Limiter
+	if outcome == Requeue || outcome == Nack {
+		freed = freeUncontended(claims)
+	}
 	for rest := claims; len(rest) > 0; {
 		q, n := rest[0].Consumer.Queue, 1
 		for n < len(rest) && rest[n].Consumer.Queue == q {
@@ -42,7 +46,7 @@ func (op *Op) Settle(claims []Claim, outcome Outcome) {
 	n := 0
 	for i := range claims {
 		c := claims[i].Consumer
-		if c.NoAck || c.limiter == nil {
+		if c.NoAck || c.limiter == nil || c.limiter == freed {
 			continue
 		}
 		if c.limiter != limiter && n > 0 {
@@ -53,6 +57,9 @@ func (op *Op) Settle(claims []Claim, outcome Outcome) {
 	}
 	if n > 0 {
 		limiter.release(op, n)
+	}
+	if freed != nil {
+		freed.release(op, 0) // for those who have come to wait meanwhile
 	}
 }
 
