@@ -27,6 +27,7 @@ type Fetch struct {
 
 	// The result. With damage, last says which block it is in.
 	block *segment
+	next  []*segment // small blocks that follow it
 	bytes int64
 	last  uint64
 	more  bool // the span has another block, although its count is used up
@@ -110,12 +111,37 @@ func (f *Fetch) Read() int64 {
 			f.read()
 		}
 		f.bytes = segmentBytes
-		if f.block != nil {
-			n, bytes := f.block.measure()
-			f.bytes += int64(n)*entryBytes + bytes
+		if f.block == nil {
+			return
+		}
+		n, bytes := f.block.measure()
+		f.bytes += int64(n)*entryBytes + bytes
+		if f.bytes < smallBytes && n < f.unread && !f.reload {
+			f.readOn(f.unread - n)
 		}
 	})
 	return f.bytes
+}
+
+// readOn adds the blocks that follow a small one, since a seek costs more than they do.
+// It stops before anything unusual, and before the last of the span's count.
+func (f *Fetch) readOn(unread int) {
+	l := f.source
+	_ = l.scanBlocks(f.last+1, f.to, func(b block) bool { // the next fetch meets the fault again
+		if _, purged := l.holeAt(b.last); purged || b.kind == kindLarge {
+			return false
+		}
+		s, err := l.segmentOf(b)
+		if err != nil {
+			return false
+		}
+		n, bytes := s.measure()
+		if unread -= n; unread <= 0 {
+			return false
+		}
+		f.next, f.bytes = append(f.next, s), f.bytes+segmentBytes+int64(n)*entryBytes+bytes
+		return f.bytes < smallBytes*2
+	})
 }
 
 func (f *Fetch) read() {
@@ -159,7 +185,7 @@ func (f *Fetch) Install() {
 	if g.missed == f {
 		g.missed = nil
 	}
-	defer func() { f.block = nil }()
+	defer func() { f.block, f.next = nil, nil }()
 	if f.reload && f.err == nil && f.block.positions != s.positions {
 		f.err = fmt.Errorf("%w: it holds other messages than it did", persistence.ErrDamaged)
 	}
@@ -176,6 +202,11 @@ func (f *Fetch) Install() {
 		l.pageInPassed(s, f)
 	default:
 		l.pageIn(s, f)
+		for _, next := range f.next {
+			if !s.removed {
+				l.pageIn(s, &Fetch{block: next, last: next.last})
+			}
+		}
 	}
 	g.failed = g.failed && f.err != nil
 }

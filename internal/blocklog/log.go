@@ -43,10 +43,11 @@ type Log struct {
 	lastPassed                   uint64
 	scanPosition                 int
 
-	dirty   []*segment // with something to write
-	doomed  [][]byte   // keys to delete
-	stale   bool       // the stored state is out of date
-	written bool       // something of this log is or will be in the store
+	dirty     []*segment // with something to write
+	writtenAt int64      // Store.written after its last block
+	doomed    [][]byte   // keys to delete
+	stale     bool       // the stored state is out of date
+	written   bool       // something of this log is or will be in the store
 
 	hasBehind, hasUnreadable bool // such segments
 }
@@ -278,6 +279,8 @@ func (l *Log) window() int64 {
 	switch {
 	case !l.durable:
 		return t.SpillWindow
+	case l.group.idle && l.back != nil && l.back.final:
+		return 0
 	case l.cold || l.group.idle:
 		return min(t.DurableWindow, blockBytes)
 	}

@@ -68,6 +68,7 @@ type segment struct {
 
 	ticket     commit.Ticket // of the cut that wrote the block
 	written    bool
+	final      bool // its block is not worth merging
 	hasRecord  bool // an ack record is stored beside the block
 	dirty      bool // in log.dirty
 	span       bool

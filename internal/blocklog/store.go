@@ -56,6 +56,7 @@ type Store struct {
 	relieving atomic.Bool
 	diskFull  atomic.Bool // relief could not spill a moment ago
 	unspilled int64       // the size of a segment that the disk had no room for; the committer's own
+	written   int64       // bytes of messages in blocks so far; likewise
 	damaged   atomic.Int64
 
 	mu     sync.Mutex // guards groups; taken after a group's own

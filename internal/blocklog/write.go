@@ -7,9 +7,15 @@ import (
 // Every cut ends a block, so a trickle of messages leaves tiny ones, and a key
 // costs far more than its bytes. Small blocks at the back of a log are
 // therefore kept in memory, and rewritten as one when there are enough.
+//
+// That is cheap while they are still in the store's log. With many queues growing side
+// by side they have long left it, so then only the tiny ones are merged.
 const (
 	smallBytes    = 16 << 10
+	tinyBytes     = 512
 	mergeSegments = 32
+	// mergeDistance is the most that all logs may write between two blocks that are merged.
+	mergeDistance = 256 << 10
 )
 
 // write adds the log's changes to cut. With all, a log that is not durable
@@ -59,6 +65,11 @@ func (l *Log) writeSegment(cut *commit.Cut, s *segment) {
 
 func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 	s.written, s.ticket, l.written = true, cut.Ticket(), true
+	store := l.group.store
+	own := s.resident - segmentBytes - int64(s.positions)*entryBytes
+	s.final = own >= tinyBytes && store.written-l.writtenAt > mergeDistance
+	store.written += own
+	l.writtenAt = store.written
 	runs := neededRuns(s.shares, &s.settled)
 	if len(runs) > 0 && s.kind == kindBlock {
 		s.kind = kindShared
@@ -125,7 +136,7 @@ func (l *Log) reserveSpill(cut *commit.Cut, s *segment) bool {
 // small reports whether s is worth merging with its neighbours, and can be:
 // nothing points into it and it has no history.
 func (s *segment) small() bool {
-	return s.entries != nil && !s.used && s.kind != kindLarge && s.size() < smallBytes &&
+	return s.entries != nil && !s.used && !s.final && s.kind != kindLarge && s.size() < smallBytes &&
 		s.unread == s.positions && len(s.returns) == 0
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/internal/cluster"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -173,7 +174,9 @@ func (n *Node) shareAlarms() {
 			others = append(others, m.Name+" is "+m.Alarm)
 		}
 	}
-	n.setAlarm("cluster", strings.Join(others, " & "))
+	alarm := strings.Join(others, " & ")
+	n.setAlarm("cluster", alarm)
+	n.peerRoom.note(strings.Contains(alarm, commit.ErrNoRoom.Error()), n.disk.Room())
 }
 
 // leaveCluster follows the end of lead.

@@ -26,6 +26,7 @@ type Node struct {
 	config       Config
 	store        persistence.Store
 	disk         *persistence.Disk // the store, if it is on disk
+	peerRoom     peerRoom
 	sockets      sockets
 	certificates *certificates
 	amqp, amqps  net.Listener

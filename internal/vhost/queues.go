@@ -244,3 +244,18 @@ func (v *VHost) deleteQueueIf(op *queue.Op, q *queue.Queue, when queue.Condition
 		_, _ = v.deleteQueue(op, q, when)
 	}
 }
+
+// thinOut deletes all but a step's worth of the queues of a vhost that is about to go,
+// so that other vhosts get their commits in between.
+func (v *VHost) thinOut() {
+	const stepQueues = 1024
+	op := &queue.Op{Env: v.registry.Env}
+	for queues := v.Queues(); len(queues) > stepQueues; queues = queues[stepQueues:] {
+		op.Begin()
+		for _, q := range queues[:stepQueues] {
+			v.deleteQueueIf(op, q, queue.Condition{})
+		}
+		op.End()
+		_ = v.committer().Flush() // the last step reports a failure
+	}
+}

@@ -183,6 +183,9 @@ func (r *Registry) addVHost(name string, m Metadata) *VHost {
 
 // DeleteVHost deletes a vhost with all that is in it, and closes its sessions.
 func (r *Registry) DeleteVHost(name string) error {
+	if v := r.VHost(name); v != nil && !v.Metadata().Protected {
+		v.thinOut()
+	}
 	return r.durably(func(op *queue.Op) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
