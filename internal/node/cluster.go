@@ -176,7 +176,9 @@ func (n *Node) shareAlarms() {
 	}
 	alarm := strings.Join(others, " & ")
 	n.setAlarm("cluster", alarm)
-	n.peerRoom.note(strings.Contains(alarm, commit.ErrNoRoom.Error()), n.disk.Room())
+	if n.disk != nil {
+		n.peerRoom.note(strings.Contains(alarm, commit.ErrNoRoom.Error()), n.disk.Room())
+	}
 }
 
 // leaveCluster follows the end of lead.
