@@ -3,19 +3,17 @@ package management
 import (
 	"compress/gzip"
 	"io"
-	"net/url"
+	"slices"
+	"strings"
 	"testing"
 	"time"
-
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 )
 
-func TestPrometheusReadsTheMetrics(t *testing.T) {
-	const odd = "a\"b\\c{ä}\t,"
+// Prometheus's own parser reads the metrics in integration/external/management.
+func TestMetricsAreTheSameCompressedOrNot(t *testing.T) {
 	f := newFixture(t, Config{Members: func() []Member { return []Member{{Name: "a", Running: true}, {Name: "b"}} }})
 	f.declare(compressFrom)
-	f.expect(201, "guest", "PUT /api/queues/%2F/"+url.PathEscape(odd), "")
+	f.expect(201, "guest", "PUT /api/queues/%2F/empty", "")
 	f.expect(200, "guest", "POST /api/exchanges/%2F/amq.fanout/publish", `{"routing_key":"","payload":"four","payload_encoding":"string"}`)
 	for _, took := range []time.Duration{0, firstBucket, firstBucket + 1, time.Hour} {
 		f.config.Commits.Observe(took)
@@ -28,23 +26,27 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 		} else if compressed {
 			text, _ = gzip.NewReader(text)
 		}
-		parser := expfmt.NewTextParser(model.LegacyValidation)
-		families, err := parser.TextToMetricFamilies(text)
+		all, err := io.ReadAll(text)
 		if err != nil {
 			t.Fatal(err)
 		}
-		bytes := map[string]float64{}
-		for _, m := range families["rabbitmq_queue_messages_bytes"].GetMetric() {
-			bytes[m.GetLabel()[0].GetValue()] = m.GetGauge().GetValue()
+		values := func(prefix string) (found []string) {
+			for line := range strings.Lines(string(all)) {
+				if strings.HasPrefix(line, prefix) {
+					found = append(found, strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]))
+				}
+			}
+			return found
 		}
-		if n, listed := bytes[odd]; len(bytes) != compressFrom+1 || !listed || n != 0 || bytes["queue-7"] != 4 {
-			t.Errorf("got %v", bytes)
+		const bytes = "rabbitmq_queue_messages_bytes{"
+		if len(values(bytes)) != compressFrom+1 || !slices.Equal(values(bytes+`queue="queue-7"`), []string{"4"}) {
+			t.Errorf("got %v", values(bytes))
 		}
-		h := families["settmq_commit_duration_seconds"].GetMetric()[0].GetHistogram()
-		if b := h.GetBucket(); h.GetSampleCount() != 4 || b[0].GetCumulativeCount() != 2 || b[1].GetCumulativeCount() != 3 || b[commitBuckets-1].GetCumulativeCount() != 3 {
-			t.Errorf("got %v", h)
+		b, count := values("settmq_commit_duration_seconds_bucket{"), values("settmq_commit_duration_seconds_count ")
+		if count[0] != "4" || b[0] != "2" || b[1] != "3" || b[commitBuckets-1] != "3" {
+			t.Errorf("got buckets %v of %v", b, count)
 		}
-		if len(families["settmq_cluster_member_running"].GetMetric()) != 2 || families["go_goroutines"] == nil {
+		if len(values("settmq_cluster_member_running{")) != 2 || values("go_goroutines ") == nil {
 			t.Error("the members or the runtime are missing")
 		}
 	}

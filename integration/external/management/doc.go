@@ -6,7 +6,7 @@
 // own, which is how they are held to RabbitMQ's behaviour:
 //
 //	AMQP_URL=amqp://guest:guest@127.0.0.1:5672/ MANAGEMENT_URL=http://127.0.0.1:15672 \
-//		go test ./integration/management
+//		go -C integration/external test ./management
 //
 // AMQP_URL's user is an administrator. Tests of what only settmq does are then
 // skipped. The test of rabbitmqadmin (version 1) needs that program in PATH.
