@@ -26,6 +26,7 @@ linters:
       #   broker, bench
       #   node
       #   amqp, management, cluster
+      #   session
       #   vhost
       #   exchange, queue, auth
       #   stream, quota, blocklog
@@ -41,6 +42,18 @@ linters:
           files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/bench/**"]
           deny:
             - { pkg: github.com/settmq/settmq/internal/wire, desc: only amqp and bench know frames }
+        protocols:
+          files: ["!$test", "${config-path}/amqp/**"]
+          list-mode: strict
+          allow: # a protocol stands on session, and reaches nothing of the core below it
+            - $gostd
+            - github.com/rs/zerolog
+            - github.com/settmq/settmq/internal/auth
+            - github.com/settmq/settmq/internal/field
+            - github.com/settmq/settmq/internal/message
+            - github.com/settmq/settmq/internal/reply
+            - github.com/settmq/settmq/internal/session
+            - github.com/settmq/settmq/internal/wire
         above-node:
           files:
             - "!$test"

@@ -1,41 +1,23 @@
 package amqp
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
-// channel is one channel of a connection.
+// channel is one channel of a connection. It is the reader's own.
 type channel struct {
+	*session.Channel
 	connection *connection
 	number     uint16
-	limiter    *queue.Limiter
-	counts     counts
-
-	// The reader's own.
-	closing       bool // our channel.close is not answered yet
-	incoming      incoming
-	lastQueue     string // what an empty queue name stands for
-	replyConsumer *queue.Consumer
-
-	// Written by the reader under the connection's mutex.
-	prefetch int // for each consumer started from now on
-	tx       *transaction
-
-	// Guarded by the connection's mutex.
-	consumers map[string]*queue.Consumer
-	lastTag   uint64
-	unacked   unacked
-	confirms  confirms
-	deleting  bool              // a queue.delete is not answered yet
-	cancelled []*queue.Consumer // meanwhile; the client is told after the answer
+	closing    bool // our channel.close is not answered yet
+	incoming   incoming
+	lastQueue  string // what an empty queue name stands for
 }
 
 func (ch *channel) send(m wire.Method) { ch.connection.send(ch.number, m) }
@@ -46,7 +28,7 @@ func (ch *channel) answer(m wire.Method, noWait bool, err error) error {
 		return err
 	}
 	if noWait {
-		ch.connection.env.Committer.Throttle() // nothing else paces such a client to the disk
+		ch.connection.session.Throttle() // nothing else paces such a client to the disk
 		return nil
 	}
 	if err := ch.connection.session.Sync(); err != nil {
@@ -54,6 +36,14 @@ func (ch *channel) answer(m wire.Method, noWait bool, err error) error {
 	}
 	ch.send(m)
 	return nil
+}
+
+// answerAtOnce sends m, which answers for nothing durable.
+func (ch *channel) answerAtOnce(m wire.Method, err error) error {
+	if err == nil {
+		ch.send(m)
+	}
+	return err
 }
 
 // check closes the channel if err is a channel error, and returns any other.
@@ -69,12 +59,13 @@ func (ch *channel) check(id wire.MethodID, err error) error {
 // effect, and is confirmed.
 func (ch *channel) fail(err error) {
 	c := ch.connection
-	if c.flushRuns(); ch.closing {
+	c.flushRuns()
+	if ch.closing {
 		return // the runs held an earlier mistake
 	}
 	ch.closing = true
-	ch.awaitConfirms()
-	ch.release(queue.Lost)
+	ch.AwaitConfirms()
+	ch.release(session.Lost)
 	refusal, id := reply.From(err), methodAtFault(err)
 	c.log(zerolog.WarnLevel).Uint16("channel", ch.number).Err(refusal).Msg("closing channel")
 	ch.send(&wire.ChannelClose{
@@ -82,63 +73,26 @@ func (ch *channel) fail(err error) {
 	})
 }
 
+// failAll closes the channels that the session has found fault with.
+func (c *connection) failAll(failures []session.Failure) {
+	for _, f := range failures {
+		c.channels[f.Channel].fail(f.Err)
+	}
+}
+
 // replyText is valid UTF-8 even if the refusal quotes bytes that are not. A
 // client that cannot decode a close never learns its reason.
 func replyText(refusal *reply.Error) string { return strings.ToValidUTF8(refusal.Error(), "\uFFFD") }
 
-func (ch *channel) consumerList() []*queue.Consumer {
-	ch.connection.mu.Lock()
-	defer ch.connection.mu.Unlock()
-	return slices.Collect(maps.Values(ch.consumers))
-}
-
-func (ch *channel) stopConsumers() []*queue.Consumer {
-	consumers := ch.consumerList()
-	for _, consumer := range consumers {
-		ch.connection.session.Stop(consumer)
-	}
-	return consumers
-}
-
-// release returns every message that the channel holds to its queue.
-func (ch *channel) release(outcome queue.Outcome) {
-	c := ch.connection
+func (ch *channel) release(outcome session.Outcome) {
 	ch.dropIncoming()
-	c.publishes.dropBlocked(ch)
-	consumers := ch.stopConsumers()
-	ch.rollback()
-
-	c.mu.Lock()
-	unsent := c.outbox.Withdraw(func(consumer *queue.Consumer) bool { return consumer.Channel == ch.number })
-	claims := ch.unacked.takeAll()
-	ch.consumers, ch.confirms.pending = nil, nil
-	c.mu.Unlock()
-
-	c.session.Op().SettleInSteps(claims, outcome)
-	c.undeliver(unsent)
-	for _, consumer := range consumers {
-		c.session.Cancel(consumer)
-	}
-}
-
-func (c *connection) undeliver(unsent []queue.Delivery) {
-	if len(unsent) > 0 {
-		op := c.session.Op()
-		op.Begin()
-		op.Undeliver(unsent)
-		op.End()
-		c.wakeUp() // the outbox has room again
-	}
+	ch.Release(outcome)
 }
 
 func (ch *channel) remove() {
-	c := ch.connection
-	c.session.ChannelClosed()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.channels, ch.number)
-	c.retired.add(ch)
-	c.last = nil
+	ch.Close()
+	delete(ch.connection.channels, ch.number)
+	ch.connection.last = nil
 }
 
 func (ch *channel) handleMethod(m wire.Method) error {
@@ -155,7 +109,7 @@ func (ch *channel) handleMethod(m wire.Method) error {
 	case *wire.ChannelOpen:
 		return reply.ChannelError.Errorf("second 'channel.open' seen")
 	case *wire.ChannelClose:
-		ch.release(queue.Closed)
+		ch.release(session.Closed)
 		ch.remove()
 		ch.send(&wire.ChannelCloseOk{})
 		return nil
@@ -202,13 +156,13 @@ func (ch *channel) handleMethod(m wire.Method) error {
 		return ch.recover(m.Requeue, false)
 
 	case *wire.ConfirmSelect:
-		return ch.selectConfirms(m)
+		return ch.answer(&wire.ConfirmSelectOk{}, m.NoWait, ch.SelectConfirms())
 	case *wire.TxSelect:
-		return ch.selectTx()
+		return ch.answerAtOnce(&wire.TxSelectOk{}, ch.SelectTx())
 	case *wire.TxCommit:
-		return ch.commitTx()
+		return ch.answer(&wire.TxCommitOk{}, false, ch.Commit())
 	case *wire.TxRollback:
-		return ch.rollbackTx()
+		return ch.answerAtOnce(&wire.TxRollbackOk{}, ch.Rollback())
 	}
 	return reply.CommandInvalid.Errorf("unimplemented method")
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -19,20 +19,14 @@ const closeTimeout = 30 * time.Second
 // release gives back all that the connection holds in the broker.
 func (c *connection) release(cause error) {
 	for _, ch := range c.channels {
-		ch.stopConsumers() // first, so that none is given what another returns
+		ch.dropIncoming()
 	}
 	refusal, told := errors.AsType[*reply.Error](cause)
-	outcome := queue.Lost
+	outcome := session.Lost
 	if errors.Is(cause, errPeerClosed) || (told && refusal.Code == reply.ConnectionForced) {
-		outcome = queue.Closed
+		outcome = session.Closed
 	}
-	for _, ch := range c.channels {
-		if told {
-			ch.awaitConfirms()
-		}
-		ch.release(outcome)
-	}
-	c.session.Close()
+	c.session.Close(outcome, told)
 }
 
 // sayGoodbye ends the conversation in the way that its cause asks for.
@@ -57,13 +51,13 @@ func (c *connection) sayGoodbye(cause error) {
 			ReplyCode: uint16(refusal.Code), ReplyText: replyText(refusal), ClassID: id.Class(), MethodID: id.Method(),
 		})
 		c.linger()
-	case c.session == nil:
+	case !c.session.IsOpen():
 		// Health checks connect and leave all day.
 		c.log(zerolog.DebugLevel).Err(cause).Msg("connection ended before login")
-		c.abort()
+		c.Abort()
 	default:
 		c.log(zerolog.WarnLevel).Err(cause).Msg("connection lost")
-		c.abort()
+		c.Abort()
 	}
 }
 
@@ -73,12 +67,12 @@ func (c *connection) sayGoodbye(cause error) {
 func (c *connection) linger() {
 	limit := closeTimeout
 	switch {
-	case c.session == nil:
+	case !c.session.IsOpen():
 		limit = drainTimeout // one who has not logged in does not get to hold a socket for long
 	case c.login.heartbeat > 0:
 		limit = min(limit, c.login.heartbeat)
 	}
-	defer time.AfterFunc(limit, c.abort).Stop()
+	defer time.AfterFunc(limit, c.Abort).Stop()
 	for answered := false; ; {
 		f, n, err := wire.ParseFrame(c.in.unread(), max(c.login.frameMax, handshakeFrameMax))
 		if err != nil {
@@ -121,7 +115,7 @@ const drainTimeout = time.Second
 // drain discards bytes that cannot be parsed, for a moment. Closing a socket
 // with bytes unread resets it, and the client might never see our reason.
 func (c *connection) drain() {
-	defer time.AfterFunc(drainTimeout, c.abort).Stop()
+	defer time.AfterFunc(drainTimeout, c.Abort).Stop()
 	for {
 		c.in.consume(len(c.in.unread()))
 		if c.fillWhileClosing() != nil {

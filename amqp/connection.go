@@ -9,69 +9,56 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/commit"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
-// connection is two goroutines. The reader parses frames and acts on them, and
-// is the only one to change channels. The writer sends all that waits.
-//
-// mu is never held across a socket call or a call into a queue.
+// connection is two goroutines. The reader parses frames and makes calls on the
+// session. The writer sends all that waits. It implements session.Client.
 type connection struct {
-	server  *Server
-	socket  net.Conn
-	env     *queue.Env
-	outbox  *queue.Outbox
-	wakeUp  func() // wakes the writer
-	wake    chan struct{}
-	done    chan struct{}
-	events  events
-	pulse   pulse
-	timeout clock.Timer // of the consumer timeout
-
-	// Fixed by the handshake.
-	login   login
-	session *vhost.Session
+	server    *Server
+	socket    net.Conn
+	session   *session.Session
+	wake      chan struct{} // for the writer
+	done      chan struct{}
+	events    events
+	heartbeat heartbeat
+	traffic   traffic
+	login     login // fixed by the handshake
 
 	// The reader's own.
-	in        input
-	last      *channel // where the last frame went
-	publishes publishRun
-	settles   settleRun
-	held      held
-	replay    []byte // frames that were held, and come before in
-	retrying  bool   // the next frame has to be tried again after a pause
-	memory    memory
+	in       input
+	channels map[uint16]*channel
+	last     *channel // where the last frame went
+	settles  settleRun
+	held     held
+	replay   []byte // frames that were held, and come before in
+	retrying bool   // the next frame has to be tried again after a pause
 
-	mu         sync.Mutex // guards the rest, and what channel says it does
-	channels   map[uint16]*channel
-	out        output
-	spare      []queue.Delivery // the outbox's other array
-	confirming []*channel       // those with confirms to send
-	retired    closedChannels
-	awaited    commit.Ticket
-	timeoutAt  clock.Time
-	lastWrite  bool // the writer ends when out is written
+	// mu guards the rest, and the session shares it. It is never held across a socket
+	// call or a call into a queue.
+	mu        sync.Mutex
+	out       output
+	deleting  *channel // whose queue.delete is not answered yet
+	cancelled []string // its consumers that have ended meanwhile
+	lastWrite bool     // the writer ends when out is written
 
 	writerGone atomic.Bool
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
 	c := &connection{
-		server: s, socket: socket, env: s.config.Registry.Env,
-		wake: make(chan struct{}, 1), done: make(chan struct{}),
+		server: s, socket: socket, wake: make(chan struct{}, 1), done: make(chan struct{}),
 		channels: map[uint16]*channel{},
 	}
 	c.events.nudge = make(chan struct{}, 1)
-	c.wakeUp = func() { signal(c.wake) }
-	c.outbox = queue.NewOutbox(c.wakeUp)
 	c.in.large = &s.largeInputs
-	c.openAccounts()
-	c.timeout.Fire = func() { c.post(eventTimeout) }
+	c.session = s.config.Broker.NewSession(c, &c.mu)
 	return c
 }
+
+func (c *connection) WakeWriter() { signal(c.wake) }
+
+func (c *connection) WakeReader() { signal(c.events.nudge) }
 
 func signal(c chan struct{}) {
 	select {
@@ -100,16 +87,16 @@ func (c *connection) transport() net.Conn {
 	return c.socket
 }
 
-// abort cuts the connection from any goroutine, without waiting.
-func (c *connection) abort() {
+// Abort cuts the connection from any goroutine, without waiting.
+func (c *connection) Abort() {
 	_ = c.transport().Close() // it may be closed already
-	c.post(eventAbort)
+	c.Post(eventAbort)
 }
 
 func (c *connection) log(level zerolog.Level) *zerolog.Event {
 	e := c.server.config.Logger.WithLevel(level).Stringer("peer", c.socket.RemoteAddr())
-	if c.session != nil {
-		e = e.Str("user", c.login.user).Str("vhost", c.session.VHost().Name)
+	if c.session.IsOpen() {
+		e = e.Str("user", c.login.user).Str("vhost", c.session.VHost())
 	}
 	return e
 }
@@ -119,13 +106,14 @@ func (c *connection) serve() {
 	var writer sync.WaitGroup
 	writer.Go(c.writeLoop)
 
-	deadline := time.AfterFunc(handshakeTimeout, c.abort)
+	deadline := time.AfterFunc(handshakeTimeout, c.Abort)
 	err := c.handshake()
-	if deadline.Stop(); err == nil {
+	deadline.Stop()
+	if err == nil {
 		c.log(zerolog.InfoLevel).Msg("connection opened")
-		c.startPulse()
+		c.startHeartbeat()
 		err = c.readLoop()
-		c.stopPulse()
+		c.stopHeartbeat()
 		c.release(err)
 	}
 
@@ -134,14 +122,11 @@ func (c *connection) serve() {
 	c.mu.Lock()
 	c.lastWrite = true
 	c.mu.Unlock()
-	c.wakeUp()
+	c.WakeWriter()
 	writer.Wait()
 	_ = c.socket.Close() // there is nobody left to tell
 	deadline.Stop()
 
-	c.env.Clock.Stop(&c.timeout)
-	c.events.stopTidy()
-	c.held.stopRetry()
-	c.closeAccounts()
+	c.session.Free()
 	c.in.release()
 }

@@ -68,14 +68,10 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	session, err := c.server.config.Registry.Connect(user, open.VirtualHost, c)
-	if err != nil {
+	c.login.at = time.Now()
+	if err := c.session.Open(user, open.VirtualHost); err != nil {
 		return during(open.ID(), err)
 	}
-	c.mu.Lock()
-	c.session, c.login.at = session, time.Now()
-	c.mu.Unlock()
-	session.ChargeGetsTo(c.outbox)
 	c.send(0, &wire.ConnectionOpenOk{})
 	return nil
 }
@@ -89,7 +85,8 @@ func (c *connection) readProtocolHeader() error {
 		}
 	}
 	header := string(c.in.unread()[:len(wire.ProtocolHeader)])
-	if c.in.consume(len(header)); !slices.Contains(accepted, header) {
+	c.in.consume(len(header))
+	if !slices.Contains(accepted, header) {
 		return fmt.Errorf("%w: it began with %q", errProtocolHeader, header)
 	}
 	return nil
@@ -161,7 +158,7 @@ func (s *Server) properties() field.Table {
 	settmq := "settmq " + s.config.Version
 	return field.Table{
 		{Name: "capabilities", Value: field.Nested(capabilities)},
-		{Name: "cluster_name", Value: field.String(s.config.ClusterName())},
+		{Name: "cluster_name", Value: field.String(s.config.Broker.ClusterName())},
 		{Name: "copyright", Value: field.String("Copyright (c) the settmq authors")},
 		{Name: "information", Value: field.String("This is " + settmq + ", under the MIT licence. It is not affiliated with RabbitMQ.")},
 		{Name: "platform", Value: field.String(settmq + " (" + runtime.Version() + ")")},

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,62 +13,66 @@ import (
 // allows between two and three whole ones.
 const silentBeats = 5
 
-// pulse sends heartbeats and notices a silent client. It runs on real time.
-type pulse struct {
+// heartbeat sends heartbeats and notices a silent client. It runs on real time.
+type heartbeat struct {
 	heard atomic.Bool
 	// listening is false while the broker itself keeps the reader from reading,
 	// which must not count against the client.
-	listening      atomic.Bool
-	blocked        atomic.Bool // by an alarm
-	received, sent atomic.Int64
-	reads, writes  atomic.Int64
+	listening atomic.Bool
 
-	mu     sync.Mutex // guards the rest
+	// Guarded by the connection's mutex.
 	timer  *time.Timer
 	silent int
 }
 
-func (c *connection) startPulse() {
-	c.pulse.mu.Lock()
-	defer c.pulse.mu.Unlock()
+func (c *connection) startHeartbeat() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.login.heartbeat > 0 {
-		c.pulse.timer = time.AfterFunc(c.login.heartbeat/2, c.beat)
+		c.heartbeat.timer = time.AfterFunc(c.login.heartbeat/2, c.beat)
 	}
 }
 
-func (c *connection) stopPulse() {
-	c.pulse.mu.Lock()
-	defer c.pulse.mu.Unlock()
-	if c.pulse.timer != nil {
-		c.pulse.timer.Stop()
-		c.pulse.timer = nil
+func (c *connection) stopHeartbeat() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.heartbeat.timer != nil {
+		c.heartbeat.timer.Stop()
+		c.heartbeat.timer = nil
 	}
 }
 
 func (c *connection) beat() {
-	p := &c.pulse
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.timer == nil {
-		return
-	}
-	if p.silent++; p.heard.Swap(false) || !p.listening.Load() {
-		p.silent = 0
-	}
-	if p.silent >= silentBeats {
+	if c.beatFindsSilence() {
 		c.log(zerolog.WarnLevel).Stringer("timeout", c.login.heartbeat).Msg("missed heartbeats from client")
-		c.abort()
-		return
+		c.Abort()
 	}
-	p.timer.Reset(c.login.heartbeat / 2)
-	c.sendHeartbeat()
 }
 
-func (c *connection) sendHeartbeat() {
+// beatFindsSilence sends a heartbeat, unless the client has been silent for too long.
+func (c *connection) beatFindsSilence() bool {
+	h := &c.heartbeat
 	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h.timer == nil {
+		return false
+	}
+	h.silent++
+	if h.heard.Swap(false) || !h.listening.Load() {
+		h.silent = 0
+	}
+	if h.silent >= silentBeats {
+		return true
+	}
+	h.timer.Reset(c.login.heartbeat / 2)
+	c.sendHeartbeat()
+	return false
+}
+
+// sendHeartbeat needs the connection's mutex.
+func (c *connection) sendHeartbeat() {
 	if c.out.size() == 0 {
 		c.out.frames = wire.AppendHeartbeat(c.out.ready())
 	}
-	c.mu.Unlock()
-	c.wakeUp()
+	c.WakeWriter()
 }

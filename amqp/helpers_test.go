@@ -19,6 +19,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/internal/wire"
 	"github.com/settmq/settmq/persistence"
@@ -82,14 +83,13 @@ func newRig(t *testing.T, tuning blocklog.Tuning) *rig {
 	var err error
 	r.registry, err = vhost.Open(vhost.Config{
 		Committer: j, Clock: clock.Frozen(1 << 50), Logger: zerolog.Nop(), Tuning: tuning,
-		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"}, RemoteGuest: true, MaxMessageSize: testMessageSize,
+		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"}, MaxMessageSize: testMessageSize,
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	r.server = NewServer(Config{
-		Registry: r.registry, Logger: zerolog.Nop(), ClusterName: func() string { return "test" }, ConsumerTimeout: time.Hour,
-	})
+	broker := session.NewBroker(session.Config{Registry: r.registry, RemoteGuest: true, ConsumerTimeout: time.Hour})
+	r.server = NewServer(Config{Broker: broker, Logger: zerolog.Nop()})
 	t.Cleanup(func() {
 		r.store.resume(nil)
 		r.server.Drop()

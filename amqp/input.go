@@ -83,19 +83,19 @@ func (c *connection) read() error {
 	}
 	in.resize(size)
 	if size > 0 {
-		c.tidySoon()
+		c.session.TidySoon()
 	}
-	c.pulse.listening.Store(true)
-	c.awaitClient()
+	c.heartbeat.listening.Store(true)
+	c.session.AwaitInput()
 	n, err := c.socket.Read((*in.buffer)[in.end:])
-	c.memory.account.ClientAnswered()
-	c.pulse.listening.Store(false)
+	c.session.InputCame()
+	c.heartbeat.listening.Store(false)
 	in.end += n
 	in.filled = in.end == len(*in.buffer)
 	if n > 0 {
-		c.pulse.heard.Store(true)
-		c.pulse.received.Add(int64(n))
-		c.pulse.reads.Add(1)
+		c.heartbeat.heard.Store(true)
+		c.traffic.received.Add(int64(n))
+		c.traffic.reads.Add(1)
 		return nil
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -109,7 +109,7 @@ func (c *connection) read() error {
 // a frame needs it, it only saves reads, and the buffers stay a small part of memory.
 func (c *connection) mayReadMore() bool {
 	in := &c.in
-	return len(in.unread()) == len(*in.buffer) || c.server.config.Incoming.Dwarfs(in.large.Load()*int64(inputSizes[largestInput]))
+	return len(in.unread()) == len(*in.buffer) || c.server.config.Broker.Affords(in.large.Load()*int64(inputSizes[largestInput]))
 }
 
 // fill attends to what other goroutines have posted, then reads. It may return

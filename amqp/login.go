@@ -13,6 +13,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -38,12 +39,7 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 		v, _ := capabilities.Get(name)
 		return v.Equal(field.Bool(true))
 	}
-	registry := c.server.config.Registry
-	name, user, err := identify(registry.Users, start, certificate)
-	if err == nil {
-		err = registry.CheckOrigin(user, isLoopback(c.socket.RemoteAddr()))
-	}
-	registry.Logins.Count("amqp091", err)
+	name, user, err := c.logIn(start, certificate)
 	if err != nil {
 		c.log(zerolog.WarnLevel).Str("user", name).Str("mechanism", start.Mechanism).Err(err).Msg("login refused")
 		if !has("authentication_failure_close") {
@@ -62,33 +58,42 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 	return user, nil
 }
 
-// identify returns the name that the client claims, and the user if it is right.
-func identify(users *auth.Users, start *wire.ConnectionStartOk, certificate *x509.Certificate) (string, *auth.User, error) {
-	name, password := auth.Guest, auth.Guest
+// logIn returns the name that the client goes by, and the user if it may come in.
+func (c *connection) logIn(start *wire.ConnectionStartOk, certificate *x509.Certificate) (string, *auth.User, error) {
+	broker := c.server.config.Broker
+	credentials, err := readCredentials(start, certificate)
+	credentials.Protocol = "amqp091"
+	if err != nil {
+		broker.Logins.Count(credentials.Protocol, err)
+		return "", nil, err
+	}
+	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
+		credentials.Peer = tcp.AddrPort().Addr()
+	}
+	return broker.Login(credentials)
+}
+
+func readCredentials(start *wire.ConnectionStartOk, certificate *x509.Certificate) (c session.Credentials, err error) {
 	switch start.Mechanism {
+	case "ANONYMOUS":
+		c.User, c.Password = auth.Guest, auth.Guest
 	case "PLAIN":
 		parts := strings.SplitN(start.Response, "\x00", 3)
 		if len(parts) != 3 || (parts[0] != "" && parts[0] != parts[1]) {
-			return "", nil, errors.New("malformed response")
+			return c, errors.New("malformed response")
 		}
-		name, password = parts[1], parts[2]
+		c.User, c.Password = parts[1], parts[2]
 	case "AMQPLAIN":
 		table, err := field.Decode([]byte(start.Response))
 		if err != nil {
-			return "", nil, fmt.Errorf("malformed response: %w", err)
+			return c, fmt.Errorf("malformed response: %w", err)
 		}
 		login, _ := table.Get("LOGIN")
 		secret, _ := table.Get("PASSWORD")
-		name, _ = login.AsString()
-		password, _ = secret.AsString()
+		c.User, _ = login.AsString()
+		c.Password, _ = secret.AsString()
 	case "EXTERNAL":
-		return users.LoginByCertificate(certificate)
+		c.Certificate = certificate
 	}
-	user, err := users.Login(name, password)
-	return name, user, err
-}
-
-func isLoopback(addr net.Addr) bool {
-	tcp, ok := addr.(*net.TCPAddr)
-	return ok && tcp.IP.IsLoopback()
+	return c, nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -25,9 +25,6 @@ type outputParts struct {
 
 	borrowed      []borrowedBody
 	borrowedBytes int
-	returned      int64 // bytes of messages that go back to their publisher
-	// autoAcked are the deliveries that count as settled once they are written.
-	autoAcked []queue.Claim
 
 	properties []byte      // scratch
 	buffers    net.Buffers // scratch
@@ -57,6 +54,10 @@ func (o *output) size() int {
 	return len(o.frames) + o.borrowedBytes
 }
 
+func (o *output) appendMethod(channel uint16, m wire.Method) {
+	o.frames = wire.AppendMethod(o.ready(), channel, m)
+}
+
 func (o *output) appendContent(channel uint16, properties, body []byte, frameMax int) {
 	o.frames = wire.AppendContentHeader(o.ready(), channel, len(body), properties)
 	if len(body) < borrowBytes {
@@ -74,7 +75,7 @@ func (o *output) appendContent(channel uint16, properties, body []byte, frameMax
 
 // writeTo calls progress now and then during a long write.
 func (o *output) writeTo(socket net.Conn, progress func()) error {
-	const pieceBytes = 4 * progressBytes
+	const pieceBytes = 4 * session.ProgressBytes
 	if len(o.borrowed) == 0 && len(o.frames) <= pieceBytes {
 		_, err := socket.Write(o.frames)
 		return err
@@ -104,11 +105,13 @@ func (o *output) writeTo(socket net.Conn, progress func()) error {
 
 func (o *output) release() {
 	p := o.outputParts
+	if p == nil {
+		return
+	}
 	clear(p.borrowed)
-	clear(p.autoAcked)
 	clear(p.buffers)
 	*p = outputParts{
-		spare: o.frames[:0], borrowed: p.borrowed[:0], autoAcked: p.autoAcked[:0], properties: p.properties, buffers: p.buffers[:0],
+		spare: o.frames[:0], borrowed: p.borrowed[:0], properties: p.properties, buffers: p.buffers[:0],
 	}
 	outputPool.Put(p)
 	*o = output{}

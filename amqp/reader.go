@@ -3,9 +3,8 @@ package amqp
 import (
 	"errors"
 
-	"github.com/settmq/settmq/internal/commit"
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -63,7 +62,7 @@ func (c *connection) handleFrames(buf []byte) (used int, err error) {
 			break
 		}
 		used += n
-		if (answered && c.backedUp()) || (f.Type == wire.FrameHeader && c.memory.halfSent > freeBytes && !c.pay()) {
+		if (answered && c.backedUp()) || (f.Type == wire.FrameHeader && c.session.HasLargeBodies() && !c.pay()) {
 			break
 		}
 	}
@@ -80,7 +79,7 @@ func (c *connection) flushRuns() {
 
 // handleFrame reports whether the frame was one that may have been answered.
 func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err error) {
-	if c.held.blocked() && c.hold(f, raw) {
+	if c.session.Blocked() && c.hold(f, raw) {
 		return false, nil
 	}
 	ch := c.last
@@ -108,7 +107,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	if ch != nil && !ch.closing {
 		switch id {
 		case wire.IDBasicPublish:
-			if c.server.config.Registry.Alarm() == "" {
+			if c.server.config.Broker.Alarm() == "" {
 				return false, ch.beginPublish(f.Payload)
 			}
 			c.flushRuns()
@@ -138,10 +137,10 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 		err = ch.handleMethod(m)
 	}
 	switch {
-	case errors.Is(err, commit.ErrNoRoom):
+	case errors.Is(err, session.ErrNoRoom):
 		c.holdFrame(f.Channel, raw)
 		return false, nil
-	case errors.Is(err, queue.ErrNoMemory):
+	case errors.Is(err, session.ErrNoMemory):
 		c.retrying = true
 		return false, nil
 	case ch != nil && m != nil && f.Channel != 0:
@@ -188,15 +187,11 @@ func (c *connection) openChannel(number uint16, m wire.Method) error {
 	if n := len(c.channels); n >= c.login.channelMax {
 		return reply.NotAllowed.Errorf("number of channels opened (%d) has reached the negotiated channel_max (%d)", n, c.login.channelMax)
 	}
-	err := c.session.AdmitChannel(func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.channels[number] = &channel{connection: c, number: number, limiter: c.outbox.NewLimiter()}
-		c.channels[number].counts.serial = c.retired.count
-	})
+	opened, err := c.session.OpenChannel(number)
 	if err != nil {
 		return during(m.ID(), err)
 	}
+	c.channels[number] = &channel{Channel: opened, connection: c, number: number}
 	c.send(number, &wire.ChannelOpenOk{})
 	return nil
 }

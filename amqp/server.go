@@ -1,6 +1,6 @@
-// Package amqp owns the AMQP 0-9-1 listener: the connection and channel state
-// machines that turn frames into calls on the broker's core, and its answers
-// and deliveries back into frames.
+// Package amqp speaks AMQP 0-9-1: its connection and channel state machines turn
+// frames into calls on a session, and the session's answers and deliveries back
+// into frames.
 //
 // Programs start a broker through package broker, not through this one.
 package amqp
@@ -16,26 +16,17 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
 // Config is what a Server is made from.
 type Config struct {
-	Registry *vhost.Registry
-	Logger   zerolog.Logger
+	Broker *session.Broker
+	Logger zerolog.Logger
 	// Product is the product named to clients, and Version is settmq's own.
 	Product, Version string
-	// ClusterName returns the name told to clients.
-	ClusterName func() string
-	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its
-	// queue says otherwise.
-	ConsumerTimeout time.Duration
-	// Incoming and Outgoing are the memory for what clients are sending and being sent.
-	// A nil pool has no limit.
-	Incoming, Outgoing *commit.Pool
 }
 
 // Server speaks AMQP on the connections that it is given.
@@ -51,13 +42,7 @@ type Server struct {
 
 // NewServer returns a server with no connections.
 func NewServer(config Config) *Server {
-	s := &Server{config: config, connections: map[*connection]struct{}{}}
-	config.Registry.Env.TimeoutChanged.Fire = func() {
-		for _, c := range s.all() {
-			c.post(eventTimeout)
-		}
-	}
-	return s
+	return &Server{config: config, connections: map[*connection]struct{}{}}
 }
 
 // Serve takes over a socket, which may be a *tls.Conn, and returns at once.
@@ -66,7 +51,8 @@ func (s *Server) Serve(socket net.Conn) {
 	defer s.mu.Unlock()
 	c := newConnection(s, socket)
 	if s.closed {
-		c.abort()
+		c.Abort()
+		c.session.Free()
 		return
 	}
 	s.connections[c] = struct{}{}
@@ -98,7 +84,7 @@ func (s *Server) CatchUp() {
 func (s *Server) Drop() {
 	connections := s.all()
 	for _, c := range connections {
-		c.abort()
+		c.Abort()
 	}
 	for _, c := range connections {
 		<-c.done
@@ -122,7 +108,7 @@ func (s *Server) Close(reason error) {
 	}
 	grace := time.AfterFunc(shutdownGrace, func() {
 		for _, c := range s.all() {
-			c.abort()
+			c.Abort()
 		}
 	})
 	defer grace.Stop()

@@ -1,19 +1,17 @@
 package amqp
 
 import (
-	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
 func (ch *channel) declareExchange(m *wire.ExchangeDeclare) (err error) {
-	if session := ch.connection.session; m.Passive {
-		err = session.CheckExchange(m.Exchange)
+	if s := ch.connection.session; m.Passive {
+		err = s.CheckExchange(m.Exchange)
 	} else {
-		_, err = session.DeclareExchange(exchange.Definition{
+		_, err = s.DeclareExchange(session.ExchangeDefinition{
 			Name: m.Exchange, Type: m.Type,
 			Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 		})
@@ -26,23 +24,23 @@ func (ch *channel) deleteExchange(m *wire.ExchangeDelete) error {
 }
 
 func (ch *channel) bindExchange(m *wire.ExchangeBind) error {
-	return ch.answer(&wire.ExchangeBindOk{}, m.NoWait, ch.connection.session.Bind(vhost.BindingDefinition{
+	return ch.answer(&wire.ExchangeBindOk{}, m.NoWait, ch.connection.session.Bind(session.BindingDefinition{
 		Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments,
 	}))
 }
 
 func (ch *channel) unbindExchange(m *wire.ExchangeUnbind) error {
-	return ch.answer(&wire.ExchangeUnbindOk{}, m.NoWait, ch.connection.session.Unbind(vhost.BindingDefinition{
+	return ch.answer(&wire.ExchangeUnbindOk{}, m.NoWait, ch.connection.session.Unbind(session.BindingDefinition{
 		Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments,
 	}))
 }
 
 func (ch *channel) declareQueue(m *wire.QueueDeclare) (err error) {
-	var status vhost.QueueStatus
-	if session := ch.connection.session; m.Passive {
-		status, err = session.CheckQueue(m.Queue)
+	var status session.QueueStatus
+	if s := ch.connection.session; m.Passive {
+		status, err = s.CheckQueue(m.Queue)
 	} else {
-		status, err = session.DeclareQueue(vhost.QueueDeclaration{
+		status, err = s.DeclareQueue(session.QueueDeclaration{
 			Name: m.Queue, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
 		})
 	}
@@ -63,12 +61,12 @@ func (ch *channel) queueName(name string) (string, error) {
 	return ch.lastQueue, nil
 }
 
-func (ch *channel) queueBinding(name, source, key string, arguments field.Table) (vhost.BindingDefinition, error) {
+func (ch *channel) queueBinding(name, source, key string, arguments field.Table) (session.BindingDefinition, error) {
 	dest, err := ch.queueName(name)
 	if name == "" && key == "" {
 		key = dest
 	}
-	return vhost.BindingDefinition{Source: source, Destination: dest, Key: key, Arguments: arguments}, err
+	return session.BindingDefinition{Source: source, Destination: dest, Key: key, Arguments: arguments}, err
 }
 
 func (ch *channel) bindQueue(m *wire.QueueBind) error {
@@ -101,23 +99,21 @@ func (ch *channel) deleteQueue(m *wire.QueueDelete) error {
 	if err != nil {
 		return err
 	}
-	ch.setDeleting(true)
-	defer ch.setDeleting(false)
-	n, err := ch.connection.session.DeleteQueue(name, queue.Condition{IfUnused: m.IfUnused, IfEmpty: m.IfEmpty})
+	ch.connection.setDeleting(ch)
+	defer ch.connection.setDeleting(nil)
+	n, err := ch.connection.session.DeleteQueue(name, session.Condition{IfUnused: m.IfUnused, IfEmpty: m.IfEmpty})
 	return ch.answer(&wire.QueueDeleteOk{MessageCount: uint32(n)}, m.NoWait, err)
 }
 
-// setDeleting keeps basic.cancel behind delete-ok. A client that waits for the
-// answer to a call can take any method that comes first for that answer.
-func (ch *channel) setDeleting(deleting bool) {
-	c := ch.connection
-	defer c.wakeUp()
+// setDeleting keeps a channel's basic.cancel behind its delete-ok. A client that waits
+// for the answer to a call can take any method that comes first for that answer.
+func (c *connection) setDeleting(ch *channel) {
+	defer c.WakeWriter()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ch.deleting = deleting
-	for _, consumer := range ch.cancelled {
-		c.out.ready()
-		c.appendCancel(ch, consumer)
+	before, cancelled := c.deleting, c.cancelled
+	c.deleting, c.cancelled = ch, nil
+	for _, tag := range cancelled {
+		c.appendCancel(before.number, tag)
 	}
-	ch.cancelled = nil
 }

@@ -1,7 +1,8 @@
 package amqp
 
 import (
-	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -12,69 +13,37 @@ const backlogBytes = 1 << 20
 // writeLoop sends all that waits in one write, and never waits on a timer: what
 // gathers during a write is the next batch.
 func (c *connection) writeLoop() {
-	op := queue.Op{Env: c.env}
-	progress := func() {
-		c.outbox.Account().Progress()
-		c.memory.account.Progress()
-	}
+	progress := c.session.OutputMoves
 	var err error
 	for last := false; !last; {
 		<-c.wake
 		c.mu.Lock()
 		if err == nil {
-			c.pump()
+			c.encodeDue()
 		}
 		out := c.out
 		c.out, last = output{}, c.lastWrite
-		c.outbox.Writing(out.size())
+		write := c.session.BeginWrite(out.size())
 		c.mu.Unlock()
 
 		if out.size() >= backlogBytes {
-			signal(c.events.nudge)
+			c.WakeReader()
 		}
 		if out.size() > 0 && err == nil {
-			c.outbox.Account().AwaitClient()
+			c.session.AwaitOutput()
 			err = out.writeTo(c.socket, progress)
-			c.outbox.Account().ClientAnswered()
+			c.session.OutputWent()
 			if err != nil {
 				// The reader goes on to the end of what the client sent. Nothing
-				// more is taken from the outbox, and the reader returns that.
+				// more is taken from the session, which returns that when it closes.
 				c.writerGone.Store(true)
-				signal(c.events.nudge)
+				c.WakeReader()
 			}
-			c.pulse.sent.Add(int64(out.size()))
-			c.pulse.writes.Add(1)
+			c.traffic.sent.Add(int64(out.size()))
+			c.traffic.writes.Add(1)
 		}
-		c.afterWrite(&op, &out, err == nil)
-	}
-}
-
-// afterWrite settles what was auto-acknowledged, and fills the outbox again.
-func (c *connection) afterWrite(op *queue.Op, out *output, refill bool) {
-	refill = c.outbox.Written(out.size()) && refill
-	defer c.afterRefill()
-	var autoAcked []queue.Claim
-	if out.outputParts != nil {
-		autoAcked = out.autoAcked
-		defer out.release()
-		if out.returned > 0 && c.memory.returned.Add(-out.returned)+out.returned > freeBytes {
-			c.post(eventWritten)
-		}
-	}
-	if len(autoAcked) == 0 && !refill {
-		return
-	}
-	op.Begin()
-	defer op.End()
-	op.Settle(autoAcked, queue.Ack)
-	if refill {
-		c.outbox.Refill(op)
-	}
-}
-
-func (c *connection) afterRefill() {
-	if c.outbox.Refilled() {
-		signal(c.events.nudge) // a get waits for memory
+		out.release()
+		c.session.EndWrite(write, err == nil)
 	}
 }
 
@@ -85,9 +54,9 @@ func (c *connection) backedUp() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	backedUp := c.out.size() >= backlogBytes
-	if backedUp != c.pulse.listening.Load() {
-		c.pulse.listening.Store(backedUp)
-		c.pulse.heard.Store(true)
+	if backedUp != c.heartbeat.listening.Load() {
+		c.heartbeat.listening.Store(backedUp)
+		c.heartbeat.heard.Store(true)
 	}
 	return backedUp
 }
@@ -96,58 +65,58 @@ func (c *connection) backedUp() bool {
 func (c *connection) send(channel uint16, m wire.Method) {
 	c.mu.Lock()
 	if !c.writerGone.Load() {
-		c.pump()
+		c.encodeDue()
 	}
-	c.out.frames = wire.AppendMethod(c.out.ready(), channel, m)
+	c.out.appendMethod(channel, m)
 	c.mu.Unlock()
-	c.wakeUp()
+	c.WakeWriter()
 }
 
-// pump encodes the confirms and deliveries that are due. Delivery tags are given
-// here, so they rise in the order written. It needs the connection's mutex.
-func (c *connection) pump() {
-	c.pumpConfirms()
-	due, wait := c.outbox.Take(c.env.Committer, c.spare)
-	if c.spare = due; wait != 0 {
-		c.wakeAfter(wait)
-	}
-	if len(due) == 0 {
-		return
-	}
-	now := c.env.Clock.Now()
-	c.out.ready()
-	var ch *channel
+// encodeDue encodes the answers and deliveries that are due. Like the functions below,
+// it needs the connection's mutex.
+func (c *connection) encodeDue() {
+	c.encodeAnswers()
+	due := c.session.Deliveries()
 	for i := range due {
 		d := &due[i]
 		consumer, m := d.Consumer, d.Message
-		if ch == nil || ch.number != consumer.Channel {
-			ch = c.channels[consumer.Channel]
-		}
 		if m.IsZero() {
-			c.appendCancel(ch, consumer)
+			c.appendCancel(consumer.Channel, consumer.Tag)
 			continue
 		}
-		c.out.frames = wire.AppendDeliver(c.out.frames, ch.number, consumer.Tag, ch.track(d, now), d.Redelivered, m.Exchange(), m.RoutingKey())
-		c.appendDelivered(ch, d)
-		if consumer.NoAck {
-			c.out.autoAcked = append(c.out.autoAcked, d.Claim)
-		}
+		c.out.frames = wire.AppendDeliver(c.out.ready(), consumer.Channel, consumer.Tag, d.Tag, d.Redelivered, m.Exchange(), m.RoutingKey())
+		c.appendDelivered(consumer.Channel, d)
 	}
-	if clear(due); len(due) > 16 {
-		c.tidySoon()
-	}
+	clear(due)
 }
 
-func (c *connection) appendDelivered(ch *channel, d *queue.Delivery) {
-	c.out.appendContent(ch.number, d.Properties(&c.out.properties), d.Message.Body(), c.login.frameMax)
+func (c *connection) encodeAnswers() {
+	due := c.session.Answers()
+	for _, a := range due {
+		switch m := a.Returned; {
+		case !m.IsZero():
+			c.out.appendMethod(a.Channel, &wire.BasicReturn{
+				ReplyCode: uint16(reply.NoRoute), ReplyText: reply.NoRoute.String(), Exchange: m.Exchange(), RoutingKey: m.RoutingKey(),
+			})
+			c.out.appendContent(a.Channel, m.Properties(), m.Body(), c.login.frameMax)
+		case a.Nack:
+			c.out.frames = wire.AppendNack(c.out.ready(), a.Channel, a.UpTo, a.Multiple, false)
+		default:
+			c.out.frames = wire.AppendAck(c.out.ready(), a.Channel, a.UpTo, a.Multiple)
+		}
+	}
+	clear(due)
+}
+
+func (c *connection) appendDelivered(channel uint16, d *session.Delivery) {
+	c.out.appendContent(channel, d.Properties(&c.out.properties), d.Message.Body(), c.login.frameMax)
 }
 
 // appendCancel tells the client that a consumer's queue is gone.
-func (c *connection) appendCancel(ch *channel, consumer *queue.Consumer) {
-	delete(ch.consumers, consumer.Tag)
-	if ch.deleting {
-		ch.cancelled = append(ch.cancelled, consumer)
+func (c *connection) appendCancel(channel uint16, tag string) {
+	if c.deleting != nil && c.deleting.number == channel {
+		c.cancelled = append(c.cancelled, tag)
 	} else if c.login.cancelNotify {
-		c.out.frames = wire.AppendMethod(c.out.frames, ch.number, &wire.BasicCancel{ConsumerTag: consumer.Tag, NoWait: true})
+		c.out.appendMethod(channel, &wire.BasicCancel{ConsumerTag: tag, NoWait: true})
 	}
 }

@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 }
 
 // live runs a broker over store for the length of work, and returns its count of damage.
-func live(t *testing.T, store persistence.Store, work func(*vhost.Session)) int64 {
+func live(t *testing.T, store persistence.Store, work func(*vhost.Access)) int64 {
 	t.Helper()
 	j, tuning := commit.New(store, nil), blocklog.DefaultTuning()
 	tuning.BlockMessages = 3
@@ -44,7 +44,7 @@ func live(t *testing.T, store persistence.Store, work func(*vhost.Session)) int6
 	return r.Damaged()
 }
 
-func publish(t *testing.T, s *vhost.Session, to message.Envelope, body []byte) {
+func publish(t *testing.T, s *vhost.Access, to message.Envelope, body []byte) {
 	m, err := message.New(to, message.Properties{DeliveryMode: message.Some(message.Persistent)}.Append(nil), body)
 	must(t, err)
 	s.Publish([]vhost.Publication{{Message: m}})
@@ -61,7 +61,7 @@ func bodyOf(n byte) []byte {
 // The last is large, and shared.
 func filled(t *testing.T) *persistence.Memory {
 	store := persistence.NewMemory()
-	live(t, store, func(s *vhost.Session) {
+	live(t, store, func(s *vhost.Access) {
 		for _, name := range []string{"a", "b"} {
 			_, err := s.DeclareQueue(vhost.QueueDeclaration{Name: name, Durable: true})
 			must(t, err)
@@ -71,7 +71,7 @@ func filled(t *testing.T) *persistence.Memory {
 			publish(t, s, message.Envelope{Exchange: "amq.fanout"}, bodyOf(n+1))
 		}
 	})
-	live(t, store, func(s *vhost.Session) {
+	live(t, store, func(s *vhost.Access) {
 		_, _, err := s.Get("b", true)
 		must(t, err)
 	})
@@ -82,7 +82,7 @@ func filled(t *testing.T) *persistence.Memory {
 func drain(t *testing.T, store *persistence.Memory) (found map[string][]byte, damaged int64) {
 	t.Helper()
 	found = map[string][]byte{}
-	damaged = live(t, store.Clone(), func(s *vhost.Session) {
+	damaged = live(t, store.Clone(), func(s *vhost.Access) {
 		for _, q := range s.VHost().Queues() {
 			publish(t, s, message.Envelope{RoutingKey: q.Name}, bodyOf(9))
 			for {
@@ -105,7 +105,7 @@ func drain(t *testing.T, store *persistence.Memory) (found map[string][]byte, da
 
 // consumed returns how many messages the queue hands to a consumer with no limit.
 func consumed(t *testing.T, store *persistence.Memory, name string) (n int) {
-	live(t, store.Clone(), func(s *vhost.Session) {
+	live(t, store.Clone(), func(s *vhost.Access) {
 		outbox := queue.NewOutbox(func() {})
 		c, err := s.Subscribe(name, queue.Subscription{NoAck: true}, outbox.NewLimiter())
 		must(t, err)
@@ -202,7 +202,7 @@ func TestABodyThatNoQueueHoldsIsDropped(t *testing.T) {
 	if _, err := store.Get(persistence.Replicated, key); err == nil || len(report.Findings) != 1 {
 		t.Fatalf("the orphan stays, after %v", report.Findings)
 	}
-	live(t, store, func(s *vhost.Session) {
+	live(t, store, func(s *vhost.Access) {
 		if n, err := s.DeleteQueue("a", queue.Condition{}); n != 7 || err != nil {
 			t.Fatalf("a holds %d messages: %v", n, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -101,25 +102,22 @@ func (s *Server) authenticate(r *request) (*auth.User, error) {
 		return nil, &failure{status: http.StatusUnauthorized}
 	}
 	u := s.logins.user(tokenOf(r.Request), s.registry.Users)
-	if u == nil || s.registry.CheckOrigin(u, fromLoopback(r.Request)) != nil {
+	if u == nil || s.config.Broker.CheckOrigin(u, peerOf(r.Request)) != nil {
 		return nil, errBadLogin
 	}
 	return u, nil
 }
 
 func (s *Server) checkPassword(r *request, name, password string) (*auth.User, error) {
-	u, err := s.registry.Users.Login(name, password)
-	answer := errBadLogin
-	if err == nil && s.registry.CheckOrigin(u, fromLoopback(r.Request)) != nil {
-		answer = refused("User can only log in via localhost")
-		err = errors.New("not from loopback")
+	_, u, err := s.config.Broker.Login(session.Credentials{Protocol: "http", Peer: peerOf(r.Request), User: name, Password: password})
+	if err == nil {
+		return u, nil
 	}
-	s.registry.Logins.Count("http", err)
-	if err != nil {
-		s.config.logRefusedLogin(r, name, err)
-		return nil, answer
+	s.config.logRefusedLogin(r, name, err)
+	if errors.Is(err, session.ErrRemoteGuest) {
+		return nil, refused("User can only log in via localhost")
 	}
-	return u, nil
+	return nil, errBadLogin
 }
 
 func (c *Config) logRefusedLogin(r *request, name string, err error) {
@@ -130,7 +128,8 @@ func (r *request) askForLogin() {
 	r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 }
 
-func fromLoopback(r *http.Request) bool {
-	peer, err := netip.ParseAddrPort(r.RemoteAddr)
-	return err == nil && peer.Addr().IsLoopback()
+// peerOf returns the zero address, which is not loopback, if the client has none.
+func peerOf(r *http.Request) netip.Addr {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return peer.Addr()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -178,7 +179,7 @@ func postBinding(r *request) error {
 	b := vhost.BindingDefinition(r.ends())
 	err := r.read(func(o *definitions.Object) { b.Key, b.Arguments = o.Text("routing_key"), o.Table("arguments") })
 	if err == nil {
-		err = r.change(func(s *vhost.Session) error { return s.Bind(b) })
+		err = r.change(func(s *session.Request) error { return s.Bind(b) })
 	}
 	if err == nil {
 		escape := func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
@@ -192,5 +193,5 @@ func deleteBinding(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done(r.change(func(s *vhost.Session) error { return s.Unbind(b) }))
+	return r.done(r.change(func(s *session.Request) error { return s.Unbind(b) }))
 }

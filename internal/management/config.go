@@ -8,11 +8,14 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
 // Config is what a Server is made from.
 type Config struct {
+	// Broker is for all that a client could do, and Registry for listing and administration.
+	Broker   *session.Broker
 	Registry *vhost.Registry
 	Logger   zerolog.Logger
 	// Version is that of settmq.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // positionFormat is the cursor of a page of delayed messages.
@@ -24,14 +24,14 @@ func listDelayed(r *request) error {
 			return badRequest("after: the cursor is not one that an earlier page gave")
 		}
 	}
-	session, err := r.session()
+	opened, err := r.session()
 	if err != nil {
 		return err
 	}
 	if err := r.reserveMessages(pageBytes); err != nil {
 		return err
 	}
-	page, more, err := session.ListDelayed(r.exchangeName("exchange"), after, count, query.Get("message_id"))
+	page, more, err := opened.ListDelayed(r.exchangeName("exchange"), after, count, query.Get("message_id"))
 	if err != nil {
 		return r.deleted(err)
 	}
@@ -67,8 +67,8 @@ func (s *Server) endDelay(release bool) func(*request) error {
 		}
 		var ended queue.Ended
 		name := r.exchangeName("exchange")
-		err = r.change(func(session *vhost.Session) (err error) {
-			ended, err = session.EndDelay(name, id, release)
+		err = r.change(func(s *session.Request) (err error) {
+			ended, err = s.EndDelay(name, id, release)
 			return err
 		})
 		if err != nil {

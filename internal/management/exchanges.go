@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -74,7 +75,7 @@ func putExchange(r *request) error {
 		return err
 	}
 	created := false
-	err := r.change(func(s *vhost.Session) (err error) {
+	err := r.change(func(s *session.Request) (err error) {
 		created, err = s.DeclareExchange(def)
 		return err
 	})
@@ -86,5 +87,5 @@ func deleteExchange(r *request) error {
 	if r.vhost.Exchange(name) == nil {
 		return errNotFound
 	}
-	return r.done(r.change(func(s *vhost.Session) error { return s.DeleteExchange(name, r.flag("if-unused")) }))
+	return r.done(r.change(func(s *session.Request) error { return s.DeleteExchange(name, r.flag("if-unused")) }))
 }

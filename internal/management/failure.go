@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // failure is an answer that is not a success, in RabbitMQ's form.
@@ -54,7 +54,7 @@ func failureOf(err error) *failure {
 	if errors.Is(err, context.Canceled) {
 		return unavailable("the request was cut short")
 	}
-	if errors.Is(err, commit.ErrNoRoom) {
+	if _, blocked := errors.AsType[*session.BlockedError](err); blocked || errors.Is(err, session.ErrNoRoom) {
 		return unavailable(err.Error())
 	}
 	switch e := reply.From(err); e.Code {

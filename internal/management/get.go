@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 )
 
 const (
@@ -14,16 +14,16 @@ const (
 	maxGetBytes    = 64 << 20
 )
 
-var ackModes = map[string]queue.Outcome{
-	"ack_requeue_true": queue.Requeue, "reject_requeue_true": queue.Requeue,
-	"ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
+var ackModes = map[string]session.Outcome{
+	"ack_requeue_true": session.Requeue, "reject_requeue_true": session.Requeue,
+	"ack_requeue_false": session.Ack, "reject_requeue_false": session.Reject,
 }
 
 // get takes messages as basic.get would, and settles them all before its answer
 // ends. If the answer is cut short before that, they go back to the queue.
 func get(r *request) error {
 	var count int64
-	var outcome queue.Outcome
+	var outcome session.Outcome
 	v := view{truncate: math.MaxInt}
 	err := r.read(func(o *definitions.Object) {
 		o.Require("count", "ackmode", "encoding")
@@ -44,7 +44,7 @@ func get(r *request) error {
 	if err != nil {
 		return err
 	}
-	session, err := r.session()
+	opened, err := r.session()
 	if err != nil {
 		return err
 	}
@@ -54,41 +54,39 @@ func get(r *request) error {
 		return err
 	}
 	var taken []gotten
-	var claims []queue.Claim
 	var bytes int64
 	for int64(len(taken)) < min(count, maxGetMessages) && bytes < most && err == nil {
 		var g gotten
-		if g.Delivery, g.left, err = session.Get(r.PathValue("queue"), false); g.Message.IsZero() {
+		if g.Delivery, g.left, err = opened.Get(r.PathValue("queue")); g.Message.IsZero() {
 			break
 		}
-		taken, claims, bytes = append(taken, g), append(claims, g.Claim), bytes+messageBytes(g.Message)
+		taken, bytes = append(taken, g), bytes+messageBytes(g.Message)
 	}
 	if err == nil {
 		err = r.Context().Err()
 	}
 	if err != nil {
-		session.Op().SettleInSteps(claims, queue.Requeue)
+		opened.Settle(session.Requeue)
 		return missingAs("queue_not_found", err)
 	}
 	r.keep(bytes)
 
-	if outcome == queue.Requeue { // consumers need not wait for this client
-		session.Op().SettleInSteps(claims, outcome)
-		claims = nil
+	if outcome == session.Requeue { // consumers need not wait for this client
+		opened.Settle(outcome)
 	}
 	e := newEncoder(r.w)
 	e.value(definitions.Maps(taken, v.gottenObject))
 	if e.err != nil {
-		outcome = queue.Requeue
+		outcome = session.Requeue
 	}
-	session.Op().SettleInSteps(claims, outcome)
+	opened.Settle(outcome)
 	e.text("\n")
 	e.finish()
 	return nil
 }
 
 type gotten struct {
-	queue.Delivery
+	session.Delivery
 	left int
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // listGroups shows counts, and so needs no more rights than the queue's own object.
@@ -41,9 +41,9 @@ func rewindGroup(r *request) error {
 	if err := r.read(func(o *definitions.Object) { offset = readOffset(o) }); err != nil {
 		return err
 	}
-	return r.deleted(r.change(func(s *vhost.Session) error { return s.Rewind(r.PathValue("queue"), r.PathValue("group"), offset) }))
+	return r.deleted(r.change(func(s *session.Request) error { return s.Rewind(r.PathValue("queue"), r.PathValue("group"), offset) }))
 }
 
 func deleteGroup(r *request) error {
-	return r.deleted(r.change(func(s *vhost.Session) error { return s.DeleteGroup(r.PathValue("queue"), r.PathValue("group")) }))
+	return r.deleted(r.change(func(s *session.Request) error { return s.DeleteGroup(r.PathValue("queue"), r.PathValue("group")) }))
 }

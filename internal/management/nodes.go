@@ -163,7 +163,7 @@ func (s *Server) resetStatistics(r *request) error {
 
 func (s *Server) listLoginAttempts(r *request) error {
 	var all []object
-	attempts := s.registry.Logins.Read()
+	attempts := s.config.Broker.Logins.Read()
 	for _, protocol := range slices.Sorted(maps.Keys(attempts)) {
 		n := attempts[protocol]
 		all = append(all, object{
@@ -178,7 +178,7 @@ func (s *Server) listLoginAttempts(r *request) error {
 
 func (s *Server) resetLoginAttempts(r *request) error {
 	if r.PathValue("node") == s.config.NodeName {
-		s.registry.Logins.Reset()
+		s.config.Broker.Logins.Reset()
 	}
 	return r.done(nil)
 }

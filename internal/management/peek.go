@@ -43,18 +43,18 @@ func peek(r *request) error {
 	if err != nil {
 		return badRequest("after: %v", err)
 	}
-	session, err := r.session()
+	opened, err := r.session()
 	if err != nil {
 		return err
 	}
 	if err := r.reserveMessages(pageBytes); err != nil {
 		return err
 	}
-	page, next, err := session.Peek(r.PathValue("queue"), after, count)
+	page, next, err := opened.Peek(r.PathValue("queue"), after, count)
 	if err != nil {
 		return r.deleted(err)
 	}
-	q := session.VHost().Queue(r.PathValue("queue"))
+	q := r.vhost.Queue(r.PathValue("queue"))
 	var bytes int64
 	for _, m := range page {
 		bytes += messageBytes(m.Message)

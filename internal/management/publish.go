@@ -1,27 +1,25 @@
 package management
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 
-	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // publish answers once the message is as safe as a confirm would say.
 func (s *Server) publish(r *request) error {
-	session, err := r.session()
+	opened, err := r.session()
 	if err != nil {
 		return err
 	}
-	if err := s.checkNoAlarm(); err != nil {
+	if err := opened.Admit(); err != nil {
 		return err
 	}
-	offer := vhost.Offer{Exchange: r.exchangeName("exchange")}
+	offer := session.Offer{Exchange: r.exchangeName("exchange")}
 	var payload []byte
-	err = r.readUpTo(2*s.registry.MaxMessageSize()+maxBodyBytes, func(o *definitions.Object) {
+	err = r.readUpTo(2*s.config.Broker.MaxMessageSize()+maxBodyBytes, func(o *definitions.Object) {
 		o.Require("routing_key", "payload", "payload_encoding")
 		offer.RoutingKey, payload = readRoutingKey(o), readPayload(o)
 		o.Nested("properties", func(o *definitions.Object) { offer.Properties = readProperties(o) })
@@ -29,33 +27,14 @@ func (s *Server) publish(r *request) error {
 	if err != nil {
 		return err
 	}
-	offer.BodySize, offer.Room = uint64(len(payload)), len(payload)
-	m, body, err := session.Accept(&offer)
+	p, err := opened.Publish(offer, payload)
 	if err != nil {
 		return missingAs("exchange_not_found", err)
 	}
-	copy(body, payload)
-	run := []vhost.Publication{{Message: m, Mandatory: true, Destination: offer.Destination}}
-	stored := session.Publish(run)
-	if run[0].Blocked {
-		return cmp.Or(s.checkNoAlarm(), commit.ErrNoRoom)
-	}
-	if stored {
-		if err := s.registry.Env.Committer.Flush(); err != nil {
-			return err
-		}
-	}
-	if run[0].Refused {
+	if p.Refused {
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
-	return r.ok(object{"routed": !run[0].Unroutable})
-}
-
-func (s *Server) checkNoAlarm() error {
-	if reason := s.registry.Alarm(); reason != "" {
-		return unavailable("publishers are blocked: " + reason)
-	}
-	return nil
+	return r.ok(object{"routed": !p.Unroutable})
 }
 
 func readRoutingKey(o *definitions.Object) string {

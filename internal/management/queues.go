@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -69,7 +70,7 @@ func putQueue(r *request) error {
 		return badRequest("the queue's name is empty")
 	}
 	var status vhost.QueueStatus
-	err := r.change(func(s *vhost.Session) (err error) {
+	err := r.change(func(s *session.Request) (err error) {
 		status, err = s.DeclareQueue(vhost.QueueDeclaration{Name: def.Name, Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments})
 		return err
 	})
@@ -81,14 +82,14 @@ func deleteQueue(r *request) error {
 	if r.vhost.ListedQueue(name) == nil {
 		return errNotFound
 	}
-	return r.done(r.change(func(s *vhost.Session) error {
+	return r.done(r.change(func(s *session.Request) error {
 		_, err := s.DeleteQueue(name, queue.Condition{IfEmpty: r.flag("if-empty"), IfUnused: r.flag("if-unused")})
 		return err
 	}))
 }
 
 func purgeQueue(r *request) error {
-	return r.deleted(r.change(func(s *vhost.Session) error {
+	return r.deleted(r.change(func(s *session.Request) error {
 		_, err := s.Purge(r.PathValue("queue"))
 		return err
 	}))

@@ -15,14 +15,14 @@ func (s *Server) replay(r *request) error {
 	if err := r.read(func(o *definitions.Object) { selection = readSelection(o) }); err != nil {
 		return err
 	}
-	session, err := r.session()
+	opened, err := r.session()
 	if err != nil {
 		return err
 	}
-	if err := s.checkNoAlarm(); err != nil {
+	if err := opened.Admit(); err != nil {
 		return err
 	}
-	result, err := session.Replay(r.Context(), r.PathValue("queue"), selection)
+	result, err := opened.Replay(r.Context(), r.PathValue("queue"), selection)
 	if result.Count > 0 {
 		s.config.Logger.Info().Str("user", r.user.Name).Str("vhost", r.vhost.Name).Str("queue", r.PathValue("queue")).
 			Int("messages", result.Count).Msg("dead letters replayed")

@@ -8,6 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -21,7 +22,7 @@ type request struct {
 	route    *route
 	user     *auth.User
 	vhost    *vhost.VHost // if the path has one
-	opened   *vhost.Session
+	opened   *session.Request
 
 	server                 *Server // nil on a standby, like client
 	client                 *client
@@ -40,13 +41,13 @@ func (r *request) exchangeName(value string) string {
 }
 
 // session opens the user's session in the path's vhost, until the request ends.
-func (r *request) session() (s *vhost.Session, err error) {
-	r.opened, err = r.registry.Connect(r.user, r.vhost.Name, nil)
+func (r *request) session() (s *session.Request, err error) {
+	r.opened, err = r.server.config.Broker.NewRequest(r.user, r.vhost.Name)
 	return r.opened, err
 }
 
 // change runs do in a session, and returns once what it did is synced.
-func (r *request) change(do func(*vhost.Session) error) error {
+func (r *request) change(do func(*session.Request) error) error {
 	s, err := r.session()
 	if err == nil {
 		err = do(s)

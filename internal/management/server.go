@@ -1,7 +1,7 @@
 // Package management owns the broker's HTTP side: RabbitMQ's management API,
 // the routes that settmq adds to it, the metrics, and the console's login.
 //
-// Whatever a client could do over AMQP goes through a vhost.Session, so the
+// Whatever a client could do over AMQP goes through a session.Request, so the
 // permission checks are the same. Nothing here runs between requests: counts
 // are read when asked for, and rates come from the counts that earlier requests
 // saw. Large answers are made while they are written, and whatever a request

@@ -18,6 +18,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -42,6 +43,7 @@ func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *f
 	if err != nil {
 		tb.Fatal(err)
 	}
+	config.Broker = session.NewBroker(session.Config{Registry: config.Registry})
 	config.Commits = NewCommits()
 	if config.Resources == nil {
 		config.Resources = func() Resources { return Resources{} }

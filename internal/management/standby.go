@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/session"
 )
 
-// StandbyConfig is what a Standby is made from. Config's Registry is nil.
+// StandbyConfig is what a Standby is made from. Config's Broker and Registry are nil.
 type StandbyConfig struct {
 	Config
 	// Trouble returns why the node cannot serve clients, or nil.
@@ -93,7 +94,7 @@ func (s *Standby) authorise(r *request) error {
 	}
 	name, password, given := r.BasicAuth()
 	u, err := s.config.Login(name, password)
-	if given && err == nil && (u.Name != auth.Guest || s.config.RemoteGuest || fromLoopback(r.Request)) {
+	if given && err == nil && session.CheckOrigin(u, peerOf(r.Request), s.config.RemoteGuest) == nil {
 		return r.route.access.check(u)
 	}
 	if given {

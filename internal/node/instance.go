@@ -9,6 +9,7 @@ import (
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/management"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -19,6 +20,7 @@ type instance struct {
 	committer  *commit.Committer
 	clock      *clock.Clock
 	registry   *vhost.Registry
+	broker     *session.Broker
 	amqp       *amqp.Server
 	management *management.Server
 	tenure     *cluster.Tenure // nil on a single node
@@ -37,7 +39,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	in.registry, err = vhost.Open(vhost.Config{
 		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
 		Seed:        vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
-		Definitions: n.definitions, RemoteGuest: c.RemoteGuest, MaxMessageSize: c.MaxMessageSize,
+		Definitions: n.definitions, MaxMessageSize: c.MaxMessageSize,
 		TransactionBytes: budget.transaction, Quota: budget.quota,
 	})
 	if err != nil {
@@ -45,12 +47,12 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		return nil, err
 	}
 	n.definitions = nil
-	in.amqp = amqp.NewServer(amqp.Config{
-		Registry: in.registry, Logger: c.Logger, Product: c.ProductName, Version: Version,
-		ClusterName: in.registry.ClusterName, ConsumerTimeout: c.ConsumerTimeout,
+	in.broker = session.NewBroker(session.Config{
+		Registry: in.registry, RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
 		Incoming: budget.incoming, Outgoing: budget.outgoing,
 	})
-	api.Registry, api.Incoming, api.Outgoing = in.registry, budget.incoming, budget.outgoing
+	in.amqp = amqp.NewServer(amqp.Config{Broker: in.broker, Logger: c.Logger, Product: c.ProductName, Version: Version})
+	api.Broker, api.Registry, api.Incoming, api.Outgoing = in.broker, in.registry, budget.incoming, budget.outgoing
 	in.management = management.New(api)
 	in.clock.Start()
 	return in, nil

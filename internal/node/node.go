@@ -16,6 +16,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	_ "github.com/settmq/settmq/internal/defaultmux" // for programs that embed a broker
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -184,6 +185,12 @@ func (n *Node) with(do func(*instance)) {
 func (n *Node) Registry() (r *vhost.Registry) {
 	n.with(func(in *instance) { r = in.registry })
 	return r
+}
+
+// Broker returns where the present instance opens sessions, or nil once stopped.
+func (n *Node) Broker() (b *session.Broker) {
+	n.with(func(in *instance) { b = in.broker })
+	return b
 }
 
 // Close stops the broker in good order, and returns once all of it has ended.

@@ -214,7 +214,7 @@ func (s *site) loginFromAfar(user string) error {
 	far, err := listener.Accept()
 	s.must(err)
 
-	front := server.NewServer(server.Config{Registry: s.Registry(), ClusterName: func() string { return "" }})
+	front := server.NewServer(server.Config{Broker: s.Broker()})
 	defer front.Close(nil)
 	defer func() { _ = near.Close() }()
 	front.Serve(fromAfar{far})

@@ -20,7 +20,7 @@ type core struct {
 	clock     *clock.Clock
 	committer *commit.Committer
 	registry  *vhost.Registry
-	session   *vhost.Session
+	session   *vhost.Access
 	outbox    *queue.Outbox
 	spare     []queue.Delivery
 }

@@ -25,6 +25,8 @@ func (c Claim) BodySize() int64 { return c.ref.BodySize() }
 type Delivery struct {
 	Claim
 	Message message.Message
+	// Tag is given by the session, once the delivery leaves the outbox.
+	Tag uint64
 	// Ticket must be done before the consumer may see the message.
 	Ticket commit.Ticket
 	// streamSeq, if not 0, is one more than the message's offset.

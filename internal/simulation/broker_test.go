@@ -131,7 +131,7 @@ func (b *broker) close() {
 	b.disk.verdicts = nil
 }
 
-func (b *broker) session() *vhost.Session {
+func (b *broker) session() *vhost.Access {
 	return must(b.Connect(b.Users.Get("guest"), "/", nil))
 }
 

@@ -20,7 +20,7 @@ func text(name, value string) field.Field { return field.Field{Name: name, Value
 
 func number(name string, n int64) field.Field { return field.Field{Name: name, Value: field.Int(n)} }
 
-func declare(s *vhost.Session, name string, arguments ...field.Field) {
+func declare(s *vhost.Access, name string, arguments ...field.Field) {
 	must(s.DeclareQueue(vhost.QueueDeclaration{Name: name, Durable: true, Arguments: arguments}))
 }
 
@@ -57,7 +57,7 @@ func parcelOf(m message.Message) parcel {
 }
 
 // drain takes all that a queue will give.
-func drain(s *vhost.Session, name string) (all []parcel) {
+func drain(s *vhost.Access, name string) (all []parcel) {
 	for {
 		d, _, err := s.Get(name, true)
 		if check(err); d.Message.IsZero() {
@@ -86,7 +86,7 @@ func (w *world) mustBeCommitted(t commit.Ticket, id int, what string) {
 
 // worker is a consumer on a connection of its own.
 type worker struct {
-	session  *vhost.Session
+	session  *vhost.Access
 	outbox   *queue.Outbox
 	consumer *queue.Consumer
 }

@@ -55,7 +55,7 @@ func newDedup(kind dedupKind) func() scenario {
 	return func() scenario { return &dedup{kind: kind, now: new(clock.Time)} }
 }
 
-func (m *dedup) declare(s *vhost.Session) {
+func (m *dedup) declare(s *vhost.Access) {
 	on, window := field.Field{Name: "x-message-deduplication", Value: field.Bool(true)}, number("x-cache-ttl", dedupWindow.Milliseconds())
 	arguments := field.Table{number("x-max-length", dedupLength), text("x-overflow", "reject-publish")}
 	switch m.kind {
@@ -121,7 +121,7 @@ func (m *dedup) act(w *world) {
 	}
 }
 
-func (m *dedup) publish(w *world, s *vhost.Session) {
+func (m *dedup) publish(w *world, s *vhost.Access) {
 	var run []vhost.Publication
 	var refused []bool
 	for range 1 + w.IntN(3) {
@@ -149,7 +149,7 @@ func (m *dedup) publish(w *world, s *vhost.Session) {
 	}
 }
 
-func (m *dedup) get(w *world, s *vhost.Session) {
+func (m *dedup) get(w *world, s *vhost.Access) {
 	if len(m.ready) == 0 {
 		return
 	}
@@ -218,7 +218,7 @@ func (m *dedup) observe(b *broker) string {
 }
 
 // probe finds out which keys are held by publishing each.
-func (m *dedup) probe(s *vhost.Session, q *queue.Queue) string {
+func (m *dedup) probe(s *vhost.Access, q *queue.Queue) string {
 	var expires [dedupKeys]clock.Time
 	before := q.Stats()
 	for key := range expires {

@@ -71,7 +71,7 @@ func (m *delays) act(w *world) {
 	}
 }
 
-func (m *delays) publish(w *world, s *vhost.Session) {
+func (m *delays) publish(w *world, s *vhost.Access) {
 	var run []vhost.Publication
 	// Each level of the wheel reaches 16 times as far as the last.
 	reach := min(int64(2000)<<(4*w.IntN(8)), queue.MaxDelay)
@@ -93,7 +93,7 @@ func (m *delays) publish(w *world, s *vhost.Session) {
 	}
 }
 
-func (m *delays) get(w *world, s *vhost.Session) {
+func (m *delays) get(w *world, s *vhost.Access) {
 	w.note("get")
 	d, _, err := s.Get("due", true)
 	if check(err); d.Message.IsZero() || len(m.routed) == 0 {
@@ -110,7 +110,7 @@ func (m *delays) get(w *world, s *vhost.Session) {
 }
 
 // end cancels or releases one message.
-func (m *delays) end(w *world, s *vhost.Session) {
+func (m *delays) end(w *world, s *vhost.Access) {
 	i, release := w.IntN(len(m.pending)), w.oneIn(2)
 	d := m.pending[i]
 	w.note("end %v, release %v", d, release)

@@ -48,7 +48,7 @@ func (m *queues) act(w *world) {
 }
 
 // answerFor promises the step if it concerned a durable queue.
-func answerFor(w *world, q *modelQueue, s *vhost.Session) {
+func answerFor(w *world, q *modelQueue, s *vhost.Access) {
 	if !q.transient {
 		w.answer(s)
 	}

@@ -70,7 +70,7 @@ func (m *replays) act(w *world) {
 	}
 }
 
-func (m *replays) publish(w *world, s *vhost.Session) {
+func (m *replays) publish(w *world, s *vhost.Access) {
 	var run []vhost.Publication
 	durable, home := false, w.IntN(len(homes))
 	for range 1 + w.IntN(12) {
@@ -90,7 +90,7 @@ func (m *replays) publish(w *world, s *vhost.Session) {
 }
 
 // look takes the first few dead letters and returns them, or keeps them.
-func (m *replays) look(w *world, s *vhost.Session) {
+func (m *replays) look(w *world, s *vhost.Access) {
 	var claims []queue.Claim
 	for _, c := range m.dead[:min(len(m.dead), 1+w.IntN(3))] {
 		d, _, err := s.Get("dead", false)
@@ -130,7 +130,7 @@ func (m *replays) begin(w *world, q *queue.Queue) {
 }
 
 // step does not wait for the commit, so a crash can come at any point.
-func (m *replays) step(w *world, s *vhost.Session) {
+func (m *replays) step(w *world, s *vhost.Access) {
 	if m.replay == nil {
 		if len(m.dead) == 0 {
 			return

@@ -164,7 +164,7 @@ func (g *group) leave() {
 	g.worker, g.claims = nil, nil
 }
 
-func (m *streams) publish(w *world, s *vhost.Session) {
+func (m *streams) publish(w *world, s *vhost.Access) {
 	var run []vhost.Publication
 	first := m.next
 	for range 1 + w.IntN(5) {

@@ -39,7 +39,7 @@ type stress struct {
 }
 
 // start runs a client until it returns or breaks a promise.
-func (s *stress) start(client func(*vhost.Session)) {
+func (s *stress) start(client func(*vhost.Access)) {
 	s.all.Go(func() {
 		if err := catch(func() { client(s.session()) }); err != nil {
 			s.t.Error(err)
@@ -48,8 +48,8 @@ func (s *stress) start(client func(*vhost.Session)) {
 	})
 }
 
-func (s *stress) repeat(turn func(*vhost.Session)) {
-	s.start(func(session *vhost.Session) {
+func (s *stress) repeat(turn func(*vhost.Access)) {
+	s.start(func(session *vhost.Access) {
 		for s.ctx.Err() == nil {
 			turn(session)
 			time.Sleep(time.Millisecond) // leaves the processor to the others
@@ -83,7 +83,7 @@ func (s *stress) count(t *tally, id int) {
 
 // consume is a consumer that fails some messages, and now and then dies.
 func (s *stress) consume(t *tally, name string, failure queue.Outcome, arguments ...field.Field) {
-	s.repeat(func(*vhost.Session) {
+	s.repeat(func(*vhost.Access) {
 		k := s.worker(name, 1+rand.IntN(30), arguments...)
 		var held []queue.Claim
 		for range 20 {
@@ -129,7 +129,7 @@ func stressParcel(id int) parcel {
 
 func (s *stress) publish() {
 	for range 2 {
-		s.start(func(session *vhost.Session) {
+		s.start(func(session *vhost.Access) {
 			for id := range *stressMessages {
 				keys := headers(number("key", int64(id%stressKeys)), number("x-deduplication-header", int64(id)))
 				if session.Publish([]vhost.Publication{stressParcel(id).to(fanout, "", keys)}); id%10 == 0 {
@@ -138,7 +138,7 @@ func (s *stress) publish() {
 			}
 		})
 	}
-	s.start(func(session *vhost.Session) {
+	s.start(func(session *vhost.Access) {
 		for id := range *stressMessages {
 			properties := headers(number("x-delay", 1+rand.Int64N(90_000)))
 			properties.MessageID.Set(strconv.Itoa(id))
@@ -151,7 +151,7 @@ func (s *stress) publish() {
 
 // operate does what an operator can, and churns the readers of the brief stream.
 func (s *stress) operate(delayed *tally) {
-	s.repeat(func(session *vhost.Session) {
+	s.repeat(func(session *vhost.Access) {
 		page, _, err := session.ListDelayed(later, queue.Position{}, 20, "")
 		if check(err); len(page) > 0 {
 			id, release := parcelOf(page[rand.IntN(len(page))].Message).id, rand.IntN(2) == 0
@@ -169,7 +169,7 @@ func (s *stress) operate(delayed *tally) {
 		}
 	})
 	for i := range 2 {
-		s.repeat(func(session *vhost.Session) {
+		s.repeat(func(session *vhost.Access) {
 			name := fmt.Sprint("group", i)
 			lone, member := s.worker("brief", 20, text("x-stream-offset", "first")), s.worker("brief", 20, text("x-stream-group", name))
 			check(session.Rewind("brief", name, field.String("2s")))
@@ -202,7 +202,7 @@ func TestEveryFeatureAtOnce(t *testing.T) {
 		s.consume(delayed, "due", queue.Reject)
 	}
 	s.operate(delayed)
-	s.repeat(func(*vhost.Session) { s.clock.Advance(700 * time.Millisecond) })
+	s.repeat(func(*vhost.Access) { s.clock.Advance(700 * time.Millisecond) })
 	s.all.Wait()
 
 	s.close()

@@ -92,7 +92,7 @@ func (m *work) act(w *world) {
 	}
 }
 
-func (m *work) declare(w *world, s *vhost.Session) {
+func (m *work) declare(w *world, s *vhost.Access) {
 	m.exists, m.quorum, m.retryNacks = true, w.oneIn(3), w.oneIn(2)
 	w.note("declare, quorum %v, nacks retried %v", m.quorum, m.retryNacks)
 	arguments := []field.Field{
@@ -127,7 +127,7 @@ func (m *work) index(id int) int {
 	return slices.IndexFunc(m.jobs, func(j job) bool { return j.id == id })
 }
 
-func (m *work) publish(w *world, s *vhost.Session) {
+func (m *work) publish(w *world, s *vhost.Access) {
 	var run []vhost.Publication
 	durable := false
 	for range 1 + w.IntN(pick(w, 1, 6)) {
@@ -181,7 +181,7 @@ func (m *work) checkNoneHeldBack(w *world) {
 	}
 }
 
-func (m *work) get(w *world, s *vhost.Session) {
+func (m *work) get(w *world, s *vhost.Access) {
 	w.note("get")
 	d, _, err := s.Get("work", false)
 	if check(err); d.Message.IsZero() {
@@ -234,7 +234,7 @@ func (m *work) kill(w *world, k *worker) {
 }
 
 // purge first ends the workers, whose outboxes the model cannot see into.
-func (m *work) purge(w *world, s *vhost.Session) {
+func (m *work) purge(w *world, s *vhost.Access) {
 	for len(m.workers) > 0 {
 		m.kill(w, m.workers[0])
 	}

@@ -132,7 +132,7 @@ func (w *world) confirm(stored bool) {
 
 // answer answers for this step as a declare-ok or commit-ok does. The session
 // is not to be used again.
-func (w *world) answer(s *vhost.Session) {
+func (w *world) answer(s *vhost.Access) {
 	var synced atomic.Bool
 	go func() { synced.Store(s.Sync() == nil) }()
 	w.promises = append(w.promises, promise{w.now(), synced.Load})

@@ -32,7 +32,7 @@ type target struct {
 
 // Accept checks a message, and returns it with the room asked for. The
 // caller fills that in before publishing.
-func (s *Session) Accept(o *Offer) (m message.Message, body []byte, err error) {
+func (s *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	summary, err := message.Scan(o.Properties)
 	if err != nil {
 		return m, nil, reply.FrameError.Errorf("cannot decode the properties: %v", err)
@@ -77,7 +77,7 @@ func (s *Session) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	return m, body, nil
 }
 
-func (s *Session) aim(user *auth.User, name string) error {
+func (s *Access) aim(user *auth.User, name string) error {
 	r := s.exchangeResource(name)
 	if err := user.Check(auth.Write, r); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (s *Session) aim(user *auth.User, name string) error {
 
 // rewrite takes the extra routing keys from the headers, hides BCC, and puts the
 // real reply address in the place of the pseudo-queue.
-func (s *Session) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
+func (s *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
 	to = message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}
 	p, _ := message.DecodeProperties(o.Properties) // scanned already
 	if to.CC, err = s.extraKeys(p.Headers.Value, "CC"); err != nil {
@@ -121,7 +121,7 @@ func (s *Session) rewrite(o *Offer) (to message.Envelope, properties []byte, err
 	return to, p.Append(nil), nil
 }
 
-func (s *Session) extraKeys(headers field.Table, name string) (keys []string, err error) {
+func (s *Access) extraKeys(headers field.Table, name string) (keys []string, err error) {
 	header, ok := headers.Get(name)
 	if !ok {
 		return nil, nil

@@ -1,10 +1,5 @@
 package vhost
 
-import (
-	"maps"
-	"sync"
-)
-
 // ClientCounts is what one connection or several have done. It never goes down.
 type ClientCounts struct {
 	ReceivedBytes, SentBytes int64
@@ -40,7 +35,7 @@ func (n *QueueChurn) add(other QueueChurn) {
 }
 
 // leave takes a session off the list, and keeps what its client has done.
-func (s *Session) leave() {
+func (s *Access) leave() {
 	if s.client == nil {
 		return
 	}
@@ -65,7 +60,7 @@ func (r *Registry) ClientCounts() (byVHost map[*VHost]ClientCounts, all ClientCo
 	for _, v := range r.vhosts {
 		byVHost[v] = v.departed
 	}
-	sessions := make([]*Session, 0, len(r.sessions))
+	sessions := make([]*Access, 0, len(r.sessions))
 	for s := range r.sessions {
 		sessions = append(sessions, s)
 	}
@@ -77,43 +72,4 @@ func (r *Registry) ClientCounts() (byVHost map[*VHost]ClientCounts, all ClientCo
 		all.Add(own)
 	}
 	return byVHost, all
-}
-
-// Attempts counts logins.
-type Attempts struct{ Succeeded, Failed int64 }
-
-// Logins counts the attempts to log in, by protocol.
-type Logins struct {
-	mu         sync.Mutex
-	byProtocol map[string]Attempts
-}
-
-// Count records an attempt, which failed if err is not nil.
-func (l *Logins) Count(protocol string, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.byProtocol == nil {
-		l.byProtocol = map[string]Attempts{}
-	}
-	n := l.byProtocol[protocol]
-	if err == nil {
-		n.Succeeded++
-	} else {
-		n.Failed++
-	}
-	l.byProtocol[protocol] = n
-}
-
-// Read returns the counts.
-func (l *Logins) Read() map[string]Attempts {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return maps.Clone(l.byProtocol)
-}
-
-// Reset starts the counts from zero.
-func (l *Logins) Reset() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	clear(l.byProtocol)
 }

@@ -29,7 +29,7 @@ func BindingOf(b *Binding) BindingDefinition {
 }
 
 // Bind adds a binding, unless there is an equal one.
-func (s *Session) Bind(def BindingDefinition) error {
+func (s *Access) Bind(def BindingDefinition) error {
 	if err := s.checkBinding(&def); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (v *VHost) bound(def BindingDefinition) bool {
 }
 
 // Unbind removes a binding if it exists.
-func (s *Session) Unbind(def BindingDefinition) error {
+func (s *Access) Unbind(def BindingDefinition) error {
 	if err := s.checkBinding(&def); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (s *Session) Unbind(def BindingDefinition) error {
 }
 
 // checkBinding cleans the names in def, and checks what depends on them alone.
-func (s *Session) checkBinding(def *BindingDefinition) error {
+func (s *Access) checkBinding(def *BindingDefinition) error {
 	def.Source, def.Destination = withoutNewlines(def.Source), withoutNewlines(def.Destination)
 	dest, exchanges := s.queueResource(def.Destination), []string{def.Source}
 	if def.ToExchange {
@@ -132,11 +132,11 @@ func (s *Session) checkBinding(def *BindingDefinition) error {
 
 // checkTopic refuses a key that the user may not bind with, should the source turn out
 // to be a topic exchange. It matches a pattern, and so comes before any lock.
-func (s *Session) checkTopic(def BindingDefinition) error {
+func (s *Access) checkTopic(def BindingDefinition) error {
 	return s.User().TopicGuard(auth.Read, s.exchangeResource(def.Source)).Check(def.Key)
 }
 
-func (s *Session) checkEnds(source *Exchange, dest destination, topic error) error {
+func (s *Access) checkEnds(source *Exchange, dest destination, topic error) error {
 	if topic != nil && source.Matching() == "topic" {
 		return topic
 	}

@@ -16,7 +16,7 @@ const ReplyTo = "amq.rabbitmq.reply-to"
 func isReplyAddress(name string) bool { return strings.HasPrefix(name, ReplyTo+".") }
 
 // Subscribe adds a consumer, which gets nothing until Start.
-func (s *Session) Subscribe(name string, sub queue.Subscription, limiter *queue.Limiter) (*queue.Consumer, error) {
+func (s *Access) Subscribe(name string, sub queue.Subscription, limiter *queue.Limiter) (*queue.Consumer, error) {
 	var q *queue.Queue
 	var err error
 	switch {
@@ -48,14 +48,14 @@ func (s *Session) Subscribe(name string, sub queue.Subscription, limiter *queue.
 }
 
 // Start begins deliveries to a consumer.
-func (s *Session) Start(c *queue.Consumer) {
+func (s *Access) Start(c *queue.Consumer) {
 	s.op.Begin()
 	defer s.op.End()
 	c.Start(&s.op)
 }
 
 // Stop ends deliveries to a consumer ahead of Cancel; see queue.Consumer.Stop.
-func (s *Session) Stop(c *queue.Consumer) {
+func (s *Access) Stop(c *queue.Consumer) {
 	s.op.Begin()
 	defer s.op.End()
 	c.Stop(&s.op)
@@ -63,7 +63,7 @@ func (s *Session) Stop(c *queue.Consumer) {
 
 // Cancel ends deliveries to a consumer, and deletes an auto-delete queue that
 // is left with none.
-func (s *Session) Cancel(c *queue.Consumer) {
+func (s *Access) Cancel(c *queue.Consumer) {
 	s.op.Begin()
 	defer s.op.End()
 	if c.Cancel(&s.op) {
@@ -72,7 +72,7 @@ func (s *Session) Cancel(c *queue.Consumer) {
 }
 
 // CheckConsumer refuses a consumer whose user may no longer read its queue.
-func (s *Session) CheckConsumer(c *queue.Consumer) error {
+func (s *Access) CheckConsumer(c *queue.Consumer) error {
 	if isReplyAddress(c.Queue.Name) {
 		return nil
 	}
@@ -80,13 +80,18 @@ func (s *Session) CheckConsumer(c *queue.Consumer) error {
 }
 
 // Get takes one message, and returns how many are left. The delivery has no
-// message if the queue is empty. See also queue.ErrNoMemory.
-func (s *Session) Get(name string, noAck bool) (queue.Delivery, int, error) {
+// message if the queue is empty.
+func (s *Access) Get(name string, noAck bool) (queue.Delivery, int, error) {
+	return s.GetCharged(name, noAck, nil)
+}
+
+// GetCharged is Get with the message paid for by an outbox; see queue.ErrNoMemory.
+func (s *Access) GetCharged(name string, noAck bool, outbox *queue.Outbox) (queue.Delivery, int, error) {
 	q, err := s.readableQueue(name)
 	if err != nil {
 		return queue.Delivery{}, 0, err
 	}
-	d, left, err := q.Get(&s.op, noAck, s.outbox)
+	d, left, err := q.Get(&s.op, noAck, outbox)
 	if err == nil {
 		err = s.registry.Env.Committer.Wait(d.Ticket)
 	}

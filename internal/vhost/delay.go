@@ -30,7 +30,7 @@ func checkDelay(headers []byte) error {
 
 // delayOf returns where a delayed exchange keeps its messages, for a user who
 // has the rights on the exchange.
-func (s *Session) delayOf(name string, rights ...auth.Right) (*queue.Queue, error) {
+func (s *Access) delayOf(name string, rights ...auth.Right) (*queue.Queue, error) {
 	for _, right := range rights {
 		if err := s.User().Check(right, s.exchangeResource(name)); err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func (s *Session) delayOf(name string, rights ...auth.Right) (*queue.Queue, erro
 
 // ListDelayed returns a page of the messages that wait in a delayed exchange, as
 // queue.Queue.ListDelayed does.
-func (s *Session) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
+func (s *Access) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
 	q, err := s.delayOf(exchange, auth.Read)
 	if err == nil {
 		page, more = q.ListDelayed(after, count, id)
@@ -67,7 +67,7 @@ func (s *Session) ListDelayed(exchange string, after queue.Position, count int, 
 // EndDelay cancels the delayed messages that have a message_id, or with release
 // routes them at once, as queue.Queue.EndDelay does. Sync comes before the
 // answer.
-func (s *Session) EndDelay(exchange, id string, release bool) (queue.Ended, error) {
+func (s *Access) EndDelay(exchange, id string, release bool) (queue.Ended, error) {
 	q, err := s.delayOf(exchange, auth.Read, auth.Write)
 	if err != nil {
 		return queue.Ended{}, err

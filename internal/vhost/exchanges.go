@@ -26,7 +26,7 @@ func checkNotDefault(names ...string) error {
 
 // DeclareExchange creates an exchange, or checks that the one of that name is
 // the same.
-func (s *Session) DeclareExchange(def exchange.Definition) (created bool, err error) {
+func (s *Access) DeclareExchange(def exchange.Definition) (created bool, err error) {
 	def.Name = withoutNewlines(def.Name)
 	r := s.exchangeResource(def.Name)
 	if def.Type == "" {
@@ -97,7 +97,7 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, policy field.
 }
 
 // CheckExchange is a passive declare.
-func (s *Session) CheckExchange(name string) error {
+func (s *Access) CheckExchange(name string) error {
 	name = withoutNewlines(name)
 	if err := checkNotDefault(name); err != nil {
 		return err
@@ -116,7 +116,7 @@ func (v *VHost) exchange(name string) (*Exchange, error) {
 }
 
 // DeleteExchange deletes an exchange if it exists.
-func (s *Session) DeleteExchange(name string, ifUnused bool) error {
+func (s *Access) DeleteExchange(name string, ifUnused bool) error {
 	name = withoutNewlines(name)
 	r := s.exchangeResource(name)
 	if err := checkNotDefault(name); err != nil {

@@ -19,16 +19,16 @@ func (r *Registry) loadGroups(op *queue.Op) error {
 
 // Rewind moves a consumer group to a value of x-stream-offset. Sync comes before
 // the answer.
-func (s *Session) Rewind(stream, group string, offset field.Value) error {
+func (s *Access) Rewind(stream, group string, offset field.Value) error {
 	return s.changeGroup(stream, func(q *queue.Queue) error { return q.Rewind(&s.op, group, offset) })
 }
 
 // DeleteGroup forgets a consumer group. Sync comes before the answer.
-func (s *Session) DeleteGroup(stream, group string) error {
+func (s *Access) DeleteGroup(stream, group string) error {
 	return s.changeGroup(stream, func(q *queue.Queue) error { return q.DeleteGroup(&s.op, group) })
 }
 
-func (s *Session) changeGroup(stream string, change func(*queue.Queue) error) error {
+func (s *Access) changeGroup(stream string, change func(*queue.Queue) error) error {
 	q, err := s.readableQueue(stream)
 	if err != nil {
 		return err

@@ -123,7 +123,7 @@ func (v *VHost) Explain(m message.Message) (Explanation, error) {
 }
 
 // Peek returns a page of a queue's ready messages, as queue.Queue.Peek does.
-func (s *Session) Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error) {
+func (s *Access) Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error) {
 	q, err := s.readableQueue(name)
 	if err != nil {
 		return nil, nil, err
@@ -134,7 +134,7 @@ func (s *Session) Peek(name string, after queue.Cursor, count int) ([]queue.Peek
 // Replay moves dead letters from the named queue to where they died. That is a
 // get and a publish to the default exchange, and needs the same rights. What it
 // reports as replayed is synced, also if it ends early.
-func (s *Session) Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error) {
+func (s *Access) Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error) {
 	q, err := s.readableQueue(name)
 	if err != nil {
 		return queue.Replayed{}, err
@@ -150,7 +150,7 @@ func (s *Session) Replay(ctx context.Context, name string, selection queue.Selec
 	return replay.Replayed, err
 }
 
-func (s *Session) replayStep(replay *queue.Replay) (done bool, err error) {
+func (s *Access) replayStep(replay *queue.Replay) (done bool, err error) {
 	v := s.vhost
 	v.replaying.Lock()
 	defer v.replaying.Unlock()

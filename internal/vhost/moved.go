@@ -27,7 +27,7 @@ const (
 
 // acceptMoved is Accept for MoveExchange. Consumers trust a message's exchange,
 // user_id and x-death, so only an administrator may state them.
-func (s *Session) acceptMoved(o *Offer) (m message.Message, body []byte, err error) {
+func (s *Access) acceptMoved(o *Offer) (m message.Message, body []byte, err error) {
 	user := s.User()
 	if !user.HasTag(auth.Administrator) {
 		return m, nil, reply.AccessRefused.Errorf("only an administrator may publish to %s, and user '%s' is none", s.exchangeResource(MoveExchange), user.Name)

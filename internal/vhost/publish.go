@@ -27,7 +27,7 @@ type Publication struct {
 
 // Publish routes a run of messages, reserves what they cost and enqueues them, in as
 // many steps as that takes. It reports whether confirming them has to wait for a commit.
-func (s *Session) Publish(run []Publication) (stored bool) {
+func (s *Access) Publish(run []Publication) (stored bool) {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 	stepBytes := s.registry.Env.Committer.StepBytes()
@@ -53,7 +53,7 @@ func (s *Session) Publish(run []Publication) (stored bool) {
 // or none, and no consumer sees its messages before it is synced. If a full
 // queue refuses a message, nothing at all is done. Nor is anything if it returns
 // commit.ErrNoRoom, and then it can be tried again. Sync comes before the answer.
-func (s *Session) Commit(run []Publication, settlements []queue.Settlement) error {
+func (s *Access) Commit(run []Publication, settlements []queue.Settlement) error {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 

@@ -27,7 +27,7 @@ type QueueStatus struct {
 }
 
 // DeclareQueue creates a queue, or checks that the one of that name is the same.
-func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error) {
+func (s *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error) {
 	def := queue.Definition{
 		VHost: s.vhost.Name, Name: withoutNewlines(d.Name),
 		Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments,
@@ -83,7 +83,7 @@ func (s *Session) DeclareQueue(d QueueDeclaration) (status QueueStatus, err erro
 	return status, err
 }
 
-func (s *Session) addQueue(def queue.Definition, policy field.Table) (*queue.Queue, error) {
+func (s *Access) addQueue(def queue.Definition, policy field.Table) (*queue.Queue, error) {
 	q, err := s.vhost.addQueue(&s.op, def, policy)
 	if err == nil && q.Owner != 0 {
 		if s.exclusive == nil {
@@ -118,7 +118,7 @@ func (v *VHost) openQueue(op *queue.Op, id uint64, def queue.Definition, policy 
 }
 
 // CheckQueue is a passive declare.
-func (s *Session) CheckQueue(name string) (status QueueStatus, err error) {
+func (s *Access) CheckQueue(name string) (status QueueStatus, err error) {
 	status.Name = withoutNewlines(name)
 	if status.Name == ReplyTo || (isReplyAddress(status.Name) && s.vhost.Queue(status.Name) != nil) {
 		status.Consumers = 1
@@ -142,7 +142,7 @@ func (v *VHost) queue(name string) (*queue.Queue, error) {
 }
 
 // ownQueue returns a queue that is not exclusive to another session.
-func (s *Session) ownQueue(name string) (*queue.Queue, error) {
+func (s *Access) ownQueue(name string) (*queue.Queue, error) {
 	s.vhost.mu.RLock()
 	defer s.vhost.mu.RUnlock()
 	q, err := s.vhost.queue(name)
@@ -153,14 +153,14 @@ func (s *Session) ownQueue(name string) (*queue.Queue, error) {
 }
 
 // readableQueue is ownQueue for those who take messages out.
-func (s *Session) readableQueue(name string) (*queue.Queue, error) {
+func (s *Access) readableQueue(name string) (*queue.Queue, error) {
 	if err := s.User().Check(auth.Read, s.queueResource(name)); err != nil {
 		return nil, err
 	}
 	return s.ownQueue(name)
 }
 
-func (s *Session) checkOwner(q *queue.Queue) error {
+func (s *Access) checkOwner(q *queue.Queue) error {
 	if q.Owner != 0 && q.Owner != s.id {
 		return errLocked(q)
 	}
@@ -173,7 +173,7 @@ func errLocked(q *queue.Queue) error {
 }
 
 // Purge drops a queue's ready messages and returns how many there were.
-func (s *Session) Purge(name string) (int, error) {
+func (s *Access) Purge(name string) (int, error) {
 	q, err := s.readableQueue(name)
 	if err == nil {
 		err = q.CheckTaking("queue.purge")
@@ -189,7 +189,7 @@ func (s *Session) Purge(name string) (int, error) {
 
 // DeleteQueue deletes a queue if it exists, and returns how many messages were
 // ready in it.
-func (s *Session) DeleteQueue(name string, when queue.Condition) (messages int, err error) {
+func (s *Access) DeleteQueue(name string, when queue.Condition) (messages int, err error) {
 	name = withoutNewlines(name)
 	if err := s.User().Check(auth.Configure, s.queueResource(name)); err != nil {
 		return 0, err

@@ -41,7 +41,7 @@ type admission struct {
 }
 
 // admit reserves the store for a definition, ahead of the operation that may make it.
-func (s *Session) admit(bytes int64, stored bool) admission {
+func (s *Access) admit(bytes int64, stored bool) admission {
 	a := admission{client: &s.op.Client, bytes: bytes}
 	if stored {
 		a.noRoom = s.op.Reserve(commit.Define, bytes)
@@ -58,13 +58,13 @@ func (a admission) check(what string) error {
 }
 
 // addClientBytes counts the session's connection or its channels, until it is closed.
-func (s *Session) addClientBytes(bytes int64) {
+func (s *Access) addClientBytes(bytes int64) {
 	s.clientBytes += bytes
 	s.vhost.tenant.Add(quota.Clients, bytes)
 }
 
 // ChannelClosed follows AdmitChannel.
-func (s *Session) ChannelClosed() { s.addClientBytes(-quota.ChannelBytes) }
+func (s *Access) ChannelClosed() { s.addClientBytes(-quota.ChannelBytes) }
 
 // Quota returns the broker's count of what clients make and keep.
 func (r *Registry) Quota() *quota.Quota { return r.quota }

@@ -38,8 +38,6 @@ type Config struct {
 	// Definitions, if not nil, are imported at the start. If they have users, the
 	// seed's user is not created.
 	Definitions *Definitions
-	// RemoteGuest lets the user guest log in from other machines.
-	RemoteGuest bool
 	// MaxMessageSize is the largest body that is accepted.
 	MaxMessageSize int64
 	// TransactionBytes is the most that a transaction may cost once routed; 0 is no limit.
@@ -54,7 +52,6 @@ type Seed struct{ VHost, User, Password string }
 type Registry struct {
 	Env    *queue.Env
 	Users  *auth.Users
-	Logins Logins
 	config Config
 	ids    ids
 	quota  *quota.Quota
@@ -66,7 +63,7 @@ type Registry struct {
 
 	mu         sync.RWMutex // guards the rest
 	vhosts     map[string]*VHost
-	sessions   map[*Session]struct{}
+	sessions   map[*Access]struct{}
 	alarms     map[string]string // by source
 	parameters map[string]json.RawMessage
 	retired    Totals       // the counters of deleted vhosts
@@ -79,7 +76,7 @@ func Open(config Config) (*Registry, error) {
 	config.TransactionBytes = cmp.Or(config.TransactionBytes, math.MaxInt64)
 	r := &Registry{
 		config: config, quota: quota.New(config.Quota),
-		vhosts: map[string]*VHost{}, sessions: map[*Session]struct{}{}, alarms: map[string]string{},
+		vhosts: map[string]*VHost{}, sessions: map[*Access]struct{}{}, alarms: map[string]string{},
 	}
 	blocks, err := blocklog.Recover(config.Committer, config.Logger, config.Tuning)
 	if err != nil {

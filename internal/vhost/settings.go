@@ -126,7 +126,7 @@ func (v *VHost) queueCount() (n int) {
 }
 
 // checkConnectionLimits refuses a new session. The registry is locked.
-func (s *Session) checkConnectionLimits() error {
+func (s *Access) checkConnectionLimits() error {
 	ofVHost, vhostLimited := limitOf(s.vhost.Metadata().Limits, MaxConnections)
 	ofUser, userLimited := limitOf(s.User().Limits, MaxConnections)
 	if !vhostLimited && !userLimited {
@@ -152,7 +152,7 @@ func (s *Session) checkConnectionLimits() error {
 
 // AdmitChannel runs open, which adds a channel to the session's client, unless
 // the user or the broker has as many as it may. The caller holds no lock.
-func (s *Session) AdmitChannel(open func()) error {
+func (s *Access) AdmitChannel(open func()) error {
 	if limit, limited := limitOf(s.User().Limits, MaxChannels); limited {
 		s.registry.admitting.Lock()
 		defer s.registry.admitting.Unlock()

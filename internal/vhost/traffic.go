@@ -71,7 +71,7 @@ func TrafficOfRun(run []Publication) Traffic {
 }
 
 // account counts a run that has been routed, and notes what was unroutable.
-func (s *Session) account(run []Publication) {
+func (s *Access) account(run []Publication) {
 	for len(run) > 0 {
 		name := run[0].Message.Exchange()
 		n := 1
@@ -88,7 +88,7 @@ func (s *Session) account(run []Publication) {
 	}
 }
 
-func (s *Session) meterOf(name string) *Meter {
+func (s *Access) meterOf(name string) *Meter {
 	v, last := s.vhost, &s.metered
 	if last.meter != nil && last.name == name && last.deletes == v.exchangeDeletes.Load() {
 		return last.meter

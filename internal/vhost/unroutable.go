@@ -73,7 +73,7 @@ func (r *unroutables) add(exchange string, m message.Message, now clock.Time) *U
 	return u
 }
 
-func (s *Session) noteUnroutable(run []Publication, left int) {
+func (s *Access) noteUnroutable(run []Publication, left int) {
 	if s.clientName == "" && s.client != nil {
 		s.clientName = s.client.Name()
 	}

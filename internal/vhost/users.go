@@ -1,7 +1,6 @@
 package vhost
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -52,12 +51,4 @@ func (r *Registry) eachClientOf(user string, do func(Client)) {
 			do(s.client)
 		}
 	}
-}
-
-// CheckOrigin refuses the user guest anywhere but on the broker's machine.
-func (r *Registry) CheckOrigin(u *auth.User, loopback bool) error {
-	if u.Name == auth.Guest && !loopback && !r.config.RemoteGuest {
-		return errors.New("the user guest may log in only from loopback")
-	}
-	return nil
 }

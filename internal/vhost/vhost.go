@@ -59,7 +59,7 @@ type VHost struct {
 	metadata  Metadata
 	exchanges *exchange.Table[*queue.Queue]
 	queues    map[string]*queue.Queue
-	owners    map[uint64]*Session // of exclusive queues, by id
+	owners    map[uint64]*Access // of exclusive queues, by id
 	policies  Policies
 	wereBound []*Exchange    // auto-delete ones, while the topology is read
 	retired   queue.Counters // of deleted queues
@@ -69,7 +69,7 @@ type VHost struct {
 
 // newVHost registers a vhost with its built-in exchanges, which are not stored.
 func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
-	v := &VHost{Name: name, id: id, registry: r, metadata: m, queues: map[string]*queue.Queue{}, owners: map[uint64]*Session{}}
+	v := &VHost{Name: name, id: id, registry: r, metadata: m, queues: map[string]*queue.Queue{}, owners: map[uint64]*Access{}}
 	v.tenant = r.quota.NewTenant()
 	v.routers.New = func() any { return new(router) }
 	v.exchanges = exchange.NewTable(func(name string) (*queue.Queue, bool) {

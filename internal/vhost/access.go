@@ -8,7 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/reply"
 )
 
-// Client is the protocol's side of a session. Its methods are called from any
+// Client is a session, as the registry lists it. Its methods are called from any
 // goroutine, with locks held, and only leave word for the client's own.
 type Client interface {
 	// Close asks the client to end the session for the given reason.
@@ -25,9 +25,9 @@ type Client interface {
 	Channels() []ChannelDescription
 }
 
-// Session is one user at work in one vhost: a connection, or an HTTP request.
+// Access is one user's way into one vhost, for as long as a session lasts.
 // One goroutine uses it. Every method checks the user's present permissions.
-type Session struct {
+type Access struct {
 	registry *Registry
 	vhost    *VHost
 	client   Client
@@ -42,15 +42,14 @@ type Session struct {
 	exclusive   map[*queue.Queue]struct{}
 	target      target
 	metered     lastMeter
-	clientBytes int64 // that it counts for in the quota
-	outbox      *queue.Outbox
+	clientBytes int64  // that it counts for in the quota
 	clientName  string // once it has been asked for
 }
 
 // Connect opens a session for a user who has logged in. client is nil for one
 // that is too short to need telling anything.
-func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Session, error) {
-	s := &Session{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
+func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Access, error) {
+	s := &Access{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.vhost = r.vhosts[vhost]; s.vhost == nil {
@@ -76,7 +75,7 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Sessi
 
 // Close deletes the session's exclusive queues. Its consumers are cancelled and
 // its claims settled by then.
-func (s *Session) Close() {
+func (s *Access) Close() {
 	for s.deleteExclusive() {
 		s.registry.Env.Committer.Throttle()
 	}
@@ -85,7 +84,7 @@ func (s *Session) Close() {
 }
 
 // deleteExclusive takes one step, and reports whether any queue is left.
-func (s *Session) deleteExclusive() (more bool) {
+func (s *Access) deleteExclusive() (more bool) {
 	const stepQueues = 1024
 	s.op.Begin()
 	defer s.op.End()
@@ -103,17 +102,14 @@ func (s *Session) deleteExclusive() (more bool) {
 	return false
 }
 
-// ChargeGetsTo has the messages that Get returns paid for by an outbox.
-func (s *Session) ChargeGetsTo(outbox *queue.Outbox) { s.outbox = outbox }
-
 // VHost returns the session's vhost.
-func (s *Session) VHost() *VHost { return s.vhost }
+func (s *Access) VHost() *VHost { return s.vhost }
 
 // Op returns the session's operation, for settling. It is not begun.
-func (s *Session) Op() *queue.Op { return &s.op }
+func (s *Access) Op() *queue.Op { return &s.op }
 
 // User returns the user as it is now. Once deleted, it has no rights.
-func (s *Session) User() *auth.User {
+func (s *Access) User() *auth.User {
 	if version := s.registry.Users.Version(); s.user == nil || version != s.userVersion {
 		s.userVersion = version
 		if s.user = s.registry.Users.Get(s.userName); s.user == nil {
@@ -126,7 +122,7 @@ func (s *Session) User() *auth.User {
 // Sync returns once the last declare, bind, delete or purge is on disk, if it
 // concerned anything durable. It comes before the answer. It waits even if the
 // call changed nothing, since whoever did make the change may not be synced yet.
-func (s *Session) Sync() error {
+func (s *Access) Sync() error {
 	if !s.owed {
 		return nil
 	}
@@ -135,7 +131,7 @@ func (s *Session) Sync() error {
 }
 
 // change runs one change to the topology.
-func (s *Session) change(do func(v *VHost) error) error {
+func (s *Access) change(do func(v *VHost) error) error {
 	s.op.Begin()
 	defer s.op.End()
 	s.vhost.mu.Lock()
@@ -148,7 +144,7 @@ func (s *Session) change(do func(v *VHost) error) error {
 
 // declare is change for what depends on the policies. prepare is given them with no
 // lock held, and comes again if they change before do can run.
-func (s *Session) declare(prepare func(Policies), do func(v *VHost) error) error {
+func (s *Access) declare(prepare func(Policies), do func(v *VHost) error) error {
 	for {
 		policies, current := s.vhost.Policies(), false
 		prepare(policies)
@@ -165,15 +161,15 @@ func (s *Session) declare(prepare func(Policies), do func(v *VHost) error) error
 	}
 }
 
-func (s *Session) queueResource(name string) reply.Resource { return reply.Queue(s.vhost.Name, name) }
+func (s *Access) queueResource(name string) reply.Resource { return reply.Queue(s.vhost.Name, name) }
 
-func (s *Session) exchangeResource(name string) reply.Resource {
+func (s *Access) exchangeResource(name string) reply.Resource {
 	return reply.Exchange(s.vhost.Name, name)
 }
 
 // checkForwarding checks the rights needed to have a new queue or exchange pass
 // its messages on to the exchange that an argument names.
-func (s *Session) checkForwarding(from reply.Resource, arguments field.Table, argument string) error {
+func (s *Access) checkForwarding(from reply.Resource, arguments field.Table, argument string) error {
 	v, ok := arguments.Get(argument)
 	if !ok {
 		return nil

@@ -1,4 +1,4 @@
-package amqp
+package session
 
 import (
 	"cmp"

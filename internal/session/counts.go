@@ -1,4 +1,4 @@
-package amqp
+package session
 
 import (
 	"sync/atomic"
@@ -13,17 +13,8 @@ type counts struct {
 	published             vhost.Meter
 	txMessages, txSettles atomic.Int64
 
-	taken  queue.Counters // guarded by the connection's mutex
+	taken  queue.Counters // guarded by the session's mutex
 	serial int64
-}
-
-// delivered counts a message for a consumer, or for a get.
-func (n *counts) delivered(d *queue.Delivery) { n.taken.CountDelivery(d.Consumer, d.Redelivered) }
-
-func (ch *channel) countEmptyGet() {
-	ch.connection.mu.Lock()
-	defer ch.connection.mu.Unlock()
-	ch.counts.taken.GotEmpty++
 }
 
 func (n *counts) noteTx(tx *transaction) {
@@ -41,10 +32,10 @@ func (run *publishRun) count() {
 	}
 }
 
-// closedChannels is what a connection keeps of the channels that it has had.
+// closedChannels is what a session keeps of the channels that it has had.
 type closedChannels struct{ count, confirmed int64 }
 
-func (n *closedChannels) add(ch *channel) {
+func (n *closedChannels) add(ch *Channel) {
 	n.count++
 	n.confirmed += ch.confirms.answered()
 }

@@ -1,10 +1,9 @@
-package amqp
+package session
 
 import (
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
-	"github.com/settmq/settmq/internal/wire"
 )
 
 const (
@@ -17,7 +16,7 @@ const (
 
 // transaction is what a channel has done since its last commit or rollback.
 type transaction struct {
-	publications []vhost.Publication
+	publications []Publication
 	settlements  []queue.Settlement
 	settled      []delivered // to put back at a rollback
 	bytes        int64
@@ -25,42 +24,42 @@ type transaction struct {
 
 var errNotTransactional = reply.PreconditionFailed.Errorf("channel is not transactional")
 
-func (ch *channel) selectTx() error {
+// SelectTx has publishes and settlements wait for Commit from now on.
+func (ch *Channel) SelectTx() error {
 	if ch.confirms.on {
 		return reply.PreconditionFailed.Errorf("cannot switch from confirm to tx mode")
 	}
 	if ch.tx == nil {
-		ch.connection.mu.Lock()
+		ch.session.mu.Lock()
 		ch.tx = new(transaction)
-		ch.connection.mu.Unlock()
+		ch.session.mu.Unlock()
 	}
-	ch.send(&wire.TxSelectOk{})
 	return nil
 }
 
-func (ch *channel) growTx(bytes int64) error {
-	c := ch.connection
+func (ch *Channel) growTx(bytes int64) error {
+	s := ch.session
 	ch.counts.noteTx(ch.tx)
 	ch.tx.bytes += bytes
-	c.memory.tx += bytes
-	if limit := txBytes + c.server.config.Registry.MaxMessageSize(); c.memory.tx > limit {
+	s.memory.tx += bytes
+	if limit := txBytes + s.broker.MaxMessageSize(); s.memory.tx > limit {
 		return reply.PreconditionFailed.Errorf(
-			"transaction too large: the connection's open transactions hold %d bytes, and the limit is %d", c.memory.tx, limit)
+			"transaction too large: the connection's open transactions hold %d bytes, and the limit is %d", s.memory.tx, limit)
 	}
 	return nil
 }
 
-func (ch *channel) publishInTx(p vhost.Publication) error {
+func (ch *Channel) publishInTx(p Publication) error {
 	ch.tx.publications = append(ch.tx.publications, p)
 	return ch.growTx(int64(p.Message.Size()) + txMessageBytes)
 }
 
-func (ch *channel) settleInTx(taken []delivered, outcome queue.Outcome) error {
+func (ch *Channel) settleInTx(taken []delivered, outcome Outcome) error {
 	tx := ch.tx
 	tx.settled = append(tx.settled, taken...)
 	tx.settlements = append(tx.settlements, queue.Settlement{Claims: appendClaims(nil, taken), Outcome: outcome})
 	bytes := int64(len(taken)+1) * txMessageBytes
-	if outcome != queue.Ack {
+	if outcome != Ack {
 		// The commit may have to read these back, to dead-letter them.
 		for i := range taken {
 			bytes += taken[i].claim.BodySize()
@@ -69,50 +68,55 @@ func (ch *channel) settleInTx(taken []delivered, outcome queue.Outcome) error {
 	return ch.growTx(bytes)
 }
 
-func (ch *channel) commitTx() error {
+// Commit carries out the transaction, all of it or none. After ErrNoRoom it is still
+// open. Sync comes before the answer.
+func (ch *Channel) Commit() error {
 	if ch.tx == nil {
 		return errNotTransactional
 	}
-	c := ch.connection
-	if err := c.session.Commit(ch.tx.publications, ch.tx.settlements); err != nil {
+	s := ch.session
+	if err := s.access.Commit(ch.tx.publications, ch.tx.settlements); err != nil {
 		return err
 	}
 	ch.counts.published.Add(vhost.TrafficOfRun(ch.tx.publications))
-	c.mu.Lock()
+	s.mu.Lock()
 	for i := range ch.tx.publications {
-		c.returnIfUnroutable(ch, &ch.tx.publications[i])
+		ch.returnIfUnroutable(&ch.tx.publications[i])
 	}
-	c.mu.Unlock()
+	s.mu.Unlock()
 	ch.resetTx()
-	return ch.answer(&wire.TxCommitOk{}, false, nil)
+	return nil
 }
 
-func (ch *channel) rollbackTx() error {
+// Rollback forgets what the transaction holds.
+func (ch *Channel) Rollback() error {
 	if ch.tx == nil {
 		return errNotTransactional
 	}
 	ch.rollback()
-	ch.send(&wire.TxRollbackOk{})
 	return nil
 }
 
 // rollback leaves what the transaction settled unacknowledged, not requeued.
-func (ch *channel) rollback() {
+func (ch *Channel) rollback() {
 	if ch.tx == nil {
 		return
 	}
-	if c := ch.connection; len(ch.tx.settled) > 0 {
-		c.mu.Lock()
+	if s := ch.session; len(ch.tx.settled) > 0 {
+		s.mu.Lock()
 		ch.unacked.restore(ch.tx.settled)
-		_, due := ch.unacked.firstDue(c.timeoutOf)
-		c.armTimeout(due)
-		c.mu.Unlock()
+		_, due := ch.unacked.firstDue(s.timeoutOf)
+		s.armTimeout(due)
+		s.mu.Unlock()
 	}
 	ch.resetTx()
 }
 
-func (ch *channel) resetTx() {
-	ch.connection.memory.tx -= ch.tx.bytes
+func (ch *Channel) resetTx() {
+	ch.session.memory.tx -= ch.tx.bytes
 	*ch.tx = transaction{}
 	ch.counts.noteTx(ch.tx)
 }
+
+// InTx reports whether SelectTx has been called.
+func (ch *Channel) InTx() bool { return ch.tx != nil }

@@ -1,0 +1,54 @@
+// Package session is the broker as a client of any protocol uses it: log in, publish
+// runs of messages and get their outcomes in order, subscribe, give credit, settle and
+// transact. A protocol turns bytes into these calls, and their results into bytes.
+//
+// A connection has a Session, with one Channel or more. An HTTP request has a Request.
+package session
+
+import (
+	"time"
+
+	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// Config is what a Broker is made from.
+type Config struct {
+	Registry *vhost.Registry
+	// RemoteGuest lets the user guest log in from other machines.
+	RemoteGuest bool
+	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its
+	// queue says otherwise.
+	ConsumerTimeout time.Duration
+	// Incoming and Outgoing are the memory for what clients are sending and being sent.
+	// A nil pool has no limit.
+	Incoming, Outgoing *commit.Pool
+}
+
+// Broker opens sessions. All the protocols of a node share one.
+type Broker struct {
+	Logins Logins
+	config Config
+}
+
+// NewBroker returns the one Broker of a registry.
+func NewBroker(config Config) *Broker {
+	config.Registry.Env.TimeoutChanged.Fire = func() {
+		for _, c := range config.Registry.Connections() {
+			if l, ok := c.Client.(listing); ok {
+				l.client.Post(EventTimeout)
+			}
+		}
+	}
+	return &Broker{config: config}
+}
+
+// ClusterName returns the name that is told to clients.
+func (b *Broker) ClusterName() string { return b.config.Registry.ClusterName() }
+
+// MaxMessageSize returns the size of the largest body that is accepted.
+func (b *Broker) MaxMessageSize() int64 { return b.config.Registry.MaxMessageSize() }
+
+// Affords reports whether read buffers of so many bytes in all are a small part of the
+// memory for what clients send.
+func (b *Broker) Affords(bufferBytes int64) bool { return b.config.Incoming.Dwarfs(bufferBytes) }

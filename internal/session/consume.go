@@ -1,0 +1,152 @@
+package session
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// SetPrefetch gives credit for n unsettled deliveries to each consumer that subscribes
+// from now on. Settling one gives its credit back, and 0 is no limit.
+func (ch *Channel) SetPrefetch(n int) {
+	ch.session.mu.Lock()
+	defer ch.session.mu.Unlock()
+	ch.prefetch = n
+}
+
+// SetSharedPrefetch gives credit for n unsettled deliveries to all the channel's
+// consumers together, running ones included.
+func (ch *Channel) SetSharedPrefetch(n int) {
+	op := ch.session.access.Op()
+	op.Begin()
+	defer op.End()
+	ch.limiter.SetPrefetch(op, n)
+}
+
+func (ch *Channel) consumer(tag string) *queue.Consumer {
+	ch.session.mu.Lock()
+	defer ch.session.mu.Unlock()
+	return ch.consumers[tag]
+}
+
+func (ch *Channel) consumerList() []*queue.Consumer {
+	ch.session.mu.Lock()
+	defer ch.session.mu.Unlock()
+	return slices.Collect(maps.Values(ch.consumers))
+}
+
+// ConsumerTag returns the tag for a new consumer: the wanted one, or for "" a new one.
+func (ch *Channel) ConsumerTag(wanted string) (string, error) {
+	if wanted == "" {
+		return vhost.GenerateName("amq.ctag-"), nil
+	}
+	if ch.consumer(wanted) != nil {
+		return "", reply.NotAllowed.Errorf("attempt to reuse consumer tag '%s'", wanted)
+	}
+	return wanted, nil
+}
+
+// Subscribe adds a consumer under a tag from ConsumerTag. The channel fills in its own
+// number and prefetch. answer runs under the mutex, before the first delivery.
+func (ch *Channel) Subscribe(name string, sub Subscription, answer func()) error {
+	s := ch.session
+	if name == vhost.ReplyTo && ch.replyConsumer != nil {
+		return reply.PreconditionFailed.Errorf("reply consumer already set")
+	}
+	sub.Channel, sub.Prefetch = ch.number, ch.prefetch
+	consumer, err := s.access.Subscribe(name, sub, ch.limiter)
+	if err != nil {
+		return err
+	}
+	if name == vhost.ReplyTo {
+		ch.replyConsumer = consumer
+	}
+
+	s.mu.Lock()
+	if ch.consumers == nil {
+		ch.consumers = map[string]*queue.Consumer{}
+	}
+	ch.consumers[sub.Tag] = consumer
+	answer()
+	s.mu.Unlock()
+	s.access.Start(consumer)
+	s.wakeWriter()
+	return nil
+}
+
+// Cancel ends a consumer, if there is one. takeDue runs under the mutex, and is the last
+// chance to take its Deliveries. What is left then goes back to the queue.
+func (ch *Channel) Cancel(tag string, takeDue func()) {
+	s, consumer := ch.session, ch.consumer(tag)
+	if consumer == nil {
+		return
+	}
+	s.access.Cancel(consumer)
+	if consumer == ch.replyConsumer {
+		ch.replyConsumer = nil
+	}
+	s.mu.Lock()
+	takeDue()
+	delete(ch.consumers, tag)
+	unsent := s.outbox.Withdraw(func(other *queue.Consumer) bool { return other == consumer })
+	s.mu.Unlock()
+	s.undeliver(unsent)
+	s.wakeWriter()
+}
+
+func (ch *Channel) stopConsumers() []*queue.Consumer {
+	consumers := ch.consumerList()
+	for _, consumer := range consumers {
+		ch.session.access.Stop(consumer)
+	}
+	return consumers
+}
+
+func (s *Session) undeliver(unsent []Delivery) {
+	if len(unsent) > 0 {
+		op := s.access.Op()
+		op.Begin()
+		op.Undeliver(unsent)
+		op.End()
+		s.wakeWriter() // the outbox has room again
+	}
+}
+
+// crowdedGets is how many messages a connection may hold and still get more, while the
+// broker has too many out. A consumer waits instead.
+const crowdedGets = 16 << 10
+
+func (s *Session) unackedInAll() (n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, ch := range s.channels {
+		n += ch.unacked.len()
+	}
+	return n
+}
+
+// Get takes one message, and returns how many are left. The delivery has no message if
+// the queue is empty; otherwise the caller passes it to Track. See also ErrNoMemory.
+func (ch *Channel) Get(name string, noAck bool) (d Delivery, left int, err error) {
+	s := ch.session
+	s.mu.Lock()
+	unacked := ch.unacked.len()
+	s.mu.Unlock()
+	if !noAck && unacked >= queue.MaxUnacked {
+		return d, 0, reply.PreconditionFailed.Errorf("the channel holds %d unacknowledged messages, which is the limit", unacked)
+	}
+	if !noAck && s.env.Blocks.TooManyRefs() && s.unackedInAll() >= crowdedGets {
+		return d, 0, reply.PreconditionFailed.Errorf("the connection holds %d unacknowledged messages, which is the limit "+
+			"while the broker's memory for them is used up", s.unackedInAll())
+	}
+	d, left, err = s.access.GetCharged(name, noAck, s.outbox)
+	if err == nil && d.Message.IsZero() {
+		s.mu.Lock()
+		ch.counts.taken.GotEmpty++
+		s.mu.Unlock()
+	}
+	return d, left, err
+}

@@ -1,0 +1,96 @@
+package session
+
+import (
+	"crypto/x509"
+	"errors"
+	"maps"
+	"net/netip"
+	"sync"
+
+	"github.com/settmq/settmq/internal/auth"
+)
+
+// ErrRemoteGuest refuses a login whose password was right.
+var ErrRemoteGuest = errors.New("the user guest may log in only from loopback")
+
+// Credentials is what a client shows to log in.
+type Credentials struct {
+	// Protocol is the name under which the attempt is counted.
+	Protocol       string
+	Peer           netip.Addr
+	User, Password string
+	// Certificate, if not nil, has been verified, and names the user instead.
+	Certificate *x509.Certificate
+}
+
+// Login returns the name that the client goes by, and the user if it may come in.
+func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) {
+	users := b.config.Registry.Users
+	if c.Certificate != nil {
+		name, user, err = users.LoginByCertificate(c.Certificate)
+	} else {
+		name = c.User
+		user, err = users.Login(c.User, c.Password)
+	}
+	if err == nil {
+		err = b.CheckOrigin(user, c.Peer)
+	}
+	b.Logins.Count(c.Protocol, err)
+	if err != nil {
+		return name, nil, err
+	}
+	return name, user, nil
+}
+
+// CheckOrigin is the function of that name, with the broker's setting.
+func (b *Broker) CheckOrigin(u *auth.User, peer netip.Addr) error {
+	return CheckOrigin(u, peer, b.config.RemoteGuest)
+}
+
+// CheckOrigin refuses the user guest anywhere but on the broker's machine, unless
+// remoteGuest is set.
+func CheckOrigin(u *auth.User, peer netip.Addr, remoteGuest bool) error {
+	if u.Name == auth.Guest && !peer.IsLoopback() && !remoteGuest {
+		return ErrRemoteGuest
+	}
+	return nil
+}
+
+// Attempts counts logins.
+type Attempts struct{ Succeeded, Failed int64 }
+
+// Logins counts the attempts to log in, by protocol.
+type Logins struct {
+	mu         sync.Mutex
+	byProtocol map[string]Attempts
+}
+
+// Count records an attempt, which failed if err is not nil.
+func (l *Logins) Count(protocol string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byProtocol == nil {
+		l.byProtocol = map[string]Attempts{}
+	}
+	n := l.byProtocol[protocol]
+	if err == nil {
+		n.Succeeded++
+	} else {
+		n.Failed++
+	}
+	l.byProtocol[protocol] = n
+}
+
+// Read returns the counts.
+func (l *Logins) Read() map[string]Attempts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.byProtocol)
+}
+
+// Reset starts the counts from zero.
+func (l *Logins) Reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	clear(l.byProtocol)
+}

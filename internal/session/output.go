@@ -1,0 +1,142 @@
+package session
+
+import (
+	"sync"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/queue"
+)
+
+// This file is the way out. Under the mutex, the reader or the writer takes Answers and
+// then Deliveries, and encodes them. The writer sends what has been encoded between
+// BeginWrite and EndWrite.
+
+// batch is what has to happen once all that was taken is written. Batches are pooled,
+// so an idle session holds none.
+type batch struct {
+	autoAcked []queue.Claim // deliveries that count as settled then
+	returned  int64         // bytes of messages that go back to their publisher
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (s *Session) openBatch() *batch {
+	if s.batch == nil {
+		s.batch = batches.Get().(*batch)
+	}
+	return s.batch
+}
+
+// Answers takes the confirms and returns that are due, in order. It needs the mutex,
+// and the caller clears the slice before it lets go of that.
+func (s *Session) Answers() []Answer {
+	s.collectConfirms()
+	due := s.answers
+	s.answers = due[:0]
+	for i := range due {
+		if m := due[i].Returned; !m.IsZero() {
+			s.openBatch().returned += int64(m.Size())
+		}
+	}
+	if len(due) > 16 {
+		s.TidySoon()
+	}
+	return due
+}
+
+// Deliveries takes the deliveries that are due, and gives them their tags. One with no
+// message says that its consumer's queue is gone. It needs the mutex, and the caller
+// clears the slice before it lets go of that.
+func (s *Session) Deliveries() []Delivery {
+	due, wait := s.outbox.Take(s.env.Committer, s.spare)
+	s.spare = due
+	if wait != 0 {
+		s.wakeAfter(wait)
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	now := s.env.Clock.Now()
+	var ch *Channel
+	for i := range due {
+		d := &due[i]
+		if ch == nil || ch.number != d.Consumer.Channel {
+			ch = s.channels[d.Consumer.Channel]
+		}
+		if d.Message.IsZero() {
+			delete(ch.consumers, d.Consumer.Tag)
+			continue
+		}
+		ch.track(d, now)
+		if d.Consumer.NoAck {
+			b := s.openBatch()
+			b.autoAcked = append(b.autoAcked, d.Claim)
+		}
+	}
+	if len(due) > 16 {
+		s.TidySoon()
+	}
+	return due
+}
+
+// Track gives its tag to a delivery that Get has returned. It needs the mutex.
+func (ch *Channel) Track(d *Delivery) { ch.track(d, ch.session.env.Clock.Now()) }
+
+// track gives a delivery its tag, and remembers it until it is settled.
+func (ch *Channel) track(d *Delivery, now clock.Time) {
+	ch.lastTag++
+	d.Tag = ch.lastTag
+	ch.counts.taken.CountDelivery(d.Consumer, d.Redelivered)
+	if !d.Consumer.NoAck {
+		s := ch.session
+		ch.unacked.add(delivered{d.Tag, now, d.Claim})
+		s.armTimeout(now.Add(s.timeoutOf(d.Consumer)))
+	}
+}
+
+// Write is one write to the client, from BeginWrite to EndWrite.
+type Write struct {
+	bytes int
+	batch *batch
+}
+
+// BeginWrite says how many bytes all that was taken so far has come to. It is the
+// writer's, and needs the mutex.
+func (s *Session) BeginWrite(bytes int) Write {
+	w := Write{bytes, s.batch}
+	s.batch = nil
+	s.outbox.Writing(bytes)
+	return w
+}
+
+// EndWrite settles what was auto-acknowledged, and with refill has the queues fill the
+// outbox again. It is the writer's.
+func (s *Session) EndWrite(w Write, refill bool) {
+	refill = s.outbox.Written(w.bytes) && refill
+	var autoAcked []queue.Claim
+	if b := w.batch; b != nil {
+		autoAcked = b.autoAcked
+		defer b.release()
+		if b.returned > 0 && s.memory.returned.Add(-b.returned)+b.returned > freeBytes {
+			s.client.Post(EventWritten)
+		}
+	}
+	if len(autoAcked) > 0 || refill {
+		op := &s.writerOp
+		op.Begin()
+		op.Settle(autoAcked, Ack)
+		if refill {
+			s.outbox.Refill(op)
+		}
+		op.End()
+	}
+	if s.outbox.Refilled() {
+		s.client.WakeReader() // a get waits for memory
+	}
+}
+
+func (b *batch) release() {
+	clear(b.autoAcked)
+	*b = batch{autoAcked: b.autoAcked[:0]}
+	batches.Put(b)
+}

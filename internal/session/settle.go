@@ -1,0 +1,105 @@
+package session
+
+import (
+	"time"
+
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// Tags names one delivery, or with Multiple all up to it. Multiple with 0 names all.
+type Tags struct {
+	Tag      uint64
+	Multiple bool
+}
+
+// Settle gives a run of deliveries one outcome, at once or in the channel's
+// transaction. If a tag is unknown, those before it are settled all the same.
+func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
+	s := ch.session
+	taken := s.taken[:0]
+	s.mu.Lock()
+	for _, t := range run {
+		var known bool
+		if taken, known = ch.unacked.take(taken, t.Tag, t.Multiple); !known {
+			err = reply.PreconditionFailed.Errorf("unknown delivery tag %d", t.Tag)
+			break
+		}
+	}
+	if outcome == Ack {
+		ch.counts.taken.Acked += uint64(len(taken))
+	}
+	s.mu.Unlock()
+
+	if ch.tx != nil {
+		if full := ch.settleInTx(taken, outcome); err == nil {
+			err = full
+		}
+	} else {
+		s.receipts = appendClaims(s.receipts[:0], taken)
+		s.access.Op().SettleInSteps(s.receipts, outcome)
+		clear(s.receipts)
+	}
+	clear(taken)
+	s.taken = taken
+	if cap(taken) > 64 {
+		s.TidySoon()
+	}
+	return err
+}
+
+// Recover returns all the channel's unsettled deliveries to their queues. answer runs
+// under the mutex, after the last of those and before any new one.
+func (ch *Channel) Recover(answer func()) {
+	s := ch.session
+	s.mu.Lock()
+	receipts := ch.unacked.takeAll()
+	answer()
+	s.mu.Unlock()
+	s.access.Op().SettleInSteps(receipts, Nack)
+	s.wakeWriter()
+}
+
+func (s *Session) timeoutOf(consumer *queue.Consumer) time.Duration {
+	if timeout := consumer.Timeout(); timeout >= 0 {
+		return timeout
+	}
+	return s.broker.config.ConsumerTimeout
+}
+
+// armTimeout needs the mutex. One timer serves the session, and is left to fire
+// even if the delivery is long settled.
+func (s *Session) armTimeout(at clock.Time) {
+	if s.timeoutAt == 0 || at < s.timeoutAt {
+		s.timeoutAt = at
+		s.env.Clock.Set(&s.timeout, at)
+	}
+}
+
+// Overdue returns the channels that have sat on a delivery for too long. While the
+// session is blocked its acks are held back, and it is not the consumer that is late:
+// the protocol asks again afterwards.
+func (s *Session) Overdue() (failures []Failure) {
+	if s.Blocked() {
+		return nil
+	}
+	now := s.env.Clock.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timeoutAt = 0
+	for _, ch := range s.channels {
+		switch first, due := ch.unacked.firstDue(s.timeoutOf); {
+		case first == nil:
+		case due <= now:
+			failures = append(failures, Failure{ch.number, reply.PreconditionFailed.Errorf(
+				"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+					"This timeout value can be configured, see consumers doc guide to learn more",
+				ch.number, s.timeoutOf(first.claim.Consumer).Milliseconds())})
+		default:
+			// Looking costs a pass over the deliveries, so it is not done often.
+			s.armTimeout(max(due, now.Add(time.Second)))
+		}
+	}
+	return failures
+}

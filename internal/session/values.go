@@ -1,0 +1,65 @@
+package session
+
+import (
+	"context"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// These values pass between a protocol and the core. They are the core's own types, so
+// that no message is copied on its way through.
+type (
+	ExchangeDefinition = exchange.Definition
+	QueueDeclaration   = vhost.QueueDeclaration
+	QueueStatus        = vhost.QueueStatus
+	BindingDefinition  = vhost.BindingDefinition
+	Condition          = queue.Condition
+
+	Offer        = vhost.Offer
+	Publication  = vhost.Publication
+	Subscription = queue.Subscription
+	Delivery     = queue.Delivery
+	Outcome      = queue.Outcome
+
+	Description  = vhost.Description
+	ClientCounts = vhost.ClientCounts
+)
+
+// The outcomes of a delivery; see queue.Outcome.
+const (
+	Ack     = queue.Ack
+	Reject  = queue.Reject
+	Requeue = queue.Requeue
+	Nack    = queue.Nack
+	Closed  = queue.Closed
+	Lost    = queue.Lost
+)
+
+// Topology is the changes that a user can make to a vhost. Each may fail with
+// ErrNoRoom, and can then be tried again.
+type Topology interface {
+	DeclareExchange(ExchangeDefinition) (created bool, err error)
+	CheckExchange(name string) error
+	DeleteExchange(name string, ifUnused bool) error
+	DeclareQueue(QueueDeclaration) (QueueStatus, error)
+	CheckQueue(name string) (QueueStatus, error)
+	Purge(name string) (messages int, err error)
+	DeleteQueue(name string, when Condition) (messages int, err error)
+	Bind(BindingDefinition) error
+	Unbind(BindingDefinition) error
+	// Sync returns once the last change is on disk, and comes before its answer.
+	Sync() error
+}
+
+// Tools is what an operator can do to messages that lie in queues.
+type Tools interface {
+	Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error)
+	Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error)
+	ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
+	EndDelay(exchange, id string, release bool) (queue.Ended, error)
+	Rewind(stream, group string, offset field.Value) error
+	DeleteGroup(stream, group string) error
+}
