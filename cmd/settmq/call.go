@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 // call is one run of a command: its flags, its arguments, and its broker.

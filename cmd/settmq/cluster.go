@@ -11,10 +11,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 	"github.com/settmq/settmq/persistence"
 )
 

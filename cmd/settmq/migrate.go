@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/apiclient"
-	"github.com/settmq/settmq/internal/migrate"
 	"github.com/settmq/settmq/internal/pattern"
+	"github.com/settmq/settmq/internal/tool/apiclient"
+	"github.com/settmq/settmq/internal/tool/migrate"
 )
 
 func migrateCommand() *cli.Command {

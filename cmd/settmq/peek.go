@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 func browseFlags(more ...cli.Flag) []cli.Flag {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 func headerFlag() cli.Flag { return fieldsFlag("header", "add the header `NAME=VALUE`") }

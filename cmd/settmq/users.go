@@ -12,8 +12,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 func usersCommand() *cli.Command {

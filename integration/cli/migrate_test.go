@@ -18,7 +18,7 @@ import (
 
 	"github.com/settmq/settmq/broker"
 	"github.com/settmq/settmq/broker/brokertest"
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 // migration has a vhost, and a user of the same name, at the source. That is a

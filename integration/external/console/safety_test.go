@@ -10,7 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 func testHostileText(p *page) {

@@ -6,8 +6,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 	"github.com/settmq/settmq/internal/vhost"
 )
 

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 const unlimited = math.MaxInt64

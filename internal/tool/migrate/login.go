@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 // keepLogin takes out of the definitions a user that would replace the login in

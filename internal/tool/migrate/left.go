@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/settmq/settmq/internal/apiclient"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 const (

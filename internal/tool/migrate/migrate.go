@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/settmq/settmq/internal/apiclient"
 	"github.com/settmq/settmq/internal/pattern"
+	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
 // Config describes a migration.
