@@ -50,6 +50,7 @@ linters:
             - github.com/rs/zerolog
             - github.com/settmq/settmq/internal/auth
             - github.com/settmq/settmq/internal/field
+            - github.com/settmq/settmq/internal/listener
             - github.com/settmq/settmq/internal/message
             - github.com/settmq/settmq/internal/reply
             - github.com/settmq/settmq/internal/session

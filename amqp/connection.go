@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/session"
 )
 
@@ -79,17 +80,9 @@ func (c *connection) tlsState() *tls.ConnectionState {
 	return nil
 }
 
-// transport returns the socket under any TLS.
-func (c *connection) transport() net.Conn {
-	if secure, ok := c.socket.(*tls.Conn); ok {
-		return secure.NetConn()
-	}
-	return c.socket
-}
-
 // Abort cuts the connection from any goroutine, without waiting.
 func (c *connection) Abort() {
-	_ = c.transport().Close() // it may be closed already
+	_ = listener.Transport(c.socket).Close() // it may be closed already
 	c.Post(eventAbort)
 }
 

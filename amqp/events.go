@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/session"
 )
 
@@ -85,7 +86,7 @@ func (c *connection) attend() error {
 	}
 	if e := &c.events; e.catchUpReads > 0 && len(c.replay) == 0 {
 		e.catchUpReads--
-		if e.catchUpReads == 0 || !readable(c.transport()) {
+		if e.catchUpReads == 0 || !readable(listener.Transport(c.socket)) {
 			c.finishCatchUp()
 		}
 	}

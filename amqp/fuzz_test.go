@@ -37,7 +37,7 @@ func (*script) LocalAddr() net.Addr             { return &net.TCPAddr{} }
 
 func (r *rig) play(input []byte, chunk int) []byte {
 	s := &script{input: bytes.NewReader(input), chunk: chunk}
-	r.server.Serve(s)
+	r.server.Serve(s, nil)
 	for _, c := range r.server.all() {
 		select {
 		case <-c.done:

@@ -76,9 +76,10 @@ func (c *connection) handshake() error {
 	return nil
 }
 
+// Headers returns what a client may begin with. The second is what early 0-9 clients send.
+func Headers() []string { return []string{wire.ProtocolHeader, "AMQP\x01\x01\x00\x09"} }
+
 func (c *connection) readProtocolHeader() error {
-	// The second is what early 0-9 clients send.
-	accepted := []string{wire.ProtocolHeader, "AMQP\x01\x01\x00\x09"}
 	for len(c.in.unread()) < len(wire.ProtocolHeader) {
 		if err := c.fill(); err != nil {
 			return errors.New(err.Error()) // it is too early to send a reason
@@ -86,7 +87,7 @@ func (c *connection) readProtocolHeader() error {
 	}
 	header := string(c.in.unread()[:len(wire.ProtocolHeader)])
 	c.in.consume(len(header))
-	if !slices.Contains(accepted, header) {
+	if !slices.Contains(Headers(), header) {
 		return fmt.Errorf("%w: it began with %q", errProtocolHeader, header)
 	}
 	return nil

@@ -121,7 +121,7 @@ type peer struct {
 func (r *rig) dial(ahead int) *peer {
 	client, server := net.Pipe()
 	p := &peer{r.t, client, make(chan []byte, 1<<12), make(chan wire.Method, ahead)}
-	r.server.Serve(server)
+	r.server.Serve(server, nil)
 	go func() {
 		for b := range p.writes {
 			_, _ = client.Write(b) // a hang-up shows in methods

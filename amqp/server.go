@@ -29,7 +29,7 @@ type Config struct {
 	Product, Version string
 }
 
-// Server speaks AMQP on the connections that it is given.
+// Server speaks AMQP on the connections that it is given. It implements listener.Server.
 type Server struct {
 	config      Config
 	running     sync.WaitGroup
@@ -45,8 +45,8 @@ func NewServer(config Config) *Server {
 	return &Server{config: config, connections: map[*connection]struct{}{}}
 }
 
-// Serve takes over a socket, which may be a *tls.Conn, and returns at once.
-func (s *Server) Serve(socket net.Conn) {
+// Serve takes over a socket, of which read has been read, and returns at once.
+func (s *Server) Serve(socket net.Conn, read []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := newConnection(s, socket)
@@ -55,6 +55,8 @@ func (s *Server) Serve(socket net.Conn) {
 		c.session.Free()
 		return
 	}
+	c.in.resize(0)
+	c.in.end = copy(*c.in.buffer, read)
 	s.connections[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()

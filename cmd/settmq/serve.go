@@ -14,7 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/settmq/settmq/broker"
-	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/listener"
 )
 
 func serveCommand() *cli.Command {
@@ -76,7 +76,7 @@ func serveCommand() *cli.Command {
 			if c.ConsumerTimeout == 0 { // which broker.Config takes for the default
 				return errors.New("the consumer timeout cannot be 0; to all but turn it off, give a long one such as 8760h")
 			}
-			c.AMQPAddr = cmp.Or(c.AMQPAddr, node.Off)
+			c.AMQPAddr = cmp.Or(c.AMQPAddr, listener.Off)
 			if c.Logger, err = logs.logger(os.Stderr); err != nil {
 				return err
 			}

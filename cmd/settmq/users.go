@@ -14,6 +14,7 @@ import (
 
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/tool/apiclient"
+	"github.com/settmq/settmq/internal/tool/reset"
 )
 
 func usersCommand() *cli.Command {
@@ -70,7 +71,7 @@ func resetUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	created, err := node.ResetAdministrator(c.String("data-dir"), c.args[0], password)
+	created, err := reset.Administrator(c.String("data-dir"), c.args[0], password)
 	if err != nil {
 		return err
 	}

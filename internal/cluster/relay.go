@@ -31,7 +31,8 @@ var (
 
 // Client is what the leader must know of a client of another node.
 type Client struct {
-	HTTP          bool `json:",omitempty"`
+	HTTP          bool   `json:",omitempty"`
+	Service       string `json:",omitempty"` // of any other client; empty for AMQP
 	Remote, Local netip.AddrPort
 	TLS           *TLS `json:",omitempty"`
 }

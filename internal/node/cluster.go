@@ -3,16 +3,20 @@ package node
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"strings"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
+	"github.com/settmq/settmq/internal/management/members"
+	"github.com/settmq/settmq/internal/relay"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -22,12 +26,8 @@ type membership struct {
 	*cluster.Cluster
 	key      *cluster.Key
 	listener net.Listener
-	relayed  relayedHTTP
+	relay    *relay.Relay
 	standby  *management.Standby
-
-	// clients ends the holding and relaying of this node's own clients.
-	clients    context.Context
-	cutClients context.CancelFunc
 }
 
 func (c *Config) clustered() bool {
@@ -59,11 +59,11 @@ func (n *Node) listenCluster() (err error) {
 	if m.key, err = cluster.LoadKey(n.config.ClusterSecretFile); err != nil {
 		return err
 	}
-	l, err := n.listen("the cluster", n.config.ClusterAddr)
+	l, err := listener.Listen("the cluster", n.config.ClusterAddr)
 	if err != nil {
 		return err
 	}
-	m.listener, n.member = l.(*cappedListener).TCPListener, m
+	m.listener, n.member = l, m
 	return nil
 }
 
@@ -80,17 +80,22 @@ func (n *Node) checkSingle() error {
 
 func (n *Node) joinCluster() (err error) {
 	m, c := n.member, &n.config
-	m.relayed.open(n)
+	m.relay = relay.New(relay.Config{
+		Logger: c.Logger, HTTP: http.HandlerFunc(n.serveHTTP), Unavailable: management.Unavailable,
+		WithLeader: func(do func(*cluster.Tenure, map[string]listener.Server)) {
+			n.with(func(in *instance) { do(in.tenure, in.servers) })
+		},
+	})
 	m.Cluster, err = cluster.Start(cluster.Config{
 		Name: c.NodeID, Peers: c.Peers, Key: m.key, Store: n.store, Listener: m.listener, Logger: c.Logger,
-		Count: func(delta int) { n.sockets.open.Add(int64(delta)) }, Full: n.sockets.full, Serve: n.serveRelayed,
+		Count: n.sockets.Count, Full: n.sockets.Full, Serve: m.relay.Serve,
 	})
 	if err != nil {
-		m.relayed.close()
+		m.relay.Close()
 		return err
 	}
 	m.standby = n.newStandby()
-	m.clients, m.cutClients = context.WithCancel(context.Background())
+	m.relay.Join(m.Cluster)
 	return nil
 }
 
@@ -183,18 +188,30 @@ func (n *Node) shareAlarms() {
 
 // leaveCluster follows the end of lead.
 func (n *Node) leaveCluster() error {
-	n.member.relayed.close()
+	n.member.relay.Close()
 	return n.member.Close()
 }
 
-// tlsOf describes a client's TLS for the leader.
-func tlsOf(state *tls.ConnectionState) *cluster.TLS {
-	if state == nil {
-		return nil
+// newStandby returns what answers for this node while it has no instance.
+func (n *Node) newStandby() *management.Standby {
+	api := n.managementConfig()
+	n.describeCluster(&api)
+	return management.NewStandby(management.StandbyConfig{
+		Config: api, RemoteGuest: n.config.RemoteGuest, Alarms: n.ownAlarms,
+		Trouble: func() error { return n.member.Status().Trouble },
+		Login:   func(name, password string) (*auth.User, error) { return auth.LoginFrom(n.member.Get, name, password) },
+	})
+}
+
+// describeCluster adds the cluster to an instance's API.
+func (n *Node) describeCluster(api *management.Config) {
+	api.NodeName = n.config.NodeID
+	members.Describe(n.member.Cluster, api)
+}
+
+// routeHTTP answers what is about this node, and has the leader answer the rest.
+func (n *Node) routeHTTP(w http.ResponseWriter, r *http.Request) {
+	if n.Registry() != nil || !n.member.standby.Answer(w, r) {
+		n.member.relay.RouteHTTP(w, r)
 	}
-	described := &cluster.TLS{Version: state.Version, CipherSuite: state.CipherSuite}
-	if len(state.VerifiedChains) > 0 {
-		described.Certificate = state.VerifiedChains[0][0].Raw
-	}
-	return described
 }

@@ -12,6 +12,9 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/listener"
+	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -64,7 +67,7 @@ func (c *Config) complete() error {
 	c.DataDir = cmp.Or(c.DataDir, DefaultDataDir)
 	c.AMQPAddr = cmp.Or(c.AMQPAddr, DefaultAMQPAddr)
 	for _, address := range []*string{&c.AMQPAddr, &c.AMQPSAddr, &c.HTTPAddr, &c.HTTPSAddr} {
-		if strings.EqualFold(*address, Off) {
+		if strings.EqualFold(*address, listener.Off) {
 			*address = ""
 		}
 	}
@@ -104,4 +107,19 @@ func (c *Config) complete() error {
 		return errors.New("TLS needs a certificate and its key; set tls-cert and tls-key")
 	}
 	return c.checkCluster()
+}
+
+// readDefinitions returns what is in the definitions file or directory, or nil if none is set.
+func (c *Config) readDefinitions() (*vhost.Definitions, error) {
+	if c.Definitions == "" {
+		return nil, nil
+	}
+	d, skipped, err := definitions.Load(c.Definitions)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range skipped {
+		c.Logger.Warn().Str("entry", s.Entry).Str("reason", s.Reason).Msg("a definition was left out")
+	}
+	return d, nil
 }

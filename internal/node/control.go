@@ -3,23 +3,25 @@ package node
 import (
 	"errors"
 	"time"
+
+	"github.com/settmq/settmq/internal/listener"
 )
 
 // Advance moves the broker's clock. What clients have sent by now counts as sent
 // before, and what falls due has happened when it returns.
 func (n *Node) Advance(d time.Duration) {
 	n.with(func(in *instance) {
-		in.amqp.CatchUp()
+		in.eachServer(listener.Server.CatchUp)
 		in.clock.Advance(d)
-		in.amqp.CatchUp()
+		in.eachServer(listener.Server.CatchUp)
 	})
 }
 
-// DropConnections cuts every AMQP connection with no word.
+// DropConnections cuts every messaging connection with no word.
 func (n *Node) DropConnections() {
 	n.with(func(in *instance) {
-		in.amqp.CatchUp()
-		in.amqp.Drop()
+		in.eachServer(listener.Server.CatchUp)
+		in.eachServer(listener.Server.Drop)
 	})
 }
 
@@ -32,7 +34,7 @@ func (n *Node) Restart() error {
 		return errors.New("the broker has stopped")
 	}
 	n.instance = nil
-	in.amqp.CatchUp()
+	in.eachServer(listener.Server.CatchUp)
 	err := in.close(nil)
 	if err == nil {
 		err = n.startInstance(in.clock.Offset())
@@ -41,4 +43,12 @@ func (n *Node) Restart() error {
 		n.shutDown(err)
 	}
 	return err
+}
+
+// ReloadTLS reads the certificate files again. If that fails, the old ones stay.
+func (n *Node) ReloadTLS() error {
+	if n.certificates == nil {
+		return nil
+	}
+	return n.certificates.Reload()
 }

@@ -47,7 +47,7 @@ func (n *Node) guard() {
 		case <-ticker.C:
 		}
 		if n.disk != nil {
-			n.setAlarm("descriptors", n.sockets.alarm())
+			n.setAlarm("descriptors", n.sockets.Alarm())
 		}
 		if n.member != nil {
 			n.shareAlarms()

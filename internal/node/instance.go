@@ -2,12 +2,13 @@ package node
 
 import (
 	"errors"
+	"sync"
 	"time"
 
-	"github.com/settmq/settmq/amqp"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
@@ -21,7 +22,7 @@ type instance struct {
 	clock      *clock.Clock
 	registry   *vhost.Registry
 	broker     *session.Broker
-	amqp       *amqp.Server
+	servers    map[string]listener.Server // by service
 	management *management.Server
 	tenure     *cluster.Tenure // nil on a single node
 }
@@ -51,11 +52,25 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		Registry: in.registry, RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
 		Incoming: budget.incoming, Outgoing: budget.outgoing,
 	})
-	in.amqp = amqp.NewServer(amqp.Config{Broker: in.broker, Logger: c.Logger, Product: c.ProductName, Version: Version})
+	in.servers = map[string]listener.Server{}
+	for _, s := range c.services() {
+		if s.protocols != nil {
+			in.servers[s.name] = listener.Share(s.protocols(in.broker)...)
+		}
+	}
 	api.Broker, api.Registry, api.Incoming, api.Outgoing = in.broker, in.registry, budget.incoming, budget.outgoing
 	in.management = management.New(api)
 	in.clock.Start()
 	return in, nil
+}
+
+// eachServer runs do on all the servers at once, and waits for them.
+func (in *instance) eachServer(do func(listener.Server)) {
+	var running sync.WaitGroup
+	for _, s := range in.servers {
+		running.Go(func() { do(s) })
+	}
+	running.Wait()
 }
 
 // failure waits for the instance's last commit, and returns why it failed, or
@@ -73,7 +88,7 @@ func (in *instance) failure() error {
 func (in *instance) close(reason error) error {
 	in.management.Close()
 	in.registry.Env.StopDeliveries()
-	in.amqp.Close(reason)
+	in.eachServer(func(s listener.Server) { s.Close(reason) })
 	in.clock.Close()
 	in.registry.Stop()
 	return in.committer.Close()

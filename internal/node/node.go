@@ -1,12 +1,11 @@
-// Package node wires one broker together: a store, the listeners, the guards on
-// memory and descriptors, and the instance that serves from that store.
+// Package node wires one broker together: a store, the services and their ports, the
+// guard on memory, and the instance that serves from that store.
 // Packages broker and brokertest both wrap it.
 package node
 
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
 	_ "github.com/settmq/settmq/internal/defaultmux" // for programs that embed a broker
+	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
@@ -28,10 +28,10 @@ type Node struct {
 	store        persistence.Store
 	disk         *persistence.Disk // the store, if it is on disk
 	peerRoom     peerRoom
-	sockets      sockets
-	certificates *certificates
-	amqp, amqps  net.Listener
-	web          web
+	sockets      listener.Sockets
+	certificates *listener.Certificates
+	ports        []port
+	web          *listener.HTTPServer
 	login        *url.Userinfo      // for the URLs
 	definitions  *vhost.Definitions // until an instance has imported them
 	member       *membership        // nil on a single node
@@ -58,6 +58,11 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config, stop: make(chan struct{}), done: make(chan struct{}), alarms: map[string]string{}}
+	handler := n.serveHTTP
+	if config.clustered() {
+		handler = n.routeHTTP
+	}
+	n.web = listener.NewHTTPServer(http.HandlerFunc(handler), config.Logger)
 	if err := n.open(); err != nil {
 		n.closeListeners()
 		if n.member != nil {
@@ -70,16 +75,8 @@ func Start(config Config) (*Node, error) {
 	}
 	n.login = n.defaultLogin()
 	n.warnOfKnownPasswords()
-	if n.amqp != nil {
-		n.running.Go(func() { n.acceptAMQP(n.amqp, nil) })
-	}
-	if n.amqps != nil {
-		n.running.Go(func() { n.acceptAMQP(n.amqps, n.certificates.forAMQP()) })
-	}
-	if n.member == nil {
-		n.startHTTP(http.HandlerFunc(n.serveHTTP))
-	} else {
-		n.startHTTP(http.HandlerFunc(n.routeHTTP))
+	n.serve()
+	if n.member != nil {
 		n.running.Go(n.lead)
 	}
 	if config.MemoryLimit > 0 || n.disk != nil {
@@ -93,24 +90,14 @@ func Start(config Config) (*Node, error) {
 func (n *Node) open() (err error) {
 	c := &n.config
 	if c.TLSCert != "" {
-		if n.certificates, err = loadCertificates(c); err != nil {
+		if n.certificates, err = listener.LoadCertificates(c.TLSCert, c.TLSKey, c.TLSClientCA); err != nil {
 			return err
 		}
 	}
 	if n.definitions, err = c.readDefinitions(); err != nil {
 		return err
 	}
-	if c.AMQPAddr != "" {
-		if n.amqp, err = n.listen("AMQP", c.AMQPAddr); err != nil {
-			return err
-		}
-	}
-	if c.AMQPSAddr != "" {
-		if n.amqps, err = n.listen("AMQPS", c.AMQPSAddr); err != nil {
-			return err
-		}
-	}
-	if err = n.listenHTTP(); err != nil {
+	if err = n.listen(); err != nil {
 		return err
 	}
 	if err = n.listenCluster(); err != nil {
@@ -134,7 +121,11 @@ func (n *Node) open() (err error) {
 		}
 		n.store = n.disk
 	}
-	n.sockets.limit, n.sockets.disk = descriptorLimit(), n.disk
+	var storeFiles func() int
+	if n.disk != nil {
+		storeFiles = n.disk.OpenFiles
+	}
+	n.sockets.Limit(storeFiles)
 	if n.member != nil {
 		return n.joinCluster()
 	}
@@ -216,7 +207,7 @@ func (n *Node) shutDown(failure error) {
 	n.once.Do(func() {
 		close(n.stop)
 		if n.member != nil {
-			n.member.cutClients()
+			n.member.relay.CutClients()
 		}
 		n.closeListeners()
 		n.running.Wait()
@@ -232,7 +223,7 @@ func (n *Node) shutDown(failure error) {
 		if in != nil {
 			closeErr = in.close(told)
 		}
-		n.web.close()
+		n.web.Close()
 		if n.member != nil {
 			closeErr = n.leaveCluster()
 		}

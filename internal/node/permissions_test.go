@@ -217,7 +217,7 @@ func (s *site) loginFromAfar(user string) error {
 	front := server.NewServer(server.Config{Broker: s.Broker()})
 	defer front.Close(nil)
 	defer func() { _ = near.Close() }()
-	front.Serve(fromAfar{far})
+	front.Serve(fromAfar{far}, nil)
 	_, err = amqp.Open(near, amqp.Config{Vhost: "v", SASL: []amqp.Authentication{&amqp.PlainAuth{Username: user, Password: user}}})
 	return err
 }

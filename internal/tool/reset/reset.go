@@ -1,4 +1,5 @@
-package node
+// Package reset lets an operator back into a broker whose passwords are lost.
+package reset
 
 import (
 	"errors"
@@ -12,9 +13,11 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-// ResetAdministrator makes a user an administrator with that password, in a data
+const maxNameBytes = 255
+
+// Administrator makes a user an administrator with that password, in a data
 // directory that no broker is using. It reports whether the user is new.
-func ResetAdministrator(dir, name, password string) (created bool, err error) {
+func Administrator(dir, name, password string) (created bool, err error) {
 	if len(name) > maxNameBytes {
 		return false, fmt.Errorf("a user's name has at most %d bytes", maxNameBytes)
 	}

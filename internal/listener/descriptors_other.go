@@ -1,5 +1,5 @@
 //go:build !unix
 
-package node
+package listener
 
 func descriptorLimit() int { return 0 }

@@ -1,4 +1,4 @@
-package node
+package listener
 
 import (
 	"bytes"
@@ -7,21 +7,24 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
+	"time"
 )
 
-// certificates holds what was last read from the TLS files. A reload applies to
+// Certificates holds what was last read from the TLS files. A reload applies to
 // new connections and leaves open ones alone.
-type certificates struct {
+type Certificates struct {
 	certFile, keyFile, clientCAFile string
 	current                         atomic.Pointer[tls.Config]
 }
 
-func loadCertificates(c *Config) (*certificates, error) {
-	cs := &certificates{certFile: c.TLSCert, keyFile: c.TLSKey, clientCAFile: c.TLSClientCA}
-	return cs, cs.reload()
+// LoadCertificates reads the files. With a clientCAFile, clients must show a certificate.
+func LoadCertificates(certFile, keyFile, clientCAFile string) (*Certificates, error) {
+	cs := &Certificates{certFile: certFile, keyFile: keyFile, clientCAFile: clientCAFile}
+	return cs, cs.Reload()
 }
 
-func (cs *certificates) reload() error {
+// Reload reads the files again. If that fails, the old ones stay.
+func (cs *Certificates) Reload() error {
 	cert, err := readPEM(cs.certFile)
 	if err != nil {
 		return err
@@ -60,14 +63,18 @@ func readPEM(path string) ([]byte, error) {
 	return bytes.TrimPrefix(b, []byte("\ufeff")), nil
 }
 
-func (cs *certificates) forAMQP() *tls.Config {
+// ForClients is for the messaging protocols.
+func (cs *Certificates) ForClients() *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return cs.current.Load(), nil }}
 }
 
-// ReloadTLS reads the certificate files again. If that fails, the old ones stay.
-func (n *Node) ReloadTLS() error {
-	if n.certificates == nil {
-		return nil
-	}
-	return n.certificates.reload()
+// ForHTTP asks for no client certificate: a browser has none, and the API has
+// its own login.
+func (cs *Certificates) ForHTTP() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return &cs.current.Load().Certificates[0], nil
+	}}
 }
+
+// Expiry returns when the certificate runs out.
+func (cs *Certificates) Expiry() time.Time { return cs.current.Load().Certificates[0].Leaf.NotAfter }

@@ -1,4 +1,5 @@
-package node
+// Package members is the part of the HTTP API that lists and changes a cluster's members.
+package members
 
 import (
 	"encoding/json"
@@ -6,55 +7,61 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/settmq/settmq/internal/auth"
+	"github.com/rs/zerolog"
+
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/management"
 )
 
-// describeCluster adds the cluster to an instance's API.
-func (n *Node) describeCluster(api *management.Config) {
-	api.NodeName = n.config.NodeID
-	api.Members = n.members
-	api.AdminRoutes = map[string]http.Handler{
-		"PUT /api/cluster/members/{name}":    http.HandlerFunc(n.addMember),
-		"DELETE /api/cluster/members/{name}": http.HandlerFunc(n.removeMember),
-		"POST /api/cluster/leader":           http.HandlerFunc(n.transferLeader),
+// Describe adds a cluster to the configuration of an API.
+func Describe(c *cluster.Cluster, config *management.Config) {
+	a := &api{c, config.Logger}
+	config.Members = a.members
+	config.AdminRoutes = map[string]http.Handler{
+		"PUT /api/cluster/members/{name}":    http.HandlerFunc(a.addMember),
+		"DELETE /api/cluster/members/{name}": http.HandlerFunc(a.removeMember),
+		"POST /api/cluster/leader":           http.HandlerFunc(a.transferLeader),
 	}
 }
 
-func (n *Node) members() (members []management.Member) {
-	for _, m := range n.member.Status().Members {
+type api struct {
+	cluster *cluster.Cluster
+	logger  zerolog.Logger
+}
+
+func (a *api) members() (members []management.Member) {
+	for _, m := range a.cluster.Status().Members {
 		members = append(members, management.Member{Name: m.Name, Running: m.Running, ID: m.ID, Address: m.Address, Role: m.Role, Lag: m.Lag})
 	}
 	return members
 }
 
-func (n *Node) addMember(w http.ResponseWriter, r *http.Request) {
+func (a *api) addMember(w http.ResponseWriter, r *http.Request) {
 	var body struct{ Address string }
 	if readBody(w, r, &body) {
-		answerChange(w, n.member.Add(r.Context(), r.PathValue("name"), body.Address))
+		answerChange(w, a.cluster.Add(r.Context(), r.PathValue("name"), body.Address))
 	}
 }
 
-func (n *Node) removeMember(w http.ResponseWriter, r *http.Request) {
-	answerChange(w, n.member.Remove(r.Context(), r.PathValue("name")))
+func (a *api) removeMember(w http.ResponseWriter, r *http.Request) {
+	answerChange(w, a.cluster.Remove(r.Context(), r.PathValue("name")))
 }
 
 // transferLeader answers before it acts, since acting ends this instance.
-func (n *Node) transferLeader(w http.ResponseWriter, r *http.Request) {
+func (a *api) transferLeader(w http.ResponseWriter, r *http.Request) {
 	var body struct{ Name string }
 	if !readBody(w, r, &body) {
 		return
 	}
-	name, err := n.member.Successor(body.Name)
+	name, err := a.cluster.Successor(body.Name)
 	if err != nil {
 		answerChange(w, err)
 		return
 	}
 	answerJSON(w, http.StatusAccepted, map[string]string{"name": name})
 	_ = http.NewResponseController(w).Flush() // the transfer was asked for, whether or not the client listens
-	if err := n.member.Transfer(name); err != nil {
-		n.config.Logger.Warn().Err(err).Msg("cannot hand over leadership")
+	if err := a.cluster.Transfer(name); err != nil {
+		a.logger.Warn().Err(err).Msg("cannot hand over leadership")
 	}
 }
 
@@ -88,15 +95,4 @@ func answerJSON(w http.ResponseWriter, status int, body map[string]string) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(b)))
 	w.WriteHeader(status)
 	_, _ = w.Write(b) // a client that has gone needs no answer
-}
-
-// newStandby returns what answers for this node while it has no instance.
-func (n *Node) newStandby() *management.Standby {
-	api := n.managementConfig()
-	n.describeCluster(&api)
-	return management.NewStandby(management.StandbyConfig{
-		Config: api, RemoteGuest: n.config.RemoteGuest, Alarms: n.ownAlarms,
-		Trouble: func() error { return n.member.Status().Trouble },
-		Login:   func(name, password string) (*auth.User, error) { return auth.LoginFrom(n.member.Get, name, password) },
-	})
 }

@@ -1,7 +1,6 @@
-package node
+package listener
 
 import (
-	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
@@ -20,19 +19,20 @@ const (
 	progressBytes = 16 << 10
 )
 
-// httpConns caps the HTTP connections at what an eighth of the memory limit
+// HTTPConns caps the HTTP connections at what an eighth of the memory limit
 // holds. At the cap a new one waits for a place, and takes that of an idle or
 // stalled one, so that clients which never send or never read shut nobody out.
-type httpConns struct {
+type HTTPConns struct {
 	most int
 
 	mu   sync.Mutex
 	open map[*httpConn]struct{}
 }
 
-func newHTTPConns(memoryLimit int64) *httpConns {
+// NewHTTPConns returns a cap for any number of listeners.
+func NewHTTPConns(memoryLimit int64) *HTTPConns {
 	const least, most = 64, 16_384
-	cs := &httpConns{most: most, open: map[*httpConn]struct{}{}}
+	cs := &HTTPConns{most: most, open: map[*httpConn]struct{}{}}
 	if memoryLimit > 0 {
 		cs.most = int(min(max(memoryLimit/8/httpConnBytes, least), most))
 	}
@@ -41,7 +41,7 @@ func newHTTPConns(memoryLimit int64) *httpConns {
 
 type httpConn struct {
 	net.Conn
-	conns *httpConns
+	conns *HTTPConns
 
 	state    atomic.Int32 // an http.ConnState
 	progress atomic.Pointer[time.Time]
@@ -69,14 +69,14 @@ func (c *httpConn) Write(b []byte) (int, error) {
 }
 
 // CloseWrite lets the server finish a refusal before it closes on an unread body.
-func (c *httpConn) CloseWrite() error { return c.Conn.(*countedConn).CloseWrite() }
+func (c *httpConn) CloseWrite() error { return c.Conn.(*Conn).CloseWrite() }
 
 // noteHTTPState keeps a connection's place until its request has ended too.
 func noteHTTPState(conn net.Conn, state http.ConnState) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+	c, capped := Transport(conn).(*httpConn)
+	if !capped {
+		return
 	}
-	c := conn.(*httpConn)
 	c.state.Store(int32(state))
 	c.advance()
 	if state == http.StateClosed || state == http.StateHijacked {
@@ -100,7 +100,7 @@ func (c *httpConn) due() time.Time {
 
 // admit gives c a place if there is one. If not, and if it may, it closes the
 // connection that has been due longest.
-func (cs *httpConns) admit(c *httpConn, evict bool) (admitted, evicted bool) {
+func (cs *HTTPConns) admit(c *httpConn, evict bool) (admitted, evicted bool) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if len(cs.open) < cs.most {
@@ -125,10 +125,13 @@ func (cs *httpConns) admit(c *httpConn, evict bool) (admitted, evicted bool) {
 	return false, victim != nil
 }
 
+// Cap returns l with its connections under the cap.
+func (cs *HTTPConns) Cap(l *Listener) net.Listener { return &httpListener{Listener: l, conns: cs} }
+
 // httpListener accepts connections as places become free.
 type httpListener struct {
 	net.Listener
-	conns  *httpConns
+	conns  *HTTPConns
 	closed atomic.Bool
 }
 

@@ -1,9 +1,8 @@
-package node
+package relay
 
 import (
 	"context"
 	"errors"
-	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -11,37 +10,31 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/cluster"
-	"github.com/settmq/settmq/internal/management"
+	"github.com/settmq/settmq/internal/listener"
 )
+
+// httpPatience is how long a relayed client may take over its body, or over one
+// piece of the answer.
+const httpPatience = time.Minute
 
 // relayedHTTP serves the HTTP clients of other nodes. It is its own listener.
 type relayedHTTP struct {
 	conns  chan net.Conn
 	closed chan struct{}
-	web    web
+	server *listener.HTTPServer
 }
 
 type relayedKey struct{}
 
-func (l *relayedHTTP) open(n *Node) {
+func (l *relayedHTTP) open(config Config) {
 	l.conns, l.closed = make(chan net.Conn), make(chan struct{})
-	l.web.server = &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			r.TLS = r.Context().Value(relayedKey{}).(*cluster.Relayed).ClientTLS()
-			n.serveHTTP(w, r)
-		}),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: log.New(httpLog{n}, "", 0),
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, relayedKey{}, c) },
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				l.web.running.Add(1)
-			case http.StateClosed, http.StateHijacked:
-				l.web.running.Done()
-			}
-		},
-	}
-	l.web.running.Go(func() { _ = l.web.server.Serve(l) }) // it returns once l is closed
+	l.server = listener.NewHTTPServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.TLS = r.Context().Value(relayedKey{}).(*cluster.Relayed).ClientTLS()
+		config.HTTP.ServeHTTP(w, r)
+	}), config.Logger)
+	l.server.Server.MaxHeaderBytes = http.DefaultMaxHeaderBytes // the other member has held the client to its limit
+	l.server.Server.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, relayedKey{}, c) }
+	l.server.Serve(l)
 }
 
 func (l *relayedHTTP) offer(c net.Conn) bool {
@@ -64,43 +57,38 @@ func (l *relayedHTTP) Accept() (net.Conn, error) {
 
 func (l *relayedHTTP) Addr() net.Addr { return new(net.TCPAddr) }
 
-func (l *relayedHTTP) close() { l.web.close() }
-
 // Close is called once, by the server.
 func (l *relayedHTTP) Close() error {
 	close(l.closed)
 	return nil
 }
 
-// routeHTTP answers what is about this node, and has the leader answer the rest.
-func (n *Node) routeHTTP(w http.ResponseWriter, r *http.Request) {
-	if n.Registry() == nil && n.member.standby.Answer(w, r) {
-		return
-	}
+// RouteHTTP has the leader answer a request.
+func (rl *Relay) RouteHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // an earlier request may have left one
 	client := cluster.Client{HTTP: true, TLS: tlsOf(r.TLS)}
 	client.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // the listener is TCP
 	client.Local = r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).AddrPort()
-	leader, err := n.member.Relay(r.Context(), client)
+	leader, err := rl.cluster.Relay(r.Context(), client)
 	if err == nil {
-		n.proxy(w, r, leader)
+		rl.proxy(w, r, leader)
 		return
 	}
 	var tenure *cluster.Tenure
 	if errors.Is(err, cluster.ErrLocal) {
-		n.with(func(in *instance) { tenure = in.tenure })
+		rl.config.WithLeader(func(t *cluster.Tenure, _ map[string]listener.Server) { tenure = t })
 		if err = cluster.ErrDeposed; tenure != nil {
 			err = tenure.Current()
 		}
 	}
 	if err != nil {
-		management.Unavailable(w, err.Error())
+		rl.config.Unavailable(w, err.Error())
 		return
 	}
-	n.serveHTTP(w, r)
+	rl.config.HTTP.ServeHTTP(w, r)
 }
 
-func (n *Node) proxy(w http.ResponseWriter, r *http.Request, leader net.Conn) {
+func (rl *Relay) proxy(w http.ResponseWriter, r *http.Request, leader net.Conn) {
 	defer func() { _ = leader.Close() }() // it never fails
 	control := http.NewResponseController(w)
 	if r.ContentLength != 0 {
@@ -119,9 +107,9 @@ func (n *Node) proxy(w http.ResponseWriter, r *http.Request, leader net.Conn) {
 			DialContext:       func(context.Context, string, string) (net.Conn, error) { return leader, nil },
 			DisableKeepAlives: true, DisableCompression: true,
 		},
-		ErrorLog: log.New(httpLog{n}, "", 0),
+		ErrorLog: listener.HTTPLog(rl.config.Logger),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
-			management.Unavailable(w, "the cluster's leader did not answer; the request may or may not have taken effect")
+			rl.config.Unavailable(w, "the cluster's leader did not answer; the request may or may not have taken effect")
 		},
 	}).ServeHTTP(patientWriter{w, control}, r)
 }

@@ -1,4 +1,4 @@
-package node
+package members
 
 import (
 	"regexp"
@@ -11,7 +11,7 @@ import (
 
 func TestRecordOfClusterRoutes(t *testing.T) {
 	var api management.Config
-	new(Node).describeCluster(&api)
+	Describe(nil, &api)
 	names := regexp.MustCompile(`\{\w+\}`)
 	var lines []string
 	for pattern := range api.AdminRoutes {

@@ -1,0 +1,130 @@
+package node
+
+import (
+	"crypto/tls"
+	"net"
+	"strings"
+
+	"github.com/settmq/settmq/amqp"
+	"github.com/settmq/settmq/internal/listener"
+	"github.com/settmq/settmq/internal/session"
+)
+
+// service is what a node offers on a plain port, a TLS port, or both.
+type service struct {
+	// name is the scheme of its plain URL, which has an s added for TLS.
+	name string
+	// secureName is what the HTTP API calls its TLS port.
+	secureName       string
+	addr, secureAddr string
+	// protocols returns the servers that share its ports, for one instance. It is nil for
+	// HTTP, whose connections outlast an instance.
+	protocols func(*session.Broker) []listener.Protocol
+	// These return what a client is told if there are too many, or no leader to serve it.
+	refusal, unavailable func(why string) []byte
+}
+
+// services is the one place where a protocol joins: as a row if it has ports of its own,
+// or in the protocols of a row whose ports it shares. Listening, TLS, the cap on sockets,
+// relaying in a cluster, restarts and the API's list of listeners all follow from it.
+func (c *Config) services() []service {
+	return []service{{
+		name: "amqp", secureName: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
+		protocols: func(b *session.Broker) []listener.Protocol {
+			config := amqp.Config{Broker: b, Logger: c.Logger, Product: c.ProductName, Version: Version}
+			return []listener.Protocol{{Server: amqp.NewServer(config), Headers: amqp.Headers()}}
+		},
+		refusal: amqp.Refusal, unavailable: amqp.Unavailable,
+	}, {
+		name: "http", secureName: "https", addr: c.HTTPAddr, secureAddr: c.HTTPSAddr,
+	}}
+}
+
+// port is where a service listens.
+type port struct {
+	*listener.Listener
+	service service
+	secure  bool
+}
+
+func (p *port) scheme() string {
+	if p.secure {
+		return p.service.name + "s"
+	}
+	return p.service.name
+}
+
+func (n *Node) listen() error {
+	for _, s := range n.config.services() {
+		for _, at := range []struct {
+			address string
+			secure  bool
+		}{{s.addr, false}, {s.secureAddr, true}} {
+			if at.address == "" {
+				continue
+			}
+			p := port{service: s, secure: at.secure}
+			l, err := listener.Listen(strings.ToUpper(p.scheme()), at.address)
+			if err != nil {
+				return err
+			}
+			var refusal []byte
+			if s.refusal != nil && !p.secure {
+				refusal = s.refusal("too many connections for the broker's limit on open files")
+			}
+			p.Listener = n.sockets.Cap(l, refusal, n.config.Logger)
+			n.ports = append(n.ports, p)
+		}
+	}
+	return nil
+}
+
+// serve accepts clients on every port, until closeListeners.
+func (n *Node) serve() {
+	httpConns := listener.NewHTTPConns(n.config.MemoryLimit)
+	for _, p := range n.ports {
+		switch {
+		case p.service.protocols != nil:
+			n.running.Go(func() { n.accept(p) })
+		case p.secure:
+			n.web.Serve(tls.NewListener(httpConns.Cap(p.Listener), n.certificates.ForHTTP()))
+		default:
+			n.web.Serve(httpConns.Cap(p.Listener))
+		}
+	}
+}
+
+func (n *Node) accept(p port) {
+	var secure *tls.Config
+	if p.secure {
+		secure = n.certificates.ForClients()
+	}
+	for {
+		conn, err := p.AcceptConn()
+		if err != nil {
+			return
+		}
+		if n.member != nil {
+			n.running.Go(func() { n.member.relay.Route(p.service.name, conn, secure, p.service.unavailable) })
+			continue
+		}
+		var socket net.Conn = conn
+		if secure != nil {
+			socket = tls.Server(conn, secure)
+		}
+		served := false
+		n.with(func(in *instance) {
+			in.servers[p.service.name].Serve(socket, nil)
+			served = true
+		})
+		if !served {
+			_ = conn.Close() // nothing was written
+		}
+	}
+}
+
+func (n *Node) closeListeners() {
+	for _, p := range n.ports {
+		_ = p.Close() // it holds nothing that could be lost
+	}
+}
