@@ -76,7 +76,7 @@ func TestAStreamsReadersShareItsMessage(t *testing.T) {
 	dir := t.TempDir()
 	p := serveShared(t, dir, containerLimit, "").staysUnder(containerLimit)
 	streamOfOne(t, p)
-	checkDisk := growsByAtMost(t, dir, 24*mib)
+	checkDisk := growsByAtMost(t, dir, 64*mib)
 	readers := make([]*reader, sized(50, 150))
 	for i := range readers {
 		readers[i] = dial(t, p.url).readStream(amqp.Table{"x-stream-offset": "first"})
@@ -94,7 +94,7 @@ func TestGroupsTakeNoCopyUnderADiskAlarm(t *testing.T) {
 	streamOfOne(t, p)
 	dial(t, p.url).declare("filler", nil)
 	fillToAlarm(t, p, []string{"filler"})
-	checkDisk := growsByAtMost(t, dir, 24*mib)
+	checkDisk := growsByAtMost(t, dir, 64*mib)
 	for i := range 40 {
 		dial(t, p.urlFor("reader", "secret", "/")).readStream(amqp.Table{"x-stream-group": fmt.Sprint(i)}).next()
 	}

@@ -55,9 +55,13 @@ type Store struct {
 	taken     atomic.Int64
 	relieving atomic.Bool
 	diskFull  atomic.Bool // relief could not spill a moment ago
-	unspilled int64       // the size of a segment that the disk had no room for; the committer's own
-	written   int64       // bytes of messages in blocks so far; likewise
 	damaged   atomic.Int64
+
+	// The committer's own.
+	unspilled int64 // the size of a segment that the disk had no room for
+	written   int64 // bytes of blocks so far
+	merged    int   // blocks that the cut mergedIn has replaced
+	mergedIn  commit.Ticket
 
 	mu     sync.Mutex // guards groups; taken after a group's own
 	groups list.List  // of *Group: those that may hold messages in memory, longest first

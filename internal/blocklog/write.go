@@ -16,6 +16,9 @@ const (
 	mergeSegments = 32
 	// mergeDistance is the most that all logs may write between two blocks that are merged.
 	mergeDistance = 256 << 10
+	// mergesPerCut bounds the blocks that one commit replaces, since queues that grow
+	// together are all due at once.
+	mergesPerCut = 2048
 )
 
 // write adds the log's changes to cut. With all, a log that is not durable
@@ -23,7 +26,7 @@ const (
 func (l *Log) write(cut *commit.Cut, all bool) {
 	l.writeEdits(cut)
 	if l.durable {
-		l.mergeSmall()
+		l.mergeSmall(cut)
 		if l.numbered && len(l.dirty) > 0 {
 			l.stale, l.written = true, true
 		}
@@ -67,8 +70,8 @@ func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 	s.written, s.ticket, l.written = true, cut.Ticket(), true
 	store := l.group.store
 	own := s.resident - segmentBytes - int64(s.positions)*entryBytes
-	s.final = own >= tinyBytes && store.written-l.writtenAt > mergeDistance
-	store.written += own
+	s.final = own+s.sharedBytes >= tinyBytes && store.written-l.writtenAt > mergeDistance
+	store.written += own + commit.KeyBytes
 	l.writtenAt = store.written
 	runs := neededRuns(s.shares, &s.settled)
 	if len(runs) > 0 && s.kind == kindBlock {
@@ -141,8 +144,12 @@ func (s *segment) small() bool {
 }
 
 // mergeSmall replaces the small segments at the back with one new segment.
-func (l *Log) mergeSmall() {
-	if l.back == nil || l.back.written {
+func (l *Log) mergeSmall(cut *commit.Cut) {
+	store := l.group.store
+	if store.mergedIn != cut.Ticket() {
+		store.mergedIn, store.merged = cut.Ticket(), 0
+	}
+	if l.back == nil || l.back.written || store.merged >= mergesPerCut {
 		return
 	}
 	var first *segment
@@ -150,7 +157,7 @@ func (l *Log) mergeSmall() {
 	var bytes, size int64
 	full := false
 	for s := l.back; s != nil && s.small() && !full; s = s.prev {
-		full = size+s.size() > blockBytes || positions+s.positions > l.group.store.tuning.BlockMessages || runs+len(s.runs) > sharedBlockRuns
+		full = size+s.size() > blockBytes || positions+s.positions > store.tuning.BlockMessages || runs+len(s.runs) > sharedBlockRuns
 		if !full {
 			first, n, positions, runs = s, n+1, positions+s.positions, runs+len(s.runs)
 			bytes, size = bytes+s.resident, size+s.size()
@@ -159,6 +166,7 @@ func (l *Log) mergeSmall() {
 	if n < 2 || (n < mergeSegments && !full) {
 		return
 	}
+	store.merged += n
 	merged := &segment{first: first.first, last: l.back.last, positions: positions, kind: kindBlock, entries: make([]Entry, 0, positions)}
 	l.insertBefore(merged, first)
 	merged.hold(bytes - int64(n-1)*segmentBytes)

@@ -146,8 +146,14 @@ func (r *Routed) Outcome(index int) (routed, duplicate bool) {
 	return r.fates[index].queues > 0, r.fates[index].duplicate
 }
 
-// Fills reports whether the messages are as much as a step of the given size takes.
-func (r *Routed) Fills(stepBytes int64) bool { return r.cost+r.work-r.floor >= stepBytes }
+// Fills reports whether the messages are as much as a step of the given size takes. For
+// very many queues a step is larger, or most of it would be spent on their logs.
+func (r *Routed) Fills(stepBytes int64) bool {
+	if 2*r.floor > stepBytes {
+		stepBytes = min(2*r.floor, 4*stepBytes)
+	}
+	return r.cost+r.work-r.floor >= stepBytes
+}
 
 // Reset empties r and keeps its memory.
 func (r *Routed) Reset() {

@@ -103,12 +103,11 @@ func (op *Op) moveForced() {
 		return e, e == nil
 	})
 	q.unlock(op)
+	c.route(math.MaxInt64)
 	op.forced = op.forced[len(c.letters):]
 	if len(op.forced) == 0 {
 		op.forced = nil
 	}
-
-	c.route(math.MaxInt64)
 	c.send(op)
 	q.lock()
 	defer q.unlock(op)
