@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the clients that the tests in this directory drive, from Debian and
+# Installs the clients that the tests here and in examples drive, from Debian and
 # npm. It needs root only if a Debian package is missing.
 set -eu
 cd "$(dirname "$0")/testdata"
@@ -17,4 +17,6 @@ if [ -n "$missing" ]; then
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 $missing
 fi
 
-npm ls --silent >/dev/null || npm ci --no-audit --no-fund
+for dir in . ../../../examples/node; do
+	(cd "$dir" && { npm ls --silent >/dev/null || npm ci --no-audit --no-fund; })
+done

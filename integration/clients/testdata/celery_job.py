@@ -1,10 +1,11 @@
 """A Celery worker and its caller: results, countdown, retry and remote control."""
+
 import os
 import subprocess
 import sys
 import time
 
-from celery import Celery
+from celery import Celery, Task
 from kombu import Exchange, Queue
 
 NAME = os.environ["JOB_NAME"]
@@ -22,33 +23,33 @@ app.conf.update(
 
 
 @app.task(name="add")
-def add(a, b):
+def add(a: int, b: int) -> int:
     return a + b
 
 
 @app.task(name="clock")
-def clock():
+def clock() -> float:
     return time.time()
 
 
 @app.task(name="flaky", bind=True, max_retries=2)
-def flaky(self):
+def flaky(self: Task) -> int:
     if self.request.retries < 2:
         raise self.retry(countdown=0.1)
-    return self.request.retries
+    return int(self.request.retries)
 
 
 @app.task(name="fail")
-def fail():
+def fail() -> None:
     raise ValueError("as planned")
 
 
-def check(what, got, want):
+def check(what: str, got: object, want: object) -> None:
     if got != want:
         raise AssertionError(f"{what}: got {got!r}, want {want!r}")
 
 
-def call_tasks():
+def call_tasks() -> None:
     results = [add.delay(n, n) for n in range(20)]
     check("results", [r.get(PATIENCE) for r in results], list(range(0, 40, 2)))
     check("retries", flaky.delay().get(PATIENCE), 2)
@@ -67,7 +68,7 @@ def call_tasks():
     check("ping", replies, [{f"worker@{NAME}": {"ok": "pong"}}])
 
 
-def clean_up():
+def clean_up() -> None:
     with app.connection_for_write() as connection:
         channel = connection.channel()
         for queue in (NAME, app.backend.oid):
@@ -77,10 +78,21 @@ def clean_up():
 
 
 if __name__ == "__main__":
-    worker = subprocess.Popen([
-        sys.executable, "-B", "-m", "celery", "--quiet", "--app=celery_job", "worker",
-        "--pool=prefork", "--concurrency=1", "--task-events", f"--hostname=worker@{NAME}",
-    ])
+    worker = subprocess.Popen(
+        [
+            sys.executable,
+            "-B",
+            "-m",
+            "celery",
+            "--quiet",
+            "--app=celery_job",
+            "worker",
+            "--pool=prefork",
+            "--concurrency=1",
+            "--task-events",
+            f"--hostname=worker@{NAME}",
+        ]
+    )
     try:
         call_tasks()
     finally:

@@ -1,7 +1,7 @@
 // Builds elements. A string only ever becomes a text node or an attribute.
 
 // Control characters would not show, and these others reorder what follows them.
-const hidden = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
+const hidden = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g; // eslint-disable-line no-control-regex
 const escape = (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
 const handlers = ['onclick', 'onchange', 'oninput', 'onsubmit'];
