@@ -73,12 +73,16 @@ type rig struct {
 	store    *faultyStore
 	registry *vhost.Registry
 	server   *Server
+
+	incoming, outgoing *commit.Pool
 }
 
 const testMessageSize = 16 << 20
 
-func newRig(t *testing.T, tuning blocklog.Tuning) *rig {
-	r := &rig{t: t, store: &faultyStore{Memory: persistence.NewMemory()}}
+func newRig(t *testing.T, tuning blocklog.Tuning) *rig { return newPooledRig(t, tuning, nil, nil) }
+
+func newPooledRig(t *testing.T, tuning blocklog.Tuning, incoming, outgoing *commit.Pool) *rig {
+	r := &rig{t: t, store: &faultyStore{Memory: persistence.NewMemory()}, incoming: incoming, outgoing: outgoing}
 	j := commit.New(r.store, nil)
 	var err error
 	r.registry, err = vhost.Open(vhost.Config{
@@ -88,7 +92,9 @@ func newRig(t *testing.T, tuning blocklog.Tuning) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	broker := session.NewBroker(session.Config{Registry: r.registry, RemoteGuest: true, ConsumerTimeout: time.Hour})
+	broker := session.NewBroker(session.Config{
+		Registry: r.registry, RemoteGuest: true, ConsumerTimeout: time.Hour, Incoming: incoming, Outgoing: outgoing,
+	})
 	r.server = NewServer(Config{Broker: broker, Logger: zerolog.Nop()})
 	t.Cleanup(func() {
 		r.store.resume(nil)

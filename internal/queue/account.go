@@ -61,6 +61,10 @@ func (o *Outbox) affordGet(op *Op, m message.Message) bool {
 	return true
 }
 
+// EndGet says that no get waits any more, even if it has got no message. What was
+// granted for one goes back with the next write.
+func (o *Outbox) EndGet() { o.getWaits.Store(false) }
+
 // Writing says how large the write is that the connection is about to make. It has
 // all that was taken from the outbox so far.
 func (o *Outbox) Writing(bytes int) {

@@ -1,6 +1,7 @@
 package vhost
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/settmq/settmq/internal/auth"
@@ -86,12 +87,17 @@ func (s *Access) Get(name string, noAck bool) (queue.Delivery, int, error) {
 }
 
 // GetCharged is Get with the message paid for by an outbox; see queue.ErrNoMemory.
-func (s *Access) GetCharged(name string, noAck bool, outbox *queue.Outbox) (queue.Delivery, int, error) {
+func (s *Access) GetCharged(name string, noAck bool, outbox *queue.Outbox) (d queue.Delivery, left int, err error) {
+	defer func() {
+		if outbox != nil && !errors.Is(err, queue.ErrNoMemory) {
+			outbox.EndGet()
+		}
+	}()
 	q, err := s.readableQueue(name)
 	if err != nil {
 		return queue.Delivery{}, 0, err
 	}
-	d, left, err := q.Get(&s.op, noAck, outbox)
+	d, left, err = q.Get(&s.op, noAck, outbox)
 	if err == nil {
 		err = s.registry.Env.Committer.Wait(d.Ticket)
 	}
