@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
@@ -46,6 +47,30 @@ func TestAGetThatWaitedForMemoryInVainKeepsNone(t *testing.T) {
 		next[*wire.BasicGetEmpty](poller)
 		if synctest.Wait(); r.outgoing.Used() != 0 {
 			t.Fatalf("idle connections hold %d bytes", r.outgoing.Used())
+		}
+	})
+}
+
+func TestPublishersOfLargeMessagesTakeTurns(t *testing.T) {
+	withPools(t, func(t *testing.T, r *rig) {
+		// Each write of these two ends in the middle of a message.
+		frames := publishing("nowhere", false, largeBytes)
+		head, tail := frames[:len(frames)-1000], frames[len(frames)-1000:]
+		steady := []*peer{r.connect(), r.connect()}
+		for _, p := range steady {
+			p.write(head)
+		}
+		third := r.connect()
+		synctest.Wait()
+		third.write(publishing("q", false, largeBytes))
+		for range 10 {
+			time.Sleep(time.Second)
+			for _, p := range steady {
+				p.write(tail, head)
+			}
+		}
+		if r.ready("q") != 1 {
+			t.Fatal("a publisher still waits while two others have sent ten messages each")
 		}
 	})
 }

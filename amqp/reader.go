@@ -45,7 +45,8 @@ func (c *connection) handleInput() (more bool, err error) {
 
 // handleFrames acts on the whole frames in buf, and returns how many bytes it
 // used. Publishes and acks gather into runs, each of which goes to the core in
-// one call. It stops early if answers pile up unread, or memory has to be waited for.
+// one call. It stops early if answers pile up unread, or memory has to be waited for or
+// given back.
 func (c *connection) handleFrames(buf []byte) (used int, err error) {
 	for err == nil {
 		// As in RabbitMQ, the payload alone may be as large as frame_max.
@@ -63,6 +64,9 @@ func (c *connection) handleFrames(buf []byte) (used int, err error) {
 		}
 		used += n
 		if (answered && c.backedUp()) || (f.Type == wire.FrameHeader && c.session.HasLargeBodies() && !c.pay()) {
+			break
+		}
+		if f.Type == wire.FrameBody && c.session.HasSurplus() {
 			break
 		}
 	}

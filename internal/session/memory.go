@@ -92,6 +92,12 @@ func (s *Session) Refund(buffered int) {
 	}
 }
 
+// HasSurplus reports whether a large body has ended. Flush and Refund come before the next
+// is begun, or a steady publisher would keep its charge, and those who wait never get a turn.
+func (s *Session) HasSurplus() bool {
+	return s.memory.charged > commit.AllowanceBytes && -s.unpaid(0) > commit.AllowanceBytes
+}
+
 // Received counts bytes of a body towards the client's progress.
 func (s *Session) Received(n int) {
 	m := &s.memory
