@@ -58,13 +58,13 @@ func TestALimitIsRefusedAtOnceWithItsCause(t *testing.T) {
 		"half-sent messages": {func(p *peer) {
 			openChannels(p, 6)
 			spent := allocatedBy(func() {
-				p.write(begun(1, testMessageSize), begun(2, testMessageSize), begun(3, testMessageSize), begun(4, testMessageSize), begun(5, testMessageSize))
+				p.write(begun(1, testMessageSize), begun(2, testMessageSize), begun(3, testMessageSize), begun(4, testMessageSize), begun(5, testMessageSize-1000))
 				p.hearsNothing()
 			})
 			if spent > 1<<20 {
 				p.t.Errorf("five headers cost %d bytes", spent)
 			}
-			p.write(begun(6, 1))
+			p.write(begun(6, 1000))
 		}, 506, "begun and not finished, and the limit is 83886080"},
 		"transaction size": {func(p *peer) {
 			call[*wire.TxSelectOk](p, &wire.TxSelect{})

@@ -8,6 +8,8 @@ import (
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -71,6 +73,29 @@ func TestPublishersOfLargeMessagesTakeTurns(t *testing.T) {
 		}
 		if r.ready("q") != 1 {
 			t.Fatal("a publisher still waits while two others have sent ten messages each")
+		}
+	})
+}
+
+func TestThePropertiesOfAnUnfinishedMessageArePaidFor(t *testing.T) {
+	withPools(t, func(t *testing.T, r *rig) {
+		const channels, size = 10, 100_000
+		var properties message.Properties
+		properties.Headers.Set(field.Table{{Name: "padding", Value: field.String(string(make([]byte, size)))}})
+		p := r.connect()
+		for n := uint16(2); n < 2+channels; n++ {
+			p.write(method(n, &wire.ChannelOpen{}))
+			next[*wire.ChannelOpenOk](p)
+			p.write(wire.AppendContentHeader(wire.AppendPublish(nil, n, "", "q", false, false), n, 1, properties.Append(nil)))
+		}
+		if synctest.Wait(); r.incoming.Used() < (channels-1)*size {
+			t.Fatalf("%d bytes are charged for %d", r.incoming.Used(), channels*size)
+		}
+		for n := uint16(2); n < 2+channels; n++ {
+			p.write(wire.AppendBody(nil, n, []byte{1}, frameMax))
+		}
+		if r.ready("q") != channels || r.incoming.Used() != 0 {
+			t.Fatalf("%d messages have arrived, and %d bytes are still charged", r.ready("q"), r.incoming.Used())
 		}
 	})
 }

@@ -107,7 +107,7 @@ func (ch *channel) receiveBody(payload []byte) error {
 
 func (ch *channel) dropIncoming() {
 	in := &ch.incoming
-	ch.connection.session.EndBody(in.size)
+	ch.EndBody()
 	in.expects, in.size, in.message, in.body = 0, 0, message.Message{}, nil
 }
 

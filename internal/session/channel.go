@@ -12,7 +12,9 @@ type Channel struct {
 	limiter *queue.Limiter
 	counts  counts
 
-	replyConsumer *queue.Consumer // the reader's own
+	// The reader's own.
+	replyConsumer *queue.Consumer
+	halfSent      int64 // the size of the message that is on its way in
 
 	// Written by the reader under the session's mutex.
 	prefetch int // for each consumer started from now on

@@ -30,7 +30,7 @@ type memory struct {
 	charged int64
 	waiting bool // for the account to be granted more
 
-	halfSent int64 // of the bodies that are on their way, at their announced size
+	halfSent int64 // of the messages that are on their way, at their announced size
 	tx       int64
 	returned atomic.Int64 // not yet written
 	moved    int64        // bytes of bodies since progress was last noted

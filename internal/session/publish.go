@@ -20,7 +20,7 @@ type publishRun struct {
 }
 
 // Accept checks a message whose body has yet to arrive, and returns it with the room
-// that the offer asks for. The body counts for its whole size until EndBody.
+// that the offer asks for. The message counts for its whole size until EndBody.
 func (ch *Channel) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	s := ch.session
 	if ch.replyConsumer != nil {
@@ -29,16 +29,20 @@ func (ch *Channel) Accept(o *Offer) (m message.Message, body []byte, err error) 
 	if m, body, err = s.access.Accept(o); err != nil {
 		return m, nil, err
 	}
-	begun := s.memory.halfSent + int64(o.BodySize)
+	size := int64(m.Size()-len(body)) + int64(o.BodySize)
+	begun := s.memory.halfSent + size
 	if limit := halfSentBytes + s.broker.MaxMessageSize(); begun > limit {
 		return m, nil, reply.ResourceError.Errorf("messages of %d bytes are begun and not finished, and the limit is %d", begun, limit)
 	}
-	s.memory.halfSent = begun
+	s.memory.halfSent, ch.halfSent = begun, ch.halfSent+size
 	return m, body, nil
 }
 
-// EndBody says that an accepted body has arrived whole, or never will.
-func (s *Session) EndBody(size int) { s.memory.halfSent -= int64(size) }
+// EndBody says that the body that the channel has accepted has arrived whole, or never will.
+func (ch *Channel) EndBody() {
+	ch.session.memory.halfSent -= ch.halfSent
+	ch.halfSent = 0
+}
 
 // Publish adds a whole message to the channel's transaction, or else to the session's
 // run, where it waits for Flush.
