@@ -56,6 +56,8 @@ const (
 type moves struct {
 	byDepth[move]
 	bytes int64
+	// answered is how many of depth 0 lie up to the last dead letter that a consumer asked for.
+	answered int
 	// running says that an operation is carrying out the first few of one depth, and
 	// skipped that another has left the rest to it.
 	running, skipped bool
@@ -102,6 +104,9 @@ func (q *Queue) startMove(op *Op, m move) {
 	}
 	q.moves.add(depth, m)
 	q.moves.bytes += m.ref.BodySize()
+	if m.kind == moveDeadLetter && m.bySettlement() {
+		q.moves.answered = len(q.moves.at(0))
+	}
 	op.addMover(q, depth)
 }
 
@@ -162,6 +167,9 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 		ms.bytes -= m.ref.BodySize()
 	}
 	ms.drop(depth, len(c.letters))
+	if depth == 0 {
+		ms.answered = max(ms.answered-len(c.letters), 0)
+	}
 	if ms.skipped {
 		ms.skipped = false
 		q.claimMoves(op)

@@ -1,6 +1,11 @@
 package queue
 
-import "github.com/settmq/settmq/internal/blocklog"
+import (
+	"runtime"
+
+	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/commit"
+)
 
 // Outcome is what became of a delivery.
 type Outcome uint8
@@ -64,7 +69,7 @@ func (op *Op) Settle(claims []Claim, outcome Outcome) {
 }
 
 // SettleInSteps is Settle as operations of its own, each of a size whose moves fit
-// its share.
+// its share. It returns once their dead letters have left, or wait for the disk.
 func (op *Op) SettleInSteps(claims []Claim, outcome Outcome) {
 	for len(claims) > 0 {
 		n := len(claims)
@@ -78,8 +83,32 @@ func (op *Op) SettleInSteps(claims []Claim, outcome Outcome) {
 		op.Begin()
 		op.Settle(claims[:n], outcome)
 		op.End()
+		for i := 0; outcome != Ack && i < n; i++ {
+			if q := claims[i].Consumer.Queue; i == 0 || q != claims[i-1].Consumer.Queue {
+				q.sendAnswered(op)
+			}
+		}
 		claims = claims[n:]
 	}
+}
+
+// sendAnswered goes on with the dead letters that consumers have asked for. Left to the
+// timer, they would be lost to a delete that the same client sends next.
+func (q *Queue) sendAnswered(op *Op) {
+	for q.owesAnswered() && op.Reserve(commit.Move, q.wanted.Swap(0)) == nil {
+		op.Begin()
+		q.lock()
+		q.claimMoves(op)
+		q.unlock(op)
+		op.End()
+		runtime.Gosched() // another operation may be at them
+	}
+}
+
+func (q *Queue) owesAnswered() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.moves != nil && q.moves.answered > 0 && q.waits&movesAt(0) == 0 && !q.logs.Failing()
 }
 
 // Undeliver returns deliveries that were never written, once their consumers
