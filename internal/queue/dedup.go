@@ -170,7 +170,13 @@ func (q *Queue) sweep(op *Op) {
 	}
 	q.sweeping = true
 	wanted := []wantedKeys{{queue: q, keys: keys}}
-	op.reads = append(op.reads, read{q, func() int64 { return op.lookUp(wanted) }, func() {
+	lookUp := func() int64 {
+		if len(keys) == sweepKeys {
+			op.Env.Committer.Throttle() // more steps follow at once
+		}
+		return op.lookUp(wanted)
+	}
+	op.reads = append(op.reads, read{q, lookUp, func() {
 		q.sweeping = false
 		remove()
 	}})

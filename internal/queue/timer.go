@@ -42,7 +42,10 @@ func (q *Queue) arm(at clock.Time) {
 
 func (q *Queue) tick() {
 	op := &Op{Env: q.env}
-	_ = op.Reserve(commit.Move, q.wanted.Swap(0)) // a move finds out for itself that there is no room
+	// All timers wait with this one, so it gets in line only for what it has been refused.
+	if bytes := q.wanted.Swap(0); bytes > 0 {
+		_ = op.Reserve(commit.Move, bytes) // a move finds out for itself that there is no room
+	}
 	op.Begin()
 	defer op.End()
 	op.turnEnds = op.Now.Add(timerTurn)
