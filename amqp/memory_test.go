@@ -99,3 +99,21 @@ func TestThePropertiesOfAnUnfinishedMessageArePaidFor(t *testing.T) {
 		}
 	})
 }
+
+func TestAConsumerDoesNotWaitForAWriteThatWasCalledOff(t *testing.T) {
+	withPools(t, func(t *testing.T, r *rig) {
+		p, publisher := r.connect(), r.connect()
+		call[*wire.QueueDeclareOk](p, &wire.QueueDeclare{
+			Queue: "quorum", Durable: true, Arguments: field.Table{{Name: "x-queue-type", Value: field.String("quorum")}},
+		})
+		call[*wire.BasicConsumeOk](p, &wire.BasicConsume{Queue: "quorum", ConsumerTag: "held"})
+		call[*wire.BasicConsumeOk](p, &wire.BasicConsume{Queue: "q"})
+		r.store.stall()
+		publisher.write(publishing("quorum", true, 100_000))
+		synctest.Wait()
+		publisher.write(publishing("q", false, largeBytes))
+		p.hearsNothing()
+		p.send(&wire.BasicCancel{ConsumerTag: "held", NoWait: true})
+		next[*wire.BasicDeliver](p)
+	})
+}

@@ -83,7 +83,7 @@ func (o *Outbox) Written(bytes int) (refill bool) {
 		o.charged -= spare
 		o.account.Refund(spare)
 	}
-	if bytes > 0 {
+	if bytes > 0 || o.bytes+o.writing == 0 { // the write that it waited for may have been withdrawn
 		o.short.Store(false)
 	}
 	return o.refillable()
