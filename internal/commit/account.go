@@ -12,7 +12,7 @@ const (
 	// AllowanceBytes is what an account may hold however short its pool is, so that
 	// ordinary messages never wait for those who hoard.
 	AllowanceBytes = 128 << 10
-	// StallTime is how long a client may sit on memory that others wait for.
+	// StallTime is how long a client may sit on memory, and how long another waits for it.
 	StallTime = 3 * time.Second
 	// stallCheck is how often the holders are looked at while their pool is short.
 	stallCheck = 100 * time.Millisecond
@@ -22,9 +22,9 @@ const (
 // their way in, open transactions, or deliveries on their way out.
 //
 // The one who spends, pays. When the pool is short, those who ask for much wait,
-// and the heaviest of those who have stalled are evicted. One account at a time may
-// overdraw the pool. That lets in a message larger than the pool, and ends the
-// deadlock of several that each hold half of what they need.
+// and if that lasts, the heaviest of those who have stalled are evicted. One account
+// at a time may overdraw the pool. That lets in a message larger than the pool, and
+// ends the deadlock of several that each hold half of what they need.
 type Pool struct {
 	limit int64
 
@@ -67,9 +67,10 @@ type Account struct {
 	wake  func()
 	evict func(held int64)
 
-	held    int64 // credit included
-	credit  int64 // granted while it waited, and not yet charged
-	wanted  int64 // not 0 while it is in line
+	held    int64     // credit included
+	credit  int64     // granted while it waited, and not yet charged
+	wanted  int64     // not 0 while it is in line
+	queued  time.Time // when it got in line
 	evicted bool
 
 	// How long the broker has waited for the client since its last progress, and when
@@ -104,7 +105,7 @@ func (a *Account) Charge(bytes int64) bool {
 		return true
 	}
 	if a.wanted == 0 {
-		p.line = append(p.line, a)
+		p.line, a.queued = append(p.line, a), time.Now()
 	}
 	a.wanted = more
 	p.serveLine()
@@ -300,8 +301,11 @@ func (p *Pool) evictStalled() {
 	}
 	p.checkSoon()
 	short = max(short, 0)
-	for _, a := range p.line {
-		short += a.wanted
+	// A worker that is busy does not read either. It is not closed for a line that moves.
+	if len(p.line) > 0 && time.Since(p.line[0].queued) >= StallTime {
+		for _, a := range p.line {
+			short += a.wanted
+		}
 	}
 	var stalled []*Account
 	for a := range p.holders {

@@ -52,7 +52,7 @@ func TestOnlyTheHeaviestWhoStallIsEvictedAndOnlyForOthers(t *testing.T) {
 		if happened(waiter.woken) {
 			t.Fatal("the pool was overdrawn twice")
 		}
-		time.Sleep(time.Second)
+		time.Sleep(StallTime + time.Second)
 		if happened(light.evicted) || happened(served.evicted) || !happened(heavy.evicted) || !happened(waiter.woken) {
 			t.Fatal("want only the heavy client evicted, and its memory given to the one who waits")
 		}
@@ -78,6 +78,20 @@ func TestATrickleIsAStallButTheBrokersOwnTimeIsNot(t *testing.T) {
 		}
 		if happened(steady.evicted) {
 			t.Fatal("a client that makes progress was evicted")
+		}
+	})
+}
+
+func TestNobodyIsEvictedForAShortWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPool(poolBytes)
+		busy := hold(t, p, 1<<20)
+		busy.AwaitClient()
+		time.Sleep(time.Minute)
+		first, _, third := hold(t, p, 30<<20), hold(t, p, 30<<20), hold(t, p, 30<<20)
+		time.Sleep(time.Second)
+		if first.Refund(30 << 20); !happened(third.woken) || happened(busy.evicted) {
+			t.Fatal("want the third served in its turn, and the busy client left alone")
 		}
 	})
 }
