@@ -239,3 +239,25 @@ func Example_exactlyOnce() {
 	fmt.Println("payments:", ready(ch, "payments"), "receipts:", ready(ch, "receipts"))
 	// Output: payments: 0 receipts: 1
 }
+
+// Requests for the same work are folded into the job that is already waiting.
+func Example_oneJobForEachKey() {
+	s := start()
+	defer s.stop()
+	ch := s.connect(1)
+	declare(ch, "reindex", amqp.Table{"x-message-deduplication": true})
+	request := func() {
+		publish(ch, "", "reindex", "user 7", amqp.Table{"x-deduplication-header": "user-7"})
+	}
+	request()
+	request()
+	fmt.Println("after two requests:", ready(ch, "reindex"))
+
+	_, _, err := ch.Get("reindex", true)
+	check(err)
+	request()
+	fmt.Println("after the job and another request:", ready(ch, "reindex"))
+	// Output:
+	// after two requests: 1
+	// after the job and another request: 1
+}
