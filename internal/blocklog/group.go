@@ -3,6 +3,7 @@ package blocklog
 import (
 	"container/list"
 	"encoding/binary"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -183,6 +184,9 @@ func (g *Group) Delete() {
 			l.remove(l.front)
 		}
 		l.dirty, l.doomed = nil, nil
+	}
+	for _, k := range g.keys {
+		k.filter.drop(math.MaxInt)
 	}
 	g.deleted, g.taken = true, -g.refs
 	g.Report()

@@ -56,6 +56,7 @@ type Keys struct {
 	changes map[Key]Mark // for the next cut
 	writing map[Key]Mark // in the commit that is under way
 	watched map[Key]watch
+	filter  *keyFilter
 }
 
 func keysPrefix(a *area, group uint64, class uint16) []byte {
@@ -82,7 +83,7 @@ func (k *Keys) known(key Key) (m Mark, ok bool) {
 	if m, ok = k.changes[key]; !ok {
 		m, ok = k.writing[key]
 	}
-	return m, ok
+	return m, ok || !k.filter.mayHave(key)
 }
 
 // keyBytes is what a key counts for in a cut: it costs as much as a block would.
@@ -136,7 +137,10 @@ func (g *Group) NewListedKeys(log *Log) *ListedKeys {
 		audit.keyLogs[g.id] = log.class
 	}
 	log.KeepCold()
-	k := &ListedKeys{Keys{log: log, prefix: keysPrefix(log.area, g.id, KeyClass)}}
+	k := &ListedKeys{Keys{log: log, prefix: keysPrefix(log.area, g.id, KeyClass), filter: &keyFilter{store: g.store}}}
+	if log.Len() > 0 {
+		k.filter.parts = []filterPart{{keys: log.Len()}}
+	}
 	g.keys = append(g.keys, &k.Keys)
 	return k
 }
@@ -162,6 +166,7 @@ func (k *ListedKeys) list(key Key, now, expires clock.Time) {
 		expires = 0
 	}
 	m, _ := message.New(message.Envelope{}, nil, key[:]) // it has nothing that could be invalid
+	k.filter.add(key, k.log.Len())
 	k.log.Append(Item{Message: m}, now, expires, 0, 0)
 }
 
@@ -205,6 +210,7 @@ func (k *ListedKeys) TakeOld(h Horizon, limit int) (keys []Key, remove func()) {
 			}
 			refs[i].Settle()
 		}
+		k.filter.drop(len(keys))
 	}
 }
 

@@ -53,6 +53,7 @@ type Store struct {
 	budget    atomic.Int64
 	resident  atomic.Int64
 	taken     atomic.Int64
+	filters   atomic.Int64 // bytes of all keyFilters
 	relieving atomic.Bool
 	diskFull  atomic.Bool // relief could not spill a moment ago
 	damaged   atomic.Int64
