@@ -24,8 +24,8 @@ type Finding struct {
 	Writes []persistence.Write
 }
 
-// Audit is a store that discards every commit. A broker is started over it,
-// which tells it the groups that belong to somebody, and then Run checks them.
+// Audit is a store that discards every commit. A broker is started over it, with it
+// as the Observer of the groups that belong to somebody, and then Run checks them.
 type Audit struct {
 	persistence.Store
 	discarded atomic.Uint64
@@ -47,6 +47,12 @@ type Audit struct {
 func NewAudit(store persistence.Store) *Audit {
 	return &Audit{Store: store, Orphans: map[uint64]bool{}, names: map[uint64]string{}, keyLogs: map[uint64]uint16{}, bodies: map[[2]uint64]uint64{}}
 }
+
+// GroupOpened implements Observer.
+func (a *Audit) GroupOpened(group uint64, label string) { a.names[group] = label }
+
+// KeysListed implements Observer.
+func (a *Audit) KeysListed(group uint64, class uint16) { a.keyLogs[group] = class }
 
 // Apply implements persistence.Store.
 func (a *Audit) Apply(*persistence.Commit) error {

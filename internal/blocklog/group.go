@@ -48,8 +48,8 @@ type Group struct {
 // Open returns the group of a queue, with the logs that were stored for it.
 func (s *Store) Open(id uint64, mu *sync.Mutex, label func() string) *Group {
 	g := &Group{store: s, mu: mu, id: id, label: label}
-	if audit, ok := s.committer.Store().(*Audit); ok {
-		audit.names[id] = label()
+	if observer := s.tuning.Observer; observer != nil {
+		observer.GroupOpened(id, label())
 	}
 	s.recovery.restore(g)
 	return g

@@ -133,8 +133,8 @@ type ListedKeys struct{ Keys }
 
 // NewListedKeys returns the set that goes with a log. A group has at most one.
 func (g *Group) NewListedKeys(log *Log) *ListedKeys {
-	if audit, ok := g.store.committer.Store().(*Audit); ok {
-		audit.keyLogs[g.id] = log.class
+	if observer := g.store.tuning.Observer; observer != nil {
+		observer.KeysListed(g.id, log.class)
 	}
 	log.KeepCold()
 	k := &ListedKeys{Keys{log: log, prefix: keysPrefix(log.area, g.id, KeyClass), filter: &keyFilter{store: g.store}}}

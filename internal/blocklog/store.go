@@ -33,6 +33,15 @@ type Tuning struct {
 	SweepKeys int
 	// Refs is how many taken messages all logs together should have; 0 means no limit.
 	Refs int64
+	// Observer may be nil.
+	Observer Observer
+}
+
+// Observer is told which of the stored data the broker takes up.
+type Observer interface {
+	GroupOpened(group uint64, label string)
+	// KeysListed names the log that lists a group's ListedKeys.
+	KeysListed(group uint64, class uint16)
 }
 
 // DefaultTuning is what a broker runs with.

@@ -152,8 +152,10 @@ func runPass(store persistence.Store) (p pass, err error) {
 	var log errorLog
 	p.audit = blocklog.NewAudit(store)
 	j := commit.New(p.audit, nil)
+	tuning := blocklog.DefaultTuning()
+	tuning.Observer = p.audit
 	p.registry, err = vhost.Open(vhost.Config{
-		Committer: j, Clock: clock.Frozen(1), Logger: log.logger(), Tuning: blocklog.DefaultTuning(),
+		Committer: j, Clock: clock.Frozen(1), Logger: log.logger(), Tuning: tuning,
 		Seed: vhost.Seed{VHost: "/", User: "guest"}, // a store that is still empty needs one
 	})
 	if err = errors.Join(err, j.Close()); err != nil {

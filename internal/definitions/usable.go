@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
@@ -77,7 +78,7 @@ func usablePolicy(p vhost.Policy) (kept field.Table, dropped []string) {
 	kept, foreign := part(p.Definition, func(name string) bool {
 		return slices.ContainsFunc(foreignPolicyPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	})
-	kept, faulty := dropFaulty(kept, uncheckedPolicyKeys, func(t field.Table) error { return queue.ValidatePolicy(t, p.Operator) })
+	kept, faulty := dropFaulty(kept, uncheckedPolicyKeys, func(t field.Table) error { return argument.ValidatePolicy(t, p.Operator) })
 	return kept, append(namesOf(foreign), faulty...)
 }
 

@@ -16,11 +16,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/settmq/settmq/internal/management/metrics"
 )
 
 func liveBytes() int64 {
 	runtime.GC()
-	return runtimeCount("/gc/heap/live:bytes")
+	return metrics.RuntimeCount("/gc/heap/live:bytes")
 }
 
 // weighingWriter finds the most that is live while the first megabytes of an

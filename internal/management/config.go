@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -22,7 +23,7 @@ type Config struct {
 	Version   string
 	Listeners []Listener
 	Resources func() Resources
-	Commits   *Commits
+	Commits   *metrics.Commits
 	// Incoming and Outgoing are the pools of AMQP connections, which are only shown.
 	Incoming, Outgoing *commit.Pool
 	// Pprof serves Go's profiles to administrators under /debug/pprof/.

@@ -205,3 +205,10 @@ func (l *listing[T]) write(r *request, before, after string) {
 	e.text(after)
 	e.finish()
 }
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,5 +1,9 @@
 package management
 
+import (
+	"github.com/settmq/settmq/internal/management/metrics"
+)
+
 // erlangParts are those of RabbitMQ's breakdown that nothing here answers to.
 var erlangParts = []string{
 	"atom", "code", "connection_channels", "connection_other", "connection_readers", "connection_writers", "metadata_store",
@@ -14,9 +18,9 @@ func (s *Server) memoryOf(node string, relative bool) value {
 	if node != s.config.NodeName {
 		return "not_available"
 	}
-	total := memoryUsed()
-	unused := runtimeCount("/memory/classes/heap/free:bytes") + runtimeCount("/memory/classes/heap/unused:bytes")
-	inUse := runtimeCount("/memory/classes/heap/objects:bytes") + runtimeCount("/memory/classes/heap/stacks:bytes")
+	total := metrics.MemoryUsed()
+	unused := metrics.RuntimeCount("/memory/classes/heap/free:bytes") + metrics.RuntimeCount("/memory/classes/heap/unused:bytes")
+	inUse := metrics.RuntimeCount("/memory/classes/heap/objects:bytes") + metrics.RuntimeCount("/memory/classes/heap/stacks:bytes")
 	messages := min(s.registry.Env.Blocks.Resident(), inUse)
 	parts := map[string]int64{
 		"binary": messages, "other_proc": inUse - messages, "allocated_unused": unused, "other_system": max(total-inUse-unused, 0),

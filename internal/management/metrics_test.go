@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/settmq/settmq/internal/management/metrics"
 )
 
 // Prometheus's own parser reads the metrics in integration/external/management.
@@ -15,7 +17,7 @@ func TestMetricsAreTheSameCompressedOrNot(t *testing.T) {
 	f.declare(compressFrom)
 	f.expect(201, "guest", "PUT /api/queues/%2F/empty", "")
 	f.expect(200, "guest", "POST /api/exchanges/%2F/amq.fanout/publish", `{"routing_key":"","payload":"four","payload_encoding":"string"}`)
-	for _, took := range []time.Duration{0, firstBucket, firstBucket + 1, time.Hour} {
+	for _, took := range []time.Duration{0, metrics.FirstBucket, metrics.FirstBucket + 1, time.Hour} {
 		f.config.Commits.Observe(took)
 	}
 	for encodings, compressed := range map[string]bool{"": false, "gzip;q=0": false, "zstd, GZIP;q=0.5": true} {
@@ -43,7 +45,7 @@ func TestMetricsAreTheSameCompressedOrNot(t *testing.T) {
 			t.Errorf("got %v", values(bytes))
 		}
 		b, count := values("settmq_commit_duration_seconds_bucket{"), values("settmq_commit_duration_seconds_count ")
-		if count[0] != "4" || b[0] != "2" || b[1] != "3" || b[commitBuckets-1] != "3" {
+		if count[0] != "4" || b[0] != "2" || b[1] != "3" || b[metrics.CommitBuckets-1] != "3" {
 			t.Errorf("got buckets %v of %v", b, count)
 		}
 		if len(values("settmq_cluster_member_running{")) != 2 || values("go_goroutines ") == nil {

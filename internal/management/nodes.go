@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/management/metrics"
 )
 
 // members returns the nodes of the cluster, or this one alone.
@@ -80,7 +81,7 @@ func (s *Server) nodeObject(r *request, m Member) object {
 	maps.Copy(o, versions())
 	maps.Copy(o, object{
 		"running": true, "os_pid": strconv.Itoa(os.Getpid()), "uptime": time.Since(s.started).Milliseconds(),
-		"processors": runtime.GOMAXPROCS(0), "run_queue": runtimeCount("/sched/goroutines/runnable:goroutines"),
+		"processors": runtime.GOMAXPROCS(0), "run_queue": metrics.RuntimeCount("/sched/goroutines/runnable:goroutines"),
 		"mem_limit": has.MemoryLimit, "mem_alarm": alarms["memory"] != "", "mem_calculation_strategy": "allocated",
 		"disk_used": has.DiskUsed, "disk_free_limit": has.DiskFreeLimit, "disk_free_alarm": alarms["disk"] != "", "db_dir": s.config.DataDir,
 		"fd_total": has.DescriptorLimit, "sockets_total": has.DescriptorLimit,
@@ -99,7 +100,7 @@ func (s *Server) nodeObject(r *request, m Member) object {
 	for _, name := range []string{"io_read_avg_time", "io_write_avg_time", "io_sync_avg_time", "io_seek_avg_time"} {
 		o[name], o[name+detailsSuffix] = 0.0, rate(0)
 	}
-	if n, took := s.config.Commits.total(); n > 0 {
+	if n, took := s.config.Commits.Total(); n > 0 {
 		o["io_sync_avg_time"] = took.Seconds() * 1000 / float64(n)
 	}
 	return o
@@ -110,11 +111,11 @@ type nodeKey struct{}
 func (s *Server) nodeSubject() subject {
 	has, totals := s.config.Resources(), s.brokerTotals()
 	_, clients := s.registry.ClientCounts()
-	commits, _ := s.config.Commits.total()
+	commits, _ := s.config.Commits.Total()
 	counts := append(churnCounts(totals.Churn, clients), []count{
-		{"mem_used", memoryUsed()}, {"disk_free", has.DiskFree}, {"fd_used", int64(has.Descriptors)},
+		{"mem_used", metrics.MemoryUsed()}, {"disk_free", has.DiskFree}, {"fd_used", int64(has.Descriptors)},
 		{"sockets_used", clients.ConnectionsOpened - clients.ConnectionsClosed}, {"proc_used", int64(runtime.NumGoroutine())},
-		{"gc_num", runtimeCount("/gc/cycles/total:gc-cycles")}, {"gc_bytes_reclaimed", runtimeCount("/gc/heap/frees:bytes")},
+		{"gc_num", metrics.RuntimeCount("/gc/cycles/total:gc-cycles")}, {"gc_bytes_reclaimed", metrics.RuntimeCount("/gc/heap/frees:bytes")},
 		{"io_sync_count", commits},
 	}...)
 	// These count the work of parts that settmq does not have.

@@ -17,6 +17,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
@@ -44,7 +45,7 @@ func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *f
 		tb.Fatal(err)
 	}
 	config.Broker = session.NewBroker(session.Config{Registry: config.Registry})
-	config.Commits = NewCommits()
+	config.Commits = metrics.NewCommits()
 	if config.Resources == nil {
 		config.Resources = func() Resources { return Resources{} }
 	}

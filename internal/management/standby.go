@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/session"
 )
 
@@ -122,8 +123,8 @@ func (s *Standby) listNodes(r *request) error {
 // getMetrics leaves out the broker's counts, so that a sum over the members has
 // each queue once.
 func (s *Standby) getMetrics(r *request) error {
-	return r.expose(false, func(x *exposition) {
-		s.config.writeNodeMetrics(x, s.config.Resources(), s.config.Alarms())
+	return r.expose(false, func(x *metrics.Writer) {
+		x.Node(s.config.nodeMetrics(s.config.Alarms()))
 		s.config.writeMemberMetrics(x, s.config.Trouble() == nil)
 	})
 }

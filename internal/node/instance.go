@@ -10,6 +10,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
+	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -32,7 +33,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	if n.member != nil {
 		n.describeCluster(&api)
 	}
-	api.Commits = management.NewCommits()
+	api.Commits = metrics.NewCommits()
 	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	budget := n.budget()
 	in.committer.SetLimits(budget.commit)

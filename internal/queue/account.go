@@ -50,8 +50,9 @@ func (o *Outbox) afford(m message.Message) bool {
 }
 
 // affordGet is afford for a message that bypasses the outbox.
-func (o *Outbox) affordGet(op *Op, m message.Message) bool {
-	op.useOutbox(o)
+func (o *Outbox) affordGet(m message.Message) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.getWaits.Store(true) // first, since the answer can come at any moment
 	if !o.afford(m) {
 		return false

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -10,23 +11,23 @@ import (
 
 const (
 	argCacheSize = "x-cache-size"
-	argCacheTTL  = "x-cache-ttl"
+	argCacheTTL  = argument.CacheTTL
 )
 
 // NewCache returns the place where a deduplicating exchange keeps its keys. It is a
 // queue that no client can name and that takes no message, and bears the exchange's
 // name. Its policy is the exchange's.
 func NewCache(op *Op, host Host, id uint64, def Definition, policy field.Table) *Queue {
-	def.Arguments = def.Arguments.With(argType, field.String(string(Cache)))
+	def.Arguments = def.Arguments.With(argument.QueueType, field.String(string(Cache)))
 	return New(op, host, id, def, policy)
 }
 
 // cacheRules gives the policy the last word, as the plugin does.
-func cacheRules(s settings) rules {
+func cacheRules(s argument.Settings) rules {
 	value := func(name string) field.Value {
-		v, ok := s.policy.Get(name)
+		v, ok := s.Policy.Get(name)
 		if !ok {
-			v, _ = s.arguments.Get(name)
+			v, _ = s.Arguments.Get(name)
 		}
 		return v
 	}
@@ -104,7 +105,7 @@ func (s *sifting) take(q *Queue, m message.Message, index int) bool {
 	key, isNew, duplicate := q.duplicate(op, m)
 	switch {
 	case duplicate:
-		op.Stored = true // the original's queues may be durable where the exchange is not
+		op.stored = true // the original's queues may be durable where the exchange is not
 	case !isNew:
 		return true
 	default:

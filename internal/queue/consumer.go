@@ -5,6 +5,7 @@ import (
 
 	"time"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
@@ -12,7 +13,7 @@ import (
 )
 
 // argPriority is the consume argument that ranks a consumer among the others.
-const argPriority = "x-priority"
+const argPriority = argument.ConsumerPriority
 
 // Subscription is what basic.consume asks for.
 type Subscription struct {
@@ -61,7 +62,7 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 	c := &Consumer{Subscription: s, limiter: limiter, outbox: limiter.outbox}
 	if v, ok := s.Arguments.Get(argPriority); ok {
 		if c.priority, ok = v.AsInt(); !ok {
-			return nil, q.invalid(argPriority, integer(v))
+			return nil, q.declaration().Invalid(argPriority, argument.Integer(v))
 		}
 	}
 	if err := op.Client.Check(quota.Clients, c.cost(), "add a consumer to "+q.Resource().String()); err != nil {
@@ -72,7 +73,7 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 	}
 	for _, name := range []string{stream.OffsetHeader, argGroup, argFilter, argUnfiltered, argOrder} {
 		if _, ok := s.Arguments.Get(name); ok {
-			return nil, q.wrongType(name)
+			return nil, q.declaration().WrongType(name)
 		}
 	}
 	if q.Type == Quorum {
@@ -147,8 +148,9 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	c.stopped, c.cancelled, q.idleSince = true, true, op.Now
 	q.consumers.remove(c)
 	q.host.Tenant().Add(quota.Clients, -c.cost())
-	op.useOutbox(c.outbox)
+	c.outbox.mu.Lock()
 	c.unstall()
+	c.outbox.mu.Unlock()
 	if q.feed.lone() {
 		op.followUp = append(op.followUp, func(op *Op) { q.closeReader(op) })
 	}
@@ -163,7 +165,8 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 func byTag(a, b *Consumer) int { return strings.Compare(a.Tag, b.Tag) }
 
 func (c *Consumer) notifyCancelled(op *Op) {
-	op.useOutbox(c.outbox)
+	c.outbox.mu.Lock()
+	defer c.outbox.mu.Unlock()
 	c.unstall()
 	if !c.stopped {
 		c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})

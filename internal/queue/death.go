@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -41,10 +42,10 @@ func deathField(death field.Value, name string) field.Value {
 // rejection since. Such a loop has no client in it and would never end.
 func (d deaths) cycleThrough(queue string) bool {
 	for _, death := range d {
-		if reason(stringOf(deathField(death, "reason"))) == reasonRejected {
+		if reason(argument.StringOf(deathField(death, "reason"))) == reasonRejected {
 			return false
 		}
-		if stringOf(deathField(death, "queue")) == queue {
+		if argument.StringOf(deathField(death, "queue")) == queue {
 			return true
 		}
 	}
@@ -61,7 +62,7 @@ func recordDeath(m message.Message, queue string, why reason, now clock.Time) ([
 
 	var latest field.Table
 	i := slices.IndexFunc(history, func(death field.Value) bool {
-		return stringOf(deathField(death, "queue")) == queue && reason(stringOf(deathField(death, "reason"))) == why
+		return argument.StringOf(deathField(death, "queue")) == queue && reason(argument.StringOf(deathField(death, "reason"))) == why
 	})
 	if i >= 0 {
 		count, _ := deathField(history[i], "count").AsInt()

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
@@ -33,14 +34,14 @@ type dedupRule struct {
 	size     uint64        // of an exchange's cache; 0 in a queue
 }
 
-func dedupRuleOf(s settings) *dedupRule {
-	if on, _ := s.value("message-deduplication"); !isOn(on) {
+func dedupRuleOf(s argument.Settings) *dedupRule {
+	if on, _ := s.Value("message-deduplication"); !argument.IsOn(on) {
 		return nil
 	}
-	ttl, _ := s.value("cache-ttl")
+	ttl, _ := s.Value("cache-ttl")
 	r := &dedupRule{window: windowOf(ttl)}
-	r.property, _ = s.text("deduplication-property")
-	if r.window == 0 && s.typ == Stream {
+	r.property, _ = s.Text("deduplication-property")
+	if r.window == 0 && s.Type == Stream {
 		r.window = streamWindow
 	}
 	return r
@@ -132,7 +133,7 @@ func (q *Queue) duplicate(op *Op, m message.Message) (key blocklog.Key, isNew, d
 		return key, true, false
 	}
 	q.counters.Duplicates++
-	op.Stored = op.Stored || q.Stored() // the original may not be committed yet
+	op.stored = op.stored || q.Stored() // the original may not be committed yet
 	return key, false, true
 }
 

@@ -3,13 +3,14 @@ package queue
 import (
 	"time"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 )
 
 // MaxDelay is the longest x-delay, in milliseconds.
-const MaxDelay = int64(longestDelay / time.Millisecond)
+const MaxDelay = argument.MaxDelay
 
 // NewDelay returns the place where a delayed exchange keeps its messages. It is
 // a queue that no client can name and that has only a schedule, so routing,
@@ -18,7 +19,7 @@ const MaxDelay = int64(longestDelay / time.Millisecond)
 func NewDelay(op *Op, host Host, id uint64, vhost, exchange string, durable bool) *Queue {
 	return New(op, host, id, Definition{
 		VHost: vhost, Name: exchange, Durable: durable,
-		Arguments: field.Table{{Name: argType, Value: field.String(string(Delay))}},
+		Arguments: field.Table{{Name: argument.QueueType, Value: field.String(string(Delay))}},
 	}, nil)
 }
 
@@ -28,7 +29,7 @@ func (q *Queue) delay(op *Op, it blocklog.Item) {
 	due := op.Now.Add(time.Duration(min(it.Message.Delay(), MaxDelay)) * time.Millisecond)
 	q.scheduled().add(it, op.Now, due, 0, 0, q.Stored())
 	q.counters.Published++
-	op.Stored = op.Stored || q.Stored()
+	op.stored = op.stored || q.Stored()
 }
 
 // fallenDue returns m as it goes on through its exchange's bindings.

@@ -66,8 +66,10 @@ func (q *Queue) dispatch(op *Op) {
 	// Most queues have nothing to look at between two messages.
 	plain := q.feed == nil && q.order == nil && !q.ready.expiring()
 	var t taken
+	var lock outboxLock
+	defer lock.release()
 	for n := q.ready.takeable(); n > 0 || q.feed != nil; {
-		c := q.consumerWithRoom(op)
+		c := q.consumerWithRoom(op, &lock)
 		if c == nil || (plain && !q.take(op, &t)) || (!plain && !q.next(op, op.Now-1, &t)) {
 			return
 		}
@@ -123,12 +125,30 @@ func (q *Queue) next(op *Op, expiredBy clock.Time, t *taken) bool {
 	return false
 }
 
+// outboxLock keeps an outbox locked for as long as deliveries go to it.
+type outboxLock struct{ locked *Outbox }
+
+func (l *outboxLock) moveTo(o *Outbox) {
+	if l.locked != o {
+		l.release()
+		o.mu.Lock()
+		l.locked = o
+	}
+}
+
+func (l *outboxLock) release() {
+	if l.locked != nil {
+		l.locked.mu.Unlock()
+		l.locked = nil
+	}
+}
+
 // consumerWithRoom returns the consumer whose turn it is, with its outbox locked.
-func (q *Queue) consumerWithRoom(op *Op) *Consumer {
+func (q *Queue) consumerWithRoom(op *Op, lock *outboxLock) *Consumer {
 	for len(q.consumers.tiers) > 0 {
 		c := q.consumers.tiers[0].turn
 		if c.NoAck || c.Prefetch == 0 || c.unacked < c.Prefetch {
-			op.useOutbox(c.outbox)
+			lock.moveTo(c.outbox)
 			if !c.stall(op) {
 				return c
 			}

@@ -5,6 +5,20 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 )
 
+// Publish is a publisher's whole operation: it waits for room, enters the gate, gives
+// each queue its messages and carries out the effects. It reports whether a confirm has
+// to wait for the next commit. If the disk has no room it fails, and nothing is done.
+// refused is as for Admitted.Enqueue.
+func (op *Op) Publish(r *Routed, refused func(index int)) (stored bool, err error) {
+	admitted, err := op.Admit(r)
+	if err != nil {
+		return false, err
+	}
+	admitted.Enqueue(refused)
+	op.End()
+	return op.stored, nil
+}
+
 // enqueue adds the items that indexes name, under one lock. With a nil refused, a
 // length limit turns none away.
 func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused func(index int)) {
@@ -84,7 +98,7 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 // accept adds a new message, which that many more may follow at once.
 func (q *Queue) accept(op *Op, it blocklog.Item, more int) {
 	q.counters.Published++
-	op.Stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.Stored
+	op.stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.stored
 }
 
 // append reports whether the message went to a durable log.

@@ -57,7 +57,7 @@ func (q *Queue) get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, a
 		}
 		return d, 0, again, nil
 	}
-	if outbox != nil && !outbox.affordGet(op, t.entry.Message) {
+	if outbox != nil && !outbox.affordGet(t.entry.Message) {
 		q.ready.insert(t.returned, false)
 		return d, 0, false, ErrNoMemory
 	}

@@ -59,15 +59,14 @@ type Op struct {
 	Client quota.Client
 	// Now is the time of the whole operation.
 	Now clock.Time
-	// Stored is set once a message has entered a durable log, so that a confirm
-	// has to wait for the commit.
-	Stored bool
 
 	reservation commit.Reservation
 	prepaid     int64 // reserved, and not yet spent
 	share       int64 // of work left
 	// turnEnds, if not 0, is when a timer's operation leaves the rest to the next.
 	turnEnds clock.Time
+
+	stored bool // a message has entered a durable log; see Publish
 
 	lookups     []blocklog.Lookup
 	lookedUpFor *Queue // whose next moves they are for
@@ -79,7 +78,6 @@ type Op struct {
 	atomic    bool // it is a transaction
 
 	// The effects, which wait for the queue's lock to be released.
-	outbox   *Outbox // locked, while a queue fills it
 	forced   []queueMove
 	followUp []func(*Op)
 	movers   byDepth[*Queue]
@@ -92,7 +90,7 @@ type Op struct {
 func (op *Op) Begin() {
 	op.Env.Committer.Enter()
 	op.Now, op.share = op.Env.Clock.Now(), op.Env.Committer.StepBytes()
-	op.Stored, op.hold, op.again, op.atomic = false, false, false, false
+	op.stored, op.hold, op.again, op.atomic = false, false, false, false
 }
 
 // Reserve waits for room in the next commit, ahead of Begin. It fails if the disk
@@ -195,19 +193,3 @@ func (op *Op) giveWay() {
 }
 
 func (op *Op) turnIsOver() bool { return op.turnEnds != 0 && op.Now > op.turnEnds }
-
-// useOutbox locks o and keeps it locked for as long as deliveries go to it.
-func (op *Op) useOutbox(o *Outbox) {
-	if op.outbox != o {
-		op.releaseOutbox()
-		o.mu.Lock()
-		op.outbox = o
-	}
-}
-
-func (op *Op) releaseOutbox() {
-	if op.outbox != nil {
-		op.outbox.mu.Unlock()
-		op.outbox = nil
-	}
-}

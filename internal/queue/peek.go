@@ -171,15 +171,17 @@ func (p *preview) older(a, b *previewLog) *previewLog {
 	return nil
 }
 
-// source follows ready.source.
+func (p *preview) turn() uint8 { return uint8((p.cursor.turn - 1) % 3) }
+
+// source is ready.source over what has been read ahead.
 func (p *preview) source() *previewLog {
 	for i := range p.lanes {
 		lane := &p.lanes[i]
-		if len(p.returned) > 0 && p.returned[0].priority >= lane.priority {
+		if returnedFirst(p.returned, lane.priority) {
 			break
 		}
 		if l := p.older(&lane.stored, &lane.transient); l != nil {
-			if p.twoClasses && p.cursor.turn == 3 && i+1 < len(p.lanes) {
+			if sharesTurn(p.twoClasses, p.turn()) && i+1 < len(p.lanes) {
 				return p.older(l, &p.lanes[i+1].stored)
 			}
 			return l
@@ -191,7 +193,7 @@ func (p *preview) source() *previewLog {
 func (p *preview) take(l *previewLog) (m Peeked, ok bool) {
 	if l != nil {
 		m, l.ahead = l.ahead[0], l.ahead[1:]
-		p.cursor.seen[l.class], p.cursor.turn = m.Seq, p.cursor.turn%3+1
+		p.cursor.seen[l.class], p.cursor.turn = m.Seq, uint64(nextTurn(p.turn()))+1
 		return m, true
 	}
 	first := p.returned[0]

@@ -20,22 +20,6 @@ import (
 	"github.com/settmq/settmq/internal/reply"
 )
 
-// Definition is what a client declared.
-type Definition struct {
-	VHost, Name         string
-	Durable, AutoDelete bool
-	// Owner is the session that an exclusive queue belongs to, or 0.
-	Owner     uint64
-	Arguments field.Table
-}
-
-// Resource names the queue in a reply text.
-func (d *Definition) Resource() reply.Resource { return reply.Queue(d.VHost, d.Name) }
-
-// Stored reports whether the queue outlives the broker. An exclusive queue dies
-// with its connection even if it was declared durable.
-func (d *Definition) Stored() bool { return d.Durable && d.Owner == 0 }
-
 // Queue is a queue of any type. Its exported fields never change.
 type Queue struct {
 	Definition
@@ -95,7 +79,7 @@ func New(op *Op, host Host, id uint64, def Definition, policy field.Table) *Queu
 }
 
 func open(op *Op, host Host, id uint64, def Definition, policy field.Table, f *feed) *Queue {
-	q := &Queue{Definition: def, ID: id, Type: def.typ(), env: op.Env, host: host, idleSince: op.Now, feed: f}
+	q := &Queue{Definition: def, ID: id, Type: def.DeclaredType(), env: op.Env, host: host, idleSince: op.Now, feed: f}
 	if f != nil {
 		f.reader = q
 	}
@@ -160,7 +144,6 @@ func (q *Queue) lock() {
 // unlock ends a change: it sets the timer, leaves op what has to be read, and reports
 // to the committer.
 func (q *Queue) unlock(op *Op) {
-	op.releaseOutbox()
 	q.changed = op.Now
 	if !q.deleted {
 		q.arm(q.deadline(op.Now))

@@ -34,7 +34,7 @@ func (q *Queue) reading() bool {
 }
 
 func (op *Op) readAll() {
-	stored, left := op.Stored, int64(chainBytes)
+	stored, left := op.stored, int64(chainBytes)
 	for len(op.reads) > 0 {
 		r := op.reads[0]
 		op.reads[0] = read{}
@@ -53,9 +53,9 @@ func (op *Op) readAll() {
 		}
 		q.unlock(op)
 		op.leave()
-		stored = stored || op.Stored
+		stored = stored || op.stored
 	}
-	op.reads, op.Stored = nil, stored
+	op.reads, op.stored = nil, stored
 }
 
 // loadUnlocking returns a taken message, or nil if it cannot be read. It is for

@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/quota"
@@ -12,10 +13,10 @@ import (
 
 // The arguments of basic.consume on a stream.
 const (
-	argGroup      = "x-stream-group"
-	argFilter     = "x-stream-filter"
-	argUnfiltered = "x-stream-match-unfiltered"
-	argOrder      = "x-message-group-header"
+	argGroup      = argument.StreamGroup
+	argFilter     = argument.StreamFilter
+	argUnfiltered = argument.StreamUnfiltered
+	argOrder      = argument.GroupHeader
 )
 
 // readerArguments are those that all consumers of a group must agree on.
@@ -25,10 +26,10 @@ var readerArguments = []string{argFilter, argUnfiltered, argOrder}
 func (q *Queue) subscribeReader(op *Op, c *Consumer) (*Consumer, error) {
 	s := &c.Subscription
 	group, _ := s.Arguments.Get(argGroup)
-	name := stringOf(group)
+	name := argument.StringOf(group)
 	switch _, ranked := s.Arguments.Get(argPriority); {
 	case ranked && name == "":
-		return nil, q.wrongType(argPriority)
+		return nil, q.declaration().WrongType(argPriority)
 	case s.Prefetch == 0:
 		return nil, reply.PreconditionFailed.Errorf("consumer prefetch count is not set for stream %s", q.Resource())
 	case s.NoAck:
@@ -116,16 +117,19 @@ func readerCost(group string, settings field.Table) (quota.Kind, int64) {
 // readerSettings checks a consumer's arguments, and returns those that shape
 // its reader.
 func (q *Queue) readerSettings(arguments field.Table) (settings field.Table, err error) {
-	for _, a := range []argument{
-		{name: argGroup, check: shortName}, {name: argFilter, check: filterValues},
-		{name: argUnfiltered, check: anything}, {name: argOrder, check: shortName},
+	for _, a := range []struct {
+		name  string
+		check func(field.Value) string
+	}{
+		{name: argGroup, check: argument.ShortName}, {name: argFilter, check: filterValues},
+		{name: argUnfiltered, check: argument.Anything}, {name: argOrder, check: argument.ShortName},
 	} {
 		v, ok := arguments.Get(a.name)
 		if !ok {
 			continue
 		}
 		if fault := a.check(v); fault != "" {
-			return nil, q.invalid(a.name, fault)
+			return nil, q.declaration().Invalid(a.name, fault)
 		}
 		if slices.Contains(readerArguments, a.name) {
 			settings = settings.With(a.name, v)

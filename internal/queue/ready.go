@@ -147,16 +147,30 @@ func older(a, b *blocklog.Log) *blocklog.Log {
 	return nil
 }
 
+// The order of delivery is these three rules, which Peek follows too. Lanes go from the
+// highest priority down, and within a lane the older message goes first.
+
+// returnedFirst reports whether the first of the returned messages goes before a lane.
+func returnedFirst(returned []returned, lanePriority uint8) bool {
+	return len(returned) > 0 && returned[0].priority >= lanePriority
+}
+
+// sharesTurn reports whether the next lane down competes by age in this turn. With two
+// classes that is every third, so the lower one is never starved.
+func sharesTurn(twoClasses bool, turn uint8) bool { return twoClasses && turn == 2 }
+
+func nextTurn(turn uint8) uint8 { return (turn + 1) % 3 }
+
 // source returns the log that the next message comes from. If that is nil, it
 // is the first returned message, if there is one.
 func (r *ready) source() *blocklog.Log {
 	for i := range r.lanes {
 		lane := &r.lanes[i]
-		if len(r.returned) > 0 && r.returned[0].priority >= lane.priority {
+		if returnedFirst(r.returned, lane.priority) {
 			break
 		}
 		if l := older(lane.stored, lane.transient); l != nil {
-			if r.twoClasses && r.turn == 2 && i+1 < len(r.lanes) {
+			if sharesTurn(r.twoClasses, r.turn) && i+1 < len(r.lanes) {
 				return older(l, r.lanes[i+1].stored)
 			}
 			return l
@@ -191,7 +205,7 @@ func (q *Queue) take(op *Op, t *taken) bool {
 			if entry == nil {
 				return false
 			}
-			r.turn = (r.turn + 1) % 3
+			r.turn = nextTurn(r.turn)
 			*t = taken{returned: inPlace(l.Take(), entry.Expires), entry: entry}
 			q.noteTaken(entry)
 			return true

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
@@ -269,7 +270,7 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 		death = all[0]
 	}
 	_, claimsDeath := e.Message.Header("x-death")
-	name, why := stringOf(deathField(death, "queue")), stringOf(deathField(death, "reason"))
+	name, why := argument.StringOf(deathField(death, "queue")), argument.StringOf(deathField(death, "reason"))
 	target, size := r.find(name), int64(e.Message.BodySize())
 	b := r.batches[target]
 
@@ -323,9 +324,9 @@ func (r *Replay) skip(seq uint64, why string) {
 func revived(m message.Message, death field.Value) message.Message {
 	to := m.Envelope()
 	if keys, _ := deathField(death, "routing-keys").AsArray(); len(keys) > 0 {
-		to.Exchange, to.RoutingKey, to.CC = stringOf(deathField(death, "exchange")), stringOf(keys[0]), nil
+		to.Exchange, to.RoutingKey, to.CC = argument.StringOf(deathField(death, "exchange")), argument.StringOf(keys[0]), nil
 		for _, key := range keys[1:] {
-			to.CC = append(to.CC, stringOf(key))
+			to.CC = append(to.CC, argument.StringOf(key))
 		}
 	}
 	summary, _ := message.Scan(m.Properties()) // validated when published

@@ -4,10 +4,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/settmq/settmq/internal/argument"
 )
 
 // longestDelay is the longest that a message is delayed or waits for a retry.
-const longestDelay = 366 * 24 * time.Hour
+const longestDelay = time.Duration(MaxDelay) * time.Millisecond
 
 // retryRule is the x-delayed-retry-* settings.
 type retryRule struct {
@@ -17,11 +19,11 @@ type retryRule struct {
 	jitter           float64 // the share of a wait that may be left out
 }
 
-func retryRuleOf(s settings) *retryRule {
-	typ, _ := s.text("delayed-retry-type")
+func retryRuleOf(s argument.Settings) *retryRule {
+	typ, _ := s.Text("delayed-retry-type")
 	r := &retryRule{
 		failed: typ == "all" || typ == "failed", returned: typ == "all" || typ == "returned",
-		min: s.duration("delayed-retry-min"), max: s.duration("delayed-retry-max"),
+		min: s.Duration("delayed-retry-min"), max: s.Duration("delayed-retry-max"),
 	}
 	if r.min <= 0 || (!r.failed && !r.returned) {
 		return nil
@@ -29,10 +31,10 @@ func retryRuleOf(s settings) *retryRule {
 	if r.max < 0 || r.max > longestDelay {
 		r.max = longestDelay
 	}
-	multiplier, _ := s.value("delayed-retry-multiplier")
-	r.multiplier, _ = numberOf(multiplier)
-	jitter, _ := s.value("delayed-retry-jitter")
-	r.jitter, _ = numberOf(jitter)
+	multiplier, _ := s.Value("delayed-retry-multiplier")
+	r.multiplier, _ = argument.NumberOf(multiplier)
+	jitter, _ := s.Value("delayed-retry-jitter")
+	r.jitter, _ = argument.NumberOf(jitter)
 	return r
 }
 

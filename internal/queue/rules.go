@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/stream"
 )
@@ -60,8 +61,8 @@ type deadLetterRule struct {
 
 func (q *Queue) setRules(policy field.Table) {
 	q.policy = policy
-	s := settings{q.Type, q.Arguments, policy}
-	header, _ := s.text("message-group-header")
+	s := argument.Settings{Type: q.Type, Arguments: q.Arguments, Policy: policy}
+	header, _ := s.Text("message-group-header")
 	if q.stream != nil {
 		q.rules, q.stream.inherited = streamRules(s), inheritedSettings(s)
 		q.weight.Store(q.rules.weight())
@@ -91,12 +92,12 @@ func (q *Queue) setRules(policy field.Table) {
 	}
 }
 
-func streamRules(s settings) rules {
+func streamRules(s argument.Settings) rules {
 	r := rules{
 		ttl: none, expires: none, consumerTimeout: none, maxLength: none, deliveryLimit: none,
-		maxBytes: s.limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true, retains: true,
+		maxBytes: s.Limit("max-length-bytes", none), dedup: dedupRuleOf(s), storeAll: true, awaitCommit: true, retains: true,
 	}
-	age, _ := s.text("max-age")
+	age, _ := s.Text("max-age")
 	if maxAge, ok := stream.ParseAge(age); ok {
 		r.maxAge = maxAge
 	}
@@ -104,41 +105,41 @@ func streamRules(s settings) rules {
 }
 
 // inheritedSettings returns the settings of a stream that are for its readers.
-func inheritedSettings(s settings) (inherited field.Table) {
+func inheritedSettings(s argument.Settings) (inherited field.Table) {
 	for _, name := range []string{"message-group-header", "consumer-timeout"} {
-		if v, ok := s.value(name); ok {
+		if v, ok := s.Value(name); ok {
 			inherited = inherited.With(name, v)
 		}
 	}
 	return inherited
 }
 
-func (q *Queue) queueRules(s settings) rules {
+func (q *Queue) queueRules(s argument.Settings) rules {
 	r := rules{
-		ttl:             s.duration("message-ttl"),
-		expires:         s.duration("expires"),
-		consumerTimeout: s.duration("consumer-timeout"),
-		maxLength:       s.limit("max-length", none),
-		maxBytes:        s.limit("max-length-bytes", none),
-		deliveryLimit:   s.limit("delivery-limit", none),
-		maxPriority:     uint8(s.limit("max-priority", 0)),
+		ttl:             s.Duration("message-ttl"),
+		expires:         s.Duration("expires"),
+		consumerTimeout: s.Duration("consumer-timeout"),
+		maxLength:       s.Limit("max-length", none),
+		maxBytes:        s.Limit("max-length-bytes", none),
+		deliveryLimit:   s.Limit("delivery-limit", none),
+		maxPriority:     uint8(s.Limit("max-priority", 0)),
 	}
-	if _, ok := s.value("max-priority"); ok {
+	if _, ok := s.Value("max-priority"); ok {
 		r.maxPriority = max(r.maxPriority, 1) // RabbitMQ takes 0 for 1
 	}
-	single, _ := s.value("single-active-consumer")
+	single, _ := s.Value("single-active-consumer")
 	r.singleActive, _ = single.AsBool()
-	switch mode, _ := s.text("overflow"); {
+	switch mode, _ := s.Text("overflow"); {
 	case mode == "reject-publish":
 		r.overflow = rejectPublish
 	case mode == "reject-publish-dlx" && q.Type == Classic:
 		r.overflow = rejectPublishDLX
 	}
-	if exchange, ok := s.text("dead-letter-exchange"); ok {
+	if exchange, ok := s.Text("dead-letter-exchange"); ok {
 		r.deadLetter = &deadLetterRule{exchange: exchange}
-		r.deadLetter.key, r.deadLetter.hasKey = s.text("dead-letter-routing-key")
+		r.deadLetter.key, r.deadLetter.hasKey = s.Text("dead-letter-routing-key")
 		// Dropping the head would lose what at-least-once promises to keep.
-		strategy, _ := s.text("dead-letter-strategy")
+		strategy, _ := s.Text("dead-letter-strategy")
 		r.deadLetter.atLeastOnce = strategy == "at-least-once" && q.Type == Quorum && r.overflow == rejectPublish
 	}
 	r.retry, r.dedup = retryRuleOf(s), dedupRuleOf(s)
@@ -147,7 +148,7 @@ func (q *Queue) queueRules(s settings) rules {
 	r.storeAll, r.awaitCommit = r.dedup != nil, r.dedup != nil && q.Stored()
 
 	if q.Type == Quorum {
-		r.deliveryLimit = s.limit("delivery-limit", quorumDeliveryLimit)
+		r.deliveryLimit = s.Limit("delivery-limit", quorumDeliveryLimit)
 		r.storeAll, r.awaitCommit, r.countReturns, r.returnInOrder = true, true, true, true
 		r.returnToBack = r.deliveryLimit < 0
 		r.twoClasses, r.preempts = r.maxPriority == 0, true

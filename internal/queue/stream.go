@@ -112,7 +112,7 @@ func (q *Queue) seek(offset field.Value) (uint64, error) {
 	defer q.mu.Unlock()
 	seq, valid := stream.Seek(q.stream.log, q.logs.LastSeq(), offset, q.env.Clock.Now())
 	if !valid {
-		return 0, q.invalid(stream.OffsetHeader, `"expected first, last, next, an offset, a timestamp or an age such as 1h"`)
+		return 0, q.declaration().Invalid(stream.OffsetHeader, `"expected first, last, next, an offset, a timestamp or an age such as 1h"`)
 	}
 	return seq, nil
 }

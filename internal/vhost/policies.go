@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/pattern"
@@ -33,7 +34,7 @@ func (p *Policy) validate() error {
 	if !slices.Contains(policyTargets, p.ApplyTo) {
 		return reply.PreconditionFailed.Errorf("apply-to '%s' unrecognised; should be one of %s", p.ApplyTo, strings.Join(policyTargets, ", "))
 	}
-	if err := queue.ValidatePolicy(p.Definition, p.Operator); err != nil {
+	if err := argument.ValidatePolicy(p.Definition, p.Operator); err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
 	return cmp.Or(checkName(p.Name), checkSize(p.Definition.With("pattern", field.String(p.Pattern.String()))))
@@ -76,7 +77,7 @@ func (ps Policies) ForQueue(name string, typ queue.Type) (a Applied) {
 			a.OperatorPolicy, imposed = p.Name, p.Definition
 		}
 	}
-	a.Definition = queue.MergePolicies(a.Definition, imposed)
+	a.Definition = argument.MergePolicies(a.Definition, imposed)
 	return a
 }
 

@@ -35,16 +35,14 @@ func (s *Access) Publish(run []Publication) (stored bool) {
 	for len(run) > 0 {
 		sorted.routed.Reset()
 		step := run[:sorted.sort(s.vhost, run, fillsStep)]
-		admitted, err := s.op.Admit(&sorted.routed)
+		stepStored, err := s.op.Publish(&sorted.routed, func(i int) { step[i].Refused = true })
 		run[0].Blocked = err != nil
 		if err != nil {
 			return stored
 		}
-		admitted.Enqueue(func(i int) { step[i].Refused = true })
-		s.op.End()
 		sorted.noteOutcomes(step)
 		s.account(step)
-		stored, run = stored || s.op.Stored, run[len(step):]
+		stored, run = stored || stepStored, run[len(step):]
 	}
 	return stored
 }

@@ -1,4 +1,4 @@
-package queue
+package argument
 
 import (
 	"fmt"
@@ -13,12 +13,14 @@ import (
 // This file checks single values of arguments and policy keys. Each check returns
 // what is wrong, in RabbitMQ's words where it has any, or "".
 
-func stringOf(v field.Value) string {
+// StringOf returns "" for a value that is no string.
+func StringOf(v field.Value) string {
 	s, _ := v.AsString()
 	return s
 }
 
-func anything(field.Value) string { return "" }
+// Anything takes every value.
+func Anything(field.Value) string { return "" }
 
 func unacceptable(v field.Value) string { return "{unacceptable_type," + v.TypeName() + "}" }
 
@@ -45,11 +47,12 @@ func switchOf(v field.Value) (on, ok bool) {
 	if n, ok := v.AsInt(); ok {
 		return n != 0, true
 	}
-	on, err := strconv.ParseBool(stringOf(v))
+	on, err := strconv.ParseBool(StringOf(v))
 	return on, err == nil
 }
 
-func isOn(v field.Value) bool {
+// IsOn reads a switch.
+func IsOn(v field.Value) bool {
 	on, _ := switchOf(v)
 	return on
 }
@@ -61,7 +64,8 @@ func onOrOff(v field.Value) string {
 	return ""
 }
 
-func integer(v field.Value) string {
+// Integer takes any whole number.
+func Integer(v field.Value) string {
 	if _, ok := v.AsInt(); !ok {
 		return strconv.Quote("expected integer, got " + v.TypeName())
 	}
@@ -72,7 +76,7 @@ func atLeast(least int64) func(field.Value) string {
 	return func(v field.Value) string {
 		switch n, ok := v.AsInt(); {
 		case !ok:
-			return integer(v)
+			return Integer(v)
 		case n < 0:
 			return fmt.Sprintf("{value_negative,%d}", n)
 		case n < least:
@@ -108,7 +112,7 @@ func maxPriority(v field.Value) string {
 
 func oneOf(fault string, values ...string) func(field.Value) string {
 	return func(v field.Value) string {
-		if text(v) == "" && !slices.Contains(values, stringOf(v)) {
+		if text(v) == "" && !slices.Contains(values, StringOf(v)) {
 			return fault
 		}
 		return text(v)
@@ -116,25 +120,26 @@ func oneOf(fault string, values ...string) func(field.Value) string {
 }
 
 func queueMode(v field.Value) string {
-	return oneOf(fmt.Sprintf(`"unsupported queue mode '%s'"`, stringOf(v)), "default", "lazy")(v)
+	return oneOf(fmt.Sprintf(`"unsupported queue mode '%s'"`, StringOf(v)), "default", "lazy")(v)
 }
 
 func queueVersion(v field.Value) string {
 	if n, ok := v.AsInt(); ok && n != 1 && n != 2 {
 		return fmt.Sprintf(`"unsupported queue version '%d'"`, n)
 	}
-	return integer(v)
+	return Integer(v)
 }
 
 func age(v field.Value) string {
-	if d, ok := stream.ParseAge(stringOf(v)); text(v) == "" && (!ok || d == 0) {
+	if d, ok := stream.ParseAge(StringOf(v)); text(v) == "" && (!ok || d == 0) {
 		return "invalid_max_age"
 	}
 	return text(v)
 }
 
-func shortName(v field.Value) string {
-	if n := len(stringOf(v)); text(v) == "" && (n == 0 || n > 255) {
+// ShortName takes a string that fits a shortstr.
+func ShortName(v field.Value) string {
+	if n := len(StringOf(v)); text(v) == "" && (n == 0 || n > 255) {
 		return `"expected a name of 1 to 255 bytes"`
 	}
 	return text(v)
@@ -147,7 +152,8 @@ func retryWait(v field.Value) string {
 	return atLeast(1)(v)
 }
 
-func numberOf(v field.Value) (float64, bool) {
+// NumberOf reads a number of any type.
+func NumberOf(v field.Value) (float64, bool) {
 	if n, ok := v.AsInt(); ok {
 		return float64(n), true
 	}
@@ -155,14 +161,14 @@ func numberOf(v field.Value) (float64, bool) {
 }
 
 func multiplier(v field.Value) string {
-	if m, ok := numberOf(v); !ok || !(m >= 1 && m <= 1000) {
+	if m, ok := NumberOf(v); !ok || !(m >= 1 && m <= 1000) {
 		return `"expected a number from 1 to 1000"`
 	}
 	return ""
 }
 
 func fraction(v field.Value) string {
-	if f, ok := numberOf(v); !ok || !(f >= 0 && f <= 1) {
+	if f, ok := NumberOf(v); !ok || !(f >= 0 && f <= 1) {
 		return `"expected a number from 0 to 1"`
 	}
 	return ""

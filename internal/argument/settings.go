@@ -1,4 +1,4 @@
-package queue
+package argument
 
 import (
 	"time"
@@ -7,22 +7,22 @@ import (
 	"github.com/settmq/settmq/internal/message"
 )
 
-// settings looks up a setting of a queue, by its name in a policy.
-type settings struct {
-	typ               Type
-	arguments, policy field.Table
+// Settings looks up a setting of a queue, by its name in a policy.
+type Settings struct {
+	Type              Type
+	Arguments, Policy field.Table
 }
 
-// value returns the argument or the policy's value, whichever holds. Unless the
+// Value returns the argument or the policy's value, whichever holds. Unless the
 // policy wins for the key, the lower of two limits holds, where a negative one is
 // no limit, and of other values the argument. That is RabbitMQ's precedence.
-func (s settings) value(name string) (field.Value, bool) {
+func (s Settings) Value(name string) (field.Value, bool) {
 	// The deduplication plugin's policy key has the argument's name, and overrules it.
-	if v, ok := s.policy.Get(argDeduplication); ok && name == "message-deduplication" {
+	if v, ok := s.Policy.Get(argDeduplication); ok && name == "message-deduplication" {
 		return v, true
 	}
-	argument, hasArgument := s.arguments.Get("x-" + name)
-	policy, hasPolicy := s.policy.Get(name)
+	argument, hasArgument := s.Arguments.Get("x-" + name)
+	policy, hasPolicy := s.Policy.Get(name)
 	switch {
 	case !hasPolicy:
 		return argument, hasArgument
@@ -36,12 +36,12 @@ func (s settings) value(name string) (field.Value, bool) {
 	return argument, true
 }
 
-func (s settings) policyWins(name string) bool {
+func (s Settings) policyWins(name string) bool {
 	switch name {
 	case "max-age", "max-length-bytes":
-		return s.typ == Stream
+		return s.Type == Stream
 	case "overflow":
-		return s.typ == Quorum
+		return s.Type == Quorum
 	}
 	return name == "delayed-retry-type"
 }
@@ -56,24 +56,28 @@ func stricter(a, b field.Value) field.Value {
 	return a
 }
 
-func (s settings) has(name string) bool {
-	_, ok := s.value(name)
+// Has reports whether the setting is given.
+func (s Settings) Has(name string) bool {
+	_, ok := s.Value(name)
 	return ok
 }
 
-func (s settings) text(name string) (string, bool) {
-	v, _ := s.value(name)
+// Text returns a setting that is a string.
+func (s Settings) Text(name string) (string, bool) {
+	v, _ := s.Value(name)
 	return v.AsString()
 }
 
-func (s settings) limit(name string, otherwise int64) int64 {
-	v, _ := s.value(name)
+// Limit returns a setting that is a whole number.
+func (s Settings) Limit(name string, otherwise int64) int64 {
+	v, _ := s.Value(name)
 	if n, ok := v.AsInt(); ok {
 		return n
 	}
 	return otherwise
 }
 
-func (s settings) duration(name string) time.Duration {
-	return time.Duration(min(max(s.limit(name, none), none), message.MaxTTL)) * time.Millisecond
+// Duration returns a setting that is in milliseconds, or a negative duration.
+func (s Settings) Duration(name string) time.Duration {
+	return time.Duration(min(max(s.Limit(name, -1), -1), message.MaxTTL)) * time.Millisecond
 }

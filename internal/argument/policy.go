@@ -1,4 +1,4 @@
-package queue
+package argument
 
 import (
 	"errors"
@@ -26,7 +26,7 @@ var policyKeys = []policyKey{
 	{"dead-letter-exchange", queueTypes, false, shortText},
 	{"dead-letter-routing-key", queueTypes, false, shortText},
 	{"dead-letter-strategy", quorumOnly, false, oneOf("neither at-most-once nor at-least-once", "at-most-once", "at-least-once")},
-	{"delivery-limit", queueTypes, true, integer},
+	{"delivery-limit", queueTypes, true, Integer},
 	{"expires", queueTypes, true, atLeast(1)},
 	{"max-length", queueTypes, true, atLeast(0)},
 	{"max-length-bytes", everyType, true, atLeast(0)},
@@ -43,7 +43,7 @@ var policyKeys = []policyKey{
 	{"delayed-retry-multiplier", everyType, false, multiplier},
 	{"delayed-retry-type", everyType, true, retryType},
 	{"message-deduplication", everyType, false, boolean},
-	{"message-group-header", everyType, false, shortName},
+	{"message-group-header", everyType, false, ShortName},
 
 	// The keys of RabbitMQ's deduplication plugin. All but the first are for exchanges.
 	{argDeduplication, everyType, false, boolean},
@@ -66,7 +66,7 @@ var policyKeys = []policyKey{
 }
 
 func shortText(v field.Value) string {
-	if len(stringOf(v)) > 255 {
+	if len(StringOf(v)) > 255 {
 		return "longer than 255 bytes"
 	}
 	return text(v)
@@ -95,7 +95,7 @@ func ValidatePolicy(definition field.Table, operator bool) error {
 		}
 	}
 	// What a policy's key needs may come from an argument or another policy.
-	if name, fault := (settings{policy: definition}).conflict(); fault != "" {
+	if name, fault := (Settings{Policy: definition}).conflict(); fault != "" {
 		return fmt.Errorf("invalid %s: %s", name, strings.ReplaceAll(fault, "x-", ""))
 	}
 	return nil
@@ -111,9 +111,6 @@ func (t Type) Takes(definition field.Table) bool {
 
 // Known reports whether the broker has queues of this type.
 func (t Type) Known() bool { return slices.Contains(everyType, t) }
-
-// DeclaredType returns the type of the queue that d defines.
-func (d *Definition) DeclaredType() Type { return d.typ() }
 
 // MergePolicies returns the keys of a policy under an operator policy. Of two
 // limits the stricter holds, and otherwise the operator's value.

@@ -1,80 +1,77 @@
-package management
+package metrics
 
 import (
 	"time"
-	"unsafe"
 
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
-// compressFrom is the number of queues whose metrics are worth compressing.
-const compressFrom = 100
-
-func (s *Server) getTotalMetrics(r *request) error {
-	return r.expose(false, func(x *exposition) {
-		t := s.writeBrokerMetrics(x)
-		for _, m := range queueMetrics {
-			x.single(metric{m.name, m.help, m.value(&t.Stats)})
-		}
-	})
-}
-
-func (s *Server) getMetrics(r *request) error {
-	vhosts := s.registry.VHosts()
-	n := vhost.SizeOf(vhosts...).Queues
-	compress, bytes := n >= compressFrom && acceptsGzip(r.Header), int64(n)*int64(unsafe.Sizeof(queueFigures{})+referenceBytes)
-	if compress {
-		bytes += gzipBytes
-	}
-	if err := r.reserve(bytes); err != nil {
-		return err
-	}
-	all := s.figuresOf(queuesOf(vhosts))
-	return r.expose(compress, func(x *exposition) {
-		s.writeBrokerMetrics(x)
-		for i, m := range queueMetrics {
-			x.byQueue(m.name, m.help, all, func(f *queueFigures) float64 { return f.values[i] })
-		}
-		x.byQueue("settmq_queue_oldest_message_age_seconds", "How long the oldest ready message has waited, or 0.",
-			all, func(f *queueFigures) float64 { return f.age.Seconds() })
-	})
-}
-
-// queueFigures is a queue at one moment. The format wants each metric's series
+// Queue is a queue at one moment. The format wants each metric's series
 // together, so all queues are read before any is written.
-type queueFigures struct {
+type Queue struct {
 	queue  *queue.Queue
 	values [len(queueMetrics)]float64
 	age    time.Duration
 }
 
-func (s *Server) figuresOf(queues []*queue.Queue) []queueFigures {
-	all := make([]queueFigures, len(queues))
-	var stats queue.Stats
-	for i, q := range queues {
-		stats = q.Stats()
-		all[i].queue, all[i].age = q, s.oldestAge(q, &stats)
-		for k, m := range queueMetrics {
-			all[i].values[k] = m.value(&stats)
-		}
+// QueueOf returns the figures of a queue whose oldest ready message has the given age.
+func QueueOf(q *queue.Queue, stats *queue.Stats, age time.Duration) Queue {
+	figures := Queue{queue: q, age: age}
+	for i, m := range queueMetrics {
+		figures.values[i] = m.value(stats)
 	}
-	return all
+	return figures
 }
 
-func (x *exposition) byQueue(name, help string, all []queueFigures, value func(*queueFigures) float64) {
+// Queues writes the metrics of each queue.
+func (x *Writer) Queues(all []Queue) {
+	for i, m := range queueMetrics {
+		x.byQueue(m.name, m.help, all, func(f *Queue) float64 { return f.values[i] })
+	}
+	x.byQueue("settmq_queue_oldest_message_age_seconds", "How long the oldest ready message has waited, or 0.",
+		all, func(f *Queue) float64 { return f.age.Seconds() })
+}
+
+// QueueTotals writes the same metrics for all queues together.
+func (x *Writer) QueueTotals(sum *queue.Stats) {
+	for _, m := range queueMetrics {
+		x.single(metric{m.name, m.help, m.value(sum)})
+	}
+}
+
+func (x *Writer) byQueue(name, help string, all []Queue, value func(*Queue) float64) {
 	if len(all) > 0 {
 		x.family(name, help)
 	}
-	for i := 0; i < len(all) && x.more(); i++ {
+	for i := 0; i < len(all) && x.err == nil; i++ {
 		x.series(name, value(&all[i]), "queue", all[i].queue.Name, "vhost", all[i].queue.VHost)
 	}
 }
 
-// writeBrokerMetrics writes all but the metrics of queues, and returns their sums.
-func (s *Server) writeBrokerMetrics(x *exposition) vhost.Totals {
-	t, has, alarms := s.brokerTotals(), s.config.Resources(), s.registry.Alarms()
-	_, clients := s.registry.ClientCounts()
+// Broker is a running broker at one moment.
+type Broker struct {
+	Node
+	ClusterName, NodeName string
+	Totals                vhost.Totals
+	Clients               vhost.ClientCounts
+	Damaged               int64
+	Uptime                time.Duration
+	Shares                []Share
+	WaitingForRoom        int64
+	Commits               *Commits
+}
+
+// Share is how much is taken of one of the parts into which the broker divides its
+// memory and disk. A limit of 0 is none.
+type Share struct {
+	Name        string
+	Used, Limit int64
+}
+
+// Broker writes all but the metrics of queues and members.
+func (x *Writer) Broker(b *Broker) {
+	t, clients := &b.Totals, &b.Clients
 	x.all([]metric{
 		{"rabbitmq_connections", "Connections open.", float64(clients.ConnectionsOpened - clients.ConnectionsClosed)},
 		{"rabbitmq_channels", "Channels open.", float64(clients.ChannelsOpened - clients.ChannelsClosed)},
@@ -98,20 +95,30 @@ func (s *Server) writeBrokerMetrics(x *exposition) vhost.Totals {
 		{"settmq_messages_lost_total", "Dead letters and due delayed messages that reached no queue.", float64(t.Traffic.Lost)},
 		{"settmq_messages_dropped_total", "Messages that died in a queue with no dead-letter exchange.", float64(t.Dropped)},
 
-		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", oneIf(alarms["memory"] != "")},
-		{"rabbitmq_resident_memory_limit_bytes", "The memory limit, or 0.", float64(has.MemoryLimit)},
-		{"rabbitmq_process_open_fds", "Descriptors used by clients and kept for the store.", float64(has.Descriptors)},
-		{"rabbitmq_process_max_fds", "The limit on descriptors, or 0.", float64(has.DescriptorLimit)},
-		{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(s.registry.Damaged())},
-		{"settmq_uptime_seconds", "Time since the broker started.", time.Since(s.started).Seconds()},
+		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", oneIf(b.Alarms["memory"] != "")},
+		{"rabbitmq_resident_memory_limit_bytes", "The memory limit, or 0.", float64(b.MemoryLimit)},
+		{"rabbitmq_process_open_fds", "Descriptors used by clients and kept for the store.", float64(b.Descriptors)},
+		{"rabbitmq_process_max_fds", "The limit on descriptors, or 0.", float64(b.DescriptorLimit)},
+		{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(b.Damaged)},
+		{"settmq_uptime_seconds", "Time since the broker started.", b.Uptime.Seconds()},
 	})
 	x.single(metric{"rabbitmq_identity_info", "The names of the node and its cluster.", 1},
-		"rabbitmq_cluster", s.registry.ClusterName(), "rabbitmq_node", s.config.NodeName)
-	s.writeBudgetMetrics(x)
-	s.config.Commits.write(x)
-	s.config.writeNodeMetrics(x, has, alarms)
-	s.config.writeMemberMetrics(x, true)
-	return t
+		"rabbitmq_cluster", b.ClusterName, "rabbitmq_node", b.NodeName)
+	x.budget(b)
+	b.Commits.write(x)
+	x.Node(b.Node)
+}
+
+func (x *Writer) budget(b *Broker) {
+	byShare := func(name, help string, value func(Share) int64) {
+		x.family(name, help)
+		for _, u := range b.Shares {
+			x.series(name, float64(value(u)), "share", u.Name)
+		}
+	}
+	byShare("settmq_budget_used_bytes", "What is taken of a share of the broker's memory.", func(u Share) int64 { return u.Used })
+	byShare("settmq_budget_limit_bytes", "The size of that share, or 0 for no limit.", func(u Share) int64 { return u.Limit })
+	x.single(metric{"settmq_queues_waiting_for_room", "Queues and delayed exchanges whose work waits for room on the disk.", float64(b.WaitingForRoom)})
 }
 
 var queueMetrics = [...]struct {
@@ -130,26 +137,38 @@ var queueMetrics = [...]struct {
 	{"rabbitmq_queue_messages_acked_total", "Messages acknowledged by consumers.", func(s *queue.Stats) float64 { return float64(s.Acked) }},
 }
 
-// writeNodeMetrics writes what a node has whether or not it runs a broker.
-func (c *Config) writeNodeMetrics(x *exposition, has Resources, alarms map[string]string) {
-	x.all([]metric{
-		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is raised.", oneIf(alarms["disk"] != "")},
-		{"rabbitmq_alarms_file_descriptor_limit", "1 while the descriptor alarm is raised.", oneIf(alarms["descriptors"] != "")},
-		{"rabbitmq_process_resident_memory_bytes", "Memory in use, without mapped files.", float64(memoryUsed())},
-		{"rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(has.DiskFree)},
-		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", float64(has.DiskFreeLimit)},
-		{"settmq_disk_used_bytes", "Space that the data directory takes.", float64(has.DiskUsed)},
-	})
-	x.single(metric{"settmq_build_info", "The version of settmq.", 1}, "version", c.Version)
+// Node is what a node has whether or not it runs a broker. A limit of 0 is none.
+type Node struct {
+	Version                           string
+	Alarms                            map[string]string // by source
+	MemoryLimit                       int64
+	DiskUsed, DiskFree, DiskFreeLimit int64
+	Descriptors, DescriptorLimit      int
 }
 
-// writeMemberMetrics writes nothing on a single node.
-func (c *Config) writeMemberMetrics(x *exposition, serving bool) {
-	if c.Members == nil {
-		return
-	}
+// Node writes the metrics of a node.
+func (x *Writer) Node(n Node) {
+	x.all([]metric{
+		{"rabbitmq_alarms_free_disk_space_watermark", "1 while the disk alarm is raised.", oneIf(n.Alarms["disk"] != "")},
+		{"rabbitmq_alarms_file_descriptor_limit", "1 while the descriptor alarm is raised.", oneIf(n.Alarms["descriptors"] != "")},
+		{"rabbitmq_process_resident_memory_bytes", "Memory in use, without mapped files.", float64(MemoryUsed())},
+		{"rabbitmq_disk_space_available_bytes", "Free space on the data directory's disk.", float64(n.DiskFree)},
+		{"rabbitmq_disk_space_available_limit_bytes", "Free space below which publishers are blocked.", float64(n.DiskFreeLimit)},
+		{"settmq_disk_used_bytes", "Space that the data directory takes.", float64(n.DiskUsed)},
+	})
+	x.single(metric{"settmq_build_info", "The version of settmq.", 1}, "version", n.Version)
+}
+
+// Member is one node of a cluster, as this one sees it.
+type Member struct {
+	Name, Role string
+	Running    bool
+	Lag        uint64
+}
+
+// Members writes the metrics of a cluster.
+func (x *Writer) Members(members []Member, serving bool) {
 	x.single(metric{"settmq_cluster_serving", "1 while this node can serve clients.", oneIf(serving)})
-	members := c.Members()
 	byMember := func(name, help string, value func(Member) float64) {
 		x.family(name, help)
 		for _, m := range members {

@@ -1,4 +1,4 @@
-package queue
+package argument
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 )
 
 func TestRecordOfArguments(t *testing.T) {
-	lines := []string{"argument " + argType}
+	lines := []string{"argument " + QueueType}
 	for _, a := range arguments {
 		for _, typ := range a.types {
 			lines = append(lines, fmt.Sprint("argument ", a.name, " ", typ))
@@ -20,7 +20,7 @@ func TestRecordOfArguments(t *testing.T) {
 			lines = append(lines, fmt.Sprint("policy ", key.name, " ", typ))
 		}
 	}
-	for _, name := range append([]string{stream.OffsetHeader, argGroup, argPriority}, readerArguments...) {
+	for _, name := range []string{stream.OffsetHeader, StreamGroup, ConsumerPriority, StreamFilter, StreamUnfiltered, GroupHeader} {
 		lines = append(lines, "consume "+name)
 	}
 	record.Check(t, "arguments.txt", lines)

@@ -1,4 +1,4 @@
-package management
+package metrics
 
 import (
 	"runtime"
@@ -10,35 +10,35 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// runtimeCount returns one of runtime/metrics' whole numbers.
-func runtimeCount(name string) int64 {
+// RuntimeCount returns one of runtime/metrics' whole numbers.
+func RuntimeCount(name string) int64 {
 	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return int64(sample[0].Value.Uint64())
 }
 
-// memoryUsed leaves out the store's mapped files, which the system can drop.
-func memoryUsed() int64 {
-	return runtimeCount("/memory/classes/total:bytes") - runtimeCount("/memory/classes/heap/released:bytes")
+// MemoryUsed leaves out the store's mapped files, which the system can drop.
+func MemoryUsed() int64 {
+	return RuntimeCount("/memory/classes/total:bytes") - RuntimeCount("/memory/classes/heap/released:bytes")
 }
 
-// writeRuntime writes the metrics that dashboards expect of any Go program, under
+// Runtime writes the metrics that dashboards expect of any Go program, under
 // the names that Prometheus's library gives them.
-func (x *exposition) writeRuntime() {
+func (x *Writer) Runtime() {
 	x.single(metric{"go_info", "The version of Go.", 1}, "version", runtime.Version())
 	x.all([]metric{
 		{"go_goroutines", "Goroutines alive.", float64(runtime.NumGoroutine())},
-		{"go_threads", "Threads that the runtime owns.", float64(runtimeCount("/sched/threads/total:threads"))},
+		{"go_threads", "Threads that the runtime owns.", float64(RuntimeCount("/sched/threads/total:threads"))},
 		{"go_sched_gomaxprocs_threads", "GOMAXPROCS.", float64(runtime.GOMAXPROCS(0))},
-		{"go_gc_gogc_percent", "GOGC.", float64(runtimeCount("/gc/gogc:percent"))},
-		{"go_gc_gomemlimit_bytes", "GOMEMLIMIT.", float64(runtimeCount("/gc/gomemlimit:bytes"))},
+		{"go_gc_gogc_percent", "GOGC.", float64(RuntimeCount("/gc/gogc:percent"))},
+		{"go_gc_gomemlimit_bytes", "GOMEMLIMIT.", float64(RuntimeCount("/gc/gomemlimit:bytes"))},
 	})
 	x.writeMemStats()
 	x.writePauses()
 	x.writeProcess()
 }
 
-func (x *exposition) writeMemStats() {
+func (x *Writer) writeMemStats() {
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
 	for _, stat := range []struct {
@@ -61,7 +61,7 @@ func (x *exposition) writeMemStats() {
 	}
 }
 
-func (x *exposition) writePauses() {
+func (x *Writer) writePauses() {
 	const name, quarters = "go_gc_duration_seconds", 4
 	stats := debug.GCStats{PauseQuantiles: make([]time.Duration, quarters+1)}
 	debug.ReadGCStats(&stats)
@@ -74,7 +74,7 @@ func (x *exposition) writePauses() {
 }
 
 // writeProcess writes what /proc tells, which is nothing where there is none.
-func (x *exposition) writeProcess() {
+func (x *Writer) writeProcess() {
 	p, err := procfs.Self()
 	if err != nil {
 		return
