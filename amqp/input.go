@@ -85,23 +85,66 @@ func (c *connection) read() error {
 	if size > 0 {
 		c.session.TidySoon()
 	}
-	c.heartbeat.listening.Store(true)
-	c.session.AwaitInput()
-	n, err := c.socket.Read((*in.buffer)[in.end:])
-	c.session.InputCame()
-	c.heartbeat.listening.Store(false)
+	n, err := c.readSocket((*in.buffer)[in.end:])
 	in.end += n
 	in.filled = in.end == len(*in.buffer)
+	return err
+}
+
+// readSocket returns no error if it was only interrupted.
+func (c *connection) readSocket(b []byte) (int, error) {
+	c.heartbeat.listening.Store(true)
+	c.session.AwaitInput()
+	n, err := c.socket.Read(b)
+	c.session.InputCame()
+	c.heartbeat.listening.Store(false)
 	if n > 0 {
 		c.heartbeat.heard.Store(true)
 		c.traffic.received.Add(int64(n))
 		c.traffic.reads.Add(1)
-		return nil
+		return n, nil
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		c.events.interrupted = true
-		return nil
+		return 0, nil
 	}
+	return 0, err
+}
+
+// directBytes is the least of a body frame that is worth a read of its own.
+const directBytes = 32 << 10
+
+// bodyInFlight returns the channel and the payload's size if all that is unread is
+// the start of a long body frame, for which its message already has room.
+func (c *connection) bodyInFlight() (*channel, int) {
+	unread := c.in.unread()
+	typ, number, size, ok := wire.PeekFrameHeader(unread)
+	if !ok || typ != wire.FrameBody || size > c.login.frameMax || c.session.Blocked() {
+		return nil, 0
+	}
+	ch := c.channels[number]
+	if ch == nil || ch.incoming.expects != wire.FrameBody || ch.incoming.received+size > len(ch.incoming.body) ||
+		size-(len(unread)-wire.FrameHeaderSize) < directBytes {
+		return nil, 0
+	}
+	return ch, size
+}
+
+// readBody reads the rest of a body frame straight into its message. It leaves the
+// buffer with a frame that is shorter by what the message has got, so whatever
+// comes next finds a stream of frames.
+func (c *connection) readBody(ch *channel, size int) error {
+	in, message := &c.in, &ch.incoming
+	room := message.body[message.received:]
+	got := copy(room, in.unread()[wire.FrameHeaderSize:])
+	// With the frame's end and the next header, one read serves each frame.
+	n, err := c.readSocket(room[got:min(size+wire.FrameOverhead, len(room))])
+	got += n
+	payload := min(got, size)
+	message.received += payload
+	c.session.Received(payload)
+	rest := append(wire.AppendFrameHeader((*in.buffer)[:0], wire.FrameBody, ch.number, size-payload), room[payload:got]...)
+	in.start, in.end, in.filled = 0, len(rest), false
 	return err
 }
 
@@ -117,6 +160,9 @@ func (c *connection) mayReadMore() bool {
 func (c *connection) fill() error {
 	if err := c.attend(); err != nil || len(c.replay) > 0 {
 		return err
+	}
+	if ch, size := c.bodyInFlight(); ch != nil {
+		return c.readBody(ch, size)
 	}
 	return c.read()
 }

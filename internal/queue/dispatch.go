@@ -34,6 +34,9 @@ type Delivery struct {
 	// Returns, if not 0, is the value of x-delivery-count.
 	Returns     uint32
 	Redelivered bool
+	// ofKey says that Ticket is that of its key's last ack, for which the deliveries
+	// after it need not wait.
+	ofKey bool
 }
 
 // Properties returns the message's properties with the headers that are this
@@ -166,6 +169,7 @@ func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 		streamSeq:   t.streamSeq,
 		Redelivered: t.redelivered,
 	}
+	d.ofKey = t.ticket != 0 && t.ticket == d.Ticket
 	if q.rules.countReturns {
 		d.Returns = t.ref.Returns()
 		d.Redelivered = d.Redelivered || d.Returns > 0

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,7 +38,8 @@ type Outbox struct {
 
 	mu      sync.Mutex // guards the rest, and the connection's limiters
 	items   []Delivery
-	bytes   int
+	behind  []Delivery // that wait for their keys, and that later ones have passed
+	bytes   int        // of both
 	unacked int
 	// The consumers that wait for room here, and for the broker to have fewer deliveries out.
 	stalled, crowded []*Consumer
@@ -65,43 +67,51 @@ func (o *Outbox) push(op *Op, d Delivery) {
 func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wait commit.Ticket) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	var done commit.Ticket
-	for i := range o.items {
-		t := o.items[i].Ticket
-		if t <= done {
-			continue
-		}
-		if j.Done(t) {
-			done = t
-			continue
-		}
-		if i == 0 {
-			return spare[:0], t
-		}
-		all := o.items
-		due, o.items = all[:i], append(spare[:0], all[i:]...)
-		clear(all[i:])
-		for k := range due {
-			o.bytes, o.writing = o.bytes-due[k].cost(), o.writing+due[k].cost()
-		}
-		return due, t
+	if len(o.behind) == 0 && !slices.ContainsFunc(o.items, func(d Delivery) bool { return !j.Done(d.Ticket) }) {
+		due, o.items, o.bytes, o.writing = o.items, spare[:0], 0, o.writing+o.bytes
+		return due, 0
 	}
-	due, o.items, o.bytes, o.writing = o.items, spare[:0], 0, o.writing+o.bytes
-	return due, 0
+	due = spare[:0]
+	taken := func(d Delivery) bool {
+		if !j.Done(d.Ticket) {
+			wait = min(cmp.Or(wait, d.Ticket), d.Ticket)
+			return false
+		}
+		due, o.bytes, o.writing = append(due, d), o.bytes-d.cost(), o.writing+d.cost()
+		return true
+	}
+	o.behind = slices.DeleteFunc(o.behind, taken)
+	n := 0
+	for _, d := range o.items {
+		if d.Message.IsZero() && len(o.behind) > 0 {
+			break // a cancel comes after all of its consumer's deliveries
+		}
+		if !taken(d) {
+			if !d.ofKey {
+				break
+			}
+			o.behind = append(o.behind, d)
+		}
+		n++
+	}
+	o.items = slices.Delete(o.items, 0, n)
+	return due, wait
 }
 
 // Withdraw removes the deliveries that pick chooses, which were never written.
 func (o *Outbox) Withdraw(pick func(*Consumer) bool) (withdrawn []Delivery) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.items = slices.DeleteFunc(o.items, func(d Delivery) bool {
+	withdraw := func(d Delivery) bool {
 		if !pick(d.Consumer) {
 			return false
 		}
 		o.bytes -= d.cost()
 		withdrawn = append(withdrawn, d)
 		return true
-	})
+	}
+	o.behind = slices.DeleteFunc(o.behind, withdraw)
+	o.items = slices.DeleteFunc(o.items, withdraw)
 	return withdrawn
 }
 
@@ -109,8 +119,8 @@ func (o *Outbox) Withdraw(pick func(*Consumer) bool) (withdrawn []Delivery) {
 func (o *Outbox) Release() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.items) == 0 {
-		o.items = nil
+	if len(o.items)+len(o.behind) == 0 {
+		o.items, o.behind = nil, nil
 	}
 }
 

@@ -68,6 +68,14 @@ func ParseFrame(buf []byte, payloadMax int) (f Frame, n int, err error) {
 	return Frame{typ, binary.BigEndian.Uint16(buf[1:]), buf[FrameHeaderSize:end:end]}, end + 1, nil
 }
 
+// PeekFrameHeader returns the header that buf starts with, if it is all there.
+func PeekFrameHeader(buf []byte) (typ uint8, channel uint16, payloadSize int, ok bool) {
+	if len(buf) < FrameHeaderSize {
+		return 0, 0, 0, false
+	}
+	return buf[0], binary.BigEndian.Uint16(buf[1:]), FrameSize(buf) - FrameOverhead, true
+}
+
 // FrameSize returns how many bytes buf must hold before ParseFrame can say
 // more. The peer chooses this number: let ParseFrame judge it before allocating.
 func FrameSize(buf []byte) int {
