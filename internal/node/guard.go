@@ -23,7 +23,12 @@ func DefaultMemoryLimit() int64 {
 	return max(int64(total/10*6), leastMemoryLimit)
 }
 
-const guardInterval = 100 * time.Millisecond
+const (
+	guardInterval = 100 * time.Millisecond
+	// A process that has allocated less than restBytes in an interval is idle.
+	restBytes   = 16 << 10
+	longestRest = 10 * time.Second
+)
 
 // The shares of the memory limit, in percent, at which things happen. They are
 // of live memory, and leave the rest for garbage between collections.
@@ -36,15 +41,21 @@ const (
 // guard watches memory and descriptors. When memory runs short it first has
 // messages paged out, and blocks publishers only if that is not enough.
 func (n *Node) guard() {
-	ticker := time.NewTicker(guardInterval)
-	defer ticker.Stop()
 	var gauge memoryGauge
 	var squeezed, blocked bool
+	collected := make(chan struct{}, 1)
 	for {
+		// Live memory changes only with a collection, so an idle node waits for one.
+		pause, woken := guardInterval, chan struct{}(nil)
+		if gauge.idle() && !squeezed && n.member == nil && n.sockets.Alarm() == "" {
+			pause, woken = longestRest, collected
+			signalAfterCollection(collected)
+		}
 		select {
 		case <-n.stop:
 			return
-		case <-ticker.C:
+		case <-woken:
+		case <-time.After(pause):
 		}
 		if n.disk != nil {
 			n.setAlarm("descriptors", n.sockets.Alarm())
@@ -67,7 +78,28 @@ func (n *Node) guard() {
 	}
 }
 
-type memoryGauge struct{ collected time.Time }
+func signalAfterCollection(signal chan<- struct{}) {
+	runtime.AddCleanup(new(*byte), func(signal chan<- struct{}) {
+		select {
+		case signal <- struct{}{}:
+		default:
+		}
+	}, signal)
+}
+
+type memoryGauge struct {
+	collected time.Time
+	allocated uint64
+}
+
+// idle reports whether next to nothing was allocated since the last call.
+func (g *memoryGauge) idle() bool {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	before := g.allocated
+	g.allocated = sample[0].Value.Uint64()
+	return g.allocated-before < restBytes
+}
 
 // live returns the bytes in use as of the last collection. Blocked publishers
 // make no garbage and so cause no collection, and then it has to force one.
