@@ -153,6 +153,8 @@ func glob(t testing.TB, dir, pattern string) []string {
 // crashCopy returns what killing d now would leave. No commit may be under way.
 func crashCopy(t testing.TB, d *Disk) string {
 	t.Helper()
+	d.definitions.mu.Lock()
+	defer d.definitions.mu.Unlock()
 	d.writeMu.Lock()
 	defer d.writeMu.Unlock()
 	return copyFiles(t, d.dir.path)

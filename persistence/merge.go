@@ -58,6 +58,7 @@ func (d *Disk) mergeTables() error {
 		return err
 	}
 	if discardTs < ts {
+		d.reclaim.keptBefore = ts
 		return fmt.Errorf("%w: a long read keeps old values", errPostponed)
 	}
 	d.garbage.dropFromTables(garbageBytes)

@@ -36,6 +36,7 @@ type reclaim struct {
 	startTs      uint64 // of the head that the store opened with
 	counted      bool
 	waitingSince time.Time // for garbage to stop coming, or zero
+	keptBefore   uint64    // a reader from before this timestamp kept the last merge from dropping all
 	thinnedAt    int64     // the tables' garbage after they were last thinned
 }
 
@@ -201,6 +202,10 @@ func (p *reclaimPass) tidyTables() error {
 		levels[0].NumTables >= minLevel0Tables && levels[0].Size >= max(levels[1].Size/2, 2*unit)
 	much := garbage >= max(4*unit, all/2)
 	some := garbage >= max(unit, all/4) || p.alarmed && garbage >= max(unit/4, all/16)
+	if !crowded && d.readers.oldest() < r.keptBefore {
+		p.waiting = true
+		return nil
+	}
 	d.measureSpace()
 	fits := d.spareBytes() >= (all-garbage)*9/8
 	if fits && (crowded || much || some && p.due(grew)) {

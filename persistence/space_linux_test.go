@@ -179,6 +179,22 @@ func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
 	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 10, 5000)))
 }
 
+func TestALogMadeOnAFullDiskGrowsLater(t *testing.T) {
+	mount, o := mountTmpfs(t, "size=128m"), small()
+	o.FreeLimit = 1
+	undo := fill(t, mount, 3<<20)
+	d := open(t, filepath.Join(mount, "data"), o)
+	made, n := fileBytes(d.dir.join(logName)), 0
+	undo()
+	eventually(t, "the log has grown", func() bool {
+		apply(t, d, puts(n, n+1, 1000)...)
+		n++
+		return fileBytes(d.dir.join(logName)) > made
+	})
+	apply(t, d, puts(n, n+1, 1000)...)
+	expect(t, open(t, crashCopy(t, d), manual()), Range{}, modelOf(puts(0, n+1, 1000)))
+}
+
 func TestCommitsGoOnWithoutInodes(t *testing.T) {
 	mount, o := mountTmpfs(t, "size=400m,nr_inodes=300"), manual()
 	alarm := watchAlarm(&o)
