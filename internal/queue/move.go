@@ -156,6 +156,10 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 	}
 	ms := q.moves
 	ms.running = false
+	if ms.skipped {
+		ms.skipped = false
+		q.claimMoves(op)
+	}
 	if waits {
 		return false
 	}
@@ -169,10 +173,6 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 	ms.drop(depth, len(c.letters))
 	if depth == 0 {
 		ms.answered = max(ms.answered-len(c.letters), 0)
-	}
-	if ms.skipped {
-		ms.skipped = false
-		q.claimMoves(op)
 	}
 	q.completeMoves(op, c)
 	return len(ms.at(depth)) > 0
