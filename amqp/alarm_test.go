@@ -82,7 +82,7 @@ func TestABlockedConnectionIsReadOnlySoFarAndDoesNotTimeOut(t *testing.T) {
 			t.Fatal(err)
 		}
 		n, _ := p.socket.Write(frames)
-		if n > 2*heldBytes {
+		if n > 2*deferredBytes {
 			t.Fatalf("%d bytes were read under the alarm", n)
 		}
 		next[*wire.ConnectionBlocked](p)

@@ -68,7 +68,7 @@ func (c *connection) linger() {
 	limit := closeTimeout
 	switch {
 	case !c.session.IsOpen():
-		limit = drainTimeout // one who has not logged in does not get to hold a socket for long
+		limit = discardTimeout // one who has not logged in does not get to hold a socket for long
 	case c.login.heartbeat > 0:
 		limit = min(limit, c.login.heartbeat)
 	}
@@ -76,7 +76,7 @@ func (c *connection) linger() {
 	for answered := false; ; {
 		f, n, err := wire.ParseFrame(c.in.unread(), max(c.login.frameMax, handshakeFrameMax))
 		if err != nil {
-			c.drain()
+			c.discardInput()
 			return
 		}
 		if n == 0 {
@@ -106,16 +106,16 @@ func (c *connection) linger() {
 func (c *connection) refuseProtocol() {
 	_, err := io.WriteString(c.socket, wire.ProtocolHeader)
 	if socket, ok := c.socket.(interface{ CloseWrite() error }); ok && err == nil && socket.CloseWrite() == nil {
-		c.drain()
+		c.discardInput()
 	}
 }
 
-const drainTimeout = time.Second
+const discardTimeout = time.Second
 
-// drain discards bytes that cannot be parsed, for a moment. Closing a socket
+// discardInput discards bytes that cannot be parsed, for a moment. Closing a socket
 // with bytes unread resets it, and the client might never see our reason.
-func (c *connection) drain() {
-	defer time.AfterFunc(drainTimeout, c.Abort).Stop()
+func (c *connection) discardInput() {
+	defer time.AfterFunc(discardTimeout, c.Abort).Stop()
 	for {
 		c.in.consume(len(c.in.unread()))
 		if c.fillWhileClosing() != nil {

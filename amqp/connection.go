@@ -31,8 +31,8 @@ type connection struct {
 	channels map[uint16]*channel
 	last     *channel // where the last frame went
 	settles  settleRun
-	held     held
-	replay   []byte // frames that were held, and come before in
+	deferred deferred
+	replay   []byte // frames that were deferred, and come before in
 	retrying bool   // the next frame has to be tried again after a pause
 
 	// mu guards the rest, and the session shares it. It is never held across a socket

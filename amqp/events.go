@@ -76,7 +76,7 @@ func (c *connection) attend() error {
 		c.failAll(c.session.Recheck())
 	}
 	if posted&(session.EventRecheck|session.EventRoom) != 0 {
-		c.releaseHeld()
+		c.resumeDeferred()
 	}
 	if posted != 0 {
 		c.refund()
@@ -102,7 +102,7 @@ const probeInterval = 10 * time.Second
 func (c *connection) pause() error {
 	c.finishCatchUp()
 	var probe <-chan time.Time
-	if (c.held.full() || c.session.WaitsForMemory()) && c.login.heartbeat == 0 {
+	if (c.deferred.full() || c.session.WaitsForMemory()) && c.login.heartbeat == 0 {
 		probe = time.After(probeInterval)
 	}
 	c.session.AwaitInput()

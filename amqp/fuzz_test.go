@@ -131,7 +131,7 @@ func FuzzConnection(f *testing.F) {
 		if mode&dribbled != 0 {
 			chunk = 7
 		}
-		if mode&alarmed != 0 && len(input) < heldBytes {
+		if mode&alarmed != 0 && len(input) < deferredBytes {
 			r.registry.SetAlarm("disk", "low")
 		}
 		for rest := r.play(input, chunk); len(rest) > 0 && string(rest) != wire.ProtocolHeader; {

@@ -14,7 +14,7 @@ func (c *connection) readLoop() error {
 		more, err := c.handleInput()
 		c.announceUnblocked()
 		c.refund()
-		for err == nil && (c.retrying || c.held.full() || c.backedUp() || !c.pay()) {
+		for err == nil && (c.retrying || c.deferred.full() || c.backedUp() || !c.pay()) {
 			c.retrying = false
 			err = c.pause()
 		}
@@ -83,7 +83,7 @@ func (c *connection) flushRuns() {
 
 // handleFrame reports whether the frame was one that may have been answered.
 func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err error) {
-	if c.session.Blocked() && c.hold(f, raw) {
+	if c.session.Blocked() && c.deferIfBlocked(f, raw) {
 		return false, nil
 	}
 	ch := c.last
@@ -115,11 +115,11 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 				return false, ch.beginPublish(f.Payload)
 			}
 			c.flushRuns()
-			c.holdFrame(f.Channel, raw)
+			c.deferFrame(f.Channel, raw)
 			return false, nil
 		case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
 			c.flushPublishes()
-			if c.hold(f, raw) {
+			if c.deferIfBlocked(f, raw) {
 				return false, nil
 			}
 			return false, ch.gatherSettle(id, f.Payload)
@@ -127,7 +127,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	}
 
 	c.flushRuns()
-	if c.hold(f, raw) {
+	if c.deferIfBlocked(f, raw) {
 		return false, nil
 	}
 	m, err := decodeMethod(f.Payload)
@@ -142,7 +142,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	}
 	switch {
 	case errors.Is(err, session.ErrNoRoom):
-		c.holdFrame(f.Channel, raw)
+		c.deferFrame(f.Channel, raw)
 		return false, nil
 	case errors.Is(err, session.ErrNoMemory):
 		c.retrying = true

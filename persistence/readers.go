@@ -22,10 +22,10 @@ func (l *layer) view() layerView { return layerView{l, l.overlay.Clone()} }
 // readers knows which views are being read, so that neither reclaim nor Close
 // takes one away.
 type readers struct {
-	mu      sync.Mutex
-	current view
-	open    map[uint64]int // readers by timestamp
-	drained chan struct{}  // not nil once closed
+	mu        sync.Mutex
+	current   view
+	open      map[uint64]int // readers by timestamp
+	allClosed chan struct{}  // not nil once closed
 }
 
 func (r *readers) update(edit func(*view)) {
@@ -45,7 +45,7 @@ func (r *readers) peek() view {
 func (r *readers) enter() (view, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.drained != nil {
+	if r.allClosed != nil {
 		return view{}, errClosed
 	}
 	if r.open == nil {
@@ -72,8 +72,8 @@ func (r *readers) leave(v view) {
 	if r.open[v.ts] == 0 {
 		delete(r.open, v.ts)
 	}
-	if len(r.open) == 0 && r.drained != nil {
-		close(r.drained)
+	if len(r.open) == 0 && r.allClosed != nil {
+		close(r.allClosed)
 	}
 }
 
@@ -91,10 +91,10 @@ func (r *readers) oldest() uint64 {
 // close refuses new readers and waits for the others.
 func (r *readers) close() {
 	r.mu.Lock()
-	r.drained = make(chan struct{})
+	r.allClosed = make(chan struct{})
 	busy := len(r.open) > 0
 	r.mu.Unlock()
 	if busy {
-		<-r.drained
+		<-r.allClosed
 	}
 }

@@ -42,7 +42,7 @@ type bodies struct {
 	store *Store
 	cache runCache
 
-	// The rest describes one cut, and belongs to the committer.
+	// The rest describes one batch, and belongs to the committer.
 	written  uint64
 	counts   map[countKey]uint64
 	released map[string]bool
@@ -53,22 +53,22 @@ type countKey struct {
 	body bodyRef
 }
 
-// begin prepares for the first change of a cut, and for storing the counts
+// begin prepares for the first change of a batch, and for storing the counts
 // after the last.
-func (b *bodies) begin(cut *commit.Cut) {
+func (b *bodies) begin(batch *commit.Batch) {
 	if b.counts != nil {
 		return
 	}
 	b.written, b.counts, b.released = 0, map[countKey]uint64{}, map[string]bool{}
-	cut.Later(func() error {
+	batch.Later(func() error {
 		for k, count := range b.counts {
 			key := k.body.key(k.area, 0)
 			if count > 0 {
-				cut.Put(k.area.space, key, commit.Seal(key, binary.AppendUvarint(nil, count)))
+				batch.Put(k.area.space, key, commit.Seal(key, binary.AppendUvarint(nil, count)))
 				continue
 			}
 			for chunk := range k.body.chunks() + 1 {
-				cut.Delete(k.area.space, k.body.key(k.area, chunk))
+				batch.Delete(k.area.space, k.body.key(k.area, chunk))
 			}
 		}
 		b.counts, b.released = nil, nil
@@ -76,7 +76,7 @@ func (b *bodies) begin(cut *commit.Cut) {
 	})
 }
 
-// count returns the references to a body as they stand in this cut.
+// count returns the references to a body as they stand in this batch.
 func (b *bodies) count(a *area, body bodyRef) (uint64, error) {
 	if count, known := b.counts[countKey{a, body}]; known {
 		return count, nil
@@ -87,9 +87,9 @@ func (b *bodies) count(a *area, body bodyRef) (uint64, error) {
 }
 
 // share adds a reference to r. It stores r unless that is there already, from this
-// cut or from an earlier one in which another log was paged out.
-func (b *bodies) share(cut *commit.Cut, a *area, r *Run) bodyRef {
-	b.begin(cut)
+// batch or from an earlier one in which another log was paged out.
+func (b *bodies) share(batch *commit.Batch, a *area, r *Run) bodyRef {
+	b.begin(batch)
 	body := &r.stored[a.index]
 	if body.size > 0 {
 		if count, err := b.count(a, *body); err == nil {
@@ -99,12 +99,12 @@ func (b *bodies) share(cut *commit.Cut, a *area, r *Run) bodyRef {
 	}
 	bytes := r.messages[0].Bytes()
 	if !r.large() {
-		bytes = appendRun(cut.Buffer(runBytes(r)), r)
+		bytes = appendRun(batch.Buffer(runBytes(r)), r)
 	}
-	*body = bodyRef{cut.Number(), b.written, uint64(len(bytes)), commit.Checksum(nil, bytes)}
+	*body = bodyRef{batch.Number(), b.written, uint64(len(bytes)), commit.Checksum(nil, bytes)}
 	b.written++
 	for i := range body.chunks() {
-		cut.Put(a.space, body.key(a, i+1), bytes[i*chunkBytes:min((i+1)*chunkBytes, body.size)])
+		batch.Put(a.space, body.key(a, i+1), bytes[i*chunkBytes:min((i+1)*chunkBytes, body.size)])
 	}
 	b.counts[countKey{a, *body}] = 1
 	b.cache.offer(a, *body, r)
@@ -112,29 +112,29 @@ func (b *bodies) share(cut *commit.Cut, a *area, r *Run) bodyRef {
 }
 
 // deleteKey deletes a key of a log, and the references that it may hold.
-func (b *bodies) deleteKey(cut *commit.Cut, a *area, key []byte) {
-	cut.Delete(a.space, key)
+func (b *bodies) deleteKey(batch *commit.Batch, a *area, key []byte) {
+	batch.Delete(a.space, key)
 	if _, kind := splitKey(key); kind.refers() {
-		cut.Later(func() error {
-			b.release(cut, a, key)
+		batch.Later(func() error {
+			b.release(batch, a, key)
 			return nil
 		})
 	}
 }
 
-// deleteKeyNow is deleteKey from inside a step of the cut. A step added from
+// deleteKeyNow is deleteKey from inside a step of the batch. A step added from
 // there could run after the counts are stored, and start from stale ones.
-func (b *bodies) deleteKeyNow(cut *commit.Cut, a *area, key []byte) {
-	cut.Delete(a.space, key)
+func (b *bodies) deleteKeyNow(batch *commit.Batch, a *area, key []byte) {
+	batch.Delete(a.space, key)
 	if _, kind := splitKey(key); kind.refers() {
-		b.release(cut, a, key)
+		b.release(batch, a, key)
 	}
 }
 
 // release takes away the references stored under key. If that or a count is
 // damaged, the body stays, since other queues may still need it.
-func (b *bodies) release(cut *commit.Cut, a *area, key []byte) {
-	b.begin(cut)
+func (b *bodies) release(batch *commit.Batch, a *area, key []byte) {
+	b.begin(batch)
 	if b.released[string(key)] {
 		return // two sweeps overlap
 	}

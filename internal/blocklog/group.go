@@ -27,7 +27,7 @@ type Group struct {
 	sharedGrown int64 // likewise for runs, which belong to no one group
 	taken       int64 // change in the number of Refs, likewise
 	refs        int64 // their number, as the store knows it
-	unwritten   int64 // bytes for the next cut not yet reported
+	unwritten   int64 // bytes for the next batch not yet reported
 	spared      int64 // bytes that it need not write after all, likewise
 	listed      *list.Element
 
@@ -40,7 +40,7 @@ type Group struct {
 	hurt atomic.Bool // damage has been reported; see HeldKeys.Orphaned
 
 	idle    bool
-	changed bool // a log has something for the next cut
+	changed bool // a log has something for the next batch
 	touched bool // and the committer knows
 	deleted bool
 }
@@ -113,41 +113,41 @@ func (g *Group) Report() {
 	}
 }
 
-// Cut implements commit.Writer.
-func (g *Group) Cut(cut *commit.Cut) {
+// Collect implements commit.Writer.
+func (g *Group) Collect(batch *commit.Batch) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.touched = false
-	g.write(cut, false)
+	g.write(batch, false)
 }
 
 // shed writes all that is only in memory, to forget it after the commit. It
 // returns how many bytes that will free.
-func (g *Group) shed(cut *commit.Cut) int64 {
+func (g *Group) shed(batch *commit.Batch) int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.write(cut, true)
+	g.write(batch, true)
 	return g.resident
 }
 
-func (g *Group) write(cut *commit.Cut, all bool) {
+func (g *Group) write(batch *commit.Batch, all bool) {
 	g.changed = false
 	if g.deleted {
 		return
 	}
 	for _, k := range g.keys {
-		k.write(cut)
+		k.write(batch)
 	}
 	trim := all
 	for _, l := range g.logs {
-		l.write(cut, all)
+		l.write(batch, all)
 		trim = trim || l.overWindow()
 	}
 	g.Report()
 	if !trim {
 		return
 	}
-	cut.After(func() {
+	batch.After(func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if all {
@@ -183,7 +183,7 @@ func (g *Group) Delete() {
 		for l.front != nil {
 			l.remove(l.front)
 		}
-		l.dirty, l.doomed = nil, nil
+		l.dirty, l.toDelete = nil, nil
 	}
 	for _, k := range g.keys {
 		k.filter.drop(math.MaxInt)
@@ -197,7 +197,7 @@ func (g *Group) Delete() {
 	}
 }
 
-// SaveDelivered has the next cut record exactly which messages were ever
+// SaveDelivered has the next batch record exactly which messages were ever
 // taken, so that after a clean stop no others are flagged as redelivered.
 func (g *Group) SaveDelivered() {
 	for _, l := range g.logs {

@@ -53,7 +53,7 @@ func decodeMark(b []byte) (m Mark, ok bool) {
 type Keys struct {
 	log     *Log
 	prefix  []byte
-	changes map[Key]Mark // for the next cut
+	changes map[Key]Mark // for the next batch
 	writing map[Key]Mark // in the commit that is under way
 	watched map[Key]watch
 	filter  *keyFilter
@@ -86,7 +86,7 @@ func (k *Keys) known(key Key) (m Mark, ok bool) {
 	return m, ok || !k.filter.mayHave(key)
 }
 
-// keyBytes is what a key counts for in a cut: it costs as much as a block would.
+// keyBytes is what a key counts for in a batch: it costs as much as a block would.
 const keyBytes = 512
 
 func (k *Keys) set(key Key, m Mark) {
@@ -104,23 +104,23 @@ func (k *Keys) set(key Key, m Mark) {
 // Delete takes a key out of the set.
 func (k *Keys) Delete(key Key) { k.set(key, Mark{}) }
 
-func (k *Keys) write(cut *commit.Cut) {
+func (k *Keys) write(batch *commit.Batch) {
 	changes, prefix := k.changes, k.prefix
 	if len(changes) == 0 {
 		return
 	}
 	k.changes, k.writing = nil, changes
-	cut.Later(func() error {
+	batch.Later(func() error {
 		for key, m := range changes {
 			if b := storeKey(prefix, key); m == (Mark{}) {
-				cut.Delete(k.log.area.space, b)
+				batch.Delete(k.log.area.space, b)
 			} else {
-				cut.Put(k.log.area.space, b, commit.Seal(b, m.append(cut.Buffer(16+commit.SealBytes))))
+				batch.Put(k.log.area.space, b, commit.Seal(b, m.append(batch.Buffer(16+commit.SealBytes))))
 			}
 		}
 		return nil
 	})
-	cut.After(func() {
+	batch.After(func() {
 		k.log.group.mu.Lock()
 		defer k.log.group.mu.Unlock()
 		k.writing = nil

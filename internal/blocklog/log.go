@@ -7,7 +7,7 @@ import (
 
 // Log is an ordered run of messages. Each is unread, then taken, then settled.
 //
-// A durable log writes what it gained with every cut, leaving out what is
+// A durable log writes what it gained with every batch, leaving out what is
 // already settled. Any other log writes only to save memory, to an area that
 // the next start discards.
 type Log struct {
@@ -45,7 +45,7 @@ type Log struct {
 
 	dirty     []*segment // with something to write
 	writtenAt int64      // Store.written after its last block
-	doomed    [][]byte   // keys to delete
+	toDelete  [][]byte   // keys to delete
 	stale     bool       // the stored state is out of date
 	written   bool       // something of this log is or will be in the store
 
@@ -107,7 +107,7 @@ func (l *Log) Append(it Item, now, expires clock.Time, returns uint32, more int)
 	s.entries = append(s.entries, Entry{Message: m, Seq: l.lastSeq, Enqueued: now, Expires: expires})
 	s.positions++
 	s.last = l.lastSeq
-	s.hold(size)
+	s.addResident(size)
 	l.expiring = expires != 0 || (l.expiring && l.live > 0)
 	l.count(s, 1, int64(m.BodySize()))
 
@@ -135,12 +135,12 @@ func (l *Log) newSegment(capacity int, large bool) *segment {
 		s.kind = kindLarge
 	}
 	l.insertBefore(s, nil)
-	s.hold(segmentBytes)
+	s.addResident(segmentBytes)
 	l.markDirty(s)
 	return s
 }
 
-// markDirty has the next cut look at s, if the log is durable.
+// markDirty has the next batch look at s, if the log is durable.
 func (l *Log) markDirty(s *segment) {
 	if l.durable && !s.dirty {
 		s.dirty, l.group.changed = true, true
@@ -255,17 +255,17 @@ func (l *Log) afterSettle(s *segment) {
 		l.edit(s.last, new(edit)) // the segments on both sides may become one span
 	}
 	l.remove(s)
-	l.doom(s)
+	l.dropStored(s)
 }
 
-// doom has the next cut delete what is stored of s.
-func (l *Log) doom(s *segment) {
+// dropStored has the next batch delete what is stored of s.
+func (l *Log) dropStored(s *segment) {
 	if !s.written {
 		return
 	}
-	l.doomed = append(l.doomed, l.key(s.last, s.kind))
+	l.toDelete = append(l.toDelete, l.key(s.last, s.kind))
 	if s.hasRecord {
-		l.doomed = append(l.doomed, l.key(s.last, kindRecord))
+		l.toDelete = append(l.toDelete, l.key(s.last, kindRecord))
 	}
 	l.stale, l.group.changed = true, true
 }

@@ -63,7 +63,7 @@ func (s *segment) adopt(block *segment) {
 		}
 	}
 	s.entries, s.shares, s.runs = block.entries, block.shares, nil
-	s.hold(own)
+	s.addResident(own)
 	for _, r := range runs {
 		s.holdRun(r)
 	}

@@ -83,7 +83,7 @@ func (l *Log) removeFrom(s, block *segment, entries []Entry, seqs []uint64) {
 		l.edit(block.last, e)
 	}
 	if gone {
-		l.doom(block)
+		l.dropStored(block)
 	}
 	if empty {
 		l.remove(s)
@@ -99,17 +99,17 @@ func (l *Log) edit(last uint64, e *edit) {
 	l.group.unwritten += commit.KeyBytes // so that edits cannot pile up behind a slow disk
 }
 
-// writeEdits comes first in a cut, so that what has happened to a block since
+// writeEdits comes first in a batch, so that what has happened to a block since
 // has the last word.
-func (l *Log) writeEdits(cut *commit.Cut) {
+func (l *Log) writeEdits(batch *commit.Batch) {
 	for last, e := range l.edits {
 		if e.written {
 			continue
 		}
 		if e.written = true; e.record != nil {
-			cut.Put(l.area.space, l.key(last, kindRecord), e.record)
+			batch.Put(l.area.space, l.key(last, kindRecord), e.record)
 		}
-		cut.After(func() {
+		batch.After(func() {
 			l.group.mu.Lock()
 			defer l.group.mu.Unlock()
 			if l.edits[last] == e {

@@ -22,7 +22,7 @@ type Run struct {
 	bytes    int64
 
 	holders atomic.Int32 // segments in memory
-	counted atomic.Bool  // its bytes are counted for a cut that has not been taken
+	counted atomic.Bool  // its bytes are counted for a batch that has not been taken
 
 	// The committer's own, by area.
 	stored  [2]bodyRef

@@ -66,7 +66,7 @@ type segment struct {
 	settled bitmap
 	returns map[uint16]uint32 // how often a message came back, where that is counted
 
-	ticket     commit.Ticket // of the cut that wrote the block
+	epoch      commit.Epoch // of the batch that wrote the block
 	written    bool
 	final      bool // its block is not worth merging
 	hasRecord  bool // an ack record is stored beside the block
@@ -80,7 +80,7 @@ type segment struct {
 	removed    bool
 }
 
-func (s *segment) stored() bool { return s.written && s.log.group.store.committer.Done(s.ticket) }
+func (s *segment) stored() bool { return s.written && s.log.group.store.committer.Done(s.epoch) }
 
 func (s *segment) ref(position int) Ref {
 	e := &s.entries[position]
@@ -90,8 +90,8 @@ func (s *segment) ref(position int) Ref {
 // size returns the bytes that s stands for in memory, shared or not.
 func (s *segment) size() int64 { return s.resident + s.sharedBytes }
 
-// hold accounts for a change in the bytes that s keeps in memory.
-func (s *segment) hold(bytes int64) {
+// addResident accounts for a change in the bytes that s keeps in memory.
+func (s *segment) addResident(bytes int64) {
 	s.resident += bytes
 	s.log.group.grown += bytes
 	if !s.used {
@@ -100,7 +100,7 @@ func (s *segment) hold(bytes int64) {
 }
 
 func (s *segment) dropEntries() {
-	s.hold(-s.resident)
+	s.addResident(-s.resident)
 	s.dropRuns()
 	s.entries = nil
 }

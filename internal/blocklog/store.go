@@ -63,15 +63,15 @@ type Store struct {
 	resident  atomic.Int64
 	taken     atomic.Int64
 	filters   atomic.Int64 // bytes of all keyFilters
-	relieving atomic.Bool
-	diskFull  atomic.Bool // relief could not spill a moment ago
+	pagingOut atomic.Bool
+	diskFull  atomic.Bool // paging out could not spill a moment ago
 	damaged   atomic.Int64
 
 	// The committer's own.
 	unspilled int64 // the size of a segment that the disk had no room for
 	written   int64 // bytes of blocks so far
-	merged    int   // blocks that the cut mergedIn has replaced
-	mergedIn  commit.Ticket
+	merged    int   // blocks that the batch mergedIn has replaced
+	mergedIn  commit.Epoch
 
 	mu     sync.Mutex // guards groups; taken after a group's own
 	groups list.List  // of *Group: those that may hold messages in memory, longest first
@@ -116,18 +116,18 @@ func (s *Store) Squeeze(on bool) {
 func (s *Store) overBudget() bool { return s.resident.Load() > s.budget.Load() }
 
 func (s *Store) checkBudget() {
-	if s.overBudget() && (!s.diskFull.Load() || s.committer.Room(commit.Unblock) > 0) && s.relieving.CompareAndSwap(false, true) {
-		s.committer.Touch((*relief)(s))
+	if s.overBudget() && (!s.diskFull.Load() || s.committer.Room(commit.Unblock) > 0) && s.pagingOut.CompareAndSwap(false, true) {
+		s.committer.Touch((*pageOut)(s))
 		s.committer.Sync()
 	}
 }
 
-// relief is the Store as a part of a cut that brings memory back under budget.
-type relief Store
+// pageOut is the Store as a part of a batch that brings memory back under budget.
+type pageOut Store
 
-// Cut has whole groups write what they hold and then forget it. It goes well
+// Collect has whole groups write what they hold and then forget it. It goes well
 // below the budget so that the next message does not start another round.
-func (r *relief) Cut(cut *commit.Cut) {
+func (r *pageOut) Collect(batch *commit.Batch) {
 	s := (*Store)(r)
 	s.unspilled = 0
 	for excess := s.resident.Load() - s.budget.Load()*3/4; excess > 0; {
@@ -135,10 +135,10 @@ func (r *relief) Cut(cut *commit.Cut) {
 		if g == nil {
 			break
 		}
-		excess -= g.shed(cut)
+		excess -= g.shed(batch)
 	}
 	full := s.unspilled > 0
-	cut.After(func() {
+	batch.After(func() {
 		// Nothing new gets in on a disk this full, but consumers still page blocks in.
 		if full && !s.diskFull.Swap(true) {
 			time.AfterFunc(spillRetry, func() {
@@ -146,7 +146,7 @@ func (r *relief) Cut(cut *commit.Cut) {
 				s.checkBudget()
 			})
 		}
-		s.relieving.Store(false)
+		s.pagingOut.Store(false)
 		if !full {
 			s.checkBudget()
 		}

@@ -87,18 +87,18 @@ func (w *sweeper) touch() {
 	}
 }
 
-// Cut implements commit.Writer. It takes only sweeps whose markers are in this
-// cut or an earlier one.
-func (w *sweeper) Cut(cut *commit.Cut) {
+// Collect implements commit.Writer. It takes only sweeps whose markers are in this
+// batch or an earlier one.
+func (w *sweeper) Collect(batch *commit.Batch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.touched = false
 	sweepKeys := cmp.Or(w.store.tuning.SweepKeys, defaultSweepKeys)
 	due := slices.Clone(w.sweeps[:min(len(w.sweeps), sweepKeys)])
-	cut.Later(func() error {
+	batch.Later(func() error {
 		finished := 0
 		room := allowance{sweepKeys, time.Now().Add(sweepTime)}
-		for finished < len(due) && room.keys > 0 && w.step(cut, due[finished], &room) {
+		for finished < len(due) && room.keys > 0 && w.step(batch, due[finished], &room) {
 			room.spend()
 			finished++
 		}
@@ -118,7 +118,7 @@ func (w *sweeper) Cut(cut *commit.Cut) {
 }
 
 // step deletes keys of s while there is room, and reports whether s is finished.
-func (w *sweeper) step(cut *commit.Cut, s *sweep, room *allowance) bool {
+func (w *sweeper) step(batch *commit.Batch, s *sweep, room *allowance) bool {
 	r := persistence.Range{Space: persistence.Local, From: s.next, To: s.to, KeysOnly: true}
 	if s.area != nil {
 		r.Space = s.area.space
@@ -130,9 +130,9 @@ func (w *sweeper) step(cut *commit.Cut, s *sweep, room *allowance) bool {
 		case room.keys == 0:
 			s.next, finished = key, false
 		case s.area == nil:
-			cut.Delete(r.Space, key)
+			batch.Delete(r.Space, key)
 		default:
-			w.store.bodies.deleteKeyNow(cut, s.area, key)
+			w.store.bodies.deleteKeyNow(batch, s.area, key)
 		}
 		room.spend()
 		return finished
@@ -144,7 +144,7 @@ func (w *sweeper) step(cut *commit.Cut, s *sweep, room *allowance) bool {
 		return true
 	}
 	if finished && s.area == &w.store.durable && !s.superseded.Load() {
-		cut.Delete(r.Space, s.marker())
+		batch.Delete(r.Space, s.marker())
 	}
 	return finished
 }

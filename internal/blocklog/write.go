@@ -4,7 +4,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 )
 
-// Every cut ends a block, so a trickle of messages leaves tiny ones, and a key
+// Every batch ends a block, so a trickle of messages leaves tiny ones, and a key
 // costs far more than its bytes. Small blocks at the back of a log are
 // therefore kept in memory, and rewritten as one when there are enough.
 //
@@ -21,53 +21,53 @@ const (
 	mergesPerCut = 2048
 )
 
-// write adds the log's changes to cut. With all, a log that is not durable
+// write adds the log's changes to batch. With all, a log that is not durable
 // writes every message that it has in memory only.
-func (l *Log) write(cut *commit.Cut, all bool) {
-	l.writeEdits(cut)
+func (l *Log) write(batch *commit.Batch, all bool) {
+	l.writeEdits(batch)
 	if l.durable {
-		l.mergeSmall(cut)
+		l.mergeSmall(batch)
 		if l.numbered && len(l.dirty) > 0 {
 			l.stale, l.written = true, true
 		}
 		for _, s := range l.dirty {
 			s.dirty = false
 			if !s.removed {
-				l.writeSegment(cut, s)
+				l.writeSegment(batch, s)
 			}
 		}
 		clear(l.dirty)
 		l.dirty = l.dirty[:0]
 	} else {
-		l.spill(cut, all)
+		l.spill(batch, all)
 	}
-	for _, key := range l.doomed {
-		l.group.store.bodies.deleteKey(cut, l.area, key)
+	for _, key := range l.toDelete {
+		l.group.store.bodies.deleteKey(batch, l.area, key)
 	}
-	l.doomed = nil
+	l.toDelete = nil
 	if l.stale && l.durable {
 		key := stateKey(l.group.id, l.class)
-		cut.Put(l.area.space, key, commit.Seal(key, l.state().append(cut.Buffer(stateBytes))))
+		batch.Put(l.area.space, key, commit.Seal(key, l.state().append(batch.Buffer(stateBytes))))
 		l.savedTakenTo, l.written = l.takenTo, true
 	}
 	l.stale = false
 }
 
-func (l *Log) writeSegment(cut *commit.Cut, s *segment) {
+func (l *Log) writeSegment(batch *commit.Batch, s *segment) {
 	l.stale = true
 	if !s.written {
-		l.writeBlock(cut, s)
+		l.writeBlock(batch, s)
 		if len(s.returns) == 0 {
 			return
 		}
 	}
 	s.hasRecord = true
 	key := l.key(s.last, kindRecord)
-	cut.Put(l.area.space, key, commit.Seal(key, appendRecord(cut.Buffer(recordBytes(s)), s)))
+	batch.Put(l.area.space, key, commit.Seal(key, appendRecord(batch.Buffer(recordBytes(s)), s)))
 }
 
-func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
-	s.written, s.ticket, l.written = true, cut.Ticket(), true
+func (l *Log) writeBlock(batch *commit.Batch, s *segment) {
+	s.written, s.epoch, l.written = true, batch.Epoch(), true
 	store := l.group.store
 	own := s.resident - segmentBytes - int64(s.positions)*entryBytes
 	s.final = own+s.sharedBytes >= tinyBytes && store.written-l.writtenAt > mergeDistance
@@ -81,12 +81,12 @@ func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 		r.counted.Store(false)
 	}
 	key, kind, entries, shares, settled, size := l.key(s.last, s.kind), s.kind, s.entries, s.shares, s.settled, s.resident
-	cut.Later(func() error {
+	batch.Later(func() error {
 		var refs []bodyRef
 		for _, r := range runs {
-			refs = append(refs, l.group.store.bodies.share(cut, l.area, r))
+			refs = append(refs, l.group.store.bodies.share(batch, l.area, r))
 		}
-		cut.Put(l.area.space, key, cut.Fill(blockBound(size, len(runs)), func(b []byte) []byte {
+		batch.Put(l.area.space, key, batch.Fill(blockBound(size, len(runs)), func(b []byte) []byte {
 			switch kind {
 			case kindBlock:
 				b = appendBlock(b, entries, &settled)
@@ -103,30 +103,30 @@ func (l *Log) writeBlock(cut *commit.Cut, s *segment) {
 
 // spill writes the newest messages, which will be needed last, until the rest
 // fit the window. The open segment stays open unless all is set.
-func (l *Log) spill(cut *commit.Cut, all bool) {
+func (l *Log) spill(batch *commit.Batch, all bool) {
 	excess := l.ahead - l.window()
 	for s := l.back; s != nil && (all || (excess > 0 && !s.used)); s = s.prev {
 		if !all && s == l.back && s.kind != kindLarge {
 			continue
 		}
 		if !s.written {
-			if !l.reserveSpill(cut, s) {
+			if !l.reserveSpill(batch, s) {
 				return
 			}
-			l.writeSegment(cut, s)
+			l.writeSegment(batch, s)
 		}
 		excess -= s.size()
 	}
 }
 
-func (l *Log) reserveSpill(cut *commit.Cut, s *segment) bool {
+func (l *Log) reserveSpill(batch *commit.Batch, s *segment) bool {
 	bytes := s.resident
 	for _, r := range s.runs {
 		if !r.spilled {
 			bytes += r.bytes
 		}
 	}
-	if !cut.Spill(bytes) {
+	if !batch.Spill(bytes) {
 		l.group.store.unspilled = bytes
 		return false
 	}
@@ -144,10 +144,10 @@ func (s *segment) small() bool {
 }
 
 // mergeSmall replaces the small segments at the back with one new segment.
-func (l *Log) mergeSmall(cut *commit.Cut) {
+func (l *Log) mergeSmall(batch *commit.Batch) {
 	store := l.group.store
-	if store.mergedIn != cut.Ticket() {
-		store.mergedIn, store.merged = cut.Ticket(), 0
+	if store.mergedIn != batch.Epoch() {
+		store.mergedIn, store.merged = batch.Epoch(), 0
 	}
 	if l.back == nil || l.back.written || store.merged >= mergesPerCut {
 		return
@@ -169,7 +169,7 @@ func (l *Log) mergeSmall(cut *commit.Cut) {
 	store.merged += n
 	merged := &segment{first: first.first, last: l.back.last, positions: positions, kind: kindBlock, entries: make([]Entry, 0, positions)}
 	l.insertBefore(merged, first)
-	merged.hold(bytes - int64(n-1)*segmentBytes)
+	merged.addResident(bytes - int64(n-1)*segmentBytes)
 	for s := merged.next; s != nil; s = merged.next {
 		for _, sh := range s.shares {
 			if !merged.refersTo(sh.run) {
@@ -181,7 +181,7 @@ func (l *Log) mergeSmall(cut *commit.Cut) {
 		merged.entries = append(merged.entries, s.entries...)
 		l.count(merged, s.unread, s.unreadBytes)
 		l.remove(s)
-		l.doom(s)
+		l.dropStored(s)
 	}
 	l.markDirty(merged)
 }

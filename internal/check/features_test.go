@@ -58,7 +58,7 @@ func useEveryFeature(t *testing.T, store persistence.Store) {
 	publish("", "work", text("key", "k"))
 	d, _, err := s.Get("work", false)
 	ok(nil, err)
-	s.Op().SettleInSteps([]queue.Claim{d.Claim}, queue.Requeue)
+	s.Op().SettleInSteps([]queue.Receipt{d.Receipt}, queue.Requeue)
 
 	declare("twins", text("x-message-deduplication", "true"))
 	publish("", "twins", text("x-deduplication-header", "k"))

@@ -158,7 +158,7 @@ func (c *Cluster) Successor(name string) (chosen string, err error) {
 	return chosen, err
 }
 
-// Transfer ends this node's tenure, and hands leadership to the named member.
+// Transfer ends this node's leadership, and hands it to the named member.
 func (c *Cluster) Transfer(name string) error {
 	return c.do(func(k *core) error {
 		m, err := k.chooseSuccessor(name)

@@ -6,7 +6,7 @@ import pb "go.etcd.io/raft/v3/raftpb"
 // up, and for a deposed broker to stop reading: to that one, another leader's
 // deletes would look like damage.
 func (c *core) apply() error {
-	for len(c.committed) > 0 && c.unflushed < 2*c.tuning.flushBytes && (c.tenure == nil || c.tenure.err == nil) {
+	for len(c.committed) > 0 && c.unflushed < 2*c.tuning.flushBytes && (c.leadership == nil || c.leadership.err == nil) {
 		m := c.committed[0]
 		c.committed[0], c.committed = nil, c.committed[1:]
 		for _, e := range m.GetEntries() {
@@ -41,7 +41,7 @@ func (c *core) applyEntry(e *pb.Entry) error {
 	c.state.advance(c.assembler.at, w.writes)
 	c.unflushed += w.bytes + entryWeight
 	if own {
-		c.tenure.answer(nil)
+		c.leadership.answer(nil)
 	}
 	if w.change != nil {
 		c.raft.ApplyConfChange(w.change)

@@ -28,15 +28,15 @@ type Cluster struct {
 	running sync.WaitGroup
 	wake    chan struct{} // for the writer
 
-	mu      sync.Mutex // guards the rest; never held across a socket call or a round
-	self    identity
-	core    *core   // nil until the node has a cluster, and then never replaced
-	tenure  *Tenure // the latest
-	links   links
-	callers map[uint64]member // as they introduced themselves
-	relays  relays
-	summary summary
-	changed chan struct{} // closed at each tick, and when summary changes
+	mu         sync.Mutex // guards the rest; never held across a socket call or a round
+	self       identity
+	core       *core       // nil until the node has a cluster, and then never replaced
+	leadership *Leadership // the latest
+	links      links
+	callers    map[uint64]member // as they introduced themselves
+	relays     relays
+	summary    summary
+	changed    chan struct{} // closed at each tick, and when summary changes
 
 	complaintsMu sync.Mutex
 	complaints   map[string]time.Time // when each was logged
@@ -221,7 +221,7 @@ func (c *Cluster) Err() error {
 	return nil
 }
 
-// Leave begins a stop in good order: it ends the tenure, if there is one, and
+// Leave begins a stop in good order: it ends the leadership, if there is one, and
 // has another member take over once that is closed.
 func (c *Cluster) Leave() {
 	_ = c.do(func(k *core) error { // without a core there is nothing to hand over
@@ -230,7 +230,7 @@ func (c *Cluster) Leave() {
 	})
 }
 
-// Close waits for the hand-over that Leave began, and then stops. Every Tenure
+// Close waits for the hand-over that Leave began, and then stops. Every Leadership
 // is closed by then.
 func (c *Cluster) Close() error {
 	ctx, cancel := context.WithTimeout(c.ctx, handOverTime+silence)

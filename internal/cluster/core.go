@@ -65,10 +65,10 @@ type core struct {
 	alarm       string
 
 	// Leading, in leader.go, membership.go and handover.go.
-	tenure     *tenure
+	leadership *leadership
 	change     *change
 	handOver   *handOver
-	leaving    bool // the node is stopping, and takes no new tenure
+	leaving    bool // the node is stopping, and takes no new leadership
 	handedOver bool // it led when it began to stop
 }
 
@@ -204,7 +204,7 @@ func (c *core) settle() {
 		} else if newTerm {
 			c.follow(c.leader)
 		}
-		if t := c.tenure; t != nil && t.err == nil && len(rd.ReadStates) > 0 {
+		if t := c.leadership; t != nil && t.err == nil && len(rd.ReadStates) > 0 {
 			asked := binary.BigEndian.Uint64(rd.ReadStates[len(rd.ReadStates)-1].RequestCtx)
 			t.extend(time.Duration(asked) + leaseTime)
 		}

@@ -1,5 +1,5 @@
 // Package cluster owns replication: one etcd Raft group whose entries are the
-// broker's commits. The leader runs the ordinary broker over a Tenure, which is
+// broker's commits. The leader runs the ordinary broker over a Leadership, which is
 // a store like any other. The other nodes apply its commits without knowing what
 // they mean, and relay their clients to it.
 //
@@ -9,7 +9,7 @@
 //
 // A commit goes this way:
 //
-//  1. The broker gives it to its Tenure (tenure.go).
+//  1. The broker gives it to its Leadership (leadership.go).
 //  2. The leader proposes it (leader.go), in parts (entry.go).
 //  3. Every member adds the parts to its log (log.go), and syncs them in a round
 //     (round.go).

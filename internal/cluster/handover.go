@@ -22,8 +22,8 @@ func (c *core) beginHandOver(to uint64) {
 		c.logger.Info().Str("to", c.nameOf(to)).Msg("handing over leadership")
 		c.handOver = &handOver{to: to}
 	}
-	if c.tenure != nil {
-		c.tenure.askToEnd()
+	if c.leadership != nil {
+		c.leadership.askToEnd()
 	}
 }
 
@@ -33,15 +33,15 @@ func (c *core) leave() {
 	if to := c.successor(); c.leads() && to != raft.None {
 		c.handedOver = true
 		c.beginHandOver(to)
-	} else if c.tenure != nil {
-		c.tenure.askToEnd()
+	} else if c.leadership != nil {
+		c.leadership.askToEnd()
 	}
 }
 
 func (c *core) continueHandOver() {
 	switch h := c.handOver; {
 	case h == nil:
-	case h.asked == 0 && (c.tenure == nil || c.tenure.err != nil):
+	case h.asked == 0 && (c.leadership == nil || c.leadership.err != nil):
 		h.asked = max(c.now(), 1)
 		c.raft.TransferLeader(h.to)
 	case h.asked == 0:

@@ -96,8 +96,8 @@ func (w *world) checkLease(m *machine) {
 		return
 	}
 	for _, old := range w.machines {
-		if k := old.core; k != nil && k.tenure != nil && k.vote.Term < m.core.vote.Term &&
-			w.now < time.Duration(k.tenure.lease.Load()) && old.transferredIn != k.vote.Term {
+		if k := old.core; k != nil && k.leadership != nil && k.vote.Term < m.core.vote.Term &&
+			w.now < time.Duration(k.leadership.lease.Load()) && old.transferredIn != k.vote.Term {
 			w.t.Fatalf("at %v: %s leads during the lease of %s", w.now, m.name, old.name)
 		}
 	}
@@ -106,33 +106,33 @@ func (w *world) checkLease(m *machine) {
 // broker stands in for a broker instance. It makes commits of the same shapes:
 // new messages, deletes of old ones, overwritten records and spills.
 type broker struct {
-	tenure   *tenure
-	state    contents
-	spilled  contents
-	number   uint64
-	spillKey []byte
-	stopping bool
+	leadership *leadership
+	state      contents
+	spilled    contents
+	number     uint64
+	spillKey   []byte
+	stopping   bool
 }
 
 func (m *machine) tendBroker() {
 	w, k := m.w, m.core
-	if b := m.broker; b != nil && b.tenure.asked && !b.stopping {
+	if b := m.broker; b != nil && b.leadership.asked && !b.stopping {
 		b.stopping = true
 		m.later(w.upTo(300*time.Millisecond), func(k *core) {
-			if b.tenure.proposal == nil {
+			if b.leadership.proposal == nil {
 				b.checkView(m)
 			}
-			k.endTenure()
+			k.endLeadership()
 			m.broker = nil
 		})
 	}
 	if !k.vacant() {
 		return
 	}
-	b := &broker{tenure: k.beginTenure(), number: k.state.at.Number, spilled: contents{}}
+	b := &broker{leadership: k.beginLeadership(), number: k.state.at.Number, spilled: contents{}}
 	b.state, b.spillKey = w.read(k.state.scanOnly, persistence.Range{}), commit.KindSpill.Key(b.number+1)
 	w.compare("the new leader "+m.name, b.number, b.state)
-	m.broker, b.tenure.serving = b, true
+	m.broker, b.leadership.serving = b, true
 	w.counts["tenures"]++
 	m.later(0, func(*core) { b.commit(m) })
 }
@@ -183,7 +183,7 @@ func (b *broker) commit(m *machine) {
 		}
 	}
 	w.tried = append(w.tried, next)
-	m.core.commit(b.tenure, c, func(err error) {
+	m.core.commit(b.leadership, c, func(err error) {
 		for _, write := range c.Writes {
 			clear(write.Value) // as the committer reuses its buffers
 		}

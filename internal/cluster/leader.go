@@ -17,9 +17,9 @@ import (
 // fails with it may or may not be stored.
 var ErrDeposed = errors.New("this node does not lead the cluster any more")
 
-// tenure is one broker's right to commit. It lies within one term, and begins
+// leadership is one broker's right to commit. It lies within one term, and begins
 // with the whole log applied, so all that is applied during it is its own.
-type tenure struct {
+type leadership struct {
 	serving  bool
 	proposal *proposal
 	err      error // why it was revoked
@@ -44,16 +44,16 @@ type proposal struct {
 	done       func(error)
 }
 
-func (t *tenure) extend(until time.Duration) { t.lease.Store(int64(until)) }
+func (t *leadership) extend(until time.Duration) { t.lease.Store(int64(until)) }
 
-func (t *tenure) askToEnd() {
+func (t *leadership) askToEnd() {
 	if !t.asked {
 		t.asked = true
 		close(t.ending)
 	}
 }
 
-func (t *tenure) answer(err error) {
+func (t *leadership) answer(err error) {
 	if p := t.proposal; p != nil {
 		t.proposal = nil
 		p.done(err)
@@ -61,36 +61,36 @@ func (t *tenure) answer(err error) {
 }
 
 func (c *core) proposal() *proposal {
-	if c.tenure == nil {
+	if c.leadership == nil {
 		return nil
 	}
-	return c.tenure.proposal
+	return c.leadership.proposal
 }
 
 // established reports whether the node leads and has applied every earlier term.
 func (c *core) established() bool { return c.leads() && c.assembler.at.Term == c.vote.Term }
 
-// vacant reports whether a tenure can begin.
+// vacant reports whether a leadership can begin.
 func (c *core) vacant() bool {
-	return c.tenure == nil && c.handOver == nil && !c.leaving && c.established() && c.applied == c.log.last() &&
+	return c.leadership == nil && c.handOver == nil && !c.leaving && c.established() && c.applied == c.log.last() &&
 		c.raft.BasicStatus().LeadTransferee == raft.None
 }
 
-func (c *core) beginTenure() *tenure {
-	c.tenure = &tenure{ending: make(chan struct{})}
+func (c *core) beginLeadership() *leadership {
+	c.leadership = &leadership{ending: make(chan struct{})}
 	c.renewLease()
-	return c.tenure
+	return c.leadership
 }
 
-// endTenure is called once the tenure's broker neither commits nor reads.
-func (c *core) endTenure() {
+// endLeadership is called once the leadership's broker neither commits nor reads.
+func (c *core) endLeadership() {
 	c.revoke(ErrDeposed)
-	c.tenure, c.tidyDue = nil, true
+	c.leadership, c.tidyDue = nil, true
 	c.sweepsAfterTidy = append(c.sweepsAfterTidy, c.spills())
 }
 
 func (c *core) revoke(err error) {
-	if t := c.tenure; t != nil && t.err == nil {
+	if t := c.leadership; t != nil && t.err == nil {
 		t.err = err
 		t.extend(0)
 		t.askToEnd()
@@ -101,7 +101,7 @@ func (c *core) revoke(err error) {
 // revokeIfOverdue keeps a last commit that cannot finish from holding up a stop.
 func (c *core) revokeIfOverdue() {
 	const patienceTicks = int(10 * time.Second / tickEvery)
-	if t := c.tenure; t != nil && t.asked {
+	if t := c.leadership; t != nil && t.asked {
 		if t.overdue++; t.overdue > patienceTicks {
 			c.revoke(ErrDeposed)
 		}
@@ -111,14 +111,14 @@ func (c *core) revokeIfOverdue() {
 // renewLease has a majority confirm this leader. The lease counts from now, not
 // from their answers.
 func (c *core) renewLease() {
-	if c.tenure != nil && c.tenure.err == nil {
+	if c.leadership != nil && c.leadership.err == nil {
 		c.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, uint64(c.now())))
 	}
 }
 
 // commit replicates a commit's Replicated writes, and makes its Local ones here alone.
 // It calls done once it has no more use for the commit's buffers.
-func (c *core) commit(t *tenure, commit *persistence.Commit, done func(error)) {
+func (c *core) commit(t *leadership, commit *persistence.Commit, done func(error)) {
 	if t.err != nil {
 		done(t.err)
 		return

@@ -65,7 +65,9 @@ func (c *core) ownNote() note {
 	return n
 }
 
-func (c *core) serving() bool { return c.tenure != nil && c.tenure.serving && !c.tenure.asked }
+func (c *core) serving() bool {
+	return c.leadership != nil && c.leadership.serving && !c.leadership.asked
+}
 
 func (c *core) running(id uint64) bool {
 	p := c.peers[id]

@@ -64,8 +64,8 @@ func (t *TLS) state() (*tls.ConnectionState, error) {
 type Relayed struct {
 	net.Conn
 	Client Client
-	// Tenure is that of the broker which the client was accepted for.
-	Tenure *Tenure
+	// Leadership is that of the broker which the client was accepted for.
+	Leadership *Leadership
 
 	tls   *tls.ConnectionState
 	via   uint64
@@ -84,7 +84,7 @@ func (r *Relayed) ClientTLS() *tls.ConnectionState { return r.tls }
 func (r *Relayed) Read(b []byte) (int, error) {
 	n, err := r.Conn.Read(b)
 	if n > 0 {
-		if err := r.Tenure.Current(); err != nil {
+		if err := r.Leadership.Current(); err != nil {
 			return 0, err
 		}
 	}
@@ -93,7 +93,7 @@ func (r *Relayed) Read(b []byte) (int, error) {
 
 // Close implements net.Conn.
 func (r *Relayed) Close() error {
-	c := r.Tenure.cluster
+	c := r.Leadership.cluster
 	c.mu.Lock()
 	delete(c.relays.accepted, r)
 	c.mu.Unlock()
@@ -223,7 +223,7 @@ func (c *Cluster) takeRelay(cn *conn, h hello) (err error) {
 		if c.relays.accepted == nil {
 			c.relays.accepted = map[*Relayed]struct{}{}
 		}
-		r.Tenure, c.relays.accepted[r] = c.tenure, struct{}{}
+		r.Leadership, c.relays.accepted[r] = c.leadership, struct{}{}
 		return true, nil
 	})
 	if err != nil {

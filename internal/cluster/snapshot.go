@@ -93,7 +93,7 @@ func (c *core) finishSnapshot(in *incoming, from, term uint64, at position) erro
 	switch {
 	case in != c.incoming:
 		return errSuperseded
-	case c.tenure != nil:
+	case c.leadership != nil:
 		return errors.New("this node's broker is still stopping")
 	}
 	in.at = at

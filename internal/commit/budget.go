@@ -71,7 +71,7 @@ type budget struct {
 	alarmed  atomic.Bool
 	reserved atomic.Int64
 	writing  atomic.Int64 // the size of the commit that is under way
-	express  atomic.Int64 // small reservations let into a cut that was full
+	express  atomic.Int64 // small reservations let into a batch that was full
 	waiting  atomic.Int64 // len(line)
 
 	// Guarded by the committer's mutex.
@@ -296,9 +296,9 @@ func (c *Committer) Waiting() int {
 	return len(c.budget.watchers) + c.budget.polling
 }
 
-// Spill reserves the disk for transient messages that the cut writes to save
+// Spill reserves the disk for transient messages that the batch writes to save
 // memory. If there is no room they have to stay where they are.
-func (c *Cut) Spill(bytes int64) bool {
+func (c *Batch) Spill(bytes int64) bool {
 	b := c.budget
 	if b.writing.Load()+bytes > b.diskRoom(Rewrite) {
 		return false

@@ -35,13 +35,13 @@ func TestReservationsFillOneCutAtATime(t *testing.T) {
 		c.Sync()
 		synctest.Wait()
 		answers := reserveAll(c, 6, bytes)
-		for cut := range 3 {
+		for batch := range 3 {
 			if len(answers) != 2 {
-				t.Fatalf("%d were let into cut %d, want 2", len(answers), cut)
+				t.Fatalf("%d were let into cut %d, want 2", len(answers), batch)
 			}
 			pair := []answer{<-answers, <-answers}
-			if pair[0].place+pair[1].place != 4*cut+1 {
-				t.Fatalf("cut %d was not given to the first in line", cut)
+			if pair[0].place+pair[1].place != 4*batch+1 {
+				t.Fatalf("cut %d was not given to the first in line", batch)
 			}
 			for _, a := range pair {
 				for range bytes / MaxRecordBytes {

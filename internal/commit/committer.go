@@ -1,10 +1,19 @@
 // Package commit owns the way from the broker's memory to its store: the gate
-// that makes a cut consistent, the one committer, the tickets that durable answers
+// that makes a batch consistent, the one committer, the epochs that durable answers
 // wait on, and the budget that whatever grows must reserve from.
 //
 // An operation holds the gate shared while it changes memory and tells the
 // committer what changed. The committer takes the gate exclusively only to
 // collect those changes, so every commit is a state that the broker was in.
+// pipeline.go is the way from there to the disk.
+//
+// The lock order of the core:
+//
+//	gate, registry, sifting, vhost, queue, outbox, the stream that feeds that queue
+//
+// A connection's mutex is held with none of these but its own outbox, and comes first.
+// The locks of the committer, the pools, the clock and the block store come last, and
+// their holders take none of the others.
 package commit
 
 import (
@@ -26,41 +35,41 @@ const KeyBytes = 256
 // ErrClosed is the error of a committer that was closed in good order.
 var ErrClosed = errors.New("the broker has stopped")
 
-// Ticket numbers a cut. The zero Ticket is always done.
-type Ticket uint64
+// Epoch numbers a batch. The zero Epoch is always done.
+type Epoch uint64
 
-// Writer is state that describes its own changes when a cut is taken.
+// Writer is state that describes its own changes when a batch is taken.
 type Writer interface {
-	// Cut runs with the gate held exclusively, once for each Touch.
-	Cut(*Cut)
+	// Collect runs with the gate held exclusively, once for each Touch.
+	Collect(*Batch)
 }
 
 type waiter struct {
-	ticket Ticket
+	epoch  Epoch
 	notify func()
 }
 
-// Committer turns changes into commits. Lock order: gate, any owner's lock, mu.
+// Committer turns changes into commits.
 type Committer struct {
 	store   persistence.Store
 	observe func(time.Duration)
 
 	gate sync.RWMutex
 
-	gathering atomic.Uint64 // the ticket of the next cut; written under gate and mu
-	done      atomic.Uint64 // the last ticket that is synced
-	unwritten atomic.Int64  // bytes counted for the next cut, those spared since included
-	drain     drain
-	budget    budget
+	gathering    atomic.Uint64 // the epoch of the next batch; written under gate and mu
+	done         atomic.Uint64 // the last epoch that is synced
+	unwritten    atomic.Int64  // bytes counted for the next batch, those spared since included
+	postponement postponement
+	budget       budget
 
 	mu       sync.Mutex
-	progress sync.Cond // a cut was finished, or the committer ended
+	progress sync.Cond // a batch was finished, or the committer ended
 	records  []persistence.Write
 	writers  []Writer
 	waiters  []waiter
 	lazy     *time.Timer
 	lazySet  bool
-	wanted   bool // the committer has been woken for the next cut
+	wanted   bool // the committer has been woken for the next batch
 	closing  bool
 	err      error
 
@@ -73,7 +82,7 @@ type Committer struct {
 func New(store persistence.Store, observe func(time.Duration)) *Committer {
 	c := &Committer{store: store, observe: observe, wake: make(chan struct{}, 1), ended: make(chan struct{})}
 	c.progress.L = &c.mu
-	c.drain.small = make(chan struct{}, 1)
+	c.postponement.small = make(chan struct{}, 1)
 	c.SetLimits(Limits{})
 	c.gathering.Store(1)
 	c.lazy = time.AfterFunc(time.Hour, func() { c.Sync() })
@@ -82,7 +91,7 @@ func New(store persistence.Store, observe func(time.Duration)) *Committer {
 	return c
 }
 
-// Store returns the store, for reading. It holds every cut that is done.
+// Store returns the store, for reading. It holds every batch that is done.
 func (c *Committer) Store() persistence.Store { return c.store }
 
 // Enter takes the gate for one operation and all its effects. It is not
@@ -92,13 +101,13 @@ func (c *Committer) Enter() { c.gate.RLock() }
 // Leave releases the gate.
 func (c *Committer) Leave() { c.gate.RUnlock() }
 
-// Put stores a record with the next cut. The caller holds the gate, and the
+// Put stores a record with the next batch. The caller holds the gate, and the
 // lock that orders changes to the record.
 func (c *Committer) Put(key, value []byte) {
 	c.record(persistence.Write{Space: persistence.Replicated, Key: key, Value: Seal(key, value)})
 }
 
-// Delete removes a record with the next cut, under the same locks as Put.
+// Delete removes a record with the next batch, under the same locks as Put.
 func (c *Committer) Delete(key []byte) {
 	c.record(persistence.Write{Space: persistence.Replicated, Key: key})
 }
@@ -111,7 +120,7 @@ func (c *Committer) record(w persistence.Write) {
 	c.Grow(int64(KeyBytes + len(w.Key) + len(w.Value)))
 }
 
-// Touch has the next cut ask w for its changes.
+// Touch has the next batch ask w for its changes.
 func (c *Committer) Touch(w Writer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -126,7 +135,7 @@ func (c *Committer) soon() {
 	}
 }
 
-// Grow counts bytes that the next cut will write. A quarter of a full commit starts
+// Grow counts bytes that the next batch will write. A quarter of a full commit starts
 // one although nobody waits. The caller holds the gate.
 func (c *Committer) Grow(bytes int64) {
 	eager := c.budget.CommitBytes / 4
@@ -135,13 +144,13 @@ func (c *Committer) Grow(bytes int64) {
 	}
 }
 
-// Gathering returns the ticket of the cut that will hold the changes of an
+// Gathering returns the epoch of the batch that will hold the changes of an
 // operation that is inside the gate now.
-func (c *Committer) Gathering() Ticket { return Ticket(c.gathering.Load()) }
+func (c *Committer) Gathering() Epoch { return Epoch(c.gathering.Load()) }
 
-// Sync asks for a commit at once. Its ticket covers every change made so far,
+// Sync asks for a commit at once. Its epoch covers every change made so far,
 // by anybody.
-func (c *Committer) Sync() Ticket {
+func (c *Committer) Sync() Epoch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.want()
@@ -155,12 +164,12 @@ func (c *Committer) want() {
 	}
 }
 
-// Done reports whether t, and so every earlier ticket, is synced.
-func (c *Committer) Done(t Ticket) bool { return uint64(t) <= c.done.Load() }
+// Done reports whether t, and so every earlier epoch, is synced.
+func (c *Committer) Done(t Epoch) bool { return uint64(t) <= c.done.Load() }
 
-// Wait returns nil once a ticket from Sync is done, or the reason why it never
+// Wait returns nil once an epoch from Sync is done, or the reason why it never
 // will be.
-func (c *Committer) Wait(t Ticket) error {
+func (c *Committer) Wait(t Epoch) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for !c.Done(t) {
@@ -177,7 +186,7 @@ func (c *Committer) Flush() error { return c.Wait(c.Sync()) }
 
 // Notify calls notify, which must not block, once t is done. If t fails, it is
 // never called.
-func (c *Committer) Notify(t Ticket, notify func()) {
+func (c *Committer) Notify(t Epoch, notify func()) {
 	c.mu.Lock()
 	done := c.Done(t)
 	if !done {

@@ -45,7 +45,7 @@ func (s slowStore) finish(err error) {
 	synctest.Wait()
 }
 
-func TestATicketIsDoneOnlyAfterItsOwnCommit(t *testing.T) {
+func TestAEpochIsDoneOnlyAfterItsOwnCommit(t *testing.T) {
 	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
 		first := j.Sync()
@@ -85,10 +85,10 @@ func TestACutWaitsForTheOperationInProgress(t *testing.T) {
 	j := New(store, nil)
 	j.Enter()
 	j.Put([]byte("a"), nil)
-	ticket := j.Sync()
+	epoch := j.Sync()
 	j.Put([]byte("b"), nil)
 	j.Leave()
-	if err := errors.Join(j.Wait(ticket), j.Close()); err != nil || store.Last() != 1 {
+	if err := errors.Join(j.Wait(epoch), j.Close()); err != nil || store.Last() != 1 {
 		t.Fatalf("one operation took %d commits: %v", store.Last(), err)
 	}
 }
@@ -96,14 +96,14 @@ func TestACutWaitsForTheOperationInProgress(t *testing.T) {
 func TestAFailedCommitFinishesNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		put(j, "a", 1)
-		ticket, failure := j.Sync(), errors.New("no disk")
-		j.Notify(ticket, func() { t.Error("notified of a failed commit") })
+		epoch, failure := j.Sync(), errors.New("no disk")
+		j.Notify(epoch, func() { t.Error("notified of a failed commit") })
 		store.finish(failure)
 		<-j.Ended()
 		j.Grow(defaultCommitBytes)
 		j.Throttle()
-		for _, err := range []error{j.Wait(ticket), j.Flush(), j.Err(), j.Close()} {
-			if !errors.Is(err, failure) || j.Done(ticket) {
+		for _, err := range []error{j.Wait(epoch), j.Flush(), j.Err(), j.Close()} {
+			if !errors.Is(err, failure) || j.Done(epoch) {
 				t.Errorf("got %v, want the failure", err)
 			}
 		}

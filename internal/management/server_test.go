@@ -174,10 +174,10 @@ func TestLimitsAndAlarms(t *testing.T) {
 
 func TestAnAlarmRefusesAPublishThatWasWaitingForTheDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const wholeCut = 8 << 20
+		const wholeBatch = 8 << 20
 		f := newFixture(t, Config{})
 		f.expect(201, "guest", "PUT /api/queues/%2F/q", "")
-		full, err := f.registry.Env.Committer.Reserve(commit.Publish, wholeCut)
+		full, err := f.registry.Env.Committer.Reserve(commit.Publish, wholeBatch)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -82,8 +82,8 @@ func (n *Node) joinCluster() (err error) {
 	m, c := n.member, &n.config
 	m.relay = relay.New(relay.Config{
 		Logger: c.Logger, HTTP: http.HandlerFunc(n.serveHTTP), Unavailable: management.Unavailable,
-		WithLeader: func(do func(*cluster.Tenure, map[string]listener.Server)) {
-			n.with(func(in *instance) { do(in.tenure, in.servers) })
+		WithLeader: func(do func(*cluster.Leadership, map[string]listener.Server)) {
+			n.with(func(in *instance) { do(in.leadership, in.servers) })
 		},
 	})
 	m.Cluster, err = cluster.Start(cluster.Config{
@@ -99,7 +99,7 @@ func (n *Node) joinCluster() (err error) {
 	return nil
 }
 
-// lead runs an instance for each tenure, until the node stops.
+// lead runs an instance for each leadership, until the node stops.
 func (n *Node) lead() {
 	m := n.member
 	ctx, cancel := context.WithCancel(context.Background())
@@ -109,9 +109,9 @@ func (n *Node) lead() {
 		cancel()
 	})
 	for {
-		tenure, err := m.Lead(ctx)
+		leadership, err := m.Lead(ctx)
 		if err == nil {
-			err = errors.Join(n.serveTenure(tenure), tenure.Close())
+			err = errors.Join(n.serveLeadership(leadership), leadership.Close())
 		}
 		if ctx.Err() != nil {
 			return
@@ -127,25 +127,25 @@ func (n *Node) lead() {
 	}
 }
 
-func (n *Node) serveTenure(tenure *cluster.Tenure) error {
+func (n *Node) serveLeadership(leadership *cluster.Leadership) error {
 	// Importing at whichever failover makes this node the leader would undo later
 	// changes at a moment that nobody chose.
-	if n.definitions != nil && tenure.Last() > 0 {
+	if n.definitions != nil && leadership.Last() > 0 {
 		n.config.Logger.Info().Msg("the definitions file is not imported, since the cluster is not new")
 		n.definitions = nil
 	}
-	in, err := n.openInstance(tenure, 0)
+	in, err := n.openInstance(leadership, 0)
 	if err != nil {
 		return err
 	}
-	in.tenure = tenure
+	in.leadership = leadership
 	n.adoptAlarms(in.registry)
 	n.setInstance(in)
-	tenure.Open()
+	leadership.Open()
 	n.config.Logger.Info().Msg("this node leads the cluster and serves its clients")
 
 	select {
-	case <-tenure.Ending():
+	case <-leadership.Ending():
 	case <-in.committer.Ended():
 	}
 	n.setInstance(nil)

@@ -25,7 +25,7 @@ type instance struct {
 	broker     *session.Broker
 	servers    map[string]listener.Server // by service
 	management *management.Server
-	tenure     *cluster.Tenure // nil on a single node
+	leadership *cluster.Leadership // nil on a single node
 }
 
 func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) (*instance, error) {

@@ -27,9 +27,9 @@ func (c *core) runOf(n, size int, persistent bool) []vhost.Publication {
 	return run
 }
 
-// claims appends the claims of all that the consumers have been given.
-func (c *core) claims(into []queue.Claim) []queue.Claim {
-	c.receive(func(d *queue.Delivery) { into = append(into, d.Claim) })
+// receipts appends the receipts of all that the consumers have been given.
+func (c *core) receipts(into []queue.Receipt) []queue.Receipt {
+	c.receive(func(d *queue.Delivery) { into = append(into, d.Receipt) })
 	return into
 }
 
@@ -43,16 +43,16 @@ func consumedQueue(b *testing.B, store persistence.Store) *core {
 // cycle times runs that are published, delivered and acknowledged. An operation
 // is one run.
 func (c *core) cycle(b *testing.B, run []vhost.Publication, commit bool) {
-	var claims []queue.Claim
+	var receipts []queue.Receipt
 	b.ReportAllocs()
 	for b.Loop() {
 		if c.session.Publish(run); commit {
 			c.must(c.committer.Flush())
 		}
-		if claims = c.claims(claims[:0]); len(claims) != len(run) {
-			b.Fatalf("%d of %d delivered", len(claims), len(run))
+		if receipts = c.receipts(receipts[:0]); len(receipts) != len(run) {
+			b.Fatalf("%d of %d delivered", len(receipts), len(run))
 		}
-		c.session.Op().SettleInSteps(claims, queue.Ack)
+		c.session.Op().SettleInSteps(receipts, queue.Ack)
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(run)), "ns/message")
 }
@@ -92,12 +92,12 @@ func BenchmarkRequeue(b *testing.B) {
 		b.Run(fmt.Sprint("unacked=", unacked), func(b *testing.B) {
 			c := consumedQueue(b, persistence.NewMemory())
 			c.session.Publish(c.runOf(unacked, 16, false))
-			claims, r := c.claims(nil), rand.New(rand.NewPCG(1, 0))
+			receipts, r := c.receipts(nil), rand.New(rand.NewPCG(1, 0))
 			b.ReportAllocs()
 			for b.Loop() {
 				i := r.IntN(unacked)
-				c.session.Op().SettleInSteps(claims[i:i+1], queue.Requeue)
-				if again := c.claims(claims[i:i]); len(again) != 1 {
+				c.session.Op().SettleInSteps(receipts[i:i+1], queue.Requeue)
+				if again := c.receipts(receipts[i:i]); len(again) != 1 {
 					b.Fatalf("%d came back", len(again))
 				}
 			}

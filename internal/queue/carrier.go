@@ -134,7 +134,7 @@ func (c *carrier) send(op *Op) {
 	a, first := Admitted{op, &c.routed}, &c.letters[0]
 	// Consumers see a delayed message once its leaving is committed, or a crash could
 	// have it fall due a second time with no flag to say so.
-	op.hold = op.hold || (first.kind == moveDue && c.from.Stored())
+	op.awaitCommit = op.awaitCommit || (first.kind == moveDue && c.from.Stored())
 	op.again, op.branching = false, c.branching
 	if first.kind != moveParked {
 		a.Enqueue(func(int) {})

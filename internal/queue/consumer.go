@@ -169,7 +169,7 @@ func (c *Consumer) notifyCancelled(op *Op) {
 	defer c.outbox.mu.Unlock()
 	c.unstall()
 	if !c.stopped {
-		c.outbox.push(op, Delivery{Claim: Claim{Consumer: c}})
+		c.outbox.push(op, Delivery{Receipt: Receipt{Consumer: c}})
 	}
 }
 

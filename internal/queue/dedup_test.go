@@ -192,16 +192,16 @@ type twinGame struct {
 	*core
 	*rand.Rand
 	in  map[int]bool
-	out map[int]queue.Claim
+	out map[int]queue.Receipt
 }
 
-func (g *twinGame) get(name string, noAck bool) (key int, claim queue.Claim, ok bool) {
+func (g *twinGame) get(name string, noAck bool) (key int, receipt queue.Receipt, ok bool) {
 	d, _, err := g.session.Get(name, noAck)
 	if g.must(err); d.Message.IsZero() {
-		return 0, claim, false
+		return 0, receipt, false
 	}
 	key, _ = strconv.Atoi(string(d.Message.Body()))
-	return key, d.Claim, true
+	return key, d.Receipt, true
 }
 
 func (g *twinGame) step() {
@@ -215,15 +215,15 @@ func (g *twinGame) step() {
 		g.in[key] = true
 	case n < 150:
 		noAck := g.IntN(4) == 0
-		if key, claim, ok := g.get("q", noAck); ok && noAck {
+		if key, receipt, ok := g.get("q", noAck); ok && noAck {
 			delete(g.in, key)
 		} else if ok {
-			g.out[key] = claim
+			g.out[key] = receipt
 		}
 	case n < 190 && len(g.out) > 0:
 		key := slices.Sorted(maps.Keys(g.out))[g.IntN(len(g.out))]
 		outcome := []queue.Outcome{queue.Ack, queue.Reject, queue.Requeue, queue.Lost}[g.IntN(4)]
-		g.session.Op().SettleInSteps([]queue.Claim{g.out[key]}, outcome)
+		g.session.Op().SettleInSteps([]queue.Receipt{g.out[key]}, outcome)
 		delete(g.out, key)
 		g.in[key] = outcome != queue.Ack
 	case n < 196:
@@ -259,7 +259,7 @@ func TestAKeyIsHeldExactlyWhileItsMessageIsInTheQueue(t *testing.T) {
 			}
 			tuning := blocklog.DefaultTuning()
 			tuning.BlockMessages, tuning.DurableWindow = 4, 1
-			g := twinGame{newCore(t, persistence.NewMemory(), tuning), rand.New(rand.NewPCG(seed, 0)), map[int]bool{}, map[int]queue.Claim{}}
+			g := twinGame{newCore(t, persistence.NewMemory(), tuning), rand.New(rand.NewPCG(seed, 0)), map[int]bool{}, map[int]queue.Receipt{}}
 			g.declare("q", arguments)
 			g.declare("dead", nil)
 			for range 1000 {

@@ -9,32 +9,32 @@ import (
 	"github.com/settmq/settmq/internal/stream"
 )
 
-// Claim is the duty to settle a delivered message, exactly once. It does not
+// Receipt is the duty to settle a delivered message, exactly once. It does not
 // keep the message in memory.
-type Claim struct {
+type Receipt struct {
 	Consumer *Consumer
 	ref      blocklog.Ref
 	expires  clock.Time
 }
 
 // BodySize returns the size of the message's body, or 0 for a stream's.
-func (c Claim) BodySize() int64 { return c.ref.BodySize() }
+func (c Receipt) BodySize() int64 { return c.ref.BodySize() }
 
 // Delivery is a message on its way to a consumer. One with no message says
 // that the broker has cancelled the consumer.
 type Delivery struct {
-	Claim
+	Receipt
 	Message message.Message
 	// Tag is given by the session, once the delivery leaves the outbox.
 	Tag uint64
-	// Ticket must be done before the consumer may see the message.
-	Ticket commit.Ticket
+	// Epoch must be done before the consumer may see the message.
+	Epoch commit.Epoch
 	// streamSeq, if not 0, is one more than the message's offset.
 	streamSeq uint64
 	// Returns, if not 0, is the value of x-delivery-count.
 	Returns     uint32
 	Redelivered bool
-	// ofKey says that Ticket is that of its key's last ack, for which the deliveries
+	// ofKey says that Epoch is that of its key's last ack, for which the deliveries
 	// after it need not wait.
 	ofKey bool
 }
@@ -120,7 +120,7 @@ func (q *Queue) next(op *Op, expiredBy clock.Time, t *taken) bool {
 			continue
 		}
 		if q.order == nil || q.order.admit(t) {
-			op.sync = op.sync || !op.Env.Committer.Done(t.ticket)
+			op.sync = op.sync || !op.Env.Committer.Done(t.epoch)
 			return true
 		}
 		q.step.count(int64(t.entry.Message.BodySize()))
@@ -163,13 +163,13 @@ func (q *Queue) consumerWithRoom(op *Op, lock *outboxLock) *Consumer {
 
 func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 	d := Delivery{
-		Claim:       Claim{Consumer: c, ref: t.ref, expires: t.expires},
+		Receipt:     Receipt{Consumer: c, ref: t.ref, expires: t.expires},
 		Message:     t.entry.Message,
-		Ticket:      max(t.ticket, q.holds.ticketFor(t.ref.Seq())),
+		Epoch:       max(t.epoch, q.barriers.epochFor(t.ref.Seq())),
 		streamSeq:   t.streamSeq,
 		Redelivered: t.redelivered,
 	}
-	d.ofKey = t.ticket != 0 && t.ticket == d.Ticket
+	d.ofKey = t.epoch != 0 && t.epoch == d.Epoch
 	if q.rules.countReturns {
 		d.Returns = t.ref.Returns()
 		d.Redelivered = d.Redelivered || d.Returns > 0

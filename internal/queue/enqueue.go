@@ -33,8 +33,8 @@ func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused 
 		}
 		return
 	}
-	if op.hold || q.rules.awaitCommit {
-		q.hold(op)
+	if op.awaitCommit || q.rules.awaitCommit {
+		q.addBarrier(op)
 	}
 	if q.oneByOne() || q.rules.dedup != nil || q.dropsArrivals() {
 		q.screen(op, items, indexes, refused)

@@ -49,7 +49,7 @@ func (f *feed) pull(op *Op) bool {
 	r, s := f.reader, f.stream
 	s.mu.Lock()
 	first, last := s.offsets()
-	from, holds := max(f.next, first+1), s.holds
+	from, barriers := max(f.next, first+1), s.barriers
 	if from > last && f.idle == nil {
 		f.idle, f.idleAt = s.stream.idle.PushBack(f), last
 	}
@@ -81,8 +81,8 @@ func (f *feed) pull(op *Op) bool {
 	}
 	// Nobody sees a message before the stream has it on disk. A group waits for
 	// its own pointer too, so that a repeat after a crash is flagged.
-	if !f.lone() || !op.Env.Committer.Done(holds.ticketFor(from+n-1)) {
-		r.hold(op)
+	if !f.lone() || !op.Env.Committer.Done(barriers.epochFor(from+n-1)) {
+		r.addBarrier(op)
 	}
 	log := r.ready.log(r.logs, 0, r.Stored())
 	for i := range n {

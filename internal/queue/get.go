@@ -86,7 +86,7 @@ func (q *Queue) makesProgress(op *Op) bool {
 		op.reads = append(op.reads, *q.order.scanning)
 		return true
 	case !q.mayDiscard(false) && !q.movesStuck():
-		q.claimMoves(op)
+		q.takeOverMoves(op)
 		return true
 	}
 	return q.step.spent() || q.order.wantsRefill()

@@ -128,15 +128,15 @@ func (f *feed) record() *stream.Group {
 	return &stream.Group{Stream: f.stream.ID, ID: f.reader.ID, Name: f.group, Arguments: f.reader.Arguments}
 }
 
-// Cut implements commit.Writer.
-func (f *feed) Cut(cut *commit.Cut) {
+// Collect implements commit.Writer.
+func (f *feed) Collect(batch *commit.Batch) {
 	f.reader.mu.Lock()
 	defer f.reader.mu.Unlock()
 	f.touched = false
 	if !f.reader.deleted {
 		g := f.record()
 		g.Next = f.next
-		g.Write(cut)
+		g.Write(batch)
 	}
 }
 

@@ -43,14 +43,14 @@ func (l *Limiter) release(op *Op, n int) {
 	}
 }
 
-// freeUncontended gives the claims' room back to their channel unless a consumer waits
+// freeUncontended gives the receipts' room back to their channel unless a consumer waits
 // for it, and returns that limiter or nil. A message that comes back then does not find
 // the room taken by itself. It resumes nobody, or the next message would overtake.
-func freeUncontended(claims []Claim) *Limiter {
+func freeUncontended(receipts []Receipt) *Limiter {
 	var l *Limiter
 	n := 0
-	for i := range claims {
-		if c := claims[i].Consumer; !c.NoAck && c.limiter != nil && (l == nil || l == c.limiter) {
+	for i := range receipts {
+		if c := receipts[i].Consumer; !c.NoAck && c.limiter != nil && (l == nil || l == c.limiter) {
 			l, n = c.limiter, n+1
 		}
 	}

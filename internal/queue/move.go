@@ -11,7 +11,7 @@ import (
 //
 // That takes room, and no room means wait in place. The message stays taken in its
 // own log until an operation has paid for the move, and then leaves that log and
-// enters the others within one cut. After a crash it is simply there again.
+// enters the others within one batch. After a crash it is simply there again.
 type move struct {
 	ref     blocklog.Ref
 	kind    moveKind
@@ -116,8 +116,8 @@ func (op *Op) addMover(q *Queue, depth int) {
 	}
 }
 
-// claimMoves has op go on with all the moves that wait.
-func (q *Queue) claimMoves(op *Op) {
+// takeOverMoves has op go on with all the moves that wait.
+func (q *Queue) takeOverMoves(op *Op) {
 	if q.moves.waiting() == 0 {
 		return
 	}
@@ -158,7 +158,7 @@ func (q *Queue) moveSome(op *Op, depth int) (more bool) {
 	ms.running = false
 	if ms.skipped {
 		ms.skipped = false
-		q.claimMoves(op)
+		q.takeOverMoves(op)
 	}
 	if waits {
 		return false

@@ -72,10 +72,10 @@ type Op struct {
 	lookedUpFor *Queue // whose next moves they are for
 
 	// These say how the operation enqueues.
-	hold      bool // consumers see the messages only once they are committed
-	again     bool // they have been in their queues before, so none is a duplicate
-	branching bool // they are dead letters that multiply; see moves
-	atomic    bool // it is a transaction
+	awaitCommit bool // consumers see the messages only once they are committed
+	again       bool // they have been in their queues before, so none is a duplicate
+	branching   bool // they are dead letters that multiply; see moves
+	atomic      bool // it is a transaction
 
 	// The effects, which wait for the queue's lock to be released.
 	forced   []queueMove
@@ -90,7 +90,7 @@ type Op struct {
 func (op *Op) Begin() {
 	op.Env.Committer.Enter()
 	op.Now, op.share = op.Env.Clock.Now(), op.Env.Committer.StepBytes()
-	op.stored, op.hold, op.again, op.atomic = false, false, false, false
+	op.stored, op.awaitCommit, op.again, op.atomic = false, false, false, false
 }
 
 // Reserve waits for room in the next commit, ahead of Begin. It fails if the disk
@@ -175,7 +175,7 @@ func (op *Op) nextEffect() bool {
 	return true
 }
 
-// giveWay lets a waiting committer take its cut between two rounds of moves. Those
+// giveWay lets a waiting committer take its batch between two rounds of moves. Those
 // that remain lie in their queues, so the state is one that a crash may leave.
 func (op *Op) giveWay() {
 	const longestHold = time.Millisecond

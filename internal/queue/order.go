@@ -45,8 +45,8 @@ type order struct {
 type key struct {
 	name     string
 	held     bool
-	retrying bool          // the holder is in the schedule
-	ticket   commit.Ticket // of the cut that has the last holder's ack
+	retrying bool         // the holder is in the schedule
+	epoch    commit.Epoch // of the batch that has the last holder's ack
 	waiting  []returned
 
 	// Its messages that are passed over lie in this range. With none, passedTo is 0.
@@ -56,8 +56,8 @@ type key struct {
 }
 
 type freed struct {
-	key    *key
-	ticket commit.Ticket
+	key   *key
+	epoch commit.Epoch
 }
 
 // setOrder begins, ends or changes the ordering.
@@ -125,7 +125,7 @@ func (o *order) admit(t *taken) bool {
 		}
 		k.held, o.holders[seq] = true, k
 	}
-	t.ticket = k.ticket
+	t.epoch = k.epoch
 	return true
 }
 
@@ -174,15 +174,15 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 	}
 	delete(o.holders, ref.Seq())
 	if ref.Log().Durable() {
-		k.ticket = op.Env.Committer.Gathering()
+		k.epoch = op.Env.Committer.Gathering()
 	}
 	if len(k.waiting) > 0 {
 		o.promote(k, o.pop(k))
 		return
 	}
 	o.free(k)
-	for len(o.cooling) > 0 && op.Env.Committer.Done(o.cooling[0].ticket) {
-		if k := o.cooling[0].key; !k.held && k.passedTo == 0 && k.ticket == o.cooling[0].ticket && o.keys[k.name] == k {
+	for len(o.cooling) > 0 && op.Env.Committer.Done(o.cooling[0].epoch) {
+		if k := o.cooling[0].key; !k.held && k.passedTo == 0 && k.epoch == o.cooling[0].epoch && o.keys[k.name] == k {
 			delete(o.keys, k.name)
 		}
 		o.cooling[0] = freed{}
@@ -203,7 +203,7 @@ func (o *order) free(k *key) {
 	if k.passedTo != 0 {
 		o.empty = append(o.empty, k)
 	} else {
-		o.cooling = append(o.cooling, freed{k, k.ticket})
+		o.cooling = append(o.cooling, freed{k, k.epoch})
 	}
 }
 

@@ -64,17 +64,17 @@ func (o *Outbox) push(op *Op, d Delivery) {
 
 // Take removes the deliveries that may be written now, and keeps the array of
 // spare for the next ones. If others have to wait, it returns what for.
-func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wait commit.Ticket) {
+func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wait commit.Epoch) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.behind) == 0 && !slices.ContainsFunc(o.items, func(d Delivery) bool { return !j.Done(d.Ticket) }) {
+	if len(o.behind) == 0 && !slices.ContainsFunc(o.items, func(d Delivery) bool { return !j.Done(d.Epoch) }) {
 		due, o.items, o.bytes, o.writing = o.items, spare[:0], 0, o.writing+o.bytes
 		return due, 0
 	}
 	due = spare[:0]
 	taken := func(d Delivery) bool {
-		if !j.Done(d.Ticket) {
-			wait = min(cmp.Or(wait, d.Ticket), d.Ticket)
+		if !j.Done(d.Epoch) {
+			wait = min(cmp.Or(wait, d.Epoch), d.Epoch)
 			return false
 		}
 		due, o.bytes, o.writing = append(due, d), o.bytes-d.cost(), o.writing+d.cost()

@@ -95,10 +95,10 @@ func TestPeekAndReplayKeepOrder(t *testing.T) {
 						c.must(c.committer.Flush())
 					}
 				}
-				var held []queue.Claim
+				var held []queue.Receipt
 				for range random.IntN(4) {
 					if d, _, _ := c.session.Get("dead", false); !d.Message.IsZero() {
-						held = append(held, d.Claim)
+						held = append(held, d.Receipt)
 					}
 				}
 				c.session.Op().SettleInSteps(held, queue.Requeue)

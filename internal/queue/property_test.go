@@ -52,7 +52,7 @@ type modelConsumer struct {
 // held is an unacknowledged delivery. One from a get has no consumer.
 type held struct {
 	item
-	claim    queue.Claim
+	receipt  queue.Receipt
 	consumer *modelConsumer
 }
 
@@ -191,7 +191,7 @@ func (g *game) checkDelivery(d *queue.Delivery, want item) {
 // came free during the step.
 func (g *game) checkDeliveries(byPriority bool) {
 	g.model.flow()
-	var written []queue.Claim
+	var written []queue.Receipt
 	g.receive(func(d *queue.Delivery) {
 		g.note("  %d to %s", idOf(d.Message), d.Consumer.Tag)
 		g.expect("a delivery is due", len(g.model.delivered) > 0, true)
@@ -206,9 +206,9 @@ func (g *game) checkDeliveries(byPriority bool) {
 		passedOver := func(o *modelConsumer) bool { return o.priority > c.priority && g.roomOf(o.channel, o) > 0 }
 		g.expect("a higher consumer has room", byPriority && slices.ContainsFunc(g.consumers, passedOver), false)
 		if c.NoAck {
-			written = append(written, d.Claim)
+			written = append(written, d.Receipt)
 		} else {
-			g.held = append(g.held, held{want, d.Claim, c})
+			g.held = append(g.held, held{want, d.Receipt, c})
 		}
 	})
 	g.expect("deliveries missing", g.model.delivered, []item{})
@@ -288,7 +288,7 @@ func (g *game) get() {
 	g.model.expireThrough(g.model.now)
 	g.expect("left", left, len(g.model.ready))
 	if !noAck {
-		g.held = append(g.held, held{item: want, claim: d.Claim})
+		g.held = append(g.held, held{item: want, receipt: d.Receipt})
 	}
 }
 
@@ -298,14 +298,14 @@ func (g *game) settle() {
 
 func (g *game) settleSome(n int, outcome queue.Outcome) {
 	var items []item
-	var claims []queue.Claim
+	var receipts []queue.Receipt
 	for range n {
 		i := g.IntN(len(g.held))
 		g.note("settle %d with outcome %d", g.held[i].id, outcome)
-		items, claims = append(items, g.held[i].item), append(claims, g.held[i].claim)
+		items, receipts = append(items, g.held[i].item), append(receipts, g.held[i].receipt)
 		g.held = slices.Delete(g.held, i, i+1)
 	}
-	g.session.Op().SettleInSteps(claims, outcome)
+	g.session.Op().SettleInSteps(receipts, outcome)
 	switch outcome {
 	case queue.Requeue:
 		g.model.requeue(items)

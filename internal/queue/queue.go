@@ -4,8 +4,7 @@
 //
 // A queue is plain state under one mutex, with no goroutine of its own. Every
 // change happens in an Op, which supplies the time and carries out what must
-// wait for the unlock. Lock order: the committer's gate, the host's Sifting, the
-// vhost, one queue, one outbox.
+// wait for the unlock. Package commit has the lock order.
 package queue
 
 import (
@@ -54,7 +53,7 @@ type Queue struct {
 	stream   *streamState // set at the start, for a stream
 	feed     *feed        // set at the start, for a stream's reader
 
-	holds      holds
+	barriers   barriers
 	counters   Counters
 	step       step
 	deleted    bool

@@ -51,7 +51,7 @@ type lane struct {
 type taken struct {
 	returned
 	entry     *blocklog.Entry // valid until the queue changes
-	ticket    commit.Ticket   // that its key waits for
+	epoch     commit.Epoch    // that its key waits for
 	streamSeq uint64          // of the message that a reader's pointer stands for
 }
 

@@ -85,7 +85,7 @@ func TestAReplayReachesMessagesBehindTheirKeyAndPassesTheKeyOn(t *testing.T) {
 	if ids := c.buriedIDs("dead"); len(ids) > 0 {
 		t.Fatalf("%v pass the key's holder", ids)
 	}
-	c.session.Op().SettleInSteps([]queue.Claim{holder.Claim}, queue.Requeue)
+	c.session.Op().SettleInSteps([]queue.Receipt{holder.Receipt}, queue.Requeue)
 
 	_, err = c.session.Replay(context.Background(), "dead", queue.Selection{Queue: "home"})
 	c.must(err)

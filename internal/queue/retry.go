@@ -53,8 +53,8 @@ func (r *retryRule) wait(n uint32) time.Duration {
 }
 
 // retryLater moves a returned message to the schedule. It keeps its key.
-func (q *Queue) retryLater(op *Op, claim *Claim, returns uint32) {
-	q.startMove(op, move{ref: claim.ref, kind: moveRetry, returns: returns})
+func (q *Queue) retryLater(op *Op, receipt *Receipt, returns uint32) {
+	q.startMove(op, move{ref: receipt.ref, kind: moveRetry, returns: returns})
 }
 
 // freeCloses is how often a channel may close in good order while a message is the
@@ -68,34 +68,34 @@ const freeCloses = 20
 // With a retry rule a try is scarce, and must not be spent on messages that were
 // only prefetched. So an orderly close costs none. After any other end each message
 // waits, but only the oldest, which the worker was most likely at, can be out of tries.
-func (q *Queue) takeBack(op *Op, claim *Claim, outcome Outcome) {
-	c, limit := claim.Consumer, q.rules.deliveryLimit
+func (q *Queue) takeBack(op *Op, receipt *Receipt, outcome Outcome) {
+	c, limit := receipt.Consumer, q.rules.deliveryLimit
 	oldest := !c.returning
 	c.returning = c.limiter != nil // each basic.get stands alone
-	returns := claim.ref.Returns()
+	returns := receipt.ref.Returns()
 	switch {
 	case q.rules.retry == nil:
-		q.requeue(op, claim, Lost)
-	case outcome == Closed && (!oldest || q.countClose(claim)):
-		q.putBack(claim, true)
+		q.requeue(op, receipt, Lost)
+	case outcome == Closed && (!oldest || q.countClose(receipt)):
+		q.putBack(receipt, true)
 	case outcome == Closed && limit >= 0:
-		q.discard(op, claim.ref, reasonDeliveryLimit)
+		q.discard(op, receipt.ref, reasonDeliveryLimit)
 	case oldest || limit < 0 || int64(returns) < limit:
-		q.requeue(op, claim, Lost)
+		q.requeue(op, receipt, Lost)
 	case q.rules.retry.covers(Lost) && returns > 0:
-		q.retryLater(op, claim, returns)
+		q.retryLater(op, receipt, returns)
 	default:
-		q.putBack(claim, true)
+		q.putBack(receipt, true)
 	}
 }
 
 // countClose reports whether the message had a free close left. The count is not
 // stored: a restart only gives the message more of them.
-func (q *Queue) countClose(claim *Claim) bool {
+func (q *Queue) countClose(receipt *Receipt) bool {
 	if q.closes == nil {
 		q.closes = map[uint64]uint8{}
 	}
-	n := q.closes[claim.ref.Seq()]
-	q.closes[claim.ref.Seq()] = min(n+1, freeCloses)
+	n := q.closes[receipt.ref.Seq()]
+	q.closes[receipt.ref.Seq()] = min(n+1, freeCloses)
 	return n < freeCloses
 }

@@ -42,7 +42,7 @@ func TestAMoveLeftToAnOperationThatFindsNoRoomIsNotForgotten(t *testing.T) {
 			c.must(c.committer.Flush())
 			synctest.Wait()
 			meanwhile.Store(&during)
-			c.do(func(op *queue.Op) { op.Settle([]queue.Claim{d.Claim}, queue.Reject) })
+			c.do(func(op *queue.Op) { op.Settle([]queue.Receipt{d.Receipt}, queue.Reject) })
 		}
 		reject(func() {})
 		c.declare("dead", nil)

@@ -91,7 +91,7 @@ func (c *core) rejectAll(name string) (counts map[uint32]int) {
 			return counts
 		}
 		counts[d.Returns]++
-		c.session.Op().SettleInSteps([]queue.Claim{d.Claim}, queue.Requeue)
+		c.session.Op().SettleInSteps([]queue.Receipt{d.Receipt}, queue.Requeue)
 	}
 }
 

@@ -30,14 +30,14 @@ const (
 	unsentRedelivered
 )
 
-// Settle settles claims, which may be on several queues, in order. Any outcome
+// Settle settles receipts, which may be on several queues, in order. Any outcome
 // but Ack can set off moves; see SettleInSteps.
-func (op *Op) Settle(claims []Claim, outcome Outcome) {
+func (op *Op) Settle(receipts []Receipt, outcome Outcome) {
 	var freed *Limiter
 	if outcome == Requeue || outcome == Nack {
-		freed = freeUncontended(claims)
+		freed = freeUncontended(receipts)
 	}
-	for rest := claims; len(rest) > 0; {
+	for rest := receipts; len(rest) > 0; {
 		q, n := rest[0].Consumer.Queue, 1
 		for n < len(rest) && rest[n].Consumer.Queue == q {
 			n++
@@ -49,8 +49,8 @@ func (op *Op) Settle(claims []Claim, outcome Outcome) {
 	// it freed first, the queue that was acked would always take it.
 	var limiter *Limiter
 	n := 0
-	for i := range claims {
-		c := claims[i].Consumer
+	for i := range receipts {
+		c := receipts[i].Consumer
 		if c.NoAck || c.limiter == nil || c.limiter == freed {
 			continue
 		}
@@ -70,25 +70,25 @@ func (op *Op) Settle(claims []Claim, outcome Outcome) {
 
 // SettleInSteps is Settle as operations of its own, each of a size whose moves fit
 // its share. It returns once their dead letters have left, or wait for the disk.
-func (op *Op) SettleInSteps(claims []Claim, outcome Outcome) {
-	for len(claims) > 0 {
-		n := len(claims)
+func (op *Op) SettleInSteps(receipts []Receipt, outcome Outcome) {
+	for len(receipts) > 0 {
+		n := len(receipts)
 		if outcome != Ack {
 			op.Env.Committer.Throttle()
 			n = 0
-			for work := op.Env.Committer.StepBytes() / 2; n < len(claims) && work > 0; n++ {
-				work -= claims[n].BodySize() + moveWork
+			for work := op.Env.Committer.StepBytes() / 2; n < len(receipts) && work > 0; n++ {
+				work -= receipts[n].BodySize() + moveWork
 			}
 		}
 		op.Begin()
-		op.Settle(claims[:n], outcome)
+		op.Settle(receipts[:n], outcome)
 		op.End()
 		for i := 0; outcome != Ack && i < n; i++ {
-			if q := claims[i].Consumer.Queue; i == 0 || q != claims[i-1].Consumer.Queue {
+			if q := receipts[i].Consumer.Queue; i == 0 || q != receipts[i-1].Consumer.Queue {
 				q.sendAnswered(op)
 			}
 		}
-		claims = claims[n:]
+		receipts = receipts[n:]
 	}
 }
 
@@ -98,7 +98,7 @@ func (q *Queue) sendAnswered(op *Op) {
 	for q.owesAnswered() && op.Reserve(commit.Move, q.wanted.Swap(0)) == nil {
 		op.Begin()
 		q.lock()
-		q.claimMoves(op)
+		q.takeOverMoves(op)
 		q.unlock(op)
 		op.End()
 		runtime.Gosched() // another operation may be at them
@@ -116,43 +116,43 @@ func (q *Queue) owesAnswered() bool {
 func (op *Op) Undeliver(deliveries []Delivery) {
 	for i := range deliveries {
 		if d := &deliveries[i]; d.Redelivered {
-			op.Settle([]Claim{d.Claim}, unsentRedelivered)
+			op.Settle([]Receipt{d.Receipt}, unsentRedelivered)
 		} else if !d.Message.IsZero() {
-			op.Settle([]Claim{d.Claim}, unsent)
+			op.Settle([]Receipt{d.Receipt}, unsent)
 		}
 	}
 }
 
-func (q *Queue) settle(op *Op, claims []Claim, outcome Outcome) {
+func (q *Queue) settle(op *Op, receipts []Receipt, outcome Outcome) {
 	q.lock()
 	defer q.unlock(op)
 	if q.deleted {
 		return
 	}
-	for i := range claims {
-		claim := &claims[i]
-		c := claim.Consumer
+	for i := range receipts {
+		receipt := &receipts[i]
+		c := receipt.Consumer
 		if !c.NoAck {
 			c.unacked--
 			q.unacked--
-			q.unackedBytes -= claim.BodySize()
+			q.unackedBytes -= receipt.BodySize()
 		}
 		switch outcome {
 		case Ack:
 			if !c.NoAck {
 				q.counters.Acked++
 			}
-			q.finish(op, claim.ref)
+			q.finish(op, receipt.ref)
 		case Reject:
-			q.discard(op, claim.ref, reasonRejected)
+			q.discard(op, receipt.ref, reasonRejected)
 		case Requeue, Nack:
-			q.requeue(op, claim, outcome)
+			q.requeue(op, receipt, outcome)
 		case Closed, Lost:
-			q.takeBack(op, claim, outcome)
+			q.takeBack(op, receipt, outcome)
 		default:
-			q.putBack(claim, outcome == unsentRedelivered)
+			q.putBack(receipt, outcome == unsentRedelivered)
 		}
-		if c.next == nil && (i+1 == len(claims) || claims[i+1].Consumer != c) {
+		if c.next == nil && (i+1 == len(receipts) || receipts[i+1].Consumer != c) {
 			q.offer(c)
 		}
 	}
@@ -187,9 +187,9 @@ func (q *Queue) lose(op *Op, ref blocklog.Ref) {
 
 // putBack makes a message ready again: in its original place, or in a quorum
 // queue at the front.
-func (q *Queue) putBack(claim *Claim, redelivered bool) {
-	ref := claim.ref
-	m := inPlace(ref, claim.expires)
+func (q *Queue) putBack(receipt *Receipt, redelivered bool) {
+	ref := receipt.ref
+	m := inPlace(ref, receipt.expires)
 	m.redelivered = redelivered
 	if q.rules.returnInOrder {
 		m.priority = 255
@@ -199,26 +199,26 @@ func (q *Queue) putBack(claim *Claim, redelivered bool) {
 	q.ready.insert(m, q.rules.returnInOrder)
 }
 
-func (q *Queue) requeue(op *Op, claim *Claim, outcome Outcome) {
+func (q *Queue) requeue(op *Op, receipt *Receipt, outcome Outcome) {
 	if q.rules.dropReturns {
-		q.finish(op, claim.ref)
+		q.finish(op, receipt.ref)
 		return
 	}
 	if !q.rules.countReturns {
-		q.putBack(claim, true)
+		q.putBack(receipt, true)
 		return
 	}
-	returns := claim.ref.Returns() + 1
+	returns := receipt.ref.Returns() + 1
 	switch {
 	case q.rules.outOfTries(returns):
-		q.discard(op, claim.ref, reasonDeliveryLimit)
+		q.discard(op, receipt.ref, reasonDeliveryLimit)
 	case q.rules.retry.covers(outcome):
-		q.retryLater(op, claim, returns)
+		q.retryLater(op, receipt, returns)
 	case q.rules.returnToBack && outcome != Lost:
 		// What a channel leaves behind goes to the front all the same.
-		q.startMove(op, move{ref: claim.ref, kind: moveToBack, returns: returns})
+		q.startMove(op, move{ref: receipt.ref, kind: moveToBack, returns: returns})
 	default:
-		claim.ref.SetReturns(returns)
-		q.putBack(claim, true)
+		receipt.ref.SetReturns(returns)
+		q.putBack(receipt, true)
 	}
 }

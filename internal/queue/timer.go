@@ -66,7 +66,7 @@ func (q *Queue) resume(op *Op) {
 	if q.deleted {
 		return
 	}
-	q.claimMoves(op)
+	q.takeOverMoves(op)
 	if q.schedule != nil {
 		q.releaseDue(op)
 	}

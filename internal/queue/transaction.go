@@ -12,8 +12,8 @@ import (
 
 // Settlement is deliveries with what is to become of them.
 type Settlement struct {
-	Claims  []Claim
-	Outcome Outcome
+	Receipts []Receipt
+	Outcome  Outcome
 }
 
 // queueMove is a move that a transaction has asked for.
@@ -30,10 +30,10 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 	}
 	reached := map[*Queue]bool{}
 	var targets []*Queue
-	for i := range s.Claims {
-		claim := &s.Claims[i]
-		q := claim.Consumer.Queue
-		e, rule := q.toBeMoved(claim, s.Outcome)
+	for i := range s.Receipts {
+		receipt := &s.Receipts[i]
+		q := receipt.Consumer.Queue
+		e, rule := q.toBeMoved(receipt, s.Outcome)
 		if e.Message.IsZero() {
 			continue
 		}
@@ -50,20 +50,20 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 	return bytes + int64(len(reached))*blocklog.LogBytes
 }
 
-// toBeMoved returns the message of a claim if settling it will move it, and the rule
+// toBeMoved returns the message of a receipt if settling it will move it, and the rule
 // if that is as a dead letter.
-func (q *Queue) toBeMoved(claim *Claim, outcome Outcome) (entry blocklog.Entry, rule *deadLetterRule) {
+func (q *Queue) toBeMoved(receipt *Receipt, outcome Outcome) (entry blocklog.Entry, rule *deadLetterRule) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.logs.Report()
 	r := &q.rules
-	if outcome == Reject || r.outOfTries(claim.ref.Returns()+1) {
+	if outcome == Reject || r.outOfTries(receipt.ref.Returns()+1) {
 		rule = r.deadLetter
 	}
 	if rule == nil && (outcome == Reject || (r.retry == nil && !r.returnToBack)) {
 		return entry, nil
 	}
-	if e := q.loadUnlocking(claim.ref); e != nil {
+	if e := q.loadUnlocking(receipt.ref); e != nil {
 		entry = *e
 	}
 	return entry, rule
@@ -81,7 +81,7 @@ func (op *Op) AdmitTransaction(r *Routed, moveCost int64) (Admitted, error) {
 	}
 	a := op.beginWith(r)
 	op.prepaid -= moveCost
-	op.hold, op.atomic = true, true
+	op.awaitCommit, op.atomic = true, true
 	return a, nil
 }
 

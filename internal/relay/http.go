@@ -74,11 +74,11 @@ func (rl *Relay) RouteHTTP(w http.ResponseWriter, r *http.Request) {
 		rl.proxy(w, r, leader)
 		return
 	}
-	var tenure *cluster.Tenure
+	var leadership *cluster.Leadership
 	if errors.Is(err, cluster.ErrLocal) {
-		rl.config.WithLeader(func(t *cluster.Tenure, _ map[string]listener.Server) { tenure = t })
-		if err = cluster.ErrDeposed; tenure != nil {
-			err = tenure.Current()
+		rl.config.WithLeader(func(t *cluster.Leadership, _ map[string]listener.Server) { leadership = t })
+		if err = cluster.ErrDeposed; leadership != nil {
+			err = leadership.Current()
 		}
 	}
 	if err != nil {

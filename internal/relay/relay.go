@@ -24,7 +24,7 @@ type Config struct {
 	Logger zerolog.Logger
 	// WithLeader runs do if this node runs a broker, which does not end meanwhile. The
 	// servers are by service.
-	WithLeader func(do func(*cluster.Tenure, map[string]listener.Server))
+	WithLeader func(do func(*cluster.Leadership, map[string]listener.Server))
 	// HTTP is this node's own API, and Unavailable answers a request that finds none.
 	HTTP        http.Handler
 	Unavailable func(w http.ResponseWriter, reason string)
@@ -65,13 +65,13 @@ func (rl *Relay) Close() { rl.http.server.Close() }
 // only while no other node can be leading.
 type leasedConn struct {
 	*listener.Conn
-	tenure *cluster.Tenure // nil until the client is the instance's
+	leadership *cluster.Leadership // nil until the client is the instance's
 }
 
 func (c *leasedConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
-	if n > 0 && c.tenure != nil {
-		if err := c.tenure.Current(); err != nil {
+	if n > 0 && c.leadership != nil {
+		if err := c.leadership.Current(); err != nil {
 			return 0, err
 		}
 	}
@@ -109,11 +109,11 @@ func (rl *Relay) Route(service string, conn *listener.Conn, secure *tls.Config, 
 			refuse(socket, conn, unavailable(err.Error()))
 			return
 		}
-		rl.config.WithLeader(func(tenure *cluster.Tenure, servers map[string]listener.Server) {
-			leased.tenure = tenure
+		rl.config.WithLeader(func(leadership *cluster.Leadership, servers map[string]listener.Server) {
+			leased.leadership = leadership
 			servers[service].Serve(socket, nil)
 		})
-		if leased.tenure != nil {
+		if leased.leadership != nil {
 			return
 		}
 		time.Sleep(time.Millisecond) // the instance has just ended, and the cluster is about to know
@@ -173,9 +173,9 @@ func (rl *Relay) Serve(client *cluster.Relayed) {
 	if client.Client.HTTP {
 		served = rl.http.offer(client)
 	} else {
-		rl.config.WithLeader(func(tenure *cluster.Tenure, servers map[string]listener.Server) {
+		rl.config.WithLeader(func(leadership *cluster.Leadership, servers map[string]listener.Server) {
 			server := servers[cmp.Or(client.Client.Service, defaultService)]
-			served = server != nil && tenure == client.Tenure
+			served = server != nil && leadership == client.Leadership
 			if served {
 				server.Serve(client, nil)
 			}

@@ -38,7 +38,7 @@ func (cs *confirms) unconfirmed() (n int) {
 // confirm stands for a run of publishes.
 type confirm struct {
 	from, upTo uint64
-	ticket     commit.Ticket
+	epoch      commit.Epoch
 	nack       bool
 }
 
@@ -57,12 +57,12 @@ func (ch *Channel) SelectConfirms() error {
 // that. As in RabbitMQ, a return follows the confirms that are due and is followed
 // at once by its own: that is how a client can tell which message came back. It
 // needs the mutex.
-func (ch *Channel) answerPublish(p *Publication, ticket commit.Ticket) {
+func (ch *Channel) answerPublish(p *Publication, epoch commit.Epoch) {
 	switch s, cs := ch.session, &ch.confirms; {
 	case !cs.on:
 		ch.returnIfUnroutable(p)
 	case !p.Unroutable, p.Duplicate && !p.Mandatory: // the confirm of a duplicate answers for its original
-		ch.addConfirm(ticket, p.Refused)
+		ch.addConfirm(epoch, p.Refused)
 	case !p.Mandatory:
 		ch.addConfirm(0, false)
 	default:
@@ -82,16 +82,16 @@ func (ch *Channel) returnIfUnroutable(p *Publication) {
 }
 
 // addConfirm needs the mutex.
-func (ch *Channel) addConfirm(ticket commit.Ticket, nack bool) {
+func (ch *Channel) addConfirm(epoch commit.Epoch, nack bool) {
 	s, cs := ch.session, &ch.confirms
 	cs.published++
 	if len(cs.pending) == 0 {
 		s.confirming = append(s.confirming, ch)
-	} else if last := &cs.pending[len(cs.pending)-1]; last.nack == nack && last.ticket >= ticket && last.upTo+1 == cs.published {
+	} else if last := &cs.pending[len(cs.pending)-1]; last.nack == nack && last.epoch >= epoch && last.upTo+1 == cs.published {
 		last.upTo = cs.published
 		return
 	}
-	cs.pending = append(cs.pending, confirm{cs.published, cs.published, ticket, nack})
+	cs.pending = append(cs.pending, confirm{cs.published, cs.published, epoch, nack})
 }
 
 // collectConfirms turns the confirms whose commits are done into answers, and has the
@@ -103,7 +103,7 @@ func (s *Session) collectConfirms() {
 	s.confirming = slices.DeleteFunc(s.confirming, func(ch *Channel) bool {
 		cs := &ch.confirms
 		n := 0
-		for ; n < len(cs.pending) && s.env.Committer.Done(cs.pending[n].ticket); n++ {
+		for ; n < len(cs.pending) && s.env.Committer.Done(cs.pending[n].epoch); n++ {
 			next := cs.pending[n]
 			s.answers = append(s.answers, Answer{Channel: ch.number, UpTo: next.upTo, Multiple: next.upTo > next.from, Nack: next.nack})
 		}
@@ -111,14 +111,14 @@ func (s *Session) collectConfirms() {
 		if len(cs.pending) == 0 {
 			return true
 		}
-		s.wakeAfter(cs.pending[0].ticket)
+		s.wakeAfter(cs.pending[0].epoch)
 		return false
 	})
 }
 
 // wakeAfter has the writer woken when t is done, unless it will be for an
 // earlier commit, when it looks again. It needs the mutex.
-func (s *Session) wakeAfter(t commit.Ticket) {
+func (s *Session) wakeAfter(t commit.Epoch) {
 	if t < s.awaited || (t > s.awaited && s.env.Committer.Done(s.awaited)) {
 		s.awaited = t
 		s.env.Committer.Notify(t, s.wakeWriter)

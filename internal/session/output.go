@@ -11,20 +11,20 @@ import (
 // then Deliveries, and encodes them. The writer sends what has been encoded between
 // BeginWrite and EndWrite.
 
-// batch is what has to happen once all that was taken is written. Batches are pooled,
+// pending is what has to happen once all that was taken is written. They are pooled,
 // so an idle session holds none.
-type batch struct {
-	autoAcked []queue.Claim // deliveries that count as settled then
-	returned  int64         // bytes of messages that go back to their publisher
+type pending struct {
+	autoAcked []queue.Receipt // deliveries that count as settled then
+	returned  int64           // bytes of messages that go back to their publisher
 }
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
+var pendings = sync.Pool{New: func() any { return new(pending) }}
 
-func (s *Session) openBatch() *batch {
-	if s.batch == nil {
-		s.batch = batches.Get().(*batch)
+func (s *Session) openPending() *pending {
+	if s.pending == nil {
+		s.pending = pendings.Get().(*pending)
 	}
-	return s.batch
+	return s.pending
 }
 
 // Answers takes the confirms and returns that are due, in order. It needs the mutex,
@@ -35,7 +35,7 @@ func (s *Session) Answers() []Answer {
 	s.answers = due[:0]
 	for i := range due {
 		if m := due[i].Returned; !m.IsZero() {
-			s.openBatch().returned += int64(m.Size())
+			s.openPending().returned += int64(m.Size())
 		}
 	}
 	if len(due) > 16 {
@@ -69,8 +69,8 @@ func (s *Session) Deliveries() []Delivery {
 		}
 		ch.track(d, now)
 		if d.Consumer.NoAck {
-			b := s.openBatch()
-			b.autoAcked = append(b.autoAcked, d.Claim)
+			b := s.openPending()
+			b.autoAcked = append(b.autoAcked, d.Receipt)
 		}
 	}
 	if len(due) > 16 {
@@ -89,22 +89,22 @@ func (ch *Channel) track(d *Delivery, now clock.Time) {
 	ch.counts.taken.CountDelivery(d.Consumer, d.Redelivered)
 	if !d.Consumer.NoAck {
 		s := ch.session
-		ch.unacked.add(delivered{d.Tag, now, d.Claim})
+		ch.unacked.add(delivered{d.Tag, now, d.Receipt})
 		s.armTimeout(now.Add(s.timeoutOf(d.Consumer)))
 	}
 }
 
 // Write is one write to the client, from BeginWrite to EndWrite.
 type Write struct {
-	bytes int
-	batch *batch
+	bytes   int
+	pending *pending
 }
 
 // BeginWrite says how many bytes all that was taken so far has come to. It is the
 // writer's, and needs the mutex.
 func (s *Session) BeginWrite(bytes int) Write {
-	w := Write{bytes, s.batch}
-	s.batch = nil
+	w := Write{bytes, s.pending}
+	s.pending = nil
 	s.outbox.Writing(bytes)
 	return w
 }
@@ -113,8 +113,8 @@ func (s *Session) BeginWrite(bytes int) Write {
 // outbox again. It is the writer's.
 func (s *Session) EndWrite(w Write, refill bool) {
 	refill = s.outbox.Written(w.bytes) && refill
-	var autoAcked []queue.Claim
-	if b := w.batch; b != nil {
+	var autoAcked []queue.Receipt
+	if b := w.pending; b != nil {
 		autoAcked = b.autoAcked
 		defer b.release()
 		if b.returned > 0 && s.memory.returned.Add(-b.returned)+b.returned > freeBytes {
@@ -135,8 +135,8 @@ func (s *Session) EndWrite(w Write, refill bool) {
 	}
 }
 
-func (b *batch) release() {
+func (b *pending) release() {
 	clear(b.autoAcked)
-	*b = batch{autoAcked: b.autoAcked[:0]}
-	batches.Put(b)
+	*b = pending{autoAcked: b.autoAcked[:0]}
+	pendings.Put(b)
 }

@@ -111,13 +111,13 @@ func (s *Session) answerRun(run *publishRun, stored bool) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var ticket commit.Ticket
+	var epoch commit.Epoch
 	for i := first; i < len(run.channels); i++ {
 		ch := run.channels[i]
-		if stored && ticket == 0 && ch.confirms.on {
-			ticket = s.env.Committer.Sync()
+		if stored && epoch == 0 && ch.confirms.on {
+			epoch = s.env.Committer.Sync()
 		}
-		ch.answerPublish(&run.publications[i], ticket)
+		ch.answerPublish(&run.publications[i], epoch)
 	}
 	s.collectConfirms()
 	return len(s.answers) > 0

@@ -15,7 +15,7 @@ type Request struct {
 
 	broker  *Broker
 	access  *vhost.Access
-	unacked []queue.Claim
+	unacked []queue.Receipt
 }
 
 // BlockedError refuses a publish during an alarm.
@@ -68,7 +68,7 @@ func (r *Request) Publish(o Offer, body []byte) (p Publication, err error) {
 func (r *Request) Get(name string) (d Delivery, left int, err error) {
 	d, left, err = r.access.Get(name, false)
 	if !d.Message.IsZero() {
-		r.unacked = append(r.unacked, d.Claim)
+		r.unacked = append(r.unacked, d.Receipt)
 	}
 	return d, left, err
 }

@@ -76,7 +76,7 @@ type Session struct {
 	admission admission
 	memory    memory
 	taken     []delivered // scratch
-	receipts  []queue.Claim
+	receipts  []queue.Receipt
 
 	writerOp queue.Op
 
@@ -86,8 +86,8 @@ type Session struct {
 	answers    []Answer
 	confirming []*Channel // those with confirms to send
 	spare      []Delivery // the outbox's other array
-	batch      *batch
-	awaited    commit.Ticket
+	pending    *pending
+	awaited    commit.Epoch
 	timeoutAt  clock.Time
 }
 

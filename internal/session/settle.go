@@ -37,7 +37,7 @@ func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
 			err = full
 		}
 	} else {
-		s.receipts = appendClaims(s.receipts[:0], taken)
+		s.receipts = appendReceipts(s.receipts[:0], taken)
 		s.access.Op().SettleInSteps(s.receipts, outcome)
 		clear(s.receipts)
 	}
@@ -95,7 +95,7 @@ func (s *Session) Overdue() (failures []Failure) {
 			failures = append(failures, Failure{ch.number, reply.PreconditionFailed.Errorf(
 				"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 					"This timeout value can be configured, see consumers doc guide to learn more",
-				ch.number, s.timeoutOf(first.claim.Consumer).Milliseconds())})
+				ch.number, s.timeoutOf(first.receipt.Consumer).Milliseconds())})
 		default:
 			// Looking costs a pass over the deliveries, so it is not done often.
 			s.armTimeout(max(due, now.Add(time.Second)))

@@ -57,12 +57,12 @@ func (ch *Channel) publishInTx(p Publication) error {
 func (ch *Channel) settleInTx(taken []delivered, outcome Outcome) error {
 	tx := ch.tx
 	tx.settled = append(tx.settled, taken...)
-	tx.settlements = append(tx.settlements, queue.Settlement{Claims: appendClaims(nil, taken), Outcome: outcome})
+	tx.settlements = append(tx.settlements, queue.Settlement{Receipts: appendReceipts(nil, taken), Outcome: outcome})
 	bytes := int64(len(taken)+1) * txMessageBytes
 	if outcome != Ack {
 		// The commit may have to read these back, to dead-letter them.
 		for i := range taken {
-			bytes += taken[i].claim.BodySize()
+			bytes += taken[i].receipt.BodySize()
 		}
 	}
 	return ch.growTx(bytes)

@@ -11,18 +11,18 @@ import (
 
 // delivered is a delivery that the client has yet to settle.
 type delivered struct {
-	tag   uint64
-	at    clock.Time
-	claim queue.Claim
+	tag     uint64
+	at      clock.Time
+	receipt queue.Receipt
 }
 
-func (d *delivered) settled() bool { return d.claim.Consumer == nil }
+func (d *delivered) settled() bool { return d.receipt.Consumer == nil }
 
-func appendClaims(claims []queue.Claim, ds []delivered) []queue.Claim {
+func appendReceipts(receipts []queue.Receipt, ds []delivered) []queue.Receipt {
 	for i := range ds {
-		claims = append(claims, ds[i].claim)
+		receipts = append(receipts, ds[i].receipt)
 	}
-	return claims
+	return receipts
 }
 
 // unacked is a channel's unsettled deliveries, by tag. A settled one leaves a
@@ -78,7 +78,7 @@ func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivere
 	for i := first; i <= last; i++ {
 		if d := &u.all[i]; !d.settled() {
 			taken = append(taken, *d)
-			d.claim = queue.Claim{}
+			d.receipt = queue.Receipt{}
 			u.live--
 		}
 	}
@@ -91,11 +91,11 @@ func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivere
 	return taken, true
 }
 
-func (u *unacked) takeAll() []queue.Claim {
+func (u *unacked) takeAll() []queue.Receipt {
 	u.squeeze()
-	claims := appendClaims(nil, u.all)
+	receipts := appendReceipts(nil, u.all)
 	*u = unacked{}
-	return claims
+	return receipts
 }
 
 // restore puts back what a transaction had taken.
@@ -121,7 +121,7 @@ func (u *unacked) firstDue(timeoutOf func(*queue.Consumer) time.Duration) (first
 		if d.settled() {
 			continue
 		}
-		if at := d.at.Add(timeoutOf(d.claim.Consumer)); first == nil || at < due {
+		if at := d.at.Add(timeoutOf(d.receipt.Consumer)); first == nil || at < due {
 			first, due = d, at
 		}
 	}

@@ -53,10 +53,10 @@ func (d *disk) Apply(c *persistence.Commit) error {
 	return errDisk
 }
 
-// brake stops the committer at the end of a cut until it is released.
+// brake stops the committer at the end of a batch until it is released.
 type brake chan struct{}
 
-func (b brake) Cut(cut *commit.Cut) { cut.After(func() { <-b }) }
+func (b brake) Collect(batch *commit.Batch) { batch.After(func() { <-b }) }
 
 // broker is one life of the core.
 type broker struct {
@@ -96,17 +96,17 @@ func (b *broker) step() {
 	b.disk.stepping.Store(true)
 	b.committer.Touch(b.brake)
 	b.committer.Sync()
-	awaitCut()
+	awaitBatch()
 }
 
-// awaitCut lets the committer take its cut, which it may first put off for a
+// awaitBatch lets the committer take its batch, which it may first put off for a
 // moment. The bubble's time costs nothing, and is not the broker's clock.
-func awaitCut() {
+func awaitBatch() {
 	time.Sleep(time.Second)
 	synctest.Wait()
 }
 
-// turn has the committer take a cut or, if it has one, write it.
+// turn has the committer take a batch or, if it has one, write it.
 func (b *broker) turn() {
 	if b.disk.writing.Load() {
 		b.disk.verdicts <- succeed
@@ -116,7 +116,7 @@ func (b *broker) turn() {
 	b.committer.Touch(b.brake)
 	b.committer.Sync()
 	b.brake <- struct{}{}
-	awaitCut()
+	awaitBatch()
 }
 
 // close commits what is left, unless the committer has failed, and ends it.

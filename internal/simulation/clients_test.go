@@ -76,9 +76,9 @@ func (w *world) jumpTo(at clock.Time) {
 	w.model.elapse(w.clock.Now())
 }
 
-// mustBeCommitted fails if a consumer has seen something before the cut that it
+// mustBeCommitted fails if a consumer has seen something before the batch that it
 // depends on is synced.
-func (w *world) mustBeCommitted(t commit.Ticket, id int, what string) {
+func (w *world) mustBeCommitted(t commit.Epoch, id int, what string) {
 	if !w.committer.Done(t) {
 		violate("message %d is visible before %s is committed", id, what)
 	}
@@ -99,7 +99,7 @@ func (b *broker) worker(name string, prefetch int, arguments ...field.Field) *wo
 }
 
 // poll returns the deliveries that are visible now, and what the next waits for.
-func (k *worker) poll(j *commit.Committer) (visible []queue.Delivery, wait commit.Ticket) {
+func (k *worker) poll(j *commit.Committer) (visible []queue.Delivery, wait commit.Epoch) {
 	for {
 		var due []queue.Delivery
 		due, wait = k.outbox.Take(j, nil)
@@ -124,19 +124,19 @@ func (k *worker) await(j *commit.Committer) (all []queue.Delivery) {
 	}
 }
 
-// die ends the connection, which holds the given claims.
-func (k *worker) die(claims []queue.Claim) {
+// die ends the connection, which holds the given receipts.
+func (k *worker) die(receipts []queue.Receipt) {
 	k.session.Cancel(k.consumer)
 	op := k.session.Op()
 	op.Begin()
 	defer op.End()
 	op.Undeliver(k.outbox.Withdraw(func(*queue.Consumer) bool { return true }))
-	op.Settle(claims, queue.Requeue)
+	op.Settle(receipts, queue.Requeue)
 }
 
-func (b *broker) settle(claims []queue.Claim, outcome queue.Outcome) {
+func (b *broker) settle(receipts []queue.Receipt, outcome queue.Outcome) {
 	op := b.session().Op()
 	op.Begin()
 	defer op.End()
-	op.Settle(claims, outcome)
+	op.Settle(receipts, outcome)
 }

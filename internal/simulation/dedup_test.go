@@ -47,8 +47,8 @@ type dedup struct {
 
 type original struct {
 	parcel
-	key    int
-	ticket commit.Ticket
+	key   int
+	epoch commit.Epoch
 }
 
 func newDedup(kind dedupKind) func() scenario {
@@ -158,7 +158,7 @@ func (m *dedup) get(w *world, s *vhost.Access) {
 	if check(err); d.Message.IsZero() || parcelOf(d.Message) != m.ready[0].parcel {
 		violate("the next message is not %v", m.ready[0])
 	}
-	w.mustBeCommitted(m.ready[0].ticket, m.ready[0].id, "its key")
+	w.mustBeCommitted(m.ready[0].epoch, m.ready[0].id, "its key")
 	m.leave(1)
 }
 

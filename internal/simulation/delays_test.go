@@ -29,7 +29,7 @@ type delays struct {
 type delayed struct {
 	parcel
 	due      clock.Time
-	routedIn commit.Ticket
+	routedIn commit.Epoch
 }
 
 func (d delayed) String() string { return fmt.Sprintf("%d/%d@%d", d.id, d.size, d.due) }

@@ -43,8 +43,8 @@ type item struct {
 	expires    clock.Time
 	returns    uint32
 
-	claim      *queue.Claim // while it is unacknowledged
-	returnedAt int          // its place among a quorum queue's returned messages
+	receipt    *queue.Receipt // while it is unacknowledged
+	returnedAt int            // its place among a quorum queue's returned messages
 	// provenStep is a step that must be synced before anybody sees the message.
 	provenStep        int
 	mustFlag, mayFlag bool // as redelivered
@@ -96,7 +96,7 @@ func (q *modelQueue) compare(a, b item) int {
 func (q *modelQueue) head() int {
 	best := -1
 	for i, it := range q.items {
-		if it.claim == nil && (best < 0 || q.compare(it, q.items[best]) < 0) {
+		if it.receipt == nil && (best < 0 || q.compare(it, q.items[best]) < 0) {
 			best = i
 		}
 	}
@@ -105,7 +105,7 @@ func (q *modelQueue) head() int {
 
 func (q *modelQueue) ready() (n int) {
 	for _, it := range q.items {
-		if it.claim == nil {
+		if it.receipt == nil {
 			n++
 		}
 	}
@@ -147,11 +147,11 @@ func (m *queues) enforce(q *modelQueue, now clock.Time) {
 	}
 }
 
-func (m *queues) settle(q *modelQueue, claims []*queue.Claim, outcome queue.Outcome, now clock.Time) {
-	for _, claim := range claims {
-		i := slices.IndexFunc(q.items, func(it item) bool { return it.claim == claim })
+func (m *queues) settle(q *modelQueue, receipts []*queue.Receipt, outcome queue.Outcome, now clock.Time) {
+	for _, receipt := range receipts {
+		i := slices.IndexFunc(q.items, func(it item) bool { return it.receipt == receipt })
 		it := &q.items[i]
-		switch it.claim = nil; {
+		switch it.receipt = nil; {
 		case outcome == queue.Ack:
 			q.remove(i)
 		case outcome == queue.Reject:
@@ -186,7 +186,7 @@ func (m *queues) survivor() scenario {
 		kept := modelQueue{rules: q.rules, exists: q.exists && !q.transient, bound: q.bound && !q.transient}
 		for _, it := range q.items {
 			if q.keeps(&it) {
-				it.claim, it.returnedAt, it.provenStep = nil, 0, 0
+				it.receipt, it.returnedAt, it.provenStep = nil, 0, 0
 				kept.items = append(kept.items, it)
 			}
 		}

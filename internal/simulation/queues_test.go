@@ -92,7 +92,7 @@ func (m *queues) purge(w *world, q *modelQueue) {
 	if n := must(s.Purge(q.name)); n != q.ready() {
 		violate("purged %d messages, want %d", n, q.ready())
 	}
-	q.items = slices.DeleteFunc(q.items, func(it item) bool { return it.claim == nil })
+	q.items = slices.DeleteFunc(q.items, func(it item) bool { return it.receipt == nil })
 	answerFor(w, q, s)
 }
 
@@ -100,10 +100,10 @@ func (m *queues) delete(w *world, q *modelQueue) {
 	w.note("delete %s", q.name)
 	s := w.session()
 	must(s.DeleteQueue(q.name, unconditionally))
-	var late []queue.Claim
+	var late []queue.Receipt
 	for _, it := range q.items {
-		if it.claim != nil {
-			late = append(late, *it.claim)
+		if it.receipt != nil {
+			late = append(late, *it.receipt)
 		}
 	}
 	s.Op().SettleInSteps(late, pick(w, queue.Ack, queue.Reject, queue.Requeue))
@@ -167,16 +167,16 @@ func (m *queues) transact(w *world, q *modelQueue) {
 // decide settles some of q's unacknowledged messages in the model.
 func (m *queues) decide(w *world, q *modelQueue) queue.Settlement {
 	s := queue.Settlement{Outcome: pick(w, queue.Ack, queue.Ack, queue.Reject, queue.Requeue)}
-	var claims []*queue.Claim
+	var receipts []*queue.Receipt
 	share := pick(w, 1, 2, 4)
 	for _, it := range q.items {
-		if it.claim != nil && w.oneIn(share) {
-			claims, s.Claims = append(claims, it.claim), append(s.Claims, *it.claim)
+		if it.receipt != nil && w.oneIn(share) {
+			receipts, s.Receipts = append(receipts, it.receipt), append(s.Receipts, *it.receipt)
 		}
 	}
-	if len(claims) > 0 {
-		w.note("settle %d of %s with outcome %d", len(claims), q.name, s.Outcome)
-		m.settle(q, claims, s.Outcome, w.clock.Now())
+	if len(receipts) > 0 {
+		w.note("settle %d of %s with outcome %d", len(receipts), q.name, s.Outcome)
+		m.settle(q, receipts, s.Outcome, w.clock.Now())
 	}
 	return s
 }
@@ -185,7 +185,7 @@ func (m *queues) acknowledge(w *world, q *modelQueue) {
 	settlement, op := m.decide(w, q), w.session().Op()
 	op.Begin()
 	defer op.End()
-	op.Settle(settlement.Claims, settlement.Outcome)
+	op.Settle(settlement.Receipts, settlement.Outcome)
 }
 
 // itemOf checks a delivery's body, and returns what the model can know of it.
@@ -213,7 +213,7 @@ func (q *modelQueue) receive(w *world, d *queue.Delivery) int {
 	if (it.mustFlag && !d.Redelivered) || (!it.mayFlag && d.Redelivered) {
 		violate("%s delivers %v with redelivered %v", q.name, it, d.Redelivered)
 	}
-	it.claim, it.mustFlag, it.mayFlag = new(d.Claim), true, true
+	it.receipt, it.mustFlag, it.mayFlag = new(d.Receipt), true, true
 	w.reveal(it.provenStep)
 	return i
 }

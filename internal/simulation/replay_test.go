@@ -91,18 +91,18 @@ func (m *replays) publish(w *world, s *vhost.Access) {
 
 // look takes the first few dead letters and returns them, or keeps them.
 func (m *replays) look(w *world, s *vhost.Access) {
-	var claims []queue.Claim
+	var receipts []queue.Receipt
 	for _, c := range m.dead[:min(len(m.dead), 1+w.IntN(3))] {
 		d, _, err := s.Get("dead", false)
 		if check(err); parcelOf(d.Message) != c.parcel {
 			violate("got %v, want %v", parcelOf(d.Message), c)
 		}
-		claims = append(claims, d.Claim)
+		receipts = append(receipts, d.Receipt)
 	}
 	outcome := pick(w, queue.Ack, queue.Requeue)
-	w.note("settle %d with outcome %d", len(claims), outcome)
-	if w.settle(claims, outcome); outcome == queue.Ack {
-		m.dead = m.dead[len(claims):]
+	w.note("settle %d with outcome %d", len(receipts), outcome)
+	if w.settle(receipts, outcome); outcome == queue.Ack {
+		m.dead = m.dead[len(receipts):]
 	}
 }
 

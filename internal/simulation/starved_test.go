@@ -190,30 +190,30 @@ func (s *starved) consume(q *stage, outcome queue.Outcome) bool {
 	k := s.worker(q.name, 40)
 	deliveries := k.await(s.committer)
 	k.die(nil)
-	var claims []queue.Claim
+	var receipts []queue.Receipt
 	for _, d := range deliveries {
-		claims = append(claims, d.Claim)
+		receipts = append(receipts, d.Receipt)
 	}
 	if outcome == queue.Reject && s.oneIn(3) {
-		err := s.session().Commit(nil, []queue.Settlement{{Claims: claims, Outcome: outcome}})
+		err := s.session().Commit(nil, []queue.Settlement{{Receipts: receipts, Outcome: outcome}})
 		if !errors.Is(err, commit.ErrNoRoom) {
 			check(err)
-			return len(claims) > 0
+			return len(receipts) > 0
 		}
 	}
-	k.session.Op().SettleInSteps(claims, outcome)
+	k.session.Op().SettleInSteps(receipts, outcome)
 	for _, d := range deliveries {
 		if outcome == queue.Ack {
 			q.acked[parcelOf(d.Message).id]++
 		}
 	}
-	return len(claims) > 0
+	return len(receipts) > 0
 }
 
 // pass lets time go by, for the broker and for those who wait for room.
 func (s *starved) pass(d time.Duration) {
 	check(s.committer.Flush())
-	awaitCut()
+	awaitBatch()
 	s.committer.SetAlarm(s.small.room() < 0)
 	s.clock.Advance(d)
 	s.waited = s.waited || s.committer.Waiting() > 0

@@ -43,7 +43,7 @@ type event struct {
 	parcel
 	offset int64
 	at     clock.Time
-	ticket commit.Ticket
+	epoch  commit.Epoch
 }
 
 func (e event) String() string { return fmt.Sprintf("%d:%d/%d", e.offset, e.id, e.size) }
@@ -57,9 +57,9 @@ type group struct {
 	// share it: a crash does not make a consumer forget.
 	seen map[int]bool
 
-	worker *worker
-	claims map[int64]queue.Claim
-	acked  map[string]commit.Ticket
+	worker   *worker
+	receipts map[int64]queue.Receipt
+	acked    map[string]commit.Epoch
 }
 
 func newStreams() scenario {
@@ -115,7 +115,7 @@ func (m *streams) act(w *world) {
 		if !g.exists {
 			g.exists, g.owed = true, m.from(i, 0)
 		}
-		g.worker, g.claims = w.worker("log", pick(w, 1, 3, 20), groupArguments(i)...), map[int64]queue.Claim{}
+		g.worker, g.receipts = w.worker("log", pick(w, 1, 3, 20), groupArguments(i)...), map[int64]queue.Receipt{}
 	case n < 175:
 		m.settle(w, i)
 	case n < 188:
@@ -156,12 +156,12 @@ func (g *group) forget() {
 }
 
 func (g *group) leave() {
-	var claims []queue.Claim
-	for _, offset := range slices.Sorted(maps.Keys(g.claims)) {
-		claims = append(claims, g.claims[offset])
+	var receipts []queue.Receipt
+	for _, offset := range slices.Sorted(maps.Keys(g.receipts)) {
+		receipts = append(receipts, g.receipts[offset])
 	}
-	g.worker.die(claims)
-	g.worker, g.claims = nil, nil
+	g.worker.die(receipts)
+	g.worker, g.receipts = nil, nil
 }
 
 func (m *streams) publish(w *world, s *vhost.Access) {
@@ -213,7 +213,7 @@ func readAll(b *broker, arguments ...field.Field) (all []event) {
 	for got := k.await(b.committer); len(got) > 0; got = k.await(b.committer) {
 		for i := range got {
 			all = append(all, eventOf(&got[i]))
-			b.settle([]queue.Claim{got[i].Claim}, queue.Ack)
+			b.settle([]queue.Receipt{got[i].Receipt}, queue.Ack)
 		}
 	}
 	return all
@@ -228,7 +228,7 @@ func (m *streams) read(w *world) {
 		violate("from offset %d the stream gives %v, want %v", offset, got, want)
 	}
 	for _, e := range want {
-		w.mustBeCommitted(e.ticket, e.id, "its offset")
+		w.mustBeCommitted(e.epoch, e.id, "its offset")
 	}
 }
 
@@ -242,14 +242,14 @@ func (m *streams) poll(w *world) {
 		for k := range visible {
 			m.receive(w, i, &visible[k])
 		}
-		if wait == 0 && !groupRules[i].keyed && len(g.claims) < g.worker.consumer.Prefetch && slices.ContainsFunc(g.owed, g.free) {
+		if wait == 0 && !groupRules[i].keyed && len(g.receipts) < g.worker.consumer.Prefetch && slices.ContainsFunc(g.owed, g.free) {
 			violate("%s is idle, and owed %v", groupRules[i].name, g.owed)
 		}
 	}
 }
 
 func (g *group) free(e event) bool {
-	_, claimed := g.claims[e.offset]
+	_, claimed := g.receipts[e.offset]
 	return !claimed
 }
 
@@ -262,7 +262,7 @@ func (m *streams) receive(w *world, i int, d *queue.Delivery) {
 	if rules.keyed {
 		w.mustBeCommitted(g.acked[e.key()], e.id, "the ack of its key's last message")
 	}
-	g.claims[e.offset], g.seen[e.id] = d.Claim, true
+	g.receipts[e.offset], g.seen[e.id] = d.Receipt, true
 	if e.offset < m.first() {
 		return
 	}
@@ -270,7 +270,7 @@ func (m *streams) receive(w *world, i int, d *queue.Delivery) {
 	if at < 0 {
 		violate("%s gets %v, and is owed %v", rules.name, e, g.owed)
 	}
-	w.mustBeCommitted(g.owed[at].ticket, e.id, "its offset")
+	w.mustBeCommitted(g.owed[at].epoch, e.id, "its offset")
 	for _, earlier := range g.owed[:at] {
 		if (rules.keyed && earlier.key() == e.key()) || (!rules.keyed && !g.seen[earlier.id]) {
 			violate("%s gets %v before %v", rules.name, e, earlier)
@@ -280,30 +280,30 @@ func (m *streams) receive(w *world, i int, d *queue.Delivery) {
 
 func (m *streams) settle(w *world, i int) {
 	g, outcome, share := &m.groups[i], pick(w, queue.Ack, queue.Ack, queue.Ack, queue.Requeue), pick(w, 1, 1, 3)
-	var claims []queue.Claim
-	for _, offset := range slices.Sorted(maps.Keys(g.claims)) {
+	var receipts []queue.Receipt
+	for _, offset := range slices.Sorted(maps.Keys(g.receipts)) {
 		if !w.oneIn(share) {
 			continue
 		}
 		w.note("%s settles %d with outcome %d", groupRules[i].name, offset, outcome)
-		claims = append(claims, g.claims[offset])
-		delete(g.claims, offset)
+		receipts = append(receipts, g.receipts[offset])
+		delete(g.receipts, offset)
 		if at := slices.IndexFunc(g.owed, func(e event) bool { return e.offset == offset }); at >= 0 && outcome == queue.Ack {
 			if g.acked == nil {
-				g.acked = map[string]commit.Ticket{}
+				g.acked = map[string]commit.Epoch{}
 			}
 			g.acked[g.owed[at].key()] = w.committer.Gathering()
 			g.owed = slices.Delete(g.owed, at, at+1)
 		}
 	}
-	w.settle(claims, outcome)
+	w.settle(receipts, outcome)
 }
 
 func (m *streams) survivor() scenario {
 	committed := func(events []event) []event {
 		events = slices.Clone(events)
 		for i := range events {
-			events[i].ticket = 0
+			events[i].epoch = 0
 		}
 		return events
 	}

@@ -85,17 +85,17 @@ func (s *stress) count(t *tally, id int) {
 func (s *stress) consume(t *tally, name string, failure queue.Outcome, arguments ...field.Field) {
 	s.repeat(func(*vhost.Access) {
 		k := s.worker(name, 1+rand.IntN(30), arguments...)
-		var held []queue.Claim
+		var held []queue.Receipt
 		for range 20 {
 			for _, d := range k.await(s.committer) {
 				switch id, n := parcelOf(d.Message).id, rand.IntN(40); {
 				case n == 0:
-					held = append(held, d.Claim)
+					held = append(held, d.Receipt)
 				case n < 4:
-					s.settle([]queue.Claim{d.Claim}, failure)
+					s.settle([]queue.Receipt{d.Receipt}, failure)
 				default:
 					s.count(t, id)
-					s.settle([]queue.Claim{d.Claim}, queue.Ack)
+					s.settle([]queue.Receipt{d.Receipt}, queue.Ack)
 				}
 			}
 		}
@@ -174,11 +174,11 @@ func (s *stress) operate(delayed *tally) {
 			lone, member := s.worker("brief", 20, text("x-stream-offset", "first")), s.worker("brief", 20, text("x-stream-group", name))
 			check(session.Rewind("brief", name, field.String("2s")))
 			for _, k := range []*worker{lone, member} {
-				var claims []queue.Claim
+				var receipts []queue.Receipt
 				for _, d := range k.await(s.committer) {
-					claims = append(claims, d.Claim)
+					receipts = append(receipts, d.Receipt)
 				}
-				k.die(claims)
+				k.die(receipts)
 			}
 			if rand.IntN(3) == 0 {
 				check(session.DeleteGroup("brief", name))

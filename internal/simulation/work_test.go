@@ -34,7 +34,7 @@ type work struct {
 	now            clock.Time
 
 	workers []*worker
-	acked   map[string]commit.Ticket // the cut in which a key's last stored message left
+	acked   map[string]commit.Epoch // the batch in which a key's last stored message left
 }
 
 type job struct {
@@ -43,8 +43,8 @@ type job struct {
 	returns uint32
 	due     clock.Time // of its last retry
 
-	claim  *queue.Claim
-	holder *worker // nil after a basic.get
+	receipt *queue.Receipt
+	holder  *worker // nil after a basic.get
 }
 
 func (j job) String() string { return fmt.Sprintf("%d/%d*%d@%d", j.id, j.size, j.returns, j.due) }
@@ -116,7 +116,7 @@ func (m *work) waits(j job) bool  { return j.due > m.now }
 // mayGo reports whether a consumer may be given j now.
 func (m *work) mayGo(j job) bool {
 	first := slices.IndexFunc(m.jobs, func(other job) bool { return other.key == j.key })
-	return j.claim == nil && !m.waits(j) && (j.key == "" || m.jobs[first].id == j.id)
+	return j.receipt == nil && !m.waits(j) && (j.key == "" || m.jobs[first].id == j.id)
 }
 
 func (m *work) where(holds func(job) bool) []job {
@@ -157,7 +157,7 @@ func (m *work) receive(w *world, d *queue.Delivery, holder *worker) {
 		violate("%v is delivered with a count of %d, redelivered %v", j, d.Returns, d.Redelivered)
 	}
 	w.mustBeCommitted(m.acked[j.key], j.id, "the ack of its key's last message")
-	j.claim, j.holder = new(d.Claim), holder
+	j.receipt, j.holder = new(d.Receipt), holder
 }
 
 func (m *work) poll(w *world) {
@@ -175,7 +175,7 @@ func (m *work) poll(w *world) {
 // checkNoneHeldBack is for when a consumer has room: all that may go is then in
 // somebody's outbox.
 func (m *work) checkNoneHeldBack(w *world) {
-	inOutboxes := w.VHost("/").Queue("work").Stats().Unacked - len(m.where(func(j job) bool { return j.claim != nil }))
+	inOutboxes := w.VHost("/").Queue("work").Stats().Unacked - len(m.where(func(j job) bool { return j.receipt != nil }))
 	if free := m.where(m.mayGo); len(free) != inOutboxes {
 		violate("%v may be delivered, and %d are on their way", free, inOutboxes)
 	}
@@ -193,16 +193,16 @@ func (m *work) get(w *world, s *vhost.Access) {
 
 func (m *work) settle(w *world) {
 	outcome, share := pick(w, queue.Ack, queue.Ack, queue.Ack, queue.Requeue, queue.Requeue, queue.Nack, queue.Nack, queue.Reject), pick(w, 1, 2, 4)
-	w.settle(m.decide(w, m.where(func(j job) bool { return j.claim != nil && w.oneIn(share) }), outcome), outcome)
+	w.settle(m.decide(w, m.where(func(j job) bool { return j.receipt != nil && w.oneIn(share) }), outcome), outcome)
 }
 
-// decide settles jobs in the model, and returns their claims.
-func (m *work) decide(w *world, jobs []job, outcome queue.Outcome) (claims []queue.Claim) {
+// decide settles jobs in the model, and returns their receipts.
+func (m *work) decide(w *world, jobs []job, outcome queue.Outcome) (receipts []queue.Receipt) {
 	for _, settled := range jobs {
 		w.note("settle %v with outcome %d", settled, outcome)
 		i := m.index(settled.id)
 		j := &m.jobs[i]
-		claims, j.claim, j.holder = append(claims, *j.claim), nil, nil
+		receipts, j.receipt, j.holder = append(receipts, *j.receipt), nil, nil
 		if outcome != queue.Ack && outcome != queue.Reject && j.returns < retriesLimit {
 			wait := firstWait
 			for range j.returns {
@@ -218,13 +218,13 @@ func (m *work) decide(w *world, jobs []job, outcome queue.Outcome) (claims []que
 		}
 		if j.key != "" && m.stored(*j) {
 			if m.acked == nil {
-				m.acked = map[string]commit.Ticket{}
+				m.acked = map[string]commit.Epoch{}
 			}
 			m.acked[j.key] = w.committer.Gathering()
 		}
 		m.jobs = slices.Delete(m.jobs, i, i+1)
 	}
-	return claims
+	return receipts
 }
 
 func (m *work) kill(w *world, k *worker) {
@@ -239,7 +239,7 @@ func (m *work) purge(w *world, s *vhost.Access) {
 		m.kill(w, m.workers[0])
 	}
 	w.note("purge")
-	held := m.where(func(j job) bool { return j.claim != nil })
+	held := m.where(func(j job) bool { return j.receipt != nil })
 	if n := must(s.Purge("work")); n != len(m.jobs)-len(held) {
 		violate("purged %d of %v, of which %d are held", n, m.jobs, len(held))
 	}
@@ -254,7 +254,7 @@ func (m *work) survivor() scenario {
 	left := *m
 	left.workers, left.acked, left.jobs = nil, nil, m.where(m.stored)
 	for i := range left.jobs {
-		left.jobs[i].claim, left.jobs[i].holder = nil, nil
+		left.jobs[i].receipt, left.jobs[i].holder = nil, nil
 	}
 	left.dead = slices.DeleteFunc(slices.Clone(m.dead), func(p parcel) bool { return !p.persistent })
 	return &left

@@ -120,14 +120,14 @@ func (w *world) now() int { return len(w.history) }
 // confirm answers for this step as a publisher confirm does. stored is what
 // Publish returned.
 func (w *world) confirm(stored bool) {
-	var ticket commit.Ticket
+	var epoch commit.Epoch
 	if j := w.committer; stored {
-		if ticket = j.Sync(); w.confirmEarly {
-			ticket--
+		if epoch = j.Sync(); w.confirmEarly {
+			epoch--
 		}
 	}
 	j := w.committer
-	w.promises = append(w.promises, promise{w.now(), func() bool { return j.Done(ticket) }})
+	w.promises = append(w.promises, promise{w.now(), func() bool { return j.Done(epoch) }})
 }
 
 // answer answers for this step as a declare-ok or commit-ok does. The session

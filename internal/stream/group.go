@@ -9,7 +9,7 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-// Group is the stored record of a consumer group. It goes into the same cut as the
+// Group is the stored record of a consumer group. It goes into the same batch as the
 // group's pointers, so what the group has not acknowledged is always either among
 // those or from Next on.
 type Group struct {
@@ -24,10 +24,10 @@ type Group struct {
 // Key returns the key of the group's record.
 func (g *Group) Key() []byte { return commit.KindGroup.Key(g.Stream, g.ID) }
 
-// Write adds the record to a cut.
-func (g *Group) Write(cut *commit.Cut) {
+// Write adds the record to a batch.
+func (g *Group) Write(batch *commit.Batch) {
 	key := g.Key()
-	cut.Put(persistence.Replicated, key, commit.Seal(key, field.Append(nil, field.Table{
+	batch.Put(persistence.Replicated, key, commit.Seal(key, field.Append(nil, field.Table{
 		{Name: "name", Value: field.String(g.Name)},
 		{Name: "next", Value: field.Int(int64(g.Next))},
 		{Name: "arguments", Value: field.Nested(g.Arguments)},

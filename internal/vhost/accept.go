@@ -32,24 +32,24 @@ type target struct {
 
 // Accept checks a message, and returns it with the room asked for. The
 // caller fills that in before publishing.
-func (s *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
+func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	summary, err := message.Scan(o.Properties)
 	if err != nil {
 		return m, nil, reply.FrameError.Errorf("cannot decode the properties: %v", err)
 	}
-	if limit := s.registry.config.MaxMessageSize; o.BodySize > uint64(limit) {
+	if limit := a.registry.config.MaxMessageSize; o.BodySize > uint64(limit) {
 		return m, nil, reply.PreconditionFailed.Errorf("message size %d is larger than configured max size %d", o.BodySize, limit)
 	}
 	if o.Exchange == MoveExchange {
-		return s.acceptMoved(o)
+		return a.acceptMoved(o)
 	}
-	user := s.User()
-	if t := &s.target; t.user != user || t.name != o.Exchange || t.deletes != s.vhost.exchangeDeletes.Load() {
-		if err := s.aim(user, o.Exchange); err != nil {
+	user := a.User()
+	if t := &a.target; t.user != user || t.name != o.Exchange || t.deletes != a.vhost.exchangeDeletes.Load() {
+		if err := a.setTarget(user, o.Exchange); err != nil {
 			return m, nil, err
 		}
 	}
-	if err := s.target.topics.Check(o.RoutingKey); err != nil {
+	if err := a.target.topics.Check(o.RoutingKey); err != nil {
 		return m, nil, err
 	}
 	if summary.UserID != nil && string(summary.UserID) != user.Name && !user.HasTag("impersonator") {
@@ -60,7 +60,7 @@ func (s *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 			return m, nil, reply.PreconditionFailed.Errorf("invalid expiration '%s': %v", summary.Expiration, err)
 		}
 	}
-	if s.target.delayed {
+	if a.target.delayed {
 		if err := checkDelay(summary.Headers); err != nil {
 			return m, nil, err
 		}
@@ -68,7 +68,7 @@ func (s *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 
 	to, properties := message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}, o.Properties
 	if summary.HasCC || summary.HasBCC || string(summary.ReplyTo) == ReplyTo {
-		if to, properties, err = s.rewrite(o); err != nil {
+		if to, properties, err = a.rewrite(o); err != nil {
 			return m, nil, err
 		}
 		summary, _ = message.Scan(properties) // the broker encoded them itself
@@ -77,12 +77,12 @@ func (s *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	return m, body, nil
 }
 
-func (s *Access) aim(user *auth.User, name string) error {
-	r := s.exchangeResource(name)
+func (a *Access) setTarget(user *auth.User, name string) error {
+	r := a.exchangeResource(name)
 	if err := user.Check(auth.Write, r); err != nil {
 		return err
 	}
-	v := s.vhost
+	v := a.vhost
 	v.mu.RLock()
 	x, err := v.exchange(name)
 	deletes := v.exchangeDeletes.Load()
@@ -93,22 +93,22 @@ func (s *Access) aim(user *auth.User, name string) error {
 	if x.Internal {
 		return reply.AccessRefused.Errorf("cannot publish to internal %s", r)
 	}
-	s.target = target{name: x.Name, user: user, deletes: deletes, delayed: x.Delayed()}
+	a.target = target{name: x.Name, user: user, deletes: deletes, delayed: x.Delayed()}
 	if x.Matching() == "topic" {
-		s.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
+		a.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
 	}
 	return nil
 }
 
 // rewrite takes the extra routing keys from the headers, hides BCC, and puts the
 // real reply address in the place of the pseudo-queue.
-func (s *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
+func (a *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
 	to = message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}
 	p, _ := message.DecodeProperties(o.Properties) // scanned already
-	if to.CC, err = s.extraKeys(p.Headers.Value, "CC"); err != nil {
+	if to.CC, err = a.extraKeys(p.Headers.Value, "CC"); err != nil {
 		return to, nil, err
 	}
-	if to.BCC, err = s.extraKeys(p.Headers.Value, "BCC"); err != nil {
+	if to.BCC, err = a.extraKeys(p.Headers.Value, "BCC"); err != nil {
 		return to, nil, err
 	}
 	p.Headers.Value = p.Headers.Value.Without("BCC")
@@ -121,7 +121,7 @@ func (s *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err 
 	return to, p.Append(nil), nil
 }
 
-func (s *Access) extraKeys(headers field.Table, name string) (keys []string, err error) {
+func (a *Access) extraKeys(headers field.Table, name string) (keys []string, err error) {
 	header, ok := headers.Get(name)
 	if !ok {
 		return nil, nil
@@ -132,7 +132,7 @@ func (s *Access) extraKeys(headers field.Table, name string) (keys []string, err
 	}
 	for _, v := range values {
 		if key, _ := v.AsString(); v.Kind() == field.KindString {
-			if err := s.target.topics.Check(key); err != nil {
+			if err := a.target.topics.Check(key); err != nil {
 				return nil, err
 			}
 			keys = append(keys, key)

@@ -38,7 +38,7 @@ type Access struct {
 	userVersion uint64
 
 	op          queue.Op
-	owed        bool // the last answer is a durable one
+	needsSync   bool // the last answer is a durable one
 	exclusive   map[*queue.Queue]struct{}
 	target      target
 	metered     lastMeter
@@ -74,81 +74,81 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 }
 
 // Close deletes the session's exclusive queues. Its consumers are cancelled and
-// its claims settled by then.
-func (s *Access) Close() {
-	for s.deleteExclusive() {
-		s.registry.Env.Committer.Throttle()
+// its receipts settled by then.
+func (a *Access) Close() {
+	for a.deleteExclusive() {
+		a.registry.Env.Committer.Throttle()
 	}
-	s.addClientBytes(-s.clientBytes)
-	s.leave()
+	a.addClientBytes(-a.clientBytes)
+	a.leave()
 }
 
 // deleteExclusive takes one step, and reports whether any queue is left.
-func (s *Access) deleteExclusive() (more bool) {
+func (a *Access) deleteExclusive() (more bool) {
 	const stepQueues = 1024
-	s.op.Begin()
-	defer s.op.End()
-	s.vhost.mu.Lock()
-	defer s.vhost.mu.Unlock()
+	a.op.Begin()
+	defer a.op.End()
+	a.vhost.mu.Lock()
+	defer a.vhost.mu.Unlock()
 	n := 0
-	for q := range s.exclusive {
+	for q := range a.exclusive {
 		if n == stepQueues {
 			return true
 		}
-		_, _ = s.vhost.deleteQueue(&s.op, q, queue.Condition{}) // with no condition it cannot fail
+		_, _ = a.vhost.deleteQueue(&a.op, q, queue.Condition{}) // with no condition it cannot fail
 		n++
 	}
-	delete(s.vhost.owners, s.id)
+	delete(a.vhost.owners, a.id)
 	return false
 }
 
 // VHost returns the session's vhost.
-func (s *Access) VHost() *VHost { return s.vhost }
+func (a *Access) VHost() *VHost { return a.vhost }
 
 // Op returns the session's operation, for settling. It is not begun.
-func (s *Access) Op() *queue.Op { return &s.op }
+func (a *Access) Op() *queue.Op { return &a.op }
 
 // User returns the user as it is now. Once deleted, it has no rights.
-func (s *Access) User() *auth.User {
-	if version := s.registry.Users.Version(); s.user == nil || version != s.userVersion {
-		s.userVersion = version
-		if s.user = s.registry.Users.Get(s.userName); s.user == nil {
-			s.user = &auth.User{Name: s.userName}
+func (a *Access) User() *auth.User {
+	if version := a.registry.Users.Version(); a.user == nil || version != a.userVersion {
+		a.userVersion = version
+		if a.user = a.registry.Users.Get(a.userName); a.user == nil {
+			a.user = &auth.User{Name: a.userName}
 		}
 	}
-	return s.user
+	return a.user
 }
 
 // Sync returns once the last declare, bind, delete or purge is on disk, if it
 // concerned anything durable. It comes before the answer. It waits even if the
 // call changed nothing, since whoever did make the change may not be synced yet.
-func (s *Access) Sync() error {
-	if !s.owed {
+func (a *Access) Sync() error {
+	if !a.needsSync {
 		return nil
 	}
-	s.owed = false
-	return s.registry.Env.Committer.Flush()
+	a.needsSync = false
+	return a.registry.Env.Committer.Flush()
 }
 
 // change runs one change to the topology.
-func (s *Access) change(do func(v *VHost) error) error {
-	s.op.Begin()
-	defer s.op.End()
-	s.vhost.mu.Lock()
-	defer s.vhost.mu.Unlock()
-	if s.vhost.deleted {
-		return s.vhost.errDeleted()
+func (a *Access) change(do func(v *VHost) error) error {
+	a.op.Begin()
+	defer a.op.End()
+	a.vhost.mu.Lock()
+	defer a.vhost.mu.Unlock()
+	if a.vhost.deleted {
+		return a.vhost.errDeleted()
 	}
-	return do(s.vhost)
+	return do(a.vhost)
 }
 
 // declare is change for what depends on the policies. prepare is given them with no
 // lock held, and comes again if they change before do can run.
-func (s *Access) declare(prepare func(Policies), do func(v *VHost) error) error {
+func (a *Access) declare(prepare func(Policies), do func(v *VHost) error) error {
 	for {
-		policies, current := s.vhost.Policies(), false
+		policies, current := a.vhost.Policies(), false
 		prepare(policies)
-		err := s.change(func(v *VHost) error {
+		err := a.change(func(v *VHost) error {
 			current = policies.same(v.policies)
 			if !current {
 				return nil
@@ -161,15 +161,15 @@ func (s *Access) declare(prepare func(Policies), do func(v *VHost) error) error 
 	}
 }
 
-func (s *Access) queueResource(name string) reply.Resource { return reply.Queue(s.vhost.Name, name) }
+func (a *Access) queueResource(name string) reply.Resource { return reply.Queue(a.vhost.Name, name) }
 
-func (s *Access) exchangeResource(name string) reply.Resource {
-	return reply.Exchange(s.vhost.Name, name)
+func (a *Access) exchangeResource(name string) reply.Resource {
+	return reply.Exchange(a.vhost.Name, name)
 }
 
 // checkForwarding checks the rights needed to have a new queue or exchange pass
 // its messages on to the exchange that an argument names.
-func (s *Access) checkForwarding(from reply.Resource, arguments field.Table, argument string) error {
+func (a *Access) checkForwarding(from reply.Resource, arguments field.Table, argument string) error {
 	v, ok := arguments.Get(argument)
 	if !ok {
 		return nil
@@ -177,9 +177,9 @@ func (s *Access) checkForwarding(from reply.Resource, arguments field.Table, arg
 	if v.Kind() != field.KindString {
 		return reply.PreconditionFailed.Errorf("invalid type '%s' for arg '%s' in %s", v.TypeName(), argument, from)
 	}
-	if err := s.User().Check(auth.Read, from); err != nil {
+	if err := a.User().Check(auth.Read, from); err != nil {
 		return err
 	}
 	to, _ := v.AsString()
-	return s.User().Check(auth.Write, s.exchangeResource(to))
+	return a.User().Check(auth.Write, a.exchangeResource(to))
 }

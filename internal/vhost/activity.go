@@ -35,18 +35,18 @@ func (n *QueueChurn) add(other QueueChurn) {
 }
 
 // leave takes a session off the list, and keeps what its client has done.
-func (s *Access) leave() {
-	if s.client == nil {
+func (a *Access) leave() {
+	if a.client == nil {
 		return
 	}
-	last := s.client.Describe().ClientCounts
+	last := a.client.Describe().ClientCounts
 	last.ChannelsClosed, last.ConnectionsClosed = last.ChannelsOpened, last.ConnectionsOpened
-	r := s.registry
+	r := a.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, listed := r.sessions[s]; listed {
-		delete(r.sessions, s)
-		s.vhost.departed.Add(last)
+	if _, listed := r.sessions[a]; listed {
+		delete(r.sessions, a)
+		a.vhost.departed.Add(last)
 		r.departed.Add(last)
 	}
 }

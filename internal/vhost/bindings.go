@@ -29,16 +29,16 @@ func BindingOf(b *Binding) BindingDefinition {
 }
 
 // Bind adds a binding, unless there is an equal one.
-func (s *Access) Bind(def BindingDefinition) error {
-	if err := s.checkBinding(&def); err != nil {
+func (a *Access) Bind(def BindingDefinition) error {
+	if err := a.checkBinding(&def); err != nil {
 		return err
 	}
-	topic := s.checkTopic(def)
-	room := s.admit(bindingCost(def.Key, def.Arguments), true)
-	return s.change(func(v *VHost) error {
+	topic := a.checkTopic(def)
+	room := a.admit(bindingCost(def.Key, def.Arguments), true)
+	return a.change(func(v *VHost) error {
 		source, dest, err := v.ends(def)
 		if err == nil {
-			err = s.checkEnds(source, dest, topic)
+			err = a.checkEnds(source, dest, topic)
 		}
 		if err == nil && source.Type == "x-local-random" && def.Key == "" {
 			err = checkLocal(dest.Queue)
@@ -49,10 +49,10 @@ func (s *Access) Bind(def BindingDefinition) error {
 		if dest.Queue != nil && !dest.Queue.Stored() {
 			room.noRoom = nil
 		}
-		if err := room.check("add a binding to " + s.exchangeResource(def.Source).String()); err != nil && !v.bound(def) {
+		if err := room.check("add a binding to " + a.exchangeResource(def.Source).String()); err != nil && !v.bound(def) {
 			return err
 		}
-		s.owed = bothDurable(source, dest)
+		a.needsSync = bothDurable(source, dest)
 		return v.bind(source, dest, def)
 	})
 }
@@ -96,52 +96,52 @@ func (v *VHost) bound(def BindingDefinition) bool {
 }
 
 // Unbind removes a binding if it exists.
-func (s *Access) Unbind(def BindingDefinition) error {
-	if err := s.checkBinding(&def); err != nil {
+func (a *Access) Unbind(def BindingDefinition) error {
+	if err := a.checkBinding(&def); err != nil {
 		return err
 	}
-	topic := s.checkTopic(def)
-	return s.change(func(v *VHost) error {
+	topic := a.checkTopic(def)
+	return a.change(func(v *VHost) error {
 		source, dest, missing := v.ends(def)
-		if s.owed = missing != nil; s.owed {
+		if a.needsSync = missing != nil; a.needsSync {
 			return nil
 		}
-		if err := s.checkEnds(source, dest, topic); err != nil {
+		if err := a.checkEnds(source, dest, topic); err != nil {
 			return err
 		}
-		s.owed = v.forget(&s.op, v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothDurable(source, dest)
+		a.needsSync = v.forget(&a.op, v.exchanges.Unbind(source, dest, def.Key, def.Arguments)) || bothDurable(source, dest)
 		return nil
 	})
 }
 
 // checkBinding cleans the names in def, and checks what depends on them alone.
-func (s *Access) checkBinding(def *BindingDefinition) error {
+func (a *Access) checkBinding(def *BindingDefinition) error {
 	def.Source, def.Destination = withoutNewlines(def.Source), withoutNewlines(def.Destination)
-	dest, exchanges := s.queueResource(def.Destination), []string{def.Source}
+	dest, exchanges := a.queueResource(def.Destination), []string{def.Source}
 	if def.ToExchange {
-		dest, exchanges = s.exchangeResource(def.Destination), append(exchanges, def.Destination)
+		dest, exchanges = a.exchangeResource(def.Destination), append(exchanges, def.Destination)
 	}
-	if err := s.User().Check(auth.Write, dest); err != nil {
+	if err := a.User().Check(auth.Write, dest); err != nil {
 		return err
 	}
 	if err := checkNotDefault(exchanges...); err != nil {
 		return err
 	}
-	return s.User().Check(auth.Read, s.exchangeResource(def.Source))
+	return a.User().Check(auth.Read, a.exchangeResource(def.Source))
 }
 
 // checkTopic refuses a key that the user may not bind with, should the source turn out
 // to be a topic exchange. It matches a pattern, and so comes before any lock.
-func (s *Access) checkTopic(def BindingDefinition) error {
-	return s.User().TopicGuard(auth.Read, s.exchangeResource(def.Source)).Check(def.Key)
+func (a *Access) checkTopic(def BindingDefinition) error {
+	return a.User().TopicGuard(auth.Read, a.exchangeResource(def.Source)).Check(def.Key)
 }
 
-func (s *Access) checkEnds(source *Exchange, dest destination, topic error) error {
+func (a *Access) checkEnds(source *Exchange, dest destination, topic error) error {
 	if topic != nil && source.Matching() == "topic" {
 		return topic
 	}
 	if dest.Queue != nil {
-		return s.checkOwner(dest.Queue)
+		return a.checkOwner(dest.Queue)
 	}
 	return nil
 }

@@ -17,89 +17,89 @@ const ReplyTo = "amq.rabbitmq.reply-to"
 func isReplyAddress(name string) bool { return strings.HasPrefix(name, ReplyTo+".") }
 
 // Subscribe adds a consumer, which gets nothing until Start.
-func (s *Access) Subscribe(name string, sub queue.Subscription, limiter *queue.Limiter) (*queue.Consumer, error) {
+func (a *Access) Subscribe(name string, sub queue.Subscription, limiter *queue.Limiter) (*queue.Consumer, error) {
 	var q *queue.Queue
 	var err error
 	switch {
 	case name != ReplyTo:
-		q, err = s.readableQueue(name)
+		q, err = a.readableQueue(name)
 	case !sub.NoAck:
 		err = reply.PreconditionFailed.Errorf("reply consumer cannot acknowledge")
 	default:
 		sub.Arguments, sub.Replies = nil, true
-		def := queue.Definition{VHost: s.vhost.Name, Name: newReplyAddress(), AutoDelete: true, Owner: s.id}
-		err = s.change(func(*VHost) (err error) {
-			if err := s.admit(queueCost(&def), false).check("add a consumer of replies"); err != nil {
+		def := queue.Definition{VHost: a.vhost.Name, Name: newReplyAddress(), AutoDelete: true, Owner: a.id}
+		err = a.change(func(*VHost) (err error) {
+			if err := a.admit(queueCost(&def), false).check("add a consumer of replies"); err != nil {
 				return err
 			}
-			q, err = s.addQueue(def, nil)
+			q, err = a.addQueue(def, nil)
 			return err
 		})
 	}
 	if err != nil {
 		return nil, err
 	}
-	c, err := q.Subscribe(&s.op, sub, limiter)
+	c, err := q.Subscribe(&a.op, sub, limiter)
 	if err != nil && sub.Replies {
-		s.op.Begin()
-		defer s.op.End()
-		s.vhost.deleteQueueIf(&s.op, q, queue.Condition{})
+		a.op.Begin()
+		defer a.op.End()
+		a.vhost.deleteQueueIf(&a.op, q, queue.Condition{})
 	}
 	return c, err
 }
 
 // Start begins deliveries to a consumer.
-func (s *Access) Start(c *queue.Consumer) {
-	s.op.Begin()
-	defer s.op.End()
-	c.Start(&s.op)
+func (a *Access) Start(c *queue.Consumer) {
+	a.op.Begin()
+	defer a.op.End()
+	c.Start(&a.op)
 }
 
 // Stop ends deliveries to a consumer ahead of Cancel; see queue.Consumer.Stop.
-func (s *Access) Stop(c *queue.Consumer) {
-	s.op.Begin()
-	defer s.op.End()
-	c.Stop(&s.op)
+func (a *Access) Stop(c *queue.Consumer) {
+	a.op.Begin()
+	defer a.op.End()
+	c.Stop(&a.op)
 }
 
 // Cancel ends deliveries to a consumer, and deletes an auto-delete queue that
 // is left with none.
-func (s *Access) Cancel(c *queue.Consumer) {
-	s.op.Begin()
-	defer s.op.End()
-	if c.Cancel(&s.op) {
-		s.vhost.deleteQueueIf(&s.op, c.Queue, queue.Condition{IfUnused: true})
+func (a *Access) Cancel(c *queue.Consumer) {
+	a.op.Begin()
+	defer a.op.End()
+	if c.Cancel(&a.op) {
+		a.vhost.deleteQueueIf(&a.op, c.Queue, queue.Condition{IfUnused: true})
 	}
 }
 
 // CheckConsumer refuses a consumer whose user may no longer read its queue.
-func (s *Access) CheckConsumer(c *queue.Consumer) error {
+func (a *Access) CheckConsumer(c *queue.Consumer) error {
 	if isReplyAddress(c.Queue.Name) {
 		return nil
 	}
-	return s.User().Check(auth.Read, c.Queue.Resource())
+	return a.User().Check(auth.Read, c.Queue.Resource())
 }
 
 // Get takes one message, and returns how many are left. The delivery has no
 // message if the queue is empty.
-func (s *Access) Get(name string, noAck bool) (queue.Delivery, int, error) {
-	return s.GetCharged(name, noAck, nil)
+func (a *Access) Get(name string, noAck bool) (queue.Delivery, int, error) {
+	return a.GetCharged(name, noAck, nil)
 }
 
 // GetCharged is Get with the message paid for by an outbox; see queue.ErrNoMemory.
-func (s *Access) GetCharged(name string, noAck bool, outbox *queue.Outbox) (d queue.Delivery, left int, err error) {
+func (a *Access) GetCharged(name string, noAck bool, outbox *queue.Outbox) (d queue.Delivery, left int, err error) {
 	defer func() {
 		if outbox != nil && !errors.Is(err, queue.ErrNoMemory) {
 			outbox.EndGet()
 		}
 	}()
-	q, err := s.readableQueue(name)
+	q, err := a.readableQueue(name)
 	if err != nil {
 		return queue.Delivery{}, 0, err
 	}
-	d, left, err = q.Get(&s.op, noAck, outbox)
+	d, left, err = q.Get(&a.op, noAck, outbox)
 	if err == nil {
-		err = s.registry.Env.Committer.Wait(d.Ticket)
+		err = a.registry.Env.Committer.Wait(d.Epoch)
 	}
 	return d, left, err
 }

@@ -30,25 +30,25 @@ func checkDelay(headers []byte) error {
 
 // delayOf returns where a delayed exchange keeps its messages, for a user who
 // has the rights on the exchange.
-func (s *Access) delayOf(name string, rights ...auth.Right) (*queue.Queue, error) {
+func (a *Access) delayOf(name string, rights ...auth.Right) (*queue.Queue, error) {
 	for _, right := range rights {
-		if err := s.User().Check(right, s.exchangeResource(name)); err != nil {
+		if err := a.User().Check(right, a.exchangeResource(name)); err != nil {
 			return nil, err
 		}
 	}
-	s.vhost.mu.RLock()
-	x, err := s.vhost.exchange(name)
-	s.vhost.mu.RUnlock()
+	a.vhost.mu.RLock()
+	x, err := a.vhost.exchange(name)
+	a.vhost.mu.RUnlock()
 	if err != nil {
 		return nil, err
 	}
 	if x.Delay == nil {
-		return nil, reply.PreconditionFailed.Errorf("%s is not of type x-delayed-message", s.exchangeResource(name))
+		return nil, reply.PreconditionFailed.Errorf("%s is not of type x-delayed-message", a.exchangeResource(name))
 	}
 	// It holds messages under every key, so a right to some keys is not enough.
 	for _, right := range rights {
-		if r := s.exchangeResource(name); x.Matching() == "topic" && s.User().TopicGuard(right, r) != nil {
-			return nil, reply.AccessRefused.Errorf("user '%s' has topic permissions on %s, and so no access to all its delayed messages", s.User().Name, r)
+		if r := a.exchangeResource(name); x.Matching() == "topic" && a.User().TopicGuard(right, r) != nil {
+			return nil, reply.AccessRefused.Errorf("user '%s' has topic permissions on %s, and so no access to all its delayed messages", a.User().Name, r)
 		}
 	}
 	return x.Delay, nil
@@ -56,8 +56,8 @@ func (s *Access) delayOf(name string, rights ...auth.Right) (*queue.Queue, error
 
 // ListDelayed returns a page of the messages that wait in a delayed exchange, as
 // queue.Queue.ListDelayed does.
-func (s *Access) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
-	q, err := s.delayOf(exchange, auth.Read)
+func (a *Access) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
+	q, err := a.delayOf(exchange, auth.Read)
 	if err == nil {
 		page, more = q.ListDelayed(after, count, id)
 	}
@@ -67,11 +67,11 @@ func (s *Access) ListDelayed(exchange string, after queue.Position, count int, i
 // EndDelay cancels the delayed messages that have a message_id, or with release
 // routes them at once, as queue.Queue.EndDelay does. Sync comes before the
 // answer.
-func (s *Access) EndDelay(exchange, id string, release bool) (queue.Ended, error) {
-	q, err := s.delayOf(exchange, auth.Read, auth.Write)
+func (a *Access) EndDelay(exchange, id string, release bool) (queue.Ended, error) {
+	q, err := a.delayOf(exchange, auth.Read, auth.Write)
 	if err != nil {
 		return queue.Ended{}, err
 	}
-	s.owed = q.Stored()
-	return q.EndDelay(&s.op, id, release)
+	a.needsSync = q.Stored()
+	return q.EndDelay(&a.op, id, release)
 }

@@ -26,9 +26,9 @@ func checkNotDefault(names ...string) error {
 
 // DeclareExchange creates an exchange, or checks that the one of that name is
 // the same.
-func (s *Access) DeclareExchange(def exchange.Definition) (created bool, err error) {
+func (a *Access) DeclareExchange(def exchange.Definition) (created bool, err error) {
 	def.Name = withoutNewlines(def.Name)
-	r := s.exchangeResource(def.Name)
+	r := a.exchangeResource(def.Name)
 	if def.Type == "" {
 		return false, reply.PreconditionFailed.Errorf("invalid exchange type ''")
 	}
@@ -38,15 +38,15 @@ func (s *Access) DeclareExchange(def exchange.Definition) (created bool, err err
 	if err := checkNotDefault(def.Name); err != nil {
 		return false, err
 	}
-	if err := s.User().Check(auth.Configure, r); err != nil {
+	if err := a.User().Check(auth.Configure, r); err != nil {
 		return false, err
 	}
-	s.owed = def.Durable
-	forwarding := s.checkForwarding(r, def.Arguments, argAlternate)
+	a.needsSync = def.Durable
+	forwarding := a.checkForwarding(r, def.Arguments, argAlternate)
 	var policy field.Table
 	var room admission
-	err = s.declare(func(policies Policies) {
-		policy, room = policies.definitionFor(def.Name), s.admit(exchangeCost(&def), true)
+	err = a.declare(func(policies Policies) {
+		policy, room = policies.definitionFor(def.Name), a.admit(exchangeCost(&def), true)
 	}, func(v *VHost) error {
 		if x := v.exchanges.Get(def.Name); x != nil {
 			return equivalentExchange(r, &def, &x.Definition)
@@ -55,7 +55,7 @@ func (s *Access) DeclareExchange(def exchange.Definition) (created bool, err err
 			return err
 		}
 		created = true
-		return v.addExchange(&s.op, def, policy)
+		return v.addExchange(&a.op, def, policy)
 	})
 	return created, err
 }
@@ -97,14 +97,14 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, policy field.
 }
 
 // CheckExchange is a passive declare.
-func (s *Access) CheckExchange(name string) error {
+func (a *Access) CheckExchange(name string) error {
 	name = withoutNewlines(name)
 	if err := checkNotDefault(name); err != nil {
 		return err
 	}
-	s.vhost.mu.RLock()
-	defer s.vhost.mu.RUnlock()
-	_, err := s.vhost.exchange(name)
+	a.vhost.mu.RLock()
+	defer a.vhost.mu.RUnlock()
+	_, err := a.vhost.exchange(name)
 	return err
 }
 
@@ -116,27 +116,27 @@ func (v *VHost) exchange(name string) (*Exchange, error) {
 }
 
 // DeleteExchange deletes an exchange if it exists.
-func (s *Access) DeleteExchange(name string, ifUnused bool) error {
+func (a *Access) DeleteExchange(name string, ifUnused bool) error {
 	name = withoutNewlines(name)
-	r := s.exchangeResource(name)
+	r := a.exchangeResource(name)
 	if err := checkNotDefault(name); err != nil {
 		return err
 	}
 	if strings.HasPrefix(name, reservedPrefix) {
 		return reply.AccessRefused.Errorf("deletion of system %s not allowed", r)
 	}
-	if err := s.User().Check(auth.Configure, r); err != nil {
+	if err := a.User().Check(auth.Configure, r); err != nil {
 		return err
 	}
-	return s.change(func(v *VHost) error {
+	return a.change(func(v *VHost) error {
 		x := v.exchanges.Get(name)
-		s.owed = x == nil
+		a.needsSync = x == nil
 		switch {
 		case x == nil:
 		case ifUnused && x.BindingCount() > 0:
 			return reply.PreconditionFailed.Errorf("%s in use", r)
 		default:
-			s.owed = v.forget(&s.op, v.exchanges.Delete(x))
+			a.needsSync = v.forget(&a.op, v.exchanges.Delete(x))
 		}
 		return nil
 	})

@@ -19,20 +19,20 @@ func (r *Registry) loadGroups(op *queue.Op) error {
 
 // Rewind moves a consumer group to a value of x-stream-offset. Sync comes before
 // the answer.
-func (s *Access) Rewind(stream, group string, offset field.Value) error {
-	return s.changeGroup(stream, func(q *queue.Queue) error { return q.Rewind(&s.op, group, offset) })
+func (a *Access) Rewind(stream, group string, offset field.Value) error {
+	return a.changeGroup(stream, func(q *queue.Queue) error { return q.Rewind(&a.op, group, offset) })
 }
 
 // DeleteGroup forgets a consumer group. Sync comes before the answer.
-func (s *Access) DeleteGroup(stream, group string) error {
-	return s.changeGroup(stream, func(q *queue.Queue) error { return q.DeleteGroup(&s.op, group) })
+func (a *Access) DeleteGroup(stream, group string) error {
+	return a.changeGroup(stream, func(q *queue.Queue) error { return q.DeleteGroup(&a.op, group) })
 }
 
-func (s *Access) changeGroup(stream string, change func(*queue.Queue) error) error {
-	q, err := s.readableQueue(stream)
+func (a *Access) changeGroup(stream string, change func(*queue.Queue) error) error {
+	q, err := a.readableQueue(stream)
 	if err != nil {
 		return err
 	}
-	s.owed = true
+	a.needsSync = true
 	return change(q)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // ids hands out numbers that are never used twice, not even across a crash:
-// the reservation is in the same cut as any use of it, or an earlier one.
+// the reservation is in the same batch as any use of it, or an earlier one.
 type ids struct {
 	committer *commit.Committer
 

@@ -123,8 +123,8 @@ func (v *VHost) Explain(m message.Message) (Explanation, error) {
 }
 
 // Peek returns a page of a queue's ready messages, as queue.Queue.Peek does.
-func (s *Access) Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error) {
-	q, err := s.readableQueue(name)
+func (a *Access) Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error) {
+	q, err := a.readableQueue(name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -134,32 +134,32 @@ func (s *Access) Peek(name string, after queue.Cursor, count int) ([]queue.Peeke
 // Replay moves dead letters from the named queue to where they died. That is a
 // get and a publish to the default exchange, and needs the same rights. What it
 // reports as replayed is synced, also if it ends early.
-func (s *Access) Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error) {
-	q, err := s.readableQueue(name)
+func (a *Access) Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error) {
+	q, err := a.readableQueue(name)
 	if err != nil {
 		return queue.Replayed{}, err
 	}
 	replay := q.Replay(selection)
 	for done := false; !done && err == nil; {
-		err = cmp.Or(ctx.Err(), s.User().Check(auth.Read, q.Resource()), s.User().Check(auth.Write, s.exchangeResource("")))
+		err = cmp.Or(ctx.Err(), a.User().Check(auth.Read, q.Resource()), a.User().Check(auth.Write, a.exchangeResource("")))
 		if err == nil {
-			done, err = s.replayStep(replay)
-			err = cmp.Or(s.registry.Env.Committer.Flush(), err)
+			done, err = a.replayStep(replay)
+			err = cmp.Or(a.registry.Env.Committer.Flush(), err)
 		}
 	}
 	return replay.Replayed, err
 }
 
-func (s *Access) replayStep(replay *queue.Replay) (done bool, err error) {
-	v := s.vhost
+func (a *Access) replayStep(replay *queue.Replay) (done bool, err error) {
+	v := a.vhost
 	v.replaying.Lock()
 	defer v.replaying.Unlock()
-	if err := replay.Prepare(&s.op); err != nil {
+	if err := replay.Prepare(&a.op); err != nil {
 		return false, err
 	}
-	s.op.Begin()
-	defer s.op.End()
+	a.op.Begin()
+	defer a.op.End()
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return replay.Step(&s.op, func(name string) *queue.Queue { return v.queues[name] })
+	return replay.Step(&a.op, func(name string) *queue.Queue { return v.queues[name] })
 }

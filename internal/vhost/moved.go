@@ -27,12 +27,12 @@ const (
 
 // acceptMoved is Accept for MoveExchange. Consumers trust a message's exchange,
 // user_id and x-death, so only an administrator may state them.
-func (s *Access) acceptMoved(o *Offer) (m message.Message, body []byte, err error) {
-	user := s.User()
+func (a *Access) acceptMoved(o *Offer) (m message.Message, body []byte, err error) {
+	user := a.User()
 	if !user.HasTag(auth.Administrator) {
-		return m, nil, reply.AccessRefused.Errorf("only an administrator may publish to %s, and user '%s' is none", s.exchangeResource(MoveExchange), user.Name)
+		return m, nil, reply.AccessRefused.Errorf("only an administrator may publish to %s, and user '%s' is none", a.exchangeResource(MoveExchange), user.Name)
 	}
-	if err := user.Check(auth.Write, s.exchangeResource("")); err != nil {
+	if err := user.Check(auth.Write, a.exchangeResource("")); err != nil {
 		return m, nil, err
 	}
 

@@ -27,21 +27,21 @@ type Publication struct {
 
 // Publish routes a run of messages, reserves what they cost and enqueues them, in as
 // many steps as that takes. It reports whether confirming them has to wait for a commit.
-func (s *Access) Publish(run []Publication) (stored bool) {
+func (a *Access) Publish(run []Publication) (stored bool) {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
-	stepBytes := s.registry.Env.Committer.StepBytes()
+	stepBytes := a.registry.Env.Committer.StepBytes()
 	fillsStep := func(r *queue.Routed) bool { return r.Fills(stepBytes) }
 	for len(run) > 0 {
 		sorted.routed.Reset()
-		step := run[:sorted.sort(s.vhost, run, fillsStep)]
-		stepStored, err := s.op.Publish(&sorted.routed, func(i int) { step[i].Refused = true })
+		step := run[:sorted.sort(a.vhost, run, fillsStep)]
+		stepStored, err := a.op.Publish(&sorted.routed, func(i int) { step[i].Refused = true })
 		run[0].Blocked = err != nil
 		if err != nil {
 			return stored
 		}
 		sorted.noteOutcomes(step)
-		s.account(step)
+		a.account(step)
 		stored, run = stored || stepStored, run[len(step):]
 	}
 	return stored
@@ -51,33 +51,33 @@ func (s *Access) Publish(run []Publication) (stored bool) {
 // or none, and no consumer sees its messages before it is synced. If a full
 // queue refuses a message, nothing at all is done. Nor is anything if it returns
 // commit.ErrNoRoom, and then it can be tried again. Sync comes before the answer.
-func (s *Access) Commit(run []Publication, settlements []queue.Settlement) error {
+func (a *Access) Commit(run []Publication, settlements []queue.Settlement) error {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 
-	limit := s.registry.config.TransactionBytes
-	sorted.sort(s.vhost, run, func(r *queue.Routed) bool { return r.Cost() > limit })
+	limit := a.registry.config.TransactionBytes
+	sorted.sort(a.vhost, run, func(r *queue.Routed) bool { return r.Cost() > limit })
 	var moveCost int64
 	for _, settlement := range settlements {
-		moveCost += s.op.MoveCost(settlement)
+		moveCost += a.op.MoveCost(settlement)
 	}
 	if sorted.routed.Cost()+moveCost > limit {
 		return reply.PreconditionFailed.Errorf("transaction too large: with a copy for each queue it takes more than the limit of %s, "+
 			"which follows from the memory limit", humanize.IBytes(uint64(limit)))
 	}
-	admitted, err := s.op.AdmitTransaction(&sorted.routed, moveCost)
+	admitted, err := a.op.AdmitTransaction(&sorted.routed, moveCost)
 	if err != nil {
 		return err
 	}
-	defer s.op.End()
-	s.owed = true
+	defer a.op.End()
+	a.needsSync = true
 	if !admitted.EnqueueWhole() {
 		return reply.PreconditionFailed.Errorf("partial tx completion")
 	}
 	sorted.noteOutcomes(run)
-	s.account(run)
+	a.account(run)
 	for _, settlement := range settlements {
-		s.op.Settle(settlement.Claims, settlement.Outcome)
+		a.op.Settle(settlement.Receipts, settlement.Outcome)
 	}
 	return nil
 }

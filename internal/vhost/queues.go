@@ -27,16 +27,16 @@ type QueueStatus struct {
 }
 
 // DeclareQueue creates a queue, or checks that the one of that name is the same.
-func (s *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error) {
+func (a *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error) {
 	def := queue.Definition{
-		VHost: s.vhost.Name, Name: withoutNewlines(d.Name),
+		VHost: a.vhost.Name, Name: withoutNewlines(d.Name),
 		Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments,
 	}
 	if def.Name == ReplyTo || isReplyAddress(def.Name) {
-		return s.CheckQueue(def.Name)
+		return a.CheckQueue(def.Name)
 	}
 	if d.Exclusive {
-		def.Owner = s.id
+		def.Owner = a.id
 	}
 	if def.Name == "" {
 		def.Name, err = GenerateName("amq.gen-"), def.CheckServerNamed()
@@ -44,22 +44,22 @@ func (s *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error
 		err = checkNotReserved(def.Resource())
 	}
 	if err == nil {
-		err = s.User().Check(auth.Configure, def.Resource())
+		err = a.User().Check(auth.Configure, def.Resource())
 	}
 	if err != nil {
 		return status, err
 	}
 
-	status.Name, s.owed = def.Name, def.Stored()
+	status.Name, a.needsSync = def.Name, def.Stored()
 	if d.Name != "" {
-		def.Arguments = new(s.vhost.Metadata()).typed(&def)
+		def.Arguments = new(a.vhost.Metadata()).typed(&def)
 	}
-	forwarding := s.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange")
+	forwarding := a.checkForwarding(def.Resource(), def.Arguments, "x-dead-letter-exchange")
 	var policy field.Table
 	var room admission
-	err = s.declare(func(policies Policies) {
+	err = a.declare(func(policies Policies) {
 		policy = policies.ForQueue(def.Name, def.DeclaredType()).Definition
-		room = s.admit(queueCost(&def), def.Stored())
+		room = a.admit(queueCost(&def), def.Stored())
 	}, func(v *VHost) error {
 		v.churn.Declared++
 		q := v.queues[def.Name]
@@ -68,7 +68,7 @@ func (s *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error
 			if err := cmp.Or(forwarding, v.checkQueueLimit(def.Name), room.check("declare "+def.Resource().String())); err != nil {
 				return err
 			}
-			_, err := s.addQueue(def, policy)
+			_, err := a.addQueue(def, policy)
 			return err
 		}
 		if q.Owner != def.Owner {
@@ -77,20 +77,20 @@ func (s *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error
 		if err := q.Equivalent(&def); err != nil {
 			return err
 		}
-		status.Messages, status.Consumers = q.Touch(&s.op)
+		status.Messages, status.Consumers = q.Touch(&a.op)
 		return nil
 	})
 	return status, err
 }
 
-func (s *Access) addQueue(def queue.Definition, policy field.Table) (*queue.Queue, error) {
-	q, err := s.vhost.addQueue(&s.op, def, policy)
+func (a *Access) addQueue(def queue.Definition, policy field.Table) (*queue.Queue, error) {
+	q, err := a.vhost.addQueue(&a.op, def, policy)
 	if err == nil && q.Owner != 0 {
-		if s.exclusive == nil {
-			s.exclusive = map[*queue.Queue]struct{}{}
-			s.vhost.owners[s.id] = s
+		if a.exclusive == nil {
+			a.exclusive = map[*queue.Queue]struct{}{}
+			a.vhost.owners[a.id] = a
 		}
-		s.exclusive[q] = struct{}{}
+		a.exclusive[q] = struct{}{}
 	}
 	return q, err
 }
@@ -118,19 +118,19 @@ func (v *VHost) openQueue(op *queue.Op, id uint64, def queue.Definition, policy 
 }
 
 // CheckQueue is a passive declare.
-func (s *Access) CheckQueue(name string) (status QueueStatus, err error) {
+func (a *Access) CheckQueue(name string) (status QueueStatus, err error) {
 	status.Name = withoutNewlines(name)
-	if status.Name == ReplyTo || (isReplyAddress(status.Name) && s.vhost.Queue(status.Name) != nil) {
+	if status.Name == ReplyTo || (isReplyAddress(status.Name) && a.vhost.Queue(status.Name) != nil) {
 		status.Consumers = 1
 		return status, nil
 	}
-	q, err := s.ownQueue(status.Name)
+	q, err := a.ownQueue(status.Name)
 	if err != nil {
 		return status, err
 	}
-	s.op.Begin()
-	defer s.op.End()
-	status.Messages, status.Consumers = q.Touch(&s.op)
+	a.op.Begin()
+	defer a.op.End()
+	status.Messages, status.Consumers = q.Touch(&a.op)
 	return status, nil
 }
 
@@ -142,26 +142,26 @@ func (v *VHost) queue(name string) (*queue.Queue, error) {
 }
 
 // ownQueue returns a queue that is not exclusive to another session.
-func (s *Access) ownQueue(name string) (*queue.Queue, error) {
-	s.vhost.mu.RLock()
-	defer s.vhost.mu.RUnlock()
-	q, err := s.vhost.queue(name)
+func (a *Access) ownQueue(name string) (*queue.Queue, error) {
+	a.vhost.mu.RLock()
+	defer a.vhost.mu.RUnlock()
+	q, err := a.vhost.queue(name)
 	if err != nil {
 		return nil, err
 	}
-	return q, s.checkOwner(q)
+	return q, a.checkOwner(q)
 }
 
 // readableQueue is ownQueue for those who take messages out.
-func (s *Access) readableQueue(name string) (*queue.Queue, error) {
-	if err := s.User().Check(auth.Read, s.queueResource(name)); err != nil {
+func (a *Access) readableQueue(name string) (*queue.Queue, error) {
+	if err := a.User().Check(auth.Read, a.queueResource(name)); err != nil {
 		return nil, err
 	}
-	return s.ownQueue(name)
+	return a.ownQueue(name)
 }
 
-func (s *Access) checkOwner(q *queue.Queue) error {
-	if q.Owner != 0 && q.Owner != s.id {
+func (a *Access) checkOwner(q *queue.Queue) error {
+	if q.Owner != 0 && q.Owner != a.id {
 		return errLocked(q)
 	}
 	return nil
@@ -173,33 +173,33 @@ func errLocked(q *queue.Queue) error {
 }
 
 // Purge drops a queue's ready messages and returns how many there were.
-func (s *Access) Purge(name string) (int, error) {
-	q, err := s.readableQueue(name)
+func (a *Access) Purge(name string) (int, error) {
+	q, err := a.readableQueue(name)
 	if err == nil {
 		err = q.CheckTaking("queue.purge")
 	}
 	if err != nil {
 		return 0, err
 	}
-	s.owed = q.Stored()
-	s.op.Begin()
-	defer s.op.End()
-	return q.Purge(&s.op), nil
+	a.needsSync = q.Stored()
+	a.op.Begin()
+	defer a.op.End()
+	return q.Purge(&a.op), nil
 }
 
 // DeleteQueue deletes a queue if it exists, and returns how many messages were
 // ready in it.
-func (s *Access) DeleteQueue(name string, when queue.Condition) (messages int, err error) {
+func (a *Access) DeleteQueue(name string, when queue.Condition) (messages int, err error) {
 	name = withoutNewlines(name)
-	if err := s.User().Check(auth.Configure, s.queueResource(name)); err != nil {
+	if err := a.User().Check(auth.Configure, a.queueResource(name)); err != nil {
 		return 0, err
 	}
-	err = s.change(func(v *VHost) error {
+	err = a.change(func(v *VHost) error {
 		q := v.queues[name]
-		if s.owed = q == nil || q.Stored(); q == nil {
+		if a.needsSync = q == nil || q.Stored(); q == nil {
 			return nil
 		}
-		if err := s.checkOwner(q); err != nil {
+		if err := a.checkOwner(q); err != nil {
 			return err
 		}
 		if q.Type == queue.Quorum && (when.IfUnused || when.IfEmpty) {
@@ -210,7 +210,7 @@ func (s *Access) DeleteQueue(name string, when queue.Condition) (messages int, e
 			return reply.NotImplemented.Errorf("cannot delete %s. queue.delete operations with %s flag set "+
 				"are not supported by quorum queues", q.Resource(), flag)
 		}
-		messages, err = v.deleteQueue(&s.op, q, when)
+		messages, err = v.deleteQueue(&a.op, q, when)
 		return err
 	})
 	return messages, err

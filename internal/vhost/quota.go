@@ -41,12 +41,12 @@ type admission struct {
 }
 
 // admit reserves the store for a definition, ahead of the operation that may make it.
-func (s *Access) admit(bytes int64, stored bool) admission {
-	a := admission{client: &s.op.Client, bytes: bytes}
+func (a *Access) admit(bytes int64, stored bool) admission {
+	room := admission{client: &a.op.Client, bytes: bytes}
 	if stored {
-		a.noRoom = s.op.Reserve(commit.Define, bytes)
+		room.noRoom = a.op.Reserve(commit.Define, bytes)
 	}
-	return a
+	return room
 }
 
 // check refuses the definition if there is no room for it. what completes "cannot …".
@@ -58,13 +58,13 @@ func (a admission) check(what string) error {
 }
 
 // addClientBytes counts the session's connection or its channels, until it is closed.
-func (s *Access) addClientBytes(bytes int64) {
-	s.clientBytes += bytes
-	s.vhost.tenant.Add(quota.Clients, bytes)
+func (a *Access) addClientBytes(bytes int64) {
+	a.clientBytes += bytes
+	a.vhost.tenant.Add(quota.Clients, bytes)
 }
 
 // ChannelClosed follows AdmitChannel.
-func (s *Access) ChannelClosed() { s.addClientBytes(-quota.ChannelBytes) }
+func (a *Access) ChannelClosed() { a.addClientBytes(-quota.ChannelBytes) }
 
 // Quota returns the broker's count of what clients make and keep.
 func (r *Registry) Quota() *quota.Quota { return r.quota }

@@ -1,8 +1,8 @@
-// Package vhost owns the broker's core, which every protocol calls alike: the
-// virtual hosts with their exchanges, queues and bindings, and the sessions
-// that change them, publish and consume under a user's permissions.
+// Package vhost owns the broker's topology: the
+// virtual hosts with their exchanges, queues, bindings and policies. A session
+// reaches them through an Access, which checks its user's permissions.
 //
-// Lock order: the committer's gate, the registry, one vhost, one queue.
+// Package commit has the lock order.
 package vhost
 
 import (
@@ -139,7 +139,7 @@ func (r *Registry) durably(change func(*queue.Op) error) error {
 	return r.Env.Committer.Flush()
 }
 
-// Stop records a clean stop with the committer's next cut. Deliveries have been
+// Stop records a clean stop with the committer's next batch. Deliveries have been
 // stopped and every session is closed.
 func (r *Registry) Stop() {
 	op := r.begin()

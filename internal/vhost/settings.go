@@ -126,50 +126,50 @@ func (v *VHost) queueCount() (n int) {
 }
 
 // checkConnectionLimits refuses a new session. The registry is locked.
-func (s *Access) checkConnectionLimits() error {
-	ofVHost, vhostLimited := limitOf(s.vhost.Metadata().Limits, MaxConnections)
-	ofUser, userLimited := limitOf(s.User().Limits, MaxConnections)
+func (a *Access) checkConnectionLimits() error {
+	ofVHost, vhostLimited := limitOf(a.vhost.Metadata().Limits, MaxConnections)
+	ofUser, userLimited := limitOf(a.User().Limits, MaxConnections)
 	if !vhostLimited && !userLimited {
 		return nil
 	}
 	var inVHost, byUser int
-	for other := range s.registry.sessions {
-		if other.vhost == s.vhost {
+	for other := range a.registry.sessions {
+		if other.vhost == a.vhost {
 			inVHost++
 		}
-		if other.userName == s.userName {
+		if other.userName == a.userName {
 			byUser++
 		}
 	}
 	switch {
 	case vhostLimited && inVHost >= ofVHost:
-		return reply.NotAllowed.Errorf("access to vhost '%s' refused for user '%s': connection limit (%d) is reached", s.vhost.Name, s.userName, ofVHost)
+		return reply.NotAllowed.Errorf("access to vhost '%s' refused for user '%s': connection limit (%d) is reached", a.vhost.Name, a.userName, ofVHost)
 	case userLimited && byUser >= ofUser:
-		return reply.NotAllowed.Errorf("connection refused for user '%s': user connection limit (%d) is reached", s.userName, ofUser)
+		return reply.NotAllowed.Errorf("connection refused for user '%s': user connection limit (%d) is reached", a.userName, ofUser)
 	}
 	return nil
 }
 
 // AdmitChannel runs open, which adds a channel to the session's client, unless
 // the user or the broker has as many as it may. The caller holds no lock.
-func (s *Access) AdmitChannel(open func()) error {
-	if limit, limited := limitOf(s.User().Limits, MaxChannels); limited {
-		s.registry.admitting.Lock()
-		defer s.registry.admitting.Unlock()
+func (a *Access) AdmitChannel(open func()) error {
+	if limit, limited := limitOf(a.User().Limits, MaxChannels); limited {
+		a.registry.admitting.Lock()
+		defer a.registry.admitting.Unlock()
 		channels := 0
-		for _, c := range s.registry.Connections() {
-			if c.User == s.userName {
+		for _, c := range a.registry.Connections() {
+			if c.User == a.userName {
 				channels += c.ChannelCount()
 			}
 		}
 		if channels >= limit {
-			return reply.NotAllowed.Errorf("number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.userName, limit)
+			return reply.NotAllowed.Errorf("number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", a.userName, limit)
 		}
 	}
-	if err := s.op.Client.Check(quota.Clients, quota.ChannelBytes, "open a channel"); err != nil {
+	if err := a.op.Client.Check(quota.Clients, quota.ChannelBytes, "open a channel"); err != nil {
 		return reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
 	}
-	s.addClientBytes(quota.ChannelBytes)
+	a.addClientBytes(quota.ChannelBytes)
 	open()
 	return nil
 }

@@ -71,7 +71,7 @@ func TrafficOfRun(run []Publication) Traffic {
 }
 
 // account counts a run that has been routed, and notes what was unroutable.
-func (s *Access) account(run []Publication) {
+func (a *Access) account(run []Publication) {
 	for len(run) > 0 {
 		name := run[0].Message.Exchange()
 		n := 1
@@ -79,17 +79,17 @@ func (s *Access) account(run []Publication) {
 			n++
 		}
 		t := TrafficOfRun(run[:n])
-		s.vhost.traffic.Add(t)
-		s.meterOf(name).Add(t)
+		a.vhost.traffic.Add(t)
+		a.meterOf(name).Add(t)
 		if t.Returned+t.Dropped > 0 {
-			s.noteUnroutable(run[:n], int(t.Returned+t.Dropped))
+			a.noteUnroutable(run[:n], int(t.Returned+t.Dropped))
 		}
 		run = run[n:]
 	}
 }
 
-func (s *Access) meterOf(name string) *Meter {
-	v, last := s.vhost, &s.metered
+func (a *Access) meterOf(name string) *Meter {
+	v, last := a.vhost, &a.metered
 	if last.meter != nil && last.name == name && last.deletes == v.exchangeDeletes.Load() {
 		return last.meter
 	}

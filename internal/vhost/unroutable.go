@@ -73,11 +73,11 @@ func (r *unroutables) add(exchange string, m message.Message, now clock.Time) *U
 	return u
 }
 
-func (s *Access) noteUnroutable(run []Publication, left int) {
-	if s.clientName == "" && s.client != nil {
-		s.clientName = s.client.Name()
+func (a *Access) noteUnroutable(run []Publication, left int) {
+	if a.clientName == "" && a.client != nil {
+		a.clientName = a.client.Name()
 	}
-	ring := &s.vhost.unroutables
+	ring := &a.vhost.unroutables
 	ring.mu.Lock()
 	defer ring.mu.Unlock()
 	for i := range run {
@@ -88,8 +88,8 @@ func (s *Access) noteUnroutable(run []Publication, left int) {
 		if left--; left >= unroutableKept {
 			continue
 		}
-		u := ring.add(p.Message.Exchange(), p.Message, s.op.Now)
-		u.Origin, u.Cause, u.Mandatory, u.User, u.Connection = FromPublisher, queue.NoRoute, p.Mandatory, s.userName, s.clientName
+		u := ring.add(p.Message.Exchange(), p.Message, a.op.Now)
+		u.Origin, u.Cause, u.Mandatory, u.User, u.Connection = FromPublisher, queue.NoRoute, p.Mandatory, a.userName, a.clientName
 	}
 }
 

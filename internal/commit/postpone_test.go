@@ -10,7 +10,7 @@ func TestACutWaitsOnlyWhileConsumersOutrunTheStore(t *testing.T) {
 	const unit = 250_000 // bytes, which take a millisecond to write
 	for _, c := range []struct {
 		name               string
-		sparedLast, spared int64 // before the cut is asked for
+		sparedLast, spared int64 // before the batch is asked for
 		pending            int64
 		eachStep           int64 // what leaves every 0.3 ms from then on
 		want               time.Duration
@@ -22,11 +22,11 @@ func TestACutWaitsOnlyWhileConsumersOutrunTheStore(t *testing.T) {
 		{name: "no longer than the write", sparedLast: 6 * unit, pending: unit, want: time.Millisecond},
 		{name: "a rest that cannot leave", sparedLast: 20 * unit, pending: 20 * unit, want: lull},
 		{name: "slow consumers", sparedLast: unit, pending: 4 * unit, eachStep: unit / 20, want: 1150 * time.Microsecond},
-		{name: "the bound", sparedLast: unit, pending: 400 * unit, eachStep: unit, want: longestDrain},
+		{name: "the bound", sparedLast: unit, pending: 400 * unit, eachStep: unit, want: longestPostponement},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, j *Committer, _ slowStore) {
-				// Grow itself would ask for a cut.
+				// Grow itself would ask for a batch.
 				change := func(grown, spared int64) {
 					j.Enter()
 					defer j.Leave()
@@ -39,9 +39,9 @@ func TestACutWaitsOnlyWhileConsumersOutrunTheStore(t *testing.T) {
 				}
 				change(c.spared+c.pending, c.spared)
 
-				began, ticket, done := time.Now(), j.Sync(), make(chan time.Duration, 1)
-				j.Notify(ticket, func() { done <- time.Since(began) })
-				for synctest.Wait(); !j.Done(ticket); synctest.Wait() {
+				began, epoch, done := time.Now(), j.Sync(), make(chan time.Duration, 1)
+				j.Notify(epoch, func() { done <- time.Since(began) })
+				for synctest.Wait(); !j.Done(epoch); synctest.Wait() {
 					time.Sleep(300 * time.Microsecond)
 					change(0, c.eachStep)
 				}

@@ -5,25 +5,25 @@ import (
 	"github.com/settmq/settmq/internal/wire"
 )
 
-// heldBytes is how much a blocked connection is read ahead.
-const heldBytes = 1 << 20
+// deferredBytes is how much a blocked connection is read ahead.
+const deferredBytes = 1 << 20
 
-// held is what waits for an alarm to clear, or for room on the disk.
+// deferred is the frames that wait for an alarm to clear, or for room on the disk.
 //
 // A blocked connection is still read, so that its heartbeats are heard and its other
-// channels can consume, purge and delete. What is held is publishes, whatever follows
+// channels can consume, purge and delete. What is deferred is publishes, whatever follows
 // them on their channel, and every ack that comes later; see Session.Blocked.
-type held struct {
+type deferred struct {
 	frames   []byte
-	channels map[uint16]bool // with something held; nil when not blocked
+	channels map[uint16]bool // with something deferred; nil when not blocked
 	told     bool            // the client has had connection.blocked
 }
 
-func (h *held) full() bool { return len(h.frames) >= heldBytes }
+func (h *deferred) full() bool { return len(h.frames) >= deferredBytes }
 
-// block holds all that follows on a channel.
+// block defers all that follows on a channel.
 func (c *connection) block(channel uint16) {
-	h := &c.held
+	h := &c.deferred
 	if !c.session.Blocked() {
 		h.channels = map[uint16]bool{}
 		c.traffic.blocked.Store(true)
@@ -36,17 +36,17 @@ func (c *connection) block(channel uint16) {
 	h.channels[channel] = true
 }
 
-func (c *connection) holdFrame(channel uint16, raw []byte) {
+func (c *connection) deferFrame(channel uint16, raw []byte) {
 	c.block(channel)
-	c.held.frames = append(c.held.frames, raw...)
+	c.deferred.frames = append(c.deferred.frames, raw...)
 }
 
-// hold holds a frame that must not overtake what is held already.
-func (c *connection) hold(f wire.Frame, raw []byte) bool {
+// deferIfBlocked defers a frame that must not overtake what is deferred already.
+func (c *connection) deferIfBlocked(f wire.Frame, raw []byte) bool {
 	if !c.session.Blocked() {
 		return false
 	}
-	wait := c.held.channels[f.Channel] && f.Channel != 0
+	wait := c.deferred.channels[f.Channel] && f.Channel != 0
 	if f.Type == wire.FrameMethod {
 		switch wire.PeekMethodID(f.Payload) {
 		case wire.IDConnectionClose, wire.IDBasicPublish, wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject, wire.IDTxCommit:
@@ -54,15 +54,15 @@ func (c *connection) hold(f wire.Frame, raw []byte) bool {
 		}
 	}
 	if wait {
-		c.holdFrame(f.Channel, raw)
+		c.deferFrame(f.Channel, raw)
 	}
 	return wait
 }
 
-// releaseHeld tries again what is held, unless an alarm is still raised. Messages that
+// resumeDeferred tries again what is deferred, unless an alarm is still raised. Messages that
 // had arrived whole go first, and the frames go back to the reader.
-func (c *connection) releaseHeld() {
-	h := &c.held
+func (c *connection) resumeDeferred() {
+	h := &c.deferred
 	unblocked, alarmEnded := c.session.Unblock()
 	if !unblocked {
 		return
@@ -74,9 +74,9 @@ func (c *connection) releaseHeld() {
 	c.flushPublishes()
 }
 
-// announceUnblocked tells the client that nothing is held any more.
+// announceUnblocked tells the client that nothing is deferred any more.
 func (c *connection) announceUnblocked() {
-	if h := &c.held; h.told && !c.session.Blocked() {
+	if h := &c.deferred; h.told && !c.session.Blocked() {
 		h.told = false
 		c.traffic.blocked.Store(false)
 		if c.login.blockedNotify {
@@ -87,6 +87,6 @@ func (c *connection) announceUnblocked() {
 }
 
 // pay charges the connection for what it holds, and reports whether it may read on.
-func (c *connection) pay() bool { return c.session.Pay(len(c.held.frames) + len(c.replay)) }
+func (c *connection) pay() bool { return c.session.Pay(len(c.deferred.frames) + len(c.replay)) }
 
-func (c *connection) refund() { c.session.Refund(len(c.held.frames) + len(c.replay)) }
+func (c *connection) refund() { c.session.Refund(len(c.deferred.frames) + len(c.replay)) }

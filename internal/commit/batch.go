@@ -8,14 +8,14 @@ import (
 
 const slabBytes = 256 << 10
 
-// slabs hold encoded values between a cut and its commit. The pool lets an
+// slabs hold encoded values between a batch and its commit. The pool lets an
 // idle broker give them back.
 var slabs = sync.Pool{New: func() any { return new([slabBytes]byte) }}
 
-// Cut is one commit in the making. Only the committer's goroutine uses it.
-type Cut struct {
+// Batch is one commit in the making. Only the committer's goroutine uses it.
+type Batch struct {
 	budget  *budget
-	ticket  Ticket
+	epoch   Epoch
 	commit  persistence.Commit
 	writers []Writer
 	later   []func() error
@@ -25,31 +25,31 @@ type Cut struct {
 	free  []byte
 }
 
-// Ticket returns the ticket that this cut completes.
-func (c *Cut) Ticket() Ticket { return c.ticket }
+// Epoch returns the batch's number.
+func (c *Batch) Epoch() Epoch { return c.epoch }
 
 // Number returns the number that the commit will have. It is valid in Later.
-func (c *Cut) Number() uint64 { return c.commit.Number }
+func (c *Batch) Number() uint64 { return c.commit.Number }
 
 // Put adds a value as it is: sealing is up to the caller.
-func (c *Cut) Put(space persistence.Space, key, value []byte) {
+func (c *Batch) Put(space persistence.Space, key, value []byte) {
 	c.commit.Writes = append(c.commit.Writes, persistence.Write{Space: space, Key: key, Value: value})
 }
 
 // Delete adds the removal of a key.
-func (c *Cut) Delete(space persistence.Space, key []byte) { c.Put(space, key, nil) }
+func (c *Batch) Delete(space persistence.Space, key []byte) { c.Put(space, key, nil) }
 
 // Later runs step once the gate is open again and before the commit, which is
 // the place for encoding and for reading the store: nothing else writes to it.
 // An error ends the committer.
-func (c *Cut) Later(step func() error) { c.later = append(c.later, step) }
+func (c *Batch) Later(step func() error) { c.later = append(c.later, step) }
 
-// After runs f once the cut is synced. It must not wait for a commit.
-func (c *Cut) After(f func()) { c.after = append(c.after, f) }
+// After runs f once the batch is synced. It must not wait for a commit.
+func (c *Batch) After(f func()) { c.after = append(c.after, f) }
 
 // Buffer returns an empty slice of the given capacity, valid until the commit
 // is done.
-func (c *Cut) Buffer(size int) []byte {
+func (c *Batch) Buffer(size int) []byte {
 	if size > slabBytes {
 		return make([]byte, 0, size)
 	}
@@ -63,7 +63,7 @@ func (c *Cut) Buffer(size int) []byte {
 
 // Fill returns what fill has appended to a buffer of the given capacity, and keeps
 // the rest of that for others.
-func (c *Cut) Fill(size int, fill func([]byte) []byte) []byte {
+func (c *Batch) Fill(size int, fill func([]byte) []byte) []byte {
 	if size > slabBytes {
 		return fill(make([]byte, 0, size))
 	}
@@ -75,12 +75,12 @@ func (c *Cut) Fill(size int, fill func([]byte) []byte) []byte {
 	return b[:len(b):len(b)]
 }
 
-func (c *Cut) addSlab() {
+func (c *Batch) addSlab() {
 	slab := slabs.Get().(*[slabBytes]byte)
 	c.slabs, c.free = append(c.slabs, slab), slab[:]
 }
 
-func (c *Cut) reset() {
+func (c *Batch) reset() {
 	for _, slab := range c.slabs {
 		slabs.Put(slab)
 	}
@@ -92,7 +92,7 @@ func (c *Cut) reset() {
 	c.after = emptied(c.after)
 }
 
-// emptied keeps a slice's array for reuse, unless one large cut has grown it.
+// emptied keeps a slice's array for reuse, unless one large batch has grown it.
 func emptied[T any](s []T) []T {
 	if cap(s) > 8192 {
 		return nil
