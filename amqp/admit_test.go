@@ -24,7 +24,8 @@ func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
 			inBubble(t, func(t *testing.T, r *rig) {
 				peers := make([]*peer, publishers)
 				for i := range peers {
-					if peers[i] = r.connect(); c.transactional {
+					peers[i] = r.connect()
+					if c.transactional {
 						call[*wire.TxSelectOk](peers[i], &wire.TxSelect{})
 						peers[i].write(publishing("q", true, 1<<20))
 					}
@@ -47,7 +48,8 @@ func TestAnAlarmStopsThoseWhoWereWaitingForTheDisk(t *testing.T) {
 				for _, p := range peers {
 					next[*wire.ConnectionBlocked](p)
 				}
-				if r.registry.SetAlarm("disk", ""); r.ready("q") != publishers*c.messages {
+				r.registry.SetAlarm("disk", "")
+				if r.ready("q") != publishers*c.messages {
 					t.Fatalf("%d messages got in after the alarm, want %d", r.ready("q"), publishers*c.messages)
 				}
 			})

@@ -61,12 +61,14 @@ func TestAnAlarmHoldsOnlyCommitsThatPublish(t *testing.T) {
 		synctest.Wait()
 		r.registry.SetAlarm("disk", "low")
 		call[*wire.ConnectionBlocked](p, &wire.TxCommit{})
-		if p.hearsNothing(); r.ready("q") != 0 {
+		p.hearsNothing()
+		if r.ready("q") != 0 {
 			t.Fatal("a commit published under the alarm")
 		}
 		r.registry.SetAlarm("disk", "")
 		next[*wire.ConnectionUnblocked](p)
-		if next[*wire.TxCommitOk](p); r.ready("q") != 1 {
+		next[*wire.TxCommitOk](p)
+		if r.ready("q") != 1 {
 			t.Fatal("the held commit published nothing")
 		}
 	})
@@ -92,7 +94,8 @@ func TestABlockedConnectionIsReadOnlySoFarAndDoesNotTimeOut(t *testing.T) {
 			t.Fatal(err)
 		}
 		p.write(frames[n:])
-		if next[*wire.ConnectionUnblocked](p); r.ready("q") != messages {
+		next[*wire.ConnectionUnblocked](p)
+		if r.ready("q") != messages {
 			t.Fatalf("%d of %d messages arrived", r.ready("q"), messages)
 		}
 	})
@@ -112,7 +115,8 @@ func TestABlockedClientThatLeavesGivesBackItsMessages(t *testing.T) {
 				next[*wire.ConnectionBlocked](p)
 				synctest.Wait()
 				_ = p.socket.Close()
-				if time.Sleep(time.Minute); r.ready("q") != 1 {
+				time.Sleep(time.Minute)
+				if r.ready("q") != 1 {
 					t.Fatalf("%d messages are ready, want the unacknowledged one", r.ready("q"))
 				}
 			})
@@ -135,7 +139,8 @@ func TestABodyThatWasBegunWaitsForTheDiskWithAllBehindIt(t *testing.T) {
 		if ready := r.ready("q"); ready != 0 || r.registry.VHost("/").Queue("q").Stats().Acked != 0 {
 			t.Fatalf("%d messages got in, or the ack behind them did", ready)
 		}
-		if r.registry.SetAlarm("disk", ""); r.ready("q") != 2 {
+		r.registry.SetAlarm("disk", "")
+		if r.ready("q") != 2 {
 			t.Fatalf("%d messages got in, want both", r.ready("q"))
 		}
 	})

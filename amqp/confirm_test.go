@@ -84,11 +84,13 @@ func TestDurableAnswersWaitForTheSyncAndNeverFollowAFailure(t *testing.T) {
 					call[*wire.QueueBindOk](p, &wire.QueueBind{Queue: "q", Exchange: "x"})
 
 					r.store.stall()
-					if p.write(request...); name == "tx.commit" {
+					p.write(request...)
+					if name == "tx.commit" {
 						next[*wire.BasicGetOk](p)
 					}
 					p.hearsNothing()
-					if r.store.resume(failure); failure != nil {
+					r.store.resume(failure)
+					if failure != nil {
 						r.server.Close(nil)
 					}
 					answer := next[wire.Method](p)
@@ -112,7 +114,8 @@ func TestAStalledDiskHoldsPublishersBack(t *testing.T) {
 			t.Fatalf("%d MiB were taken in with no commit done", n*size>>20)
 		}
 		call[*wire.BasicGetOk](other, &wire.BasicGet{Queue: "q"})
-		if r.store.resume(nil); r.ready("q") != messages-1 {
+		r.store.resume(nil)
+		if r.ready("q") != messages-1 {
 			t.Fatalf("%d messages are ready", r.ready("q"))
 		}
 	})

@@ -57,7 +57,8 @@ func (s *faultyStore) resume(failure error) {
 func (s *faultyStore) Apply(c *persistence.Commit) error {
 	s.mu.Lock()
 	stalled := s.stalled
-	if s.mu.Unlock(); stalled != nil {
+	s.mu.Unlock()
+	if stalled != nil {
 		<-stalled
 	}
 	s.mu.Lock()

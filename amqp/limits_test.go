@@ -122,7 +122,8 @@ func TestDeliveryPausesAtTheBoundOnUnackedMessages(t *testing.T) {
 		if n := r.ready("q"); n != 5 {
 			t.Fatalf("%d messages were held back, want 5", n)
 		}
-		if p.send(&wire.BasicAck{DeliveryTag: 2, Multiple: true}); r.ready("q") != 3 {
+		p.send(&wire.BasicAck{DeliveryTag: 2, Multiple: true})
+		if r.ready("q") != 3 {
 			t.Fatalf("after two acks %d messages are held back, want 3", r.ready("q"))
 		}
 		for range len(p.methods) {
@@ -158,7 +159,8 @@ func TestUnackedBodiesStayWithinTheBudget(t *testing.T) {
 			p.write(publishing("q", i%2 == 0, 20<<10))
 			next[*wire.BasicDeliver](p)
 		}
-		if synctest.Wait(); r.registry.Env.Blocks.Resident() > tuning.Budget {
+		synctest.Wait()
+		if r.registry.Env.Blocks.Resident() > tuning.Budget {
 			t.Fatalf("%d bytes are in memory", r.registry.Env.Blocks.Resident())
 		}
 		call[*wire.BasicRecoverOk](p, &wire.BasicRecover{Requeue: true})

@@ -47,7 +47,8 @@ func TestAGetThatWaitedForMemoryInVainKeepsNone(t *testing.T) {
 			next[*wire.BasicGetOk](p)
 		}
 		next[*wire.BasicGetEmpty](poller)
-		if synctest.Wait(); r.outgoing.Used() != 0 {
+		synctest.Wait()
+		if r.outgoing.Used() != 0 {
 			t.Fatalf("idle connections hold %d bytes", r.outgoing.Used())
 		}
 	})
@@ -88,7 +89,8 @@ func TestThePropertiesOfAnUnfinishedMessageArePaidFor(t *testing.T) {
 			next[*wire.ChannelOpenOk](p)
 			p.write(wire.AppendContentHeader(wire.AppendPublish(nil, n, "", "q", false, false), n, 1, properties.Append(nil)))
 		}
-		if synctest.Wait(); r.incoming.Used() < (channels-1)*size {
+		synctest.Wait()
+		if r.incoming.Used() < (channels-1)*size {
 			t.Fatalf("%d bytes are charged for %d", r.incoming.Used(), channels*size)
 		}
 		for n := uint16(2); n < 2+channels; n++ {

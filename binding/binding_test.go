@@ -295,7 +295,8 @@ func TestHashCountsTheFirstBindingOfADestination(t *testing.T) {
 	x := newHash(t, nil, bindings)
 	before := owners(x, 500)
 	second := Binding[int]{Key: "100", Destination: bindings[0].Destination, Value: 3}
-	if x.Add(second); !slices.Equal(owners(x, 500), before) {
+	x.Add(second)
+	if !slices.Equal(owners(x, 500), before) {
 		t.Error("a second binding moved keys")
 	}
 	x.Remove(bindings[0])

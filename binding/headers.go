@@ -140,7 +140,8 @@ func (x *headersIndex[T]) Remove(b Binding[T]) {
 	}
 	for _, c := range conditions {
 		h := c.header
-		if c.uses--; c.uses == 0 && c != &h.present {
+		c.uses--
+		if c.uses == 0 && c != &h.present {
 			delete(h.values, c.value)
 		}
 		if h.present.uses == 0 && len(h.values) == 0 {

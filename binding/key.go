@@ -21,7 +21,8 @@ func (x keyIndex[T]) Add(b Binding[T]) {
 
 func (x keyIndex[T]) Remove(b Binding[T]) {
 	bound := x[b.Key]
-	if bound.remove(b.Value); bound.empty() {
+	bound.remove(b.Value)
+	if bound.empty() {
 		delete(x, b.Key)
 	}
 }

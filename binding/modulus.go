@@ -45,7 +45,8 @@ func phash2(items []string) (hash uint32) {
 		endOfList  = 2
 	)
 	for _, item := range items {
-		if hash += binarySalt; item == "" {
+		hash += binarySalt
+		if item == "" {
 			continue
 		}
 		a, b := uint32(golden), uint32(golden)

@@ -122,7 +122,8 @@ func (w *topicWalk[T]) match(root *topicNode[T], key string, matches []T) []T {
 			end++
 		}
 		w.step(key[:end])
-		if more = end < len(key); more {
+		more = end < len(key)
+		if more {
 			key = key[end+1:]
 		}
 	}

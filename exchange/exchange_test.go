@@ -284,7 +284,8 @@ func TestRandomTopologies(t *testing.T) {
 			if x := f.Get(start); x != nil {
 				want := f.reach(x, m, map[*Exchange[string]]bool{})
 				slices.Sort(want)
-				if f.expect(start, m, sorted(slices.Compact(want))); t.Failed() {
+				f.expect(start, m, sorted(slices.Compact(want)))
+				if t.Failed() {
 					t.Fatalf("seed %d", seed)
 				}
 			}

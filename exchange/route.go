@@ -113,7 +113,8 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 		x := r.exchanges.items[i]
 		read = max(read, x.reads)
 		if x.Delayed() {
-			if read = readsProperties; m.Delay() > 0 {
+			read = readsProperties
+			if m.Delay() > 0 {
 				r.queues.add(x.serial, x.Delay)
 				explanation.record(x, nil, nil)
 				continue
@@ -122,7 +123,8 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 		matches := x.index.Match(r.keys, m, &r.scratch)
 		undecided := false
 		if x.sifts && bringsKey(m) {
-			if undecided = r.passes == nil; undecided {
+			undecided = r.passes == nil
+			if undecided {
 				r.queues.add(x.serial, x.Cache)
 			} else if !r.passes(x.Cache) {
 				matches = nil
@@ -139,7 +141,8 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 		// to no queue, and the default exchange cannot serve as an alternate.
 		var alternate *Exchange[Q]
 		if (len(matches) == 0 || undecided) && x.hasAlternate && x.alternate != "" {
-			if alternate = t.exchanges[x.alternate]; alternate != nil {
+			alternate = t.exchanges[x.alternate]
+			if alternate != nil {
 				r.exchanges.add(alternate.serial, alternate)
 			}
 		}

@@ -100,7 +100,8 @@ func (c *client) ackSome(q string, b backlog) (left []int) {
 	order, worker, n := b.order(), c.connect(), 0
 	worker.prefetch(b.count / 2)
 	worker.consume(q, 0, nil).read(b, order[:b.count/2], func(i int, d amqp.Delivery) {
-		if n++; n%3 == 0 {
+		n++
+		if n%3 == 0 {
 			left = append(left, i)
 			return
 		}

@@ -314,7 +314,8 @@ func (c *client) get(q string, f flags) (d amqp.Delivery) {
 		c.t.Helper()
 		got, ok, err := c.Get(q, f.has(autoAck))
 		c.must(err)
-		if d = got; !ok {
+		d = got
+		if !ok {
 			return fmt.Errorf("queue %s stays empty", q)
 		}
 		return nil

@@ -255,7 +255,8 @@ func (c *client) listDelayed(x, query string) (payloads []string) {
 			c.equal("due in order, and later than now", m.DueAt >= cmp.Or(due, time.Now().UnixMilli()), true)
 			payloads, due = append(payloads, m.Payload), m.DueAt
 		}
-		if after = page.Next; after == "" {
+		after = page.Next
+		if after == "" {
 			return payloads
 		}
 	}
@@ -304,7 +305,8 @@ func TestCancelFindsDelayedMessagesOnDisk(t *testing.T) {
 	var kept []string
 	c.flood(x, "", n, func(i int) msg {
 		m := delayed(fmt.Sprintf("%0100d", i), day)
-		if m.MessageId = "kept"; i%7 == 0 || i/1000 == 2 {
+		m.MessageId = "kept"
+		if i%7 == 0 || i/1000 == 2 {
 			m.MessageId = "cancelled"
 		} else {
 			kept = append(kept, string(m.Body))

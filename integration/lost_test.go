@@ -54,7 +54,8 @@ func TestDeadLetterThatReachesNoQueueIsListed(t *testing.T) {
 			{Exchange: x, Key: "k", Reason: "no_route"}, {Exchange: missing, Key: "k", Reason: "no_route"},
 			{Key: full, Reason: "refused"}, {Reason: "cycle"},
 		} {
-			if l.Queue, l.Origin = c.name(), "dead_letter"; l.Key == "" {
+			l.Queue, l.Origin = c.name(), "dead_letter"
+			if l.Key == "" {
 				l.Key = l.Queue
 			}
 			args := table{"x-max-length": 0, "x-dead-letter-exchange": l.Exchange, "x-dead-letter-routing-key": l.Key}

@@ -269,7 +269,8 @@ func (c *client) groups(q string, want ...group) {
 	c.t.Helper()
 	c.eventually(func() error {
 		var got []group
-		if c.api("GET", queuePath(q)+"/groups", nil, 200, &got); fmt.Sprint(got) != fmt.Sprint(want) {
+		c.api("GET", queuePath(q)+"/groups", nil, 200, &got)
+		if fmt.Sprint(got) != fmt.Sprint(want) {
 			return fmt.Errorf("groups are %+v, want %+v", got, want)
 		}
 		return nil

@@ -119,7 +119,8 @@ func TestTableDamagedWhileOpenIsNotMerged(t *testing.T) {
 	dir, _ := tableStore(t)
 	d := open(t, dir, manual())
 	table := flipIn(t, dir, "*.sst", noise(150, 200))
-	if expectDamaged(t, d.mergeTables()); !exists(table) {
+	expectDamaged(t, d.mergeTables())
+	if !exists(table) {
 		t.Fatal("the table is gone")
 	}
 }
@@ -219,7 +220,8 @@ func TestCommitsAfterABadOneAreKept(t *testing.T) {
 		for _, witnessed := range []bool{true, false} {
 			d := open(t, t.TempDir(), manual())
 			for i := range 24 {
-				if apply(t, d, puts(i, i+1, 100)...); pattern != logName {
+				apply(t, d, puts(i, i+1, 100)...)
+				if pattern != logName {
 					check(t, d.checkpointAll())
 				}
 			}
@@ -241,7 +243,8 @@ func TestLossOfTheLastCommitIsReported(t *testing.T) {
 	dir := crashCopy(t, d)
 	flipIn(t, dir, logName, noise(9, 100))
 	d = repair(t, dir, "commit 10 was synced, but the store ends at commit 9")
-	if expect(t, d, Range{}, modelOf(puts(0, 9, 100))); d.Last() != 10 {
+	expect(t, d, Range{}, modelOf(puts(0, 9, 100)))
+	if d.Last() != 10 {
 		t.Fatalf("Last is %d, so a number would be used twice", d.Last())
 	}
 }

@@ -61,7 +61,8 @@ func TestTornAndReorderedSectors(t *testing.T) {
 		}
 		after := open(t, cut, o)
 		lost := d.Last() - after.Last()
-		if outcomes[lost]++; lost == 1 {
+		outcomes[lost]++
+		if lost == 1 {
 			expect(t, after, Range{}, want)
 			apply(t, after, writes...) // over the torn record
 			after = open(t, crashCopy(t, after), o)

@@ -92,7 +92,8 @@ func TestWriteAheadLogOutlivesItsFlush(t *testing.T) {
 	want, err := contents(d, Range{})
 	check(t, err)
 	dir := crashCopy(t, d)
-	if unpin(); exists(wal) {
+	unpin()
+	if exists(wal) {
 		t.Fatal("the write-ahead log stays for ever")
 	}
 	check(t, os.Remove(glob(t, dir, "*.sst")[0]))
@@ -114,7 +115,8 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 			t.Fatalf("Last is %d, or a commit was taken", view.Last())
 		}
 		check(t, view.Close())
-		if expectUnchanged(t, dir, before); exists(view.shadow) {
+		expectUnchanged(t, dir, before)
+		if exists(view.shadow) {
 			t.Fatal("the temporary directory is left")
 		}
 	}

@@ -142,7 +142,8 @@ func runModel(t *testing.T, seed uint64, s Store, restart func(Store) Store) {
 		want := model{}
 		for k, value := range models[space] {
 			if k >= string(r.From) && (len(r.To) == 0 || k < string(r.To)) {
-				if want[k] = value; r.KeysOnly {
+				want[k] = value
+				if r.KeysOnly {
 					want[k] = nil
 				}
 			}

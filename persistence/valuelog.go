@@ -124,7 +124,8 @@ func (m *mover) move() error {
 	for key := range m.keys {
 		var value []byte
 		err := m.ifThere([]byte(key), b.before, func(item *badger.Item) {
-			if value, _ = copyValue(item); value == nil {
+			value, _ = copyValue(item)
+			if value == nil {
 				value = []byte{} // stays unreadable
 			}
 		})

@@ -19,7 +19,8 @@ func TestBenchReportsAsTextAndAsJSON(t *testing.T) {
 	}
 	c := spawn(t, "bench", "--url", url, "--count=500", "--exchange=fanout", "--queues=3", "--confirms=10", "--json")
 	var report bench.Report
-	if c.must(json.Unmarshal([]byte(c.succeeds()), &report)); len(report) != 1 || report[0].Broker.Median.Messages != 1500 {
+	c.must(json.Unmarshal([]byte(c.succeeds()), &report))
+	if len(report) != 1 || report[0].Broker.Median.Messages != 1500 {
 		t.Errorf("got:\n%s", &c.stdout)
 	}
 }

@@ -131,7 +131,8 @@ func settingFlag(ctx *cli.Context, key string) cli.Flag {
 func unknownKey(ctx *cli.Context, key string, value any) error {
 	meant := strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(key, "_", "-")), "settmq-")
 	_, isTable := value.(map[string]any)
-	switch meant = strings.TrimLeft(meant, "-"); {
+	meant = strings.TrimLeft(meant, "-")
+	switch {
 	case settingFlag(ctx, meant) != nil:
 		return fmt.Errorf("unknown key %q; it is spelt %q", key, meant)
 	case rabbitKeys[key] != "":

@@ -63,7 +63,8 @@ type peerList map[string]string
 func (l *peerList) Set(text string) error {
 	*l = peerList{}
 	for peer := range strings.SplitSeq(text, ",") {
-		if peer = strings.TrimSpace(peer); peer == "" {
+		peer = strings.TrimSpace(peer)
+		if peer == "" {
 			continue
 		}
 		name, address, ok := strings.Cut(peer, "=")

@@ -80,7 +80,8 @@ func TestServeKeepsEveryConfirmedMessageThroughAKill(t *testing.T) {
 		if !confirm.Wait() {
 			continue
 		}
-		if confirmed++; confirmed == 3000 {
+		confirmed++
+		if confirmed == 3000 {
 			first.must(first.cmd.Process.Kill())
 		}
 	}
@@ -89,7 +90,8 @@ func TestServeKeepsEveryConfirmedMessageThroughAKill(t *testing.T) {
 	second := spawn(t, "serve", "--data-dir", dir)
 	_, ch = second.connect(second.url("amqp"))
 	q, err := ch.QueueDeclarePassive("q", true, false, false, false, nil)
-	if second.must(err); confirmed < 3000 || q.Messages < confirmed {
+	second.must(err)
+	if confirmed < 3000 || q.Messages < confirmed {
 		t.Fatalf("%d messages were confirmed, and %d are there", confirmed, q.Messages)
 	}
 	deliveries, err := ch.Consume("q", "", true, false, false, false, nil)

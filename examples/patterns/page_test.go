@@ -36,7 +36,8 @@ func TestThePageShowsOnlyCodeThatRuns(t *testing.T) {
 func excerpt(snippet, source string) bool {
 	for line := range strings.Lines(snippet) {
 		var found bool
-		if _, source, found = strings.Cut(source, strings.TrimSpace(line)); !found {
+		_, source, found = strings.Cut(source, strings.TrimSpace(line))
+		if !found {
 			return false
 		}
 	}

@@ -92,7 +92,8 @@ func TestBackupUnderLoad(t *testing.T) {
 	total := state.Messages + 100
 	for n := state.Messages; n < total; n++ {
 		confirm, err := ch.PublishWithDeferredConfirm("amq.fanout", "", false, false, numbered(n))
-		if must(t, err); !confirm.Wait() {
+		must(t, err)
+		if !confirm.Wait() {
 			t.Fatal("a publish was refused")
 		}
 	}

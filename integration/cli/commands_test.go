@@ -109,7 +109,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"migrate --from http://x --vhost /": "needs --messages",
 	} {
 		out := s.fails(words)
-		if s.has(out, want); strings.Contains(out, "secret") {
+		s.has(out, want)
+		if strings.Contains(out, "secret") {
 			t.Errorf("the password is shown: %s", out)
 		}
 	}
@@ -133,7 +134,8 @@ func TestNothingReachesTheTerminalRaw(t *testing.T) {
 	}
 	s.run("delete queue ..")
 	var queues []struct{ Name string }
-	if s.decode(&queues, "list queues"); len(queues) != 1 || queues[0].Name != name {
+	s.decode(&queues, "list queues")
+	if len(queues) != 1 || queues[0].Name != name {
 		t.Errorf("JSON changed the name: %q", queues)
 	}
 }

@@ -126,7 +126,8 @@ func TestBacklog(t *testing.T) {
 	c.awaitWhole()
 	took, during := time.Since(start), confirms.Load()-before
 	t.Logf("a wiped node voted again after %v, during which %.0f messages a second were confirmed", took.Round(time.Millisecond), float64(during)/took.Seconds())
-	if stop(); during == 0 {
+	stop()
+	if during == 0 {
 		t.Error("nothing was confirmed while the node caught up")
 	}
 

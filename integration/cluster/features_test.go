@@ -38,7 +38,8 @@ func TestDelaysAndStreamPositionsOutliveTheLeader(t *testing.T) {
 	m := persistent([]byte("reminder"))
 	m.MessageId, m.Headers = "r1", amqp.Table{"x-delay": int32(3_600_000)}
 	confirm, err := ch.PublishWithDeferredConfirm("later", "", false, false, m)
-	if check(t, err); !confirm.Wait() { // this also covers the ack before it
+	check(t, err)
+	if !confirm.Wait() { // this also covers the ack before it
 		t.Fatal("the delayed message was not confirmed")
 	}
 

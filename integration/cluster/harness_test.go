@@ -357,7 +357,8 @@ func publish(t *testing.T, ch *amqp.Channel, queue string, bodies ...string) {
 	t.Helper()
 	for _, body := range bodies {
 		confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, persistent([]byte(body)))
-		if check(t, err); !confirm.Wait() {
+		check(t, err)
+		if !confirm.Wait() {
 			t.Fatalf("a message for %s was not confirmed", queue)
 		}
 	}
@@ -368,7 +369,8 @@ func expect(t *testing.T, ch *amqp.Channel, queue string, bodies ...string) (got
 	t.Helper()
 	for {
 		d, ok, err := ch.Get(queue, true)
-		if check(t, err); !ok {
+		check(t, err)
+		if !ok {
 			break
 		}
 		got = append(got, d)

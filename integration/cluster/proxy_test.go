@@ -58,7 +58,8 @@ func newProxy(t *testing.T, target string) *proxy {
 func (p *proxy) set(state linkState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.state = state; state == broken {
+	p.state = state
+	if state == broken {
 		for conn := range p.conns {
 			_ = conn.Close()
 		}

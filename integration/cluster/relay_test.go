@@ -73,7 +73,8 @@ func TestClientKeepsItsAddressAndCertificate(t *testing.T) {
 		for _, login := range []string{"", "guest:wrong@", "nobody:guest@"} {
 			response, err := http.Get("http://" + login + n.httpAddr + "/metrics")
 			check(t, err)
-			if check(t, response.Body.Close()); response.StatusCode != http.StatusUnauthorized {
+			check(t, response.Body.Close())
+			if response.StatusCode != http.StatusUnauthorized {
 				t.Errorf("%s answers %q with %s", n.name, login, response.Status)
 			}
 		}

@@ -38,7 +38,8 @@ func TestMembersOfThePreviousReleaseOpenWhole(t *testing.T) {
 		if err != nil {
 			t.Fatal(output)
 		}
-		if ch = n.channel(); declare(t, ch, "backlog", nil) != 5000 || declare(t, ch, "recent", nil) != len(bodies) {
+		ch = n.channel()
+		if declare(t, ch, "backlog", nil) != 5000 || declare(t, ch, "recent", nil) != len(bodies) {
 			t.Fatalf("messages are missing on %s", n.name)
 		}
 	}

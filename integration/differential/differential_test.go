@@ -72,7 +72,8 @@ func checkSeed(t *testing.T, seed uint64, total *tally) {
 	}
 	var g *game
 	for _, at := range []pace{careful, thorough} {
-		if g = try(steps, at); !g.differs {
+		g = try(steps, at)
+		if !g.differs {
 			total.replayed.Add(1)
 			t.Logf("differed only when played briskly:\n%s", first)
 			return

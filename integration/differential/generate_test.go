@@ -255,7 +255,8 @@ func (g *generator) policy(queue string) step {
 	if g.quorum && g.percent(40) {
 		s.table["x-delivery-limit"] = oneOf(g, -1, 0, 1, 2)
 	}
-	if g.sometimes(&s, operator, 25); s.has(operator) {
+	g.sometimes(&s, operator, 25)
+	if s.has(operator) {
 		delete(s.table, "x-dead-letter-exchange")
 		delete(s.table, "x-dead-letter-routing-key")
 	}

@@ -79,7 +79,8 @@ func (g *game) prepareClose(s step) {
 	p := g.players[0]
 	ch := p.channels[channelName(s.queue, s.has(second))]
 	for !g.differs && p.quorum[s.queue] && ch.busy() && firstOfAnother(ch.unacked) >= 0 {
-		if s.method, s.nth = ack, firstOfAnother(ch.unacked); len(ch.consumers) > 0 {
+		s.method, s.nth = ack, firstOfAnother(ch.unacked)
+		if len(ch.consumers) > 0 {
 			s.method = cancel
 		}
 		g.perform(s)

@@ -94,7 +94,8 @@ func (p *player) watch() (stop func() bool) {
 // cleanUp deletes what the player declared, and disconnects.
 func (p *player) cleanUp() error {
 	if p.conn == nil || p.conn.IsClosed() {
-		if p.connect(); p.err != nil {
+		p.connect()
+		if p.err != nil {
 			return p.err
 		}
 	}
@@ -177,7 +178,8 @@ func (p *player) perform(s step) outcome {
 	case get, ack, nack, reject, recoverAll, qos, consume, cancel, closeChannel, deleteQueue:
 		name = channelName(s.queue, s.has(second))
 	case publish, burst:
-		if name = confirmedChannel; s.has(unconfirmed) {
+		name = confirmedChannel
+		if s.has(unconfirmed) {
 			name = plainChannel
 		}
 	}
@@ -211,7 +213,8 @@ func (p *player) reconnect() outcome {
 			return outcome{seen: "skipped"}
 		}
 	}
-	if p.err = p.conn.CloseDeadline(time.Now().Add(patience)); p.err == nil {
+	p.err = p.conn.CloseDeadline(time.Now().Add(patience))
+	if p.err == nil {
 		if p.restart != nil {
 			p.restart()
 		}
@@ -311,7 +314,8 @@ func (p *player) answer(ch *channel, s step) (seen string, err error) {
 		}
 		last := s.nth % len(ch.unacked)
 		first := last
-		if many = many && !p.splits(s.queue, ch.unacked[:last+1]); many {
+		many = many && !p.splits(s.queue, ch.unacked[:last+1])
+		if many {
 			first = 0
 		}
 		tag = ch.unacked[last].tag

@@ -21,7 +21,8 @@ func hasRace(steps []step) bool {
 		for _, p := range s.publishes {
 			all = append(all, publishedTo(p)...)
 		}
-		if sources = append(sources, all); slices.ContainsFunc(g.queues(all), g.feedsItself) {
+		sources = append(sources, all)
+		if slices.ContainsFunc(g.queues(all), g.feedsItself) {
 			return true
 		}
 	}

@@ -14,7 +14,8 @@ func shrink(steps []step, fails func([]step) bool) []step {
 	for i := range steps {
 		for n := 0; n < len(plainer(steps[i])); {
 			candidate := slices.Clone(steps)
-			if candidate[i] = plainer(steps[i])[n]; fails(candidate) {
+			candidate[i] = plainer(steps[i])[n]
+			if fails(candidate) {
 				steps = candidate
 			} else {
 				n++

@@ -194,7 +194,8 @@ func (r *reader) next() amqp.Delivery {
 			r.t.Fatalf("the consumer was cut off after message %d", r.last.Load())
 		}
 		n, err := numberOf(&d)
-		if must(r.t, err); n != r.last.Add(1) {
+		must(r.t, err)
+		if n != r.last.Add(1) {
 			r.t.Fatalf("got message %d, want %d", n, r.last.Load())
 		}
 		return d

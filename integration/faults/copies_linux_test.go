@@ -115,7 +115,8 @@ func TestMemoryDoesNotFollowTheNumberOfLogs(t *testing.T) {
 			for n := range c.messages {
 				m := amqp.Publishing{DeliveryMode: amqp.Persistent, Priority: uint8(n % c.priorities), Body: numbered(uint64(n), 1000)}
 				confirm, err := publisher.PublishWithDeferredConfirm("", queues[n%c.queues], false, false, m)
-				if must(t, err); n%1000 == 999 && !confirm.Wait() {
+				must(t, err)
+				if n%1000 == 999 && !confirm.Wait() {
 					t.Fatalf("message %d is not confirmed", n)
 				}
 			}

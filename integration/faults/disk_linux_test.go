@@ -271,7 +271,8 @@ func TestAThousandClientsKnockAtADescriptorLimitOf256(t *testing.T) {
 		answer := make([]byte, 1024)
 		must(t, socket.SetReadDeadline(time.Now().Add(patience)))
 		n, _ := socket.Read(answer)
-		if knocks++; n > 0 && !strings.Contains(string(answer[:n]), "too many connections") {
+		knocks++
+		if n > 0 && !strings.Contains(string(answer[:n]), "too many connections") {
 			t.Cleanup(func() { _ = socket.Close() })
 			return
 		}

@@ -168,7 +168,8 @@ func (s *soak) verify() {
 	recovered := 0
 	for _, a := range s.accounts {
 		r := dial(t, p.url).read(a.name, 200)
-		if must(t, a.consume(r.client, r.deliveries, a.ledger.sent.Load())); a.acked != a.ledger.sent.Load() {
+		must(t, a.consume(r.client, r.deliveries, a.ledger.sent.Load()))
+		if a.acked != a.ledger.sent.Load() {
 			t.Fatalf("%s ends at message %d of %d", a.name, a.acked, a.ledger.sent.Load())
 		}
 		recovered += a.recovered
@@ -200,7 +201,8 @@ func (s *soak) start() *process {
 func (s *soak) killDuringStart() {
 	p := launch(s.t, serveCommand(s.dir))
 	time.Sleep(rand.N(s.startUp))
-	if s.end(p); p.url == "" {
+	s.end(p)
+	if p.url == "" {
 		s.moments["starting"]++
 	} else {
 		s.moments["just started"]++
@@ -280,7 +282,8 @@ func (s *soak) work(p *process, consume bool, until func()) {
 	}
 	until()
 	s.end(p)
-	if consumers.Wait(); s.t.Failed() {
+	consumers.Wait()
+	if s.t.Failed() {
 		s.t.FailNow()
 	}
 	for _, l := range s.ledgers {

@@ -94,7 +94,8 @@ func TestTheMemoryAlarmBlocksOnlyPublishersAndClears(t *testing.T) {
 	}()
 	c.awaitBlocked("low on memory")
 	r, atAlarm := dial(t, p.url).read("q", 5), s.confirmed.Load()
-	if r.upTo(atAlarm); r.blocked.Load() != nil {
+	r.upTo(atAlarm)
+	if r.blocked.Load() != nil {
 		t.Fatal("the consumer is blocked")
 	}
 	must(t, socket.Close())

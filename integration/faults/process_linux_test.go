@@ -178,7 +178,8 @@ func (p *process) crash() {
 func (p *process) stop() {
 	p.t.Helper()
 	must(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
-	if p.await("it stopped", p.ended); p.exit != nil {
+	p.await("it stopped", p.ended)
+	if p.exit != nil {
 		p.t.Fatalf("the broker stopped with %v:\n%s", p.exit, p.output())
 	}
 }

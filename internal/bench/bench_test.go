@@ -144,7 +144,8 @@ func TestCheckerTakesBodiesInAnyPieces(t *testing.T) {
 		for len(body) > 0 {
 			size := r.IntN(len(body) + 1)
 			complete, err := c.add(body[:size])
-			if body = body[size:]; err != nil || complete != (len(body) == 0) {
+			body = body[size:]
+			if err != nil || complete != (len(body) == 0) {
 				t.Fatalf("message %d with %d bytes to go: complete %v, %v", i, len(body), complete, err)
 			}
 		}

@@ -88,7 +88,8 @@ func (c *checker) add(piece []byte) (complete bool, err error) {
 		publisher, sequence := c.identity()
 		return false, fmt.Errorf("queue %d: message %d of publisher %d has a damaged body", c.queue, sequence, publisher)
 	}
-	if c.rest = c.rest[len(piece):]; len(c.rest) > 0 {
+	c.rest = c.rest[len(piece):]
+	if len(c.rest) > 0 {
 		return false, nil
 	}
 	c.stamped = 0

@@ -120,7 +120,8 @@ func (c *consumer) takeFrames() (deliveries int64, err error) {
 func (c *consumer) takeMethod(f wire.Frame) error {
 	id := wire.PeekMethodID(f.Payload)
 	if id == wire.IDBasicConsumeOk {
-		if c.accepted++; c.accepted == len(c.checkers) {
+		c.accepted++
+		if c.accepted == len(c.checkers) {
 			close(c.subscribed)
 		}
 		return nil

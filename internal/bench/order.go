@@ -22,7 +22,8 @@ func (o *looseOrder) add(sequence uint64) error {
 	if word&bit != 0 {
 		return fmt.Errorf("message %d was repeated", sequence)
 	}
-	if o.seen[sequence/64] = word | bit; o.workload.Keys == 0 {
+	o.seen[sequence/64] = word | bit
+	if o.workload.Keys == 0 {
 		return nil
 	}
 	after := &o.after[o.workload.keyOf(sequence)]

@@ -138,7 +138,8 @@ func (p *publisher) appendBatch(out []byte, limit uint64) []byte {
 	sequence := first
 	for ; sequence-first < limit && len(out) < writeSize; sequence++ {
 		t := &r.templates[target]
-		if target++; target == len(r.templates) {
+		target++
+		if target == len(r.templates) {
 			target = 0
 		}
 		keyEnd := len(out) + t.keyEnd

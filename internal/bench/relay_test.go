@@ -103,7 +103,8 @@ func (c *relayConn) take(f wire.Frame) {
 		return
 	case wire.FrameBody:
 		c.body = append(c.body, f.Payload...)
-		if c.missing -= len(f.Payload); c.missing == 0 {
+		c.missing -= len(f.Payload)
+		if c.missing == 0 {
 			c.forward()
 		}
 		return

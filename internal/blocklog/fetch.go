@@ -136,7 +136,8 @@ func (f *Fetch) readOn(unread int) {
 			return false
 		}
 		n, bytes := s.measure()
-		if unread -= n; unread <= 0 {
+		unread -= n
+		if unread <= 0 {
 			return false
 		}
 		f.next, f.bytes = append(f.next, s), f.bytes+segmentBytes+int64(n)*entryBytes+bytes
@@ -161,7 +162,8 @@ func (f *Fetch) read() {
 		return
 	}
 	f.last = b.last
-	if f.block, f.err = l.segmentOf(b); f.err != nil || f.reload {
+	f.block, f.err = l.segmentOf(b)
+	if f.err != nil || f.reload {
 		return
 	}
 	// Normally the rest of a span whose count is used up is empty. After damage

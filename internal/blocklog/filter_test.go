@@ -31,7 +31,8 @@ func TestAFilterHasEveryListedKeyAndFewOthersWithinItsMemory(t *testing.T) {
 				listed = listed[n:]
 			}
 		}
-		if f.drop(len(listed)); store.filters.Load() != 0 || (budget > 1<<20 && mistaken > 2500) {
+		f.drop(len(listed))
+		if store.filters.Load() != 0 || (budget > 1<<20 && mistaken > 2500) {
 			t.Errorf("%d bytes are left, and %d new keys were not ruled out", store.filters.Load(), mistaken)
 		}
 	}

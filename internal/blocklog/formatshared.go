@@ -141,7 +141,8 @@ func decodeShared(value []byte, s *segment, load func(bodyRef) (*Run, error)) er
 	r := reader{rest: value}
 	refs := r.bodyRefs()
 	n := r.uint()
-	if r.bad = r.bad || n == 0 || n > maxPositions; r.bad {
+	r.bad = r.bad || n == 0 || n > maxPositions
+	if r.bad {
 		return r.end("shared block")
 	}
 	for _, ref := range refs {

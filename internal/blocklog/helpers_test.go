@@ -63,7 +63,8 @@ func newRig(t *testing.T, from *persistence.Memory, tuning Tuning, durable bool,
 	if len(r.group.Logs()) == 0 {
 		r.group.NewLog(0, durable)
 	}
-	if r.log = r.group.Logs()[0]; first != nil {
+	r.log = r.group.Logs()[0]
+	if first != nil {
 		r.disk.during = func() { first(r) }
 	}
 	r.must(r.store.Start())

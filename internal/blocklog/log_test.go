@@ -65,7 +65,8 @@ func followModel(t *testing.T, random *rand.Rand) {
 						if got := r.idOf(r.peek()); got != e.id {
 							t.Fatalf("took %d, want %d", got, e.id)
 						}
-						if e.ref = r.log.Take(); e.ref.Returns() != e.returns {
+						e.ref = r.log.Take()
+						if e.ref.Returns() != e.returns {
 							t.Fatalf("%d has %d returns, want %d", e.id, e.ref.Returns(), e.returns)
 						}
 						unread, taken = unread[1:], append(taken, e)
@@ -110,12 +111,14 @@ func followModel(t *testing.T, random *rand.Rand) {
 			default:
 				r.flush()
 				r = newRig(t, r.disk.Memory, tuning, durable, nil)
-				if unread, taken = append(taken, unread...), nil; !durable {
+				unread, taken = append(taken, unread...), nil
+				if !durable {
 					unread = nil
 				}
 			}
 		}
-		if synctest.Wait(); random.IntN(2) == 0 {
+		synctest.Wait()
+		if random.IntN(2) == 0 {
 			r.flush()
 			if resident := r.store.Resident(); resident > tuning.Budget {
 				t.Fatalf("%d bytes are resident, and the budget is %d", resident, tuning.Budget)

@@ -39,7 +39,8 @@ func (l *Log) Remove(seqs []uint64) {
 		}
 		n, _ := slices.BinarySearch(seqs, block.last+1)
 		l.removeFrom(s, block, entries, seqs[:n])
-		if seqs = seqs[n:]; s.removed {
+		seqs = seqs[n:]
+		if s.removed {
 			s = next
 		}
 	}
@@ -106,7 +107,8 @@ func (l *Log) writeEdits(batch *commit.Batch) {
 		if e.written {
 			continue
 		}
-		if e.written = true; e.record != nil {
+		e.written = true
+		if e.record != nil {
 			batch.Put(l.area.space, l.key(last, kindRecord), e.record)
 		}
 		batch.After(func() {

@@ -28,7 +28,8 @@ func (r *rig) removeSome(random *rand.Rand, unread []modelEntry) (rest []modelEn
 			removed = append(removed, seqs[i])
 			continue
 		}
-		if rest = append(rest, e); i == from {
+		rest = append(rest, e)
+		if i == from {
 			if run, err := r.log.ReadUnlocking(seqs[i]); err != nil || len(run) == 0 || r.idOf(&run[0]) != e.id {
 				r.t.Fatalf("reading from message %d gives %d others", e.id, len(run))
 			}

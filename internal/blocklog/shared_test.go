@@ -104,7 +104,8 @@ func passOver(t *testing.T, random *rand.Rand) {
 				t.Fatalf("%d messages of %d bytes are passed over, want %d", n, bytes, len(passed))
 			}
 		})
-		if synctest.Wait(); random.IntN(5) == 0 {
+		synctest.Wait()
+		if random.IntN(5) == 0 {
 			r.flush()
 		}
 	}
@@ -152,7 +153,8 @@ func TestAFailedReadLosesNothing(t *testing.T) {
 				if fault == persistence.ErrDamaged {
 					return
 				}
-				if r.do(r.group.Retry); !slices.Equal(r.takeAll(), []int{2, 3}) {
+				r.do(r.group.Retry)
+				if !slices.Equal(r.takeAll(), []int{2, 3}) {
 					t.Error("the messages do not come once the disk answers again")
 				}
 			})

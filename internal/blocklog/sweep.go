@@ -110,7 +110,8 @@ func (w *sweeper) Collect(batch *commit.Batch) {
 			}
 		}
 		w.sweeps = slices.Delete(w.sweeps, 0, finished)
-		if w.touch(); finished < len(due) || len(due) == sweepKeys {
+		w.touch()
+		if finished < len(due) || len(due) == sweepKeys {
 			w.store.committer.Sync()
 		}
 		return nil

@@ -87,11 +87,13 @@ func drain(t *testing.T, store *persistence.Memory) (found map[string][]byte, da
 			publish(t, s, message.Envelope{RoutingKey: q.Name}, bodyOf(9))
 			for {
 				d, _, err := s.Get(q.Name, true)
-				if must(t, err); d.Message.IsZero() {
+				must(t, err)
+				if d.Message.IsZero() {
 					break
 				}
 				body := d.Message.Body()
-				if found[q.Name] = append(found[q.Name], body[0]); !bytes.Equal(body, bodyOf(body[0])) {
+				found[q.Name] = append(found[q.Name], body[0])
+				if !bytes.Equal(body, bodyOf(body[0])) {
 					t.Fatalf("%s delivers a damaged message", q.Name)
 				}
 			}

@@ -66,7 +66,8 @@ func TestAdvanceFollowsTimersThatSetTimers(t *testing.T) {
 		c.Set(&timer, c.Now().Add(time.Hour))
 	}
 	c.Set(&timer, epoch.Add(time.Hour))
-	if c.Advance(210 * time.Minute); hops != 3 || c.Offset() != 210*time.Minute {
+	c.Advance(210 * time.Minute)
+	if hops != 3 || c.Offset() != 210*time.Minute {
 		t.Errorf("%d hops in %v", hops, c.Offset())
 	}
 }
@@ -75,7 +76,8 @@ func TestTimeNeverGoesBack(t *testing.T) {
 	c := Frozen(epoch)
 	var firedAt Time
 	c.Set(&Timer{Fire: func() { firedAt = c.Now() }}, epoch-100)
-	if c.Advance(-time.Hour); firedAt != epoch || c.Now() != epoch {
+	c.Advance(-time.Hour)
+	if firedAt != epoch || c.Now() != epoch {
 		t.Errorf("an overdue timer fired at %d, and it is now %d", firedAt, c.Now())
 	}
 }

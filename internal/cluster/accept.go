@@ -67,12 +67,14 @@ func (c *Cluster) accept() {
 		}
 		c.running.Go(func() {
 			h, err := greet(cn)
-			if waiting.forget(cn); err == nil {
+			waiting.forget(cn)
+			if err == nil {
 				c.answer(cn, h)
 				return
 			}
 			// Load balancers and port checks connect and say nothing.
-			if cn.release(); !errors.Is(err, io.EOF) {
+			cn.release()
+			if !errors.Is(err, io.EOF) {
 				host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
 				c.complain("refused a cluster connection", host, err)
 			}

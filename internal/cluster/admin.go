@@ -78,7 +78,8 @@ func (c *Cluster) Status() Status {
 func (c *Cluster) Get(key []byte) ([]byte, error) {
 	c.mu.Lock()
 	k := c.core
-	if c.mu.Unlock(); k == nil {
+	c.mu.Unlock()
+	if k == nil {
 		return nil, persistence.ErrNotFound
 	}
 	return k.state.get(persistence.Replicated, key)

@@ -149,7 +149,8 @@ func (c *core) tick() {
 		c.tidyDue = true
 	}
 	c.revokeIfOverdue()
-	if c.ticks++; c.ticks%heartbeatTicks != 0 {
+	c.ticks++
+	if c.ticks%heartbeatTicks != 0 {
 		return
 	}
 	if c.leads() {

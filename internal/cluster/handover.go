@@ -72,7 +72,8 @@ func (c *core) chooseSuccessor(name string) (member, error) {
 	}
 	m, found := c.roster().byName(name)
 	if name == "" {
-		if m, found = c.roster().byID(c.successor()); !found {
+		m, found = c.roster().byID(c.successor())
+		if !found {
 			return m, refusal("no other voting member is running")
 		}
 	}

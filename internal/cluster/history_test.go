@@ -74,7 +74,8 @@ func (w *world) checkApplied(m *machine) {
 	if number < m.checked {
 		w.t.Fatalf("at %v: %s went back from commit %d to %d", w.now, m.name, m.checked, number)
 	}
-	if m.checked = number; w.chance(0.1) {
+	m.checked = number
+	if w.chance(0.1) {
 		w.compare(m.name, number, w.read(s.scanOnly, persistence.Range{}))
 		return
 	}
@@ -162,7 +163,8 @@ func (b *broker) commit(m *machine) {
 	c := &persistence.Commit{Number: b.number + 1}
 	put := func(space persistence.Space, into contents, key string, value []byte) {
 		c.Writes = append(c.Writes, persistence.Write{Space: space, Key: []byte(key), Value: value})
-		if into[key] = string(value); value == nil {
+		into[key] = string(value)
+		if value == nil {
 			delete(into, key)
 		}
 	}
@@ -217,7 +219,8 @@ func (w *world) checkMajority(leader *machine) {
 			continue
 		}
 		var stored position
-		if w.must(readRecord(m.disk, positionRecord, &stored)); stored.Index >= at.Index {
+		w.must(readRecord(m.disk, positionRecord, &stored))
+		if stored.Index >= at.Index {
 			copies++
 		}
 	}

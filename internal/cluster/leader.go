@@ -102,7 +102,8 @@ func (c *core) revoke(err error) {
 func (c *core) revokeIfOverdue() {
 	const patienceTicks = int(10 * time.Second / tickEvery)
 	if t := c.leadership; t != nil && t.asked {
-		if t.overdue++; t.overdue > patienceTicks {
+		t.overdue++
+		if t.overdue > patienceTicks {
 			c.revoke(ErrDeposed)
 		}
 	}

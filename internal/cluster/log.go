@@ -152,7 +152,8 @@ func (l *raftLog) evict(limit int64, written uint64) {
 func (l *raftLog) truncate(r *round, index uint64) {
 	n, base := int(index-l.base.Index), point{index, l.at(index).term}
 	l.erase(r, 0, n)
-	if l.base, l.slots = base, l.slots[n:]; len(l.slots) < n {
+	l.base, l.slots = base, l.slots[n:]
+	if len(l.slots) < n {
 		l.slots = slices.Clone(l.slots)
 	}
 	r.add(record(baseRecord, base))
@@ -209,7 +210,8 @@ func (l *raftLog) Entries(lo, hi, maxSize uint64) (entries []*pb.Entry, _ error)
 	}
 	var size uint64
 	for index := lo; index < hi; index++ {
-		if size += uint64(l.at(index).size) + encodingBytes; size > maxSize && index > lo {
+		size += uint64(l.at(index).size) + encodingBytes
+		if size > maxSize && index > lo {
 			break
 		}
 		e, err := l.read(index)

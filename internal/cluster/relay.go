@@ -142,7 +142,8 @@ func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
 		}
 		// The descriptor is counted before it is opened, or all the clients held
 		// through an election would take theirs at once.
-		if c.config.Count(1); c.config.Full() {
+		c.config.Count(1)
+		if c.config.Full() {
 			c.config.Count(-1)
 			return nil, errFull
 		}
@@ -151,12 +152,14 @@ func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
 		stop := context.AfterFunc(ctx, abandon)
 		cn, answer, err := c.dial(lasts, c.locate(leader).Address, hello{Purpose: forRelay, To: leader, Client: &client})
 		c.config.Count(-1)
-		if stop(); err == nil {
+		stop()
+		if err == nil {
 			release := cn.release
 			cn.release = func() { release(); abandon() }
 			return cn, nil
 		}
-		if abandon(); answer.Refusal == errFull.Error() {
+		abandon()
+		if answer.Refusal == errFull.Error() {
 			return nil, errFull
 		}
 		if !sleep(ctx, tickEvery/2) {
@@ -171,7 +174,8 @@ func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context
 	for {
 		c.mu.Lock()
 		changed := c.changed
-		switch leader = c.summary.leader; {
+		leader = c.summary.leader
+		switch {
 		case c.ctx.Err() != nil:
 			err = errClosed
 		case c.summary.serving:
@@ -186,7 +190,8 @@ func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context
 			}
 			lasts = rs.ctx
 		}
-		if c.mu.Unlock(); err != nil || lasts != nil {
+		c.mu.Unlock()
+		if err != nil || lasts != nil {
 			return leader, lasts, err
 		}
 		select {

@@ -50,7 +50,8 @@ func (r *round) write(store persistence.Store) error {
 		r.swept = true
 		err := store.Scan(*r.sweep, func(key, _ []byte) bool {
 			key = bytes.Clone(key)
-			if room--; room < 0 {
+			room--
+			if room < 0 {
 				r.sweep.From, r.swept = key, false
 				return false
 			}

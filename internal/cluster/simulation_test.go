@@ -158,7 +158,8 @@ func (w *world) members(leader *machine) (members []*machine) {
 			return nil
 		}
 		var at position
-		if w.must(readRecord(w.machines[i].disk, positionRecord, &at)); !slices.Equal(at.Roster.Members, roster.Members) {
+		w.must(readRecord(w.machines[i].disk, positionRecord, &at))
+		if !slices.Equal(at.Roster.Members, roster.Members) {
 			return nil
 		}
 		members = append(members, w.machines[i])
@@ -247,7 +248,8 @@ func (w *world) loseMajority(members []*machine) {
 	for _, m := range members {
 		m.crash()
 		r, err := Inspect(m.disk)
-		if w.must(err); r.Term > most.Term || r.Term == most.Term && r.Index > most.Index {
+		w.must(err)
+		if r.Term > most.Term || r.Term == most.Term && r.Index > most.Index {
 			best, most = m, r
 		}
 	}

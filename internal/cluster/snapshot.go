@@ -35,7 +35,8 @@ func (s *state) stream(chunkBytes int, send func([]persistence.Write) error) (po
 			return false
 		}
 		chunk = append(chunk, persistence.Write{Key: bytes.Clone(key), Value: value})
-		if size += len(key) + len(value); size >= chunkBytes {
+		size += len(key) + len(value)
+		if size >= chunkBytes {
 			failure, chunk, size = send(chunk), nil, 0
 		}
 		return failure == nil

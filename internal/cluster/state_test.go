@@ -47,7 +47,8 @@ func TestScanSeesOneCommit(t *testing.T) {
 		next, writes := maps.Clone(models[len(models)-1]), make([]persistence.Write, random.IntN(4))
 		for i := range writes {
 			w := &writes[i]
-			if w.Key = key(); random.IntN(3) > 0 {
+			w.Key = key()
+			if random.IntN(3) > 0 {
 				w.Value = fmt.Append(nil, len(models))
 				next[string(w.Key)] = string(w.Value)
 			} else {
@@ -106,7 +107,8 @@ func TestLogReadsBackOrReportsDamage(t *testing.T) {
 	l, err = loadLog(store)
 	check(t, err)
 	entries, err := l.Entries(1, 4, 1<<30)
-	if check(t, err); !slices.EqualFunc(entries, data, func(e *pb.Entry, d []byte) bool { return bytes.Equal(e.GetData(), d) }) {
+	check(t, err)
+	if !slices.EqualFunc(entries, data, func(e *pb.Entry, d []byte) bool { return bytes.Equal(e.GetData(), d) }) {
 		t.Fatal("the entries changed in the store")
 	}
 

@@ -72,7 +72,8 @@ func (w *world) run(d time.Duration, done func() bool) bool {
 	for end := w.now + d; len(w.events) > 0 && w.events[0].at <= end; {
 		e := heap.Pop(&w.events).(event)
 		w.now = e.at
-		if e.run(); done != nil && done() {
+		e.run()
+		if done != nil && done() {
 			return true
 		}
 	}
@@ -114,7 +115,8 @@ func (m *machine) start() {
 	var err error
 	m.self, err = loadIdentity(m.disk, m.name)
 	m.w.must(err)
-	if m.up = true; m.self.Cluster != 0 {
+	m.up = true
+	if m.self.Cluster != 0 {
 		m.open()
 	}
 }

@@ -41,7 +41,8 @@ func TestOnlyTheHeaviestWhoStallIsEvictedAndOnlyForOthers(t *testing.T) {
 		light, served, heavy := hold(t, p, 10<<20), hold(t, p, 35<<20), hold(t, p, 30<<20)
 		light.AwaitClient()
 		heavy.AwaitClient()
-		if time.Sleep(time.Hour); happened(light.evicted) || happened(heavy.evicted) {
+		time.Sleep(time.Hour)
+		if happened(light.evicted) || happened(heavy.evicted) {
 			t.Fatal("a client was evicted although nobody waits")
 		}
 		if small := hold(t, p, 0); !small.Charge(AllowanceBytes) {
@@ -90,7 +91,8 @@ func TestNobodyIsEvictedForAShortWait(t *testing.T) {
 		time.Sleep(time.Minute)
 		first, _, third := hold(t, p, 30<<20), hold(t, p, 30<<20), hold(t, p, 30<<20)
 		time.Sleep(time.Second)
-		if first.Refund(30 << 20); !happened(third.woken) || happened(busy.evicted) {
+		first.Refund(30 << 20)
+		if !happened(third.woken) || happened(busy.evicted) {
 			t.Fatal("want the third served in its turn, and the busy client left alone")
 		}
 	})

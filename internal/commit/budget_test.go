@@ -49,7 +49,8 @@ func TestReservationsFillOneCutAtATime(t *testing.T) {
 				}
 				a.room.Release()
 			}
-			if synctest.Wait(); len(answers) > 0 {
+			synctest.Wait()
+			if len(answers) > 0 {
 				t.Fatal("room that was used was given out again")
 			}
 			store.finish(nil)
@@ -61,7 +62,8 @@ func TestUnusedRoomGoesToTheNextInLine(t *testing.T) {
 	inBubble(t, func(t *testing.T, c *Committer, _ slowStore) {
 		answers := reserveAll(c, 3, defaultCommitBytes)
 		for range 3 {
-			if synctest.Wait(); len(answers) != 1 {
+			synctest.Wait()
+			if len(answers) != 1 {
 				t.Fatalf("%d were let in, want 1", len(answers))
 			}
 			a := <-answers
@@ -88,7 +90,8 @@ func TestAFailedCommitterKeepsNobodyWaitingForRoom(t *testing.T) {
 		put(c, "a", 1)
 		c.Sync()
 		answers := reserveAll(c, 3, defaultCommitBytes)
-		if store.finish(errors.New("no disk")); len(answers) != 3 {
+		store.finish(errors.New("no disk"))
+		if len(answers) != 3 {
 			t.Fatalf("%d of 3 go on", len(answers))
 		}
 	})
@@ -103,7 +106,8 @@ func TestEachPurposeHasRoomWhenTheOneBeforeItHasNone(t *testing.T) {
 		for refused := range len(purposes) + 1 {
 			for i, p := range purposes {
 				r, err := c.Reserve(p, bytes)
-				if r.Release(); errors.Is(err, ErrNoRoom) != (i < refused) {
+				r.Release()
+				if errors.Is(err, ErrNoRoom) != (i < refused) {
 					t.Fatalf("with %d bytes of room, purpose %d gets %v", room.Load(), p, err)
 				}
 			}
@@ -120,11 +124,13 @@ func TestEachPurposeHasRoomWhenTheOneBeforeItHasNone(t *testing.T) {
 			woken.Store(c.Room(Move) >= bytes)
 			return woken.Load()
 		})
-		if time.Sleep(time.Minute); woken.Load() || c.Waiting() != 1 {
+		time.Sleep(time.Minute)
+		if woken.Load() || c.Waiting() != 1 {
 			t.Fatal("a move was woken on a full disk")
 		}
 		room.Store(0)
-		if time.Sleep(time.Second); !woken.Load() || c.Waiting() != 0 {
+		time.Sleep(time.Second)
+		if !woken.Load() || c.Waiting() != 0 {
 			t.Fatal("a move sleeps on although the disk has room")
 		}
 	})

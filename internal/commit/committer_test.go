@@ -56,10 +56,12 @@ func TestAEpochIsDoneOnlyAfterItsOwnCommit(t *testing.T) {
 		if j.Done(first) {
 			t.Fatal("done while its commit is being written")
 		}
-		if store.finish(nil); !j.Done(first) || j.Done(second) || len(notified) > 0 {
+		store.finish(nil)
+		if !j.Done(first) || j.Done(second) || len(notified) > 0 {
 			t.Fatal("one commit does not finish exactly the first ticket")
 		}
-		if store.finish(nil); !j.Done(second) || len(notified) == 0 {
+		store.finish(nil)
+		if !j.Done(second) || len(notified) == 0 {
 			t.Fatal("the second commit does not finish the second ticket")
 		}
 	})
@@ -71,10 +73,12 @@ func TestAFlushWithNoChangeWaitsForEarlierCommits(t *testing.T) {
 		j.Sync()
 		synctest.Wait()
 		empty := j.Sync()
-		if synctest.Wait(); j.Done(empty) {
+		synctest.Wait()
+		if j.Done(empty) {
 			t.Fatal("an empty cut overtook the commit before it")
 		}
-		if store.finish(nil); !j.Done(empty) || store.Last() != 1 {
+		store.finish(nil)
+		if !j.Done(empty) || store.Last() != 1 {
 			t.Fatalf("done %v after %d commits, want true after 1", j.Done(empty), store.Last())
 		}
 	})
@@ -114,7 +118,8 @@ func TestAChangeThatNobodyWaitsForIsCommittedSoon(t *testing.T) {
 	inBubble(t, func(t *testing.T, j *Committer, store slowStore) {
 		began := time.Now()
 		put(j, "a", 1)
-		if store.finish(nil); time.Since(began) > 100*time.Millisecond || store.Last() != 1 {
+		store.finish(nil)
+		if time.Since(began) > 100*time.Millisecond || store.Last() != 1 {
 			t.Fatalf("%d commits after %v", store.Last(), time.Since(began))
 		}
 	})
@@ -133,10 +138,12 @@ func TestRecordsCountTowardsAFullCut(t *testing.T) {
 			j.Throttle()
 			passed <- struct{}{}
 		}()
-		if synctest.Wait(); len(passed) > 0 {
+		synctest.Wait()
+		if len(passed) > 0 {
 			t.Fatal("a full cut holds nobody back")
 		}
-		if store.finish(nil); len(passed) == 0 {
+		store.finish(nil)
+		if len(passed) == 0 {
 			t.Fatal("still held back after the cut was taken")
 		}
 	})

@@ -75,7 +75,8 @@ func TestCapitalLBecomesLowercase(t *testing.T) {
 	if got := Append(nil, table); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("re-encoded as %q, %v", got, err)
 	}
-	if Normalize(b); !bytes.Equal(b, want) {
+	Normalize(b)
+	if !bytes.Equal(b, want) {
 		t.Errorf("normalized to %q", b)
 	}
 }

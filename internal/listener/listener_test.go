@@ -125,7 +125,8 @@ func TestInterruptedReadsLoseNothing(t *testing.T) {
 		}
 		time.AfterFunc(time.Second, func() { _ = client.Close() })
 		rest, err := io.ReadAll(conn)
-		if got = append(got, rest...); err != nil || !bytes.Equal(got, sent) {
+		got = append(got, rest...)
+		if err != nil || !bytes.Equal(got, sent) {
 			t.Errorf("%d of %d bytes came, or not in order: %v", len(got), len(sent), err)
 		}
 	})

@@ -83,7 +83,8 @@ func (s *Server) authorise(r *request) (err error) {
 	if !r.sees(name) {
 		return refused("User not authorised to access virtual host")
 	}
-	switch r.vhost = s.registry.VHost(name); {
+	r.vhost = s.registry.VHost(name)
+	switch {
 	case r.vhost != nil:
 		return nil
 	case r.Method == http.MethodPut || r.Method == http.MethodPost:

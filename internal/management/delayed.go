@@ -58,7 +58,8 @@ func (s *Server) endDelay(release bool) func(*request) error {
 	return func(r *request) error {
 		var id string
 		err := r.read(func(o *definitions.Object) {
-			if id = o.Text("message_id"); id == "" || len(id) > 255 {
+			id = o.Text("message_id")
+			if id == "" || len(id) > 255 {
 				o.Fail(errors.New("message_id must be a text of 1 to 255 bytes"))
 			}
 		})

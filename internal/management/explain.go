@@ -30,7 +30,8 @@ func explain(r *request) error {
 	err := r.read(func(o *definitions.Object) {
 		// Properties matter to a consistent hash of one.
 		o.Nested("properties", func(o *definitions.Object) { p, _ = message.DecodeProperties(readProperties(o)) })
-		if to.RoutingKey = readRoutingKey(o); o.Has("headers") {
+		to.RoutingKey = readRoutingKey(o)
+		if o.Has("headers") {
 			p.Headers.Set(o.Table("headers"))
 		}
 	})

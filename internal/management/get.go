@@ -32,7 +32,8 @@ func get(r *request) error {
 			v.truncate = int(min(o.Int("truncate"), math.MaxInt32))
 		}
 		var known bool
-		switch outcome, known = ackModes[o.Text("ackmode")]; {
+		outcome, known = ackModes[o.Text("ackmode")]
+		switch {
 		case !known:
 			o.Fail(errors.New("ackmode must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false"))
 		case !v.base64 && o.Text("encoding") != "auto":

@@ -44,7 +44,8 @@ func (s *Server) checkQuorum(r *request) error {
 			if m.Role == "learner" {
 				continue
 			}
-			if voters++; m.Running {
+			voters++
+			if m.Running {
 				running++
 			}
 		}

@@ -64,7 +64,8 @@ func (ls *logins) add(u *auth.User) (cookie string) {
 		if now.After(l.expires) {
 			delete(ls.byToken, t)
 		} else if l.user == u.Name {
-			if own++; own == 1 || l.expires.Before(ls.byToken[oldest].expires) {
+			own++
+			if own == 1 || l.expires.Before(ls.byToken[oldest].expires) {
 				oldest = t
 			}
 		}

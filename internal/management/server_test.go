@@ -63,7 +63,8 @@ func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *f
 func (f *fixture) send(user, line, body string, headers ...string) *httptest.ResponseRecorder {
 	method, path, _ := strings.Cut(line, " ")
 	r := httptest.NewRequest(method, path, strings.NewReader(body))
-	if r.RemoteAddr = "127.0.0.1:1"; user != "" {
+	r.RemoteAddr = "127.0.0.1:1"
+	if user != "" {
 		r.SetBasicAuth(user, user)
 	}
 	for i := 0; i < len(headers); i += 2 {
@@ -134,7 +135,8 @@ func TestGuestOnlyFromLoopback(t *testing.T) {
 	r, w := httptest.NewRequest("GET", "/api/whoami", nil), httptest.NewRecorder() // from a documentation address
 	r.SetBasicAuth("guest", "guest")
 	r.Header.Set("X-Forwarded-For", "127.0.0.1")
-	if f.ServeHTTP(w, r); w.Code != 401 {
+	f.ServeHTTP(w, r)
+	if w.Code != 401 {
 		t.Errorf("got %d", w.Code)
 	}
 }
@@ -292,7 +294,8 @@ func TestEveryCounterIsSummed(t *testing.T) {
 	for _, f := range reflect.ValueOf(&one).Elem().Fields() {
 		f.SetUint(1)
 	}
-	if sum.Add(&one); sum != one {
+	sum.Add(&one)
+	if sum != one {
 		t.Errorf("got %+v", sum)
 	}
 }

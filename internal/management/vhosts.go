@@ -71,7 +71,8 @@ func (s *Server) getVHost(r *request) error {
 func (s *Server) putVHost(r *request) error {
 	entry := vhost.Entry[vhost.Metadata]{VHost: r.PathValue("name")}
 	err := r.read(func(o *definitions.Object) {
-		if entry.Value = o.VHost(); o.Bool("tracing", false) {
+		entry.Value = o.VHost()
+		if o.Bool("tracing", false) {
 			o.Fail(errors.New("tracing is not supported"))
 		}
 	})

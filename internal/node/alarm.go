@@ -6,7 +6,8 @@ import "github.com/settmq/settmq/internal/vhost"
 func (n *Node) adoptAlarms(r *vhost.Registry) {
 	n.alarmsMu.Lock()
 	defer n.alarmsMu.Unlock()
-	if n.alarmed = r; r != nil {
+	n.alarmed = r
+	if r != nil {
 		for source, reason := range n.alarms {
 			r.SetAlarm(source, reason)
 		}
@@ -19,7 +20,8 @@ func (n *Node) setAlarm(source, reason string) {
 	if n.alarms[source] == reason {
 		return
 	}
-	if n.alarms[source] = reason; n.alarmed != nil {
+	n.alarms[source] = reason
+	if n.alarmed != nil {
 		n.alarmed.SetAlarm(source, reason)
 	}
 }

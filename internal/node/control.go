@@ -39,7 +39,8 @@ func (n *Node) Restart() error {
 	if err == nil {
 		err = n.startInstance(in.clock.Offset())
 	}
-	if n.mu.Unlock(); err != nil {
+	n.mu.Unlock()
+	if err != nil {
 		n.shutDown(err)
 	}
 	return err

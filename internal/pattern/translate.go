@@ -170,7 +170,8 @@ func (t *translator) openGroup() {
 // groupNumber takes a group's name, its number, or a negative one that counts back.
 func (t *translator) groupNumber(group string) string {
 	if n, err := strconv.Atoi(group); err == nil && n < 0 {
-		if n += len(t.captures) + 1; n > 0 {
+		n += len(t.captures) + 1
+		if n > 0 {
 			return strconv.Itoa(n)
 		}
 	}

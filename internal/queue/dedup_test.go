@@ -197,7 +197,8 @@ type twinGame struct {
 
 func (g *twinGame) get(name string, noAck bool) (key int, receipt queue.Receipt, ok bool) {
 	d, _, err := g.session.Get(name, noAck)
-	if g.must(err); d.Message.IsZero() {
+	g.must(err)
+	if d.Message.IsZero() {
 		return 0, receipt, false
 	}
 	key, _ = strconv.Atoi(string(d.Message.Body()))

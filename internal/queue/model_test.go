@@ -150,7 +150,8 @@ func (m *model) requeue(items []item) {
 	for _, it := range items {
 		it.redelivered, it.front = true, m.quorum
 		if m.deliveryLimit != unset {
-			if it.returns++; it.returns > m.deliveryLimit {
+			it.returns++
+			if it.returns > m.deliveryLimit {
 				m.kill(it, "delivery_limit")
 				continue
 			}

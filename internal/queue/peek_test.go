@@ -41,7 +41,8 @@ func (c *core) peekAll(name string, pageSize int) (all []queue.Peeked) {
 		c.must(err)
 		page, next, err := c.session.Peek(name, cursor, pageSize)
 		c.must(err)
-		if all = append(all, page...); next == nil {
+		all = append(all, page...)
+		if next == nil {
 			return all
 		}
 		after = next.String()
@@ -51,7 +52,8 @@ func (c *core) peekAll(name string, pageSize int) (all []queue.Peeked) {
 func (c *core) getAll(name string) (numbers []int) {
 	for {
 		d, _, err := c.session.Get(name, true)
-		if c.must(err); d.Message.IsZero() {
+		c.must(err)
+		if d.Message.IsZero() {
 			return numbers
 		}
 		numbers = append(numbers, letterNumber(d.Message))
@@ -81,7 +83,8 @@ func TestPeekAndReplayKeepOrder(t *testing.T) {
 			c.declare("a", nil)
 			c.declare("b", nil)
 			same := func(what string, got, want []int) {
-				if t.Helper(); !slices.Equal(got, want) {
+				t.Helper()
+				if !slices.Equal(got, want) {
 					t.Fatalf("%s: got %v, want %v", what, got, want)
 				}
 			}

@@ -219,7 +219,8 @@ func (g *game) checkDead() {
 	var dead []string
 	for {
 		d, _, err := g.session.Get("dead", true)
-		if g.must(err); d.Message.IsZero() {
+		g.must(err)
+		if d.Message.IsZero() {
 			break
 		}
 		header, _ := d.Message.Header("x-last-death-reason")
@@ -280,7 +281,8 @@ func (g *game) get() {
 	g.note("get, no-ack %t", noAck)
 	d, left, err := g.session.Get("q", noAck)
 	g.must(err)
-	if g.expect("empty", d.Message.IsZero(), len(g.model.ready) == 0); d.Message.IsZero() {
+	g.expect("empty", d.Message.IsZero(), len(g.model.ready) == 0)
+	if d.Message.IsZero() {
 		return
 	}
 	want := g.model.pop()

@@ -300,7 +300,8 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 	default:
 		fault = "the queue where it died, '" + name + "', is full"
 	}
-	if delete(r.wanted, e.Seq); fault != "" {
+	delete(r.wanted, e.Seq)
+	if fault != "" {
 		r.skip(e.Seq, fault)
 		return stays
 	}
@@ -314,7 +315,8 @@ func (r *Replay) judge(e *blocklog.Entry) verdict {
 }
 
 func (r *Replay) skip(seq uint64, why string) {
-	if r.SkippedCount++; len(r.Skipped) < maxSkips {
+	r.SkippedCount++
+	if len(r.Skipped) < maxSkips {
 		r.Skipped = append(r.Skipped, Skip{seq, why})
 	}
 }

@@ -31,7 +31,8 @@ func (c *core) bury(id int, diedIn string, persistent bool) {
 func (c *core) buriedIDs(name string) (ids []int) {
 	for {
 		d, _, err := c.session.Get(name, true)
-		if c.must(err); d.Message.IsZero() {
+		c.must(err)
+		if d.Message.IsZero() {
 			return ids
 		}
 		ids = append(ids, int(binary.BigEndian.Uint32(d.Message.Body())))

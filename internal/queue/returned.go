@@ -55,7 +55,8 @@ func dropLast[T any](h *[]T) T {
 	s := *h
 	last := s[len(s)-1]
 	clear(s[len(s)-1:])
-	if *h = s[:len(s)-1]; len(s) == 1 && cap(s) > 64 {
+	*h = s[:len(s)-1]
+	if len(s) == 1 && cap(s) > 64 {
 		*h = nil
 	}
 	return last

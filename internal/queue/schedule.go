@@ -85,7 +85,8 @@ func (q *Queue) scheduled() *schedule {
 func (s *schedule) adopt(l *blocklog.Log) {
 	l.KeepCold()
 	s.slots[slotID{l.Class(), true}] = l
-	if s.pending += l.Len(); l.Len() > 0 {
+	s.pending += l.Len()
+	if l.Len() > 0 {
 		s.opens, s.begins = unsurveyed, unsurveyed
 	}
 }

@@ -57,7 +57,8 @@ func TestDelayedMessagesLeaveWhenDueAcrossDowntime(t *testing.T) {
 				var last clock.Time
 				for {
 					d, _, err := c.session.Get("q", true)
-					if c.must(err); d.Message.IsZero() {
+					c.must(err)
+					if d.Message.IsZero() {
 						break
 					}
 					id := string(d.Message.Body())
@@ -87,7 +88,8 @@ func (c *core) rejectAll(name string) (counts map[uint32]int) {
 	counts = map[uint32]int{}
 	for {
 		d, _, err := c.session.Get(name, false)
-		if c.must(err); d.Message.IsZero() {
+		c.must(err)
+		if d.Message.IsZero() {
 			return counts
 		}
 		counts[d.Returns]++

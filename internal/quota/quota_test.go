@@ -34,7 +34,8 @@ func TestAGreedyClientLeavesRoomForOthers(t *testing.T) {
 	if err := stranger.Check(Topology, QueueBytes, "declare"); err != nil || q.Used(Topology) > q.Limit(Topology) {
 		t.Errorf("with %d bytes used, another vhost gets %v", q.Used(Topology), err)
 	}
-	if _ = fill(crowded, Clients); q.Used(Clients) < 5<<20 || q.Used(Clients) > 6<<20 {
+	_ = fill(crowded, Clients)
+	if q.Used(Clients) < 5<<20 || q.Used(Clients) > 6<<20 {
 		t.Errorf("clients got %d bytes beside a full topology, want about 6 MiB", q.Used(Clients))
 	}
 }

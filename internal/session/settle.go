@@ -22,7 +22,8 @@ func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
 	s.mu.Lock()
 	for _, t := range run {
 		var known bool
-		if taken, known = ch.unacked.take(taken, t.Tag, t.Multiple); !known {
+		taken, known = ch.unacked.take(taken, t.Tag, t.Multiple)
+		if !known {
 			err = reply.PreconditionFailed.Errorf("unknown delivery tag %d", t.Tag)
 			break
 		}

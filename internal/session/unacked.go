@@ -67,7 +67,8 @@ func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivere
 	last := len(u.all) - 1
 	if tag != 0 || !multiple {
 		var known bool
-		if last, known = u.find(tag); !known {
+		last, known = u.find(tag)
+		if !known {
 			return taken, false
 		}
 	}

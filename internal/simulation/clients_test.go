@@ -60,7 +60,8 @@ func parcelOf(m message.Message) parcel {
 func drain(s *vhost.Access, name string) (all []parcel) {
 	for {
 		d, _, err := s.Get(name, true)
-		if check(err); d.Message.IsZero() {
+		check(err)
+		if d.Message.IsZero() {
 			return all
 		}
 		all = append(all, parcelOf(d.Message))
@@ -103,7 +104,8 @@ func (k *worker) poll(j *commit.Committer) (visible []queue.Delivery, wait commi
 	for {
 		var due []queue.Delivery
 		due, wait = k.outbox.Take(j, nil)
-		if visible = append(visible, due...); !k.outbox.Stalled() {
+		visible = append(visible, due...)
+		if !k.outbox.Stalled() {
 			return slices.DeleteFunc(visible, func(d queue.Delivery) bool { return d.Message.IsZero() }), wait
 		}
 		op := k.session.Op()
@@ -117,7 +119,8 @@ func (k *worker) poll(j *commit.Committer) (visible []queue.Delivery, wait commi
 func (k *worker) await(j *commit.Committer) (all []queue.Delivery) {
 	for {
 		visible, wait := k.poll(j)
-		if all = append(all, visible...); wait == 0 {
+		all = append(all, visible...)
+		if wait == 0 {
 			return all
 		}
 		check(j.Wait(wait))

@@ -155,7 +155,8 @@ func (m *dedup) get(w *world, s *vhost.Access) {
 	}
 	w.note("get")
 	d, _, err := s.Get("once", true)
-	if check(err); d.Message.IsZero() || parcelOf(d.Message) != m.ready[0].parcel {
+	check(err)
+	if d.Message.IsZero() || parcelOf(d.Message) != m.ready[0].parcel {
 		violate("the next message is not %v", m.ready[0])
 	}
 	w.mustBeCommitted(m.ready[0].epoch, m.ready[0].id, "its key")

@@ -96,7 +96,8 @@ func (m *delays) publish(w *world, s *vhost.Access) {
 func (m *delays) get(w *world, s *vhost.Access) {
 	w.note("get")
 	d, _, err := s.Get("due", true)
-	if check(err); d.Message.IsZero() || len(m.routed) == 0 {
+	check(err)
+	if d.Message.IsZero() || len(m.routed) == 0 {
 		if !d.Message.IsZero() || len(m.routed) > 0 {
 			violate("the queue is empty: %v; want %v in it", d.Message.IsZero(), m.routed)
 		}
@@ -117,7 +118,8 @@ func (m *delays) end(w *world, s *vhost.Access) {
 	if n := must(s.EndDelay(later, strconv.Itoa(d.id), release)).Count; n != 1 {
 		violate("%d messages have the id of %v", n, d)
 	}
-	if m.pending = slices.Delete(m.pending, i, i+1); release {
+	m.pending = slices.Delete(m.pending, i, i+1)
+	if release {
 		m.route(d)
 	}
 	if !w.oneIn(3) {
@@ -142,7 +144,8 @@ func (m *delays) elapse(now clock.Time) {
 func (m *delays) survivor() scenario {
 	left := &delays{exists: m.exists, pending: slices.Clone(m.pending), serial: m.serial}
 	for _, d := range m.routed {
-		if d.routedIn = 0; d.persistent {
+		d.routedIn = 0
+		if d.persistent {
 			left.routed = append(left.routed, d)
 		}
 	}

@@ -151,7 +151,8 @@ func (m *queues) settle(q *modelQueue, receipts []*queue.Receipt, outcome queue.
 	for _, receipt := range receipts {
 		i := slices.IndexFunc(q.items, func(it item) bool { return it.receipt == receipt })
 		it := &q.items[i]
-		switch it.receipt = nil; {
+		it.receipt = nil
+		switch {
 		case outcome == queue.Ack:
 			q.remove(i)
 		case outcome == queue.Reject:

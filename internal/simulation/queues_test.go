@@ -77,7 +77,8 @@ func (m *queues) declare(w *world, q *modelQueue) {
 
 func (m *queues) rebind(w *world, q *modelQueue) {
 	s, binding := w.session(), vhost.BindingDefinition{Source: fanout, Destination: q.name}
-	if q.bound = !w.oneIn(4); q.bound {
+	q.bound = !w.oneIn(4)
+	if q.bound {
 		check(s.Bind(binding))
 	} else {
 		check(s.Unbind(binding))
@@ -127,7 +128,8 @@ func (m *queues) compose(w *world, inTx bool) (run []vhost.Publication, durable 
 	for range 1 + w.IntN(pick(w, 1, 4, 12)) {
 		it := item{id: m.next(), size: pick(w, 4, 4, 40, 400, 6000), priority: uint8(w.IntN(4)), persistent: !w.oneIn(4)}
 		if w.oneIn(largeEvery) {
-			if it.size = 33_000; w.oneIn(60) {
+			it.size = 33_000
+			if w.oneIn(60) {
 				it.size = 530_000 // two chunks
 			}
 		}
@@ -138,7 +140,8 @@ func (m *queues) compose(w *world, inTx bool) (run []vhost.Publication, durable 
 		run = append(run, vhost.Publication{Message: must(message.New(to, p.Append(nil), body(it.id, it.size)))})
 		for i := range m.all {
 			if q := &m.all[i]; i == target || (to.Exchange == fanout && q.bound) {
-				if it.provenStep = 0; inTx || q.quorum {
+				it.provenStep = 0
+				if inTx || q.quorum {
 					it.provenStep = w.now()
 				}
 				durable = m.enqueue(q, it, w.clock.Now()) || durable
@@ -222,7 +225,8 @@ func (m *queues) get(w *world, q *modelQueue) {
 	noAck := w.oneIn(3)
 	w.note("get from %s, auto-ack %v", q.name, noAck)
 	d, _, err := w.session().Get(q.name, noAck)
-	if check(err); d.Message.IsZero() {
+	check(err)
+	if d.Message.IsZero() {
 		if q.ready() > 0 {
 			violate("%s is empty, want %d messages", q.name, q.ready())
 		}
@@ -267,7 +271,8 @@ func (m *queues) observe(b *broker) string {
 		}
 		for {
 			d, _, err := s.Get(name, true)
-			if check(err); d.Message.IsZero() {
+			check(err)
+			if d.Message.IsZero() {
 				return items
 			}
 			items = append(items, itemOf(&d))

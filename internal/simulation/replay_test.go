@@ -74,7 +74,8 @@ func (m *replays) publish(w *world, s *vhost.Access) {
 	var run []vhost.Publication
 	durable, home := false, w.IntN(len(homes))
 	for range 1 + w.IntN(12) {
-		if m.serial++; w.oneIn(3) {
+		m.serial++
+		if w.oneIn(3) {
 			home = w.IntN(len(homes))
 		}
 		c := corpse{w.parcel(m.serial), home}
@@ -94,14 +95,16 @@ func (m *replays) look(w *world, s *vhost.Access) {
 	var receipts []queue.Receipt
 	for _, c := range m.dead[:min(len(m.dead), 1+w.IntN(3))] {
 		d, _, err := s.Get("dead", false)
-		if check(err); parcelOf(d.Message) != c.parcel {
+		check(err)
+		if parcelOf(d.Message) != c.parcel {
 			violate("got %v, want %v", parcelOf(d.Message), c)
 		}
 		receipts = append(receipts, d.Receipt)
 	}
 	outcome := pick(w, queue.Ack, queue.Requeue)
 	w.note("settle %d with outcome %d", len(receipts), outcome)
-	if w.settle(receipts, outcome); outcome == queue.Ack {
+	w.settle(receipts, outcome)
+	if outcome == queue.Ack {
 		m.dead = m.dead[len(receipts):]
 	}
 }

@@ -34,7 +34,8 @@ func TestCrashes(t *testing.T) {
 				if err := simulate(t, w); err != nil {
 					t.Fatalf("seed %d: %v", seed, err)
 				}
-				if total, steps = total+w.crashes, steps+len(w.trace); *onlySeed != 0 {
+				total, steps = total+w.crashes, steps+len(w.trace)
+				if *onlySeed != 0 {
 					break
 				}
 			}

@@ -315,7 +315,8 @@ func TestATinyBudgetIsNeverOverrunAndEverythingDrains(t *testing.T) {
 			}
 		})
 	}
-	if t.Logf("moves waited for the disk in %d of %d runs", waited, *starvedSeeds); waited == 0 && *starvedSeeds > 10 {
+	t.Logf("moves waited for the disk in %d of %d runs", waited, *starvedSeeds)
+	if waited == 0 && *starvedSeeds > 10 {
 		t.Error("the disk was never full")
 	}
 }

@@ -132,7 +132,8 @@ func (s *stress) publish() {
 		s.start(func(session *vhost.Access) {
 			for id := range *stressMessages {
 				keys := headers(number("key", int64(id%stressKeys)), number("x-deduplication-header", int64(id)))
-				if session.Publish([]vhost.Publication{stressParcel(id).to(fanout, "", keys)}); id%10 == 0 {
+				session.Publish([]vhost.Publication{stressParcel(id).to(fanout, "", keys)})
+				if id%10 == 0 {
 					check(s.committer.Flush())
 				}
 			}
@@ -142,7 +143,8 @@ func (s *stress) publish() {
 		for id := range *stressMessages {
 			properties := headers(number("x-delay", 1+rand.Int64N(90_000)))
 			properties.MessageID.Set(strconv.Itoa(id))
-			if session.Publish([]vhost.Publication{stressParcel(id).to(later, "", properties)}); id%10 == 0 {
+			session.Publish([]vhost.Publication{stressParcel(id).to(later, "", properties)})
+			if id%10 == 0 {
 				check(s.committer.Flush())
 			}
 		}
@@ -153,7 +155,8 @@ func (s *stress) publish() {
 func (s *stress) operate(delayed *tally) {
 	s.repeat(func(session *vhost.Access) {
 		page, _, err := session.ListDelayed(later, queue.Position{}, 20, "")
-		if check(err); len(page) > 0 {
+		check(err)
+		if len(page) > 0 {
 			id, release := parcelOf(page[rand.IntN(len(page))].Message).id, rand.IntN(2) == 0
 			if must(session.EndDelay(later, strconv.Itoa(id), release)).Count > 0 && !release {
 				s.count(delayed, id)
@@ -206,7 +209,8 @@ func TestEveryFeatureAtOnce(t *testing.T) {
 	s.all.Wait()
 
 	s.close()
-	if s.checkUndamaged(); s.owed.Load() != 0 {
+	s.checkUndamaged()
+	if s.owed.Load() != 0 {
 		t.Fatalf("%d messages never came", s.owed.Load())
 	}
 	if report := must(storecheck.Store(s.disk.Memory)); len(report.Findings) > 0 {

@@ -184,7 +184,8 @@ func (m *work) checkNoneHeldBack(w *world) {
 func (m *work) get(w *world, s *vhost.Access) {
 	w.note("get")
 	d, _, err := s.Get("work", false)
-	if check(err); d.Message.IsZero() {
+	check(err)
+	if d.Message.IsZero() {
 		m.checkNoneHeldBack(w)
 	} else {
 		m.receive(w, &d, nil)
@@ -208,7 +209,8 @@ func (m *work) decide(w *world, jobs []job, outcome queue.Outcome) (receipts []q
 			for range j.returns {
 				wait *= waitGrowth
 			}
-			if j.returns++; outcome == queue.Requeue || m.retryNacks {
+			j.returns++
+			if outcome == queue.Requeue || m.retryNacks {
 				j.due = m.now.Add(min(wait, longestWait))
 			}
 			continue
@@ -285,7 +287,8 @@ func (m *work) observe(b *broker) string {
 	last := map[string]int{}
 	for {
 		d, _, err := s.Get("work", true)
-		if check(err); d.Message.IsZero() {
+		check(err)
+		if d.Message.IsZero() {
 			break
 		}
 		p := parcelOf(d.Message)

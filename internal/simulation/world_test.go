@@ -122,7 +122,8 @@ func (w *world) now() int { return len(w.history) }
 func (w *world) confirm(stored bool) {
 	var epoch commit.Epoch
 	if j := w.committer; stored {
-		if epoch = j.Sync(); w.confirmEarly {
+		epoch = j.Sync()
+		if w.confirmEarly {
 			epoch--
 		}
 	}

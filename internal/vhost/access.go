@@ -52,7 +52,8 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 	s := &Access{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s.vhost = r.vhosts[vhost]; s.vhost == nil {
+	s.vhost = r.vhosts[vhost]
+	if s.vhost == nil {
 		return nil, reply.NotAllowed.Errorf("vhost %s not found", vhost)
 	}
 	if err := s.User().CheckVHost(vhost); err != nil {
@@ -112,7 +113,8 @@ func (a *Access) Op() *queue.Op { return &a.op }
 func (a *Access) User() *auth.User {
 	if version := a.registry.Users.Version(); a.user == nil || version != a.userVersion {
 		a.userVersion = version
-		if a.user = a.registry.Users.Get(a.userName); a.user == nil {
+		a.user = a.registry.Users.Get(a.userName)
+		if a.user == nil {
 			a.user = &auth.User{Name: a.userName}
 		}
 	}

@@ -103,7 +103,8 @@ func (a *Access) Unbind(def BindingDefinition) error {
 	topic := a.checkTopic(def)
 	return a.change(func(v *VHost) error {
 		source, dest, missing := v.ends(def)
-		if a.needsSync = missing != nil; a.needsSync {
+		a.needsSync = missing != nil
+		if a.needsSync {
 			return nil
 		}
 		if err := a.checkEnds(source, dest, topic); err != nil {

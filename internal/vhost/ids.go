@@ -36,7 +36,8 @@ func (i *ids) load(j *commit.Committer) {
 func (i *ids) next() uint64 {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.last++; i.last > i.reserved {
+	i.last++
+	if i.last > i.reserved {
 		i.reserved += idBlock
 		i.committer.Put(idsKey(), binary.BigEndian.AppendUint64(nil, i.reserved))
 	}

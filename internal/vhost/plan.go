@@ -92,7 +92,8 @@ func (p *plan) addVHost(e *Entry[Metadata]) error {
 	}
 	old := vp.metadata
 	vp.metadata = e.Value
-	if vp.metadata.Protected = old.Protected || e.Value.Protected; e.Value.Limits == nil {
+	vp.metadata.Protected = old.Protected || e.Value.Protected
+	if e.Value.Limits == nil {
 		vp.metadata.Limits = old.Limits
 	}
 	return nil
@@ -210,7 +211,8 @@ func (p *plan) addQueue(vp *vhostPlan, e *Entry[queue.Definition]) error {
 	}
 	if limit, limited := limitOf(vp.metadata.Limits, MaxQueues); limited {
 		if len(vp.queues) == 0 {
-			if vp.room = limit; vp.existing != nil {
+			vp.room = limit
+			if vp.existing != nil {
 				vp.room -= vp.existing.queueCount()
 			}
 		}

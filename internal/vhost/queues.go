@@ -196,7 +196,8 @@ func (a *Access) DeleteQueue(name string, when queue.Condition) (messages int, e
 	}
 	err = a.change(func(v *VHost) error {
 		q := v.queues[name]
-		if a.needsSync = q == nil || q.Stored(); q == nil {
+		a.needsSync = q == nil || q.Stored()
+		if q == nil {
 			return nil
 		}
 		if err := a.checkOwner(q); err != nil {

@@ -89,7 +89,8 @@ func Open(config Config) (*Registry, error) {
 	fresh := config.Committer.Store().Last() == 0
 
 	op := r.begin()
-	switch err = errors.Join(r.loadParameters(), r.load(op)); {
+	err = errors.Join(r.loadParameters(), r.load(op))
+	switch {
 	case err != nil:
 	case config.Definitions != nil:
 		err = r.importAtStart(op, *config.Definitions, fresh)

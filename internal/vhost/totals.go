@@ -46,7 +46,8 @@ func (v *VHost) Totals() (t Totals) {
 	v.mu.RUnlock()
 	for _, q := range queues {
 		stats := q.Stats()
-		if t.addQueue(&stats); !isReplyAddress(q.Name) {
+		t.addQueue(&stats)
+		if !isReplyAddress(q.Name) {
 			t.Queues++
 		}
 	}

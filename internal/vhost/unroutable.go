@@ -85,7 +85,8 @@ func (a *Access) noteUnroutable(run []Publication, left int) {
 		if !p.Unroutable || p.Duplicate {
 			continue
 		}
-		if left--; left >= unroutableKept {
+		left--
+		if left >= unroutableKept {
 			continue
 		}
 		u := ring.add(p.Message.Exchange(), p.Message, a.op.Now)

@@ -78,13 +78,15 @@ func must[T any](v T, err error) T {
 }
 
 func (e *env) ok(err error) {
-	if e.t.Helper(); err != nil {
+	e.t.Helper()
+	if err != nil {
 		e.t.Fatal(err)
 	}
 }
 
 func (e *env) equal(got, want any) {
-	if e.t.Helper(); !reflect.DeepEqual(got, want) {
+	e.t.Helper()
+	if !reflect.DeepEqual(got, want) {
 		e.t.Fatalf("got %#v, want %#v", got, want)
 	}
 }
@@ -199,7 +201,8 @@ func (e *env) declare(name string, arguments object) {
 func (e *env) drain(ch *amqp.Channel, queue string) (bodies []string) {
 	for {
 		d, found, err := ch.Get(queue, true)
-		if e.ok(err); !found {
+		e.ok(err)
+		if !found {
 			return bodies
 		}
 		bodies = append(bodies, string(d.Body))

@@ -72,7 +72,8 @@ func TestPolicyGivesAnAlternateExchange(t *testing.T) {
 		}
 		e.equal(e.drain(ch, "lost"), []string{"old", "new", "amq.direct"})
 	}
-	if check(); e.server != nil {
+	check()
+	if e.server != nil {
 		e.server.Restart()
 		ch = e.channel()
 		check()

@@ -88,7 +88,8 @@ func (c *Client) TLS() *tls.Config { return c.tls.Clone() }
 func Path(names ...string) string {
 	escaped := make([]string, len(names))
 	for i, name := range names {
-		if escaped[i] = url.PathEscape(name); name == "." || name == ".." {
+		escaped[i] = url.PathEscape(name)
+		if name == "." || name == ".." {
 			escaped[i] = strings.Repeat("%2E", len(name))
 		}
 	}

@@ -105,7 +105,8 @@ func (m *mover) move(ctx context.Context, q queue, j *job) error {
 		return err
 	}
 	defer from.close()
-	if j.Left = from.count; from.count == 0 {
+	j.Left = from.count
+	if from.count == 0 {
 		return nil
 	}
 	var detail queue
