@@ -52,7 +52,7 @@ func newConnection(s *Server, socket net.Conn) *connection {
 		channels: map[uint16]*channel{},
 	}
 	c.events.nudge = make(chan struct{}, 1)
-	c.in.large = &s.largeInputs
+	c.in.grown = &s.grownInputs
 	c.session = s.config.Broker.NewSession(c, &c.mu)
 	return c
 }

@@ -87,6 +87,8 @@ func (c *connection) announceUnblocked() {
 }
 
 // pay charges the connection for what it holds, and reports whether it may read on.
-func (c *connection) pay() bool { return c.session.Pay(len(c.deferred.frames) + len(c.replay)) }
+func (c *connection) pay() bool { return c.session.Pay(c.buffered()) }
 
-func (c *connection) refund() { c.session.Refund(len(c.deferred.frames) + len(c.replay)) }
+func (c *connection) refund() { c.session.Refund(c.buffered()) }
+
+func (c *connection) buffered() int { return len(c.deferred.frames) + len(c.replay) + c.in.bound() }

@@ -22,7 +22,7 @@ type input struct {
 	buffer     *[]byte
 	size       int // index into inputSizes
 	start, end int
-	large      *atomic.Int64 // counts the server's buffers of the largest size
+	grown      *atomic.Int64 // the bytes of all the server's buffers, beyond their least size
 	filled     bool          // the last read took all the room, so more is waiting
 }
 
@@ -46,21 +46,17 @@ func (in *input) resize(size int) {
 	n := copy(*buffer, unread)
 	if buffer != in.buffer {
 		in.release()
-		if size == largestInput {
-			in.large.Add(1)
-		}
+		in.grown.Add(int64(inputSizes[size] - inputSizes[0]))
 	}
-	*in = input{buffer: buffer, size: size, end: n, large: in.large}
+	*in = input{buffer: buffer, size: size, end: n, grown: in.grown}
 }
 
 func (in *input) release() {
 	if in.buffer != nil {
 		inputPools[in.size].Put(in.buffer)
+		in.grown.Add(int64(inputSizes[0] - inputSizes[in.size]))
 	}
-	if in.size == largestInput {
-		in.large.Add(-1)
-	}
-	*in = input{large: in.large}
+	*in = input{grown: in.grown}
 }
 
 // shrink takes the least buffer that holds what is unread.
@@ -78,11 +74,15 @@ func (in *input) shrink() {
 func (c *connection) read() error {
 	in := &c.in
 	size := in.size
-	if in.filled && size < largestInput && (size+1 < largestInput || c.mayReadMore()) {
-		size++
+	switch {
+	case in.filled && size < largestInput && (in.full() || c.affordsInput(size+1)):
+		in.resize(size + 1)
+	case size > 0 && !c.affordsInput(0):
+		in.shrink()
+	default:
+		in.resize(size)
 	}
-	in.resize(size)
-	if size > 0 {
+	if in.size > 0 {
 		c.session.TidySoon()
 	}
 	n, err := c.readSocket((*in.buffer)[in.end:])
@@ -148,11 +148,42 @@ func (c *connection) readBody(ch *channel, size int) error {
 	return err
 }
 
-// mayReadMore reports whether the connection gets a buffer of the largest size. Unless
-// a frame needs it, it only saves reads, and the buffers stay a small part of memory.
-func (c *connection) mayReadMore() bool {
+// affordsInput reports whether the connection may have a buffer of the given size only
+// to save reads. All such buffers stay a small part of memory, and the largest leave
+// room for the others.
+func (c *connection) affordsInput(size int) bool {
+	grown := c.in.grown.Load()
+	if size < largestInput {
+		grown /= 2
+	}
+	return c.server.config.Broker.Affords(grown + int64(inputSizes[size]))
+}
+
+// full reports whether the buffer has nothing but the start of one frame.
+func (in *input) full() bool { return in.buffer != nil && len(in.unread()) == len(*in.buffer) }
+
+// bound returns the size of a long frame that has begun and needs a buffer to itself.
+func (in *input) bound() int {
+	if typ, _, size, ok := wire.PeekFrameHeader(in.unread()); ok && typ != wire.FrameBody && size > len(in.unread()) {
+		return min(2*size, inputSizes[largestInput])
+	}
+	return 0
+}
+
+// splitBody spares a larger buffer for a body frame that fills the present one. What
+// has come of it is handled as a frame of its own, and the rest as a shorter one.
+func (c *connection) splitBody() bool {
 	in := &c.in
-	return len(in.unread()) == len(*in.buffer) || c.server.config.Broker.Affords(in.large.Load()*int64(inputSizes[largestInput]))
+	typ, number, size, _ := wire.PeekFrameHeader(in.unread())
+	if !in.full() || typ != wire.FrameBody || in.size == largestInput || c.affordsInput(in.size+1) {
+		return false
+	}
+	payload := in.unread()[wire.FrameHeaderSize:]
+	n := len(payload) - 1 // so that the rest is never empty
+	c.replay = wire.AppendBody(nil, number, payload[:n], frameMax)
+	rest := append(wire.AppendFrameHeader((*in.buffer)[:0], wire.FrameBody, number, size-n), payload[n])
+	in.start, in.end = 0, len(rest)
+	return true
 }
 
 // fill attends to what other goroutines have posted, then reads. It may return
@@ -163,6 +194,9 @@ func (c *connection) fill() error {
 	}
 	if ch, size := c.bodyInFlight(); ch != nil {
 		return c.readBody(ch, size)
+	}
+	if c.splitBody() {
+		return nil
 	}
 	return c.read()
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/wire"
@@ -14,7 +16,10 @@ import (
 // Two channels take turns with frames of any size, and the bytes come in any pieces.
 func TestLongBodiesArriveWholeHoweverTheyAreCut(t *testing.T) {
 	for seed := range byte(20) {
-		inBubble(t, func(t *testing.T, r *rig) {
+		synctest.Test(t, func(t *testing.T) {
+			// The smaller pools afford no large read buffer.
+			incoming := []*commit.Pool{nil, commit.NewPool(4 << 10), commit.NewPool(256 << 10)}[seed%3]
+			r := newPooledRig(t, blocklog.DefaultTuning(), incoming, nil)
 			source := rand.NewChaCha8([32]byte{seed})
 			random, p := rand.New(source), r.connect()
 			p.write(method(2, &wire.ChannelOpen{}))

@@ -33,7 +33,7 @@ type Config struct {
 type Server struct {
 	config      Config
 	running     sync.WaitGroup
-	largeInputs atomic.Int64 // read buffers of the largest size
+	grownInputs atomic.Int64 // read buffers of the largest size
 
 	mu          sync.Mutex // guards the rest
 	connections map[*connection]struct{}

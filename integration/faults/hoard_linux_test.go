@@ -191,3 +191,62 @@ func TestAnAckNeverOvertakesAHeldPublish(t *testing.T) {
 		t.Fatalf("%d jobs are left and %d done, of %d", left, done, jobs)
 	}
 }
+
+func TestThousandsOfOrdinaryPublishersRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
+	limit := int64(sized(memoryLimit, containerLimit))
+	p := serveShared(t, t.TempDir(), limit, "").staysUnder(limit)
+	dial(t, p.url).declare("q", amqp.Table{"x-max-length": 10})
+	clients := make([]*client, sized(700, 2500))
+	for i := range clients {
+		clients[i] = dial(t, p.url)
+	}
+	var streams []*stream
+	for _, c := range clients {
+		streams = append(streams, c.publish(streamTo("q", 100_000), 4))
+	}
+	for i, s := range streams {
+		if s.finish(t); s.confirmed.Load() != 4 || clients[i].blockings.Load() > 0 {
+			t.Fatalf("publisher %d was closed or blocked", i)
+		}
+	}
+}
+
+func TestTransactionsBesideAFullQuotaDoNotKeepTheAlarmRaised(t *testing.T) {
+	t.Parallel()
+	p := serveShared(t, t.TempDir(), memoryLimit, "")
+	b, c := p.bystander(), dial(t, p.url)
+	c.declare("q", nil)
+	untilRefused(t, c, "the memory limit", func(name string, noWait bool) error {
+		_, err := c.QueueDeclare(name, false, false, false, noWait, nil)
+		return err
+	})
+	evicted := p.logs("other clients wait for the memory")
+	ch, socket, err := dialStalling(p.url, t.Context().Done())
+	must(t, err)
+	go hoarders()[0].hoard(ch, socket)
+	p.await("the transaction is ended", evicted)
+	b.publish(streamTo("q", 1000), 10).finish(t)
+}
+
+func TestAConsumerThatNeverAcksLeavesOthersTheirPrefetch(t *testing.T) {
+	t.Parallel()
+	const prefetch, refs = 2000, memoryLimit / 8 / 128
+	p := serveShared(t, t.TempDir(), memoryLimit, "")
+	careless := dial(t, p.url)
+	for queue, n := range map[string]uint64{"hoard": 2 * refs, "q": prefetch} {
+		careless.declare(queue, nil)
+		dial(t, p.url).publish(streamTo(queue, 8), n).finish(t)
+	}
+	hoard := careless.read("hoard", 0)
+	for range refs {
+		hoard.next()
+	}
+	honest := dial(t, p.url).read("q", prefetch)
+	for range prefetch {
+		honest.next()
+	}
+	if left := honest.depth("hoard"); left < refs/2 {
+		t.Errorf("the careless consumer has left only %d messages", left)
+	}
+}

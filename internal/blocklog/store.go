@@ -92,6 +92,9 @@ func (s *Store) BlockMessages() int { return s.tuning.BlockMessages }
 // Their bookkeeping cannot be paged out, so those who hold many should take no more.
 func (s *Store) TooManyRefs() bool { return s.tuning.Refs > 0 && s.taken.Load() > s.tuning.Refs }
 
+// FarTooManyRefs is TooManyRefs by half as many again, which no one client reaches.
+func (s *Store) FarTooManyRefs() bool { return s.tuning.Refs > 0 && s.taken.Load() > s.tuning.Refs/2*3 }
+
 // AwaitMemory waits for a commit if blocks are being paged in faster than they are
 // paged out. The caller holds no lock.
 func (s *Store) AwaitMemory() {

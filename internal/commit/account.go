@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// AllowanceBytes is what an account may hold however short its pool is, so that
+	// AllowanceBytes is what an account may hold although its pool is short, so that
 	// ordinary messages never wait for those who hoard.
 	AllowanceBytes = 128 << 10
 	// StallTime is how long a client may sit on memory, and how long another waits for it.
@@ -241,15 +241,15 @@ func (p *Pool) add(a *Account, bytes int64) {
 	}
 }
 
-// grant keeps the last quarter of the pool for light accounts. A heavy one gets
-// nothing ahead of its turn.
+// grant keeps the last quarter of the pool for light accounts, and a further one for
+// the lightest. A heavy one gets nothing ahead of its turn.
 func (p *Pool) grant(a *Account, bytes int64, itsTurn bool) bool {
 	held, used := a.held+bytes, p.used+bytes
 	if p.overdrawn != nil {
 		used -= p.overdrawn.held
 	}
 	switch {
-	case held <= AllowanceBytes, p.overdrawn == a:
+	case held <= AllowanceBytes && used <= p.limit/4*5, p.overdrawn == a:
 	case held <= p.limit/16 && used <= p.limit:
 	case !itsTurn:
 		return false
@@ -317,11 +317,31 @@ func (p *Pool) evictStalled() {
 	}
 	slices.SortFunc(stalled, func(x, y *Account) int { return cmp.Compare(y.held, x.held) })
 	for _, a := range stalled {
-		if short <= 0 || (a.held <= AllowanceBytes && p.used-a.held <= 2*p.limit) {
+		if short <= 0 || (a.held <= AllowanceBytes && p.used-a.held <= p.limit) {
 			return
 		}
 		a.evicted = true
 		short -= a.held
 		a.evict(a.held)
+	}
+}
+
+// EvictHeaviest is for a broker that is short of memory as a whole. Its clients are
+// blocked and so never count as stalled, yet what they hold may be all that can be freed.
+func (p *Pool) EvictHeaviest() {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var heaviest *Account
+	for a := range p.holders {
+		if a.held > p.limit/16 && (heaviest == nil || a.held > heaviest.held) {
+			heaviest = a
+		}
+	}
+	if heaviest != nil && !heaviest.evicted {
+		heaviest.evicted = true
+		heaviest.evict(heaviest.held)
 	}
 }

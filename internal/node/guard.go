@@ -7,6 +7,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -43,6 +44,7 @@ const (
 func (n *Node) guard() {
 	var gauge memoryGauge
 	var squeezed, blocked bool
+	relieved := time.Now()
 	collected := make(chan struct{}, 1)
 	for {
 		// Live memory changes only with a collection, so an idle node waits for one.
@@ -67,9 +69,20 @@ func (n *Node) guard() {
 			continue
 		}
 		percent := gauge.live(blocked) * 100 / n.config.MemoryLimit
+		wasBlocked := blocked
 		blocked = squeezed && (percent >= blockAt || (blocked && percent >= unblockAt))
 		squeezed = percent >= squeezeAt
-		n.with(func(in *instance) { in.registry.Env.Blocks.Squeeze(squeezed) })
+		if !blocked || !wasBlocked {
+			relieved = time.Now()
+		}
+		n.with(func(in *instance) {
+			in.registry.Env.Blocks.Squeeze(squeezed)
+			if time.Since(relieved) >= commit.StallTime {
+				in.budget.incoming.EvictHeaviest()
+				in.budget.outgoing.EvictHeaviest()
+				relieved = time.Now()
+			}
+		})
 		if blocked {
 			n.setAlarm(vhost.MemoryAlarm, "low on memory")
 		} else {

@@ -19,6 +19,7 @@ import (
 // instance is one life of a broker over an open store: all the state that is
 // rebuilt from the store at a start.
 type instance struct {
+	budget     budget
 	committer  *commit.Committer
 	clock      *clock.Clock
 	registry   *vhost.Registry
@@ -59,6 +60,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 			in.servers[s.name] = listener.Share(s.protocols(in.broker)...)
 		}
 	}
+	in.budget = budget
 	api.Broker, api.Registry, api.Incoming, api.Outgoing = in.broker, in.registry, budget.incoming, budget.outgoing
 	in.management = management.New(api)
 	in.clock.Start()

@@ -20,8 +20,8 @@ const (
 	// MaxUnacked is how many deliveries one channel may hold unacknowledged,
 	// whatever its prefetch.
 	MaxUnacked = 250_000
-	// crowdedUnacked is how many one connection may hold while the broker has too many
-	// in all, and crowdedRetry how often that is looked at again.
+	// crowdedUnacked is the least that a connection holds which is Crowded, and
+	// crowdedRetry how often that is looked at again.
 	crowdedUnacked = 1024
 	crowdedRetry   = 250 * time.Millisecond
 )
@@ -167,7 +167,7 @@ func (c *Consumer) stall(op *Op) bool {
 		c.stallIn(&o.stalled)
 	case c.limiter.holdsBack(c):
 		c.stallIn(&c.limiter.stalled)
-	case o.unacked >= crowdedUnacked && !c.NoAck && op.Env.Blocks.TooManyRefs():
+	case !c.NoAck && op.Env.Crowded(o.unacked):
 		if len(o.crowded) == 0 {
 			o.retryCrowded(op.Env)
 		}
@@ -176,6 +176,13 @@ func (c *Consumer) stall(op *Op) bool {
 		return false
 	}
 	return true
+}
+
+// Crowded reports whether a connection that holds so many unacknowledged messages has to
+// do without more, because the broker keeps track of too many. One client that never
+// acknowledges stops at the first bound, which leaves others any usual prefetch.
+func (e *Env) Crowded(unacked int) bool {
+	return unacked >= crowdedUnacked && ((unacked >= 16<<10 && e.Blocks.TooManyRefs()) || e.Blocks.FarTooManyRefs())
 }
 
 func (o *Outbox) retryCrowded(env *Env) {
