@@ -35,9 +35,9 @@ linters:
       #   field
       rules:
         badger:
-          files: ["!$test", "!${config-path}/persistence/**"]
+          files: ["!$test", "!${config-path}/persistence/diskstore/**"]
           deny:
-            - { pkg: github.com/dgraph-io/badger, desc: only persistence knows Badger }
+            - { pkg: github.com/dgraph-io/badger, desc: only diskstore knows Badger }
         frames:
           files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/bench/**"]
           deny:

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/node/durable"
 )
 
 // Config configures a broker. The zero value is that of "settmq serve" with no
@@ -88,7 +89,7 @@ type Broker struct{ node *node.Node }
 // Start starts a broker, and returns once it accepts clients. A cluster member
 // returns once it listens, and serves clients when the cluster has a leader.
 func Start(c Config) (*Broker, error) {
-	n, err := node.Start(node.Config{
+	n, err := durable.Start(node.Config{
 		DataDir: c.DataDir, InMemory: c.InMemory,
 		AMQPAddr: c.AMQPAddr, AMQPSAddr: c.AMQPSAddr, TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA,
 		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,

@@ -7,9 +7,10 @@ import (
 	"fmt"
 )
 
+// The bounds of a Write.
 const (
-	maxKeyBytes   = 32 << 10
-	maxValueBytes = 1 << 20
+	MaxKeyBytes   = 32 << 10
+	MaxValueBytes = 1 << 20
 )
 
 // Write puts Value under Key, or deletes Key if Value is nil. A key has 1 byte
@@ -20,18 +21,19 @@ type Write struct {
 	Key, Value []byte
 }
 
-func (w *Write) check() error {
+// Check reports why no store would take w.
+func (w *Write) Check() error {
 	switch {
 	case len(w.Key) == 0:
 		return errors.New("empty key")
-	case len(w.Key) > maxKeyBytes:
-		return fmt.Errorf("key of %d bytes, limit is %d", len(w.Key), maxKeyBytes)
+	case len(w.Key) > MaxKeyBytes:
+		return fmt.Errorf("key of %d bytes, limit is %d", len(w.Key), MaxKeyBytes)
 	case w.Value != nil && len(w.Value) == 0:
 		return errors.New("empty value")
-	case len(w.Value) > maxValueBytes:
-		return fmt.Errorf("value of %d bytes, limit is %d", len(w.Value), maxValueBytes)
+	case len(w.Value) > MaxValueBytes:
+		return fmt.Errorf("value of %d bytes, limit is %d", len(w.Value), MaxValueBytes)
 	}
-	return w.Space.check()
+	return w.Space.Check()
 }
 
 // Commit is a numbered list of blind writes. Of two writes to one key, the
@@ -46,8 +48,8 @@ type Commit struct {
 	Skip uint64
 }
 
-// checkFollows reports why c cannot be applied after commit number last.
-func (c *Commit) checkFollows(last uint64) error {
+// CheckFollows reports why c cannot be applied after commit number last.
+func (c *Commit) CheckFollows(last uint64) error {
 	if c.Number <= last || c.Number != last+1+c.Skip {
 		return fmt.Errorf("commit %d refused: the next commit is %d", c.Number, last+1+c.Skip)
 	}
@@ -56,7 +58,7 @@ func (c *Commit) checkFollows(last uint64) error {
 
 func (c *Commit) checkWrites() error {
 	for i := range c.Writes {
-		if err := c.Writes[i].check(); err != nil {
+		if err := c.Writes[i].Check(); err != nil {
 			return fmt.Errorf("commit %d refused: write %d: %w", c.Number, i, err)
 		}
 	}
@@ -85,10 +87,10 @@ func (c *Commit) AppendBinary(b []byte) ([]byte, error) {
 
 // UnmarshalBinary sets c to the commit that AppendBinary encoded as data. It
 // keeps no reference to data, and leaves c alone if data is malformed.
-func (c *Commit) UnmarshalBinary(data []byte) error { return c.decode(bytes.Clone(data)) }
+func (c *Commit) UnmarshalBinary(data []byte) error { return c.Decode(bytes.Clone(data)) }
 
-// decode is UnmarshalBinary with keys and values that are parts of data.
-func (c *Commit) decode(data []byte) error {
+// Decode is UnmarshalBinary with keys and values that are parts of data.
+func (c *Commit) Decode(data []byte) error {
 	const minWriteBytes = 4
 	d := decoder{rest: data}
 	out := Commit{Number: d.uvarint()}

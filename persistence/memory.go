@@ -10,7 +10,7 @@ import (
 // Memory is a Store that lasts as long as the process.
 type Memory struct {
 	mu     sync.Mutex
-	spaces [spaceCount]*btree.BTreeG[pair] // pairs are never changed once stored, so clones share them
+	spaces [SpaceCount]*btree.BTreeG[pair] // pairs are never changed once stored, so clones share them
 	last   uint64
 	closed bool
 }
@@ -44,9 +44,9 @@ func (m *Memory) Apply(c *Commit) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
-		return errClosed
+		return ErrClosed
 	}
-	if err := c.checkFollows(m.last); err != nil {
+	if err := c.CheckFollows(m.last); err != nil {
 		return err
 	}
 	for _, w := range c.Writes {
@@ -72,7 +72,7 @@ func (m *Memory) Last() uint64 {
 
 // Get implements Store.
 func (m *Memory) Get(s Space, key []byte) ([]byte, error) {
-	if err := s.check(); err != nil {
+	if err := s.Check(); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
@@ -80,7 +80,7 @@ func (m *Memory) Get(s Space, key []byte) ([]byte, error) {
 	closed := m.closed
 	m.mu.Unlock()
 	if closed {
-		return nil, errClosed
+		return nil, ErrClosed
 	}
 	if !found {
 		return nil, ErrNotFound
@@ -90,20 +90,20 @@ func (m *Memory) Get(s Space, key []byte) ([]byte, error) {
 
 // Scan implements Store.
 func (m *Memory) Scan(r Range, visit func(key, value []byte) bool) error {
-	if err := r.Space.check(); err != nil {
+	if err := r.Space.Check(); err != nil {
 		return err
 	}
 	m.mu.Lock()
 	tree, closed := m.spaces[r.Space].Clone(), m.closed
 	m.mu.Unlock()
 	if closed {
-		return errClosed
+		return ErrClosed
 	}
 	// One buffer serves all keys, as on disk, so that a caller who keeps a key
 	// fails with either store.
 	var key []byte
 	tree.AscendGreaterOrEqual(pair{key: r.From}, func(p pair) bool {
-		if r.endsBefore(p.key) {
+		if r.EndsBefore(p.key) {
 			return false
 		}
 		key = append(key[:0], p.key...)

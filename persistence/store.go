@@ -1,7 +1,7 @@
 // Package persistence owns the commit, the one door through which state
-// reaches storage, and the stores behind that door: Memory, an ordered map, and
-// Disk, a short log in front of Badger with the reclaim and the guards that a
-// queue needs. No other package imports Badger.
+// reaches storage, and the Store behind that door. Memory is the one in an ordered
+// map. The one on disk is in package diskstore, so that a broker in memory is built
+// without Badger.
 package persistence
 
 import (
@@ -16,8 +16,8 @@ var (
 	// ErrDamaged is wrapped by every error caused by stored bytes that are not
 	// the bytes that were written.
 	ErrDamaged = errors.New("stored data is damaged")
-
-	errClosed = errors.New("store is closed")
+	// ErrClosed is returned by a store that has been closed.
+	ErrClosed = errors.New("store is closed")
 )
 
 // Space is an independent set of keys.
@@ -32,11 +32,13 @@ const (
 	// number of commits, until one with Swap puts it in place.
 	Spare
 
-	spaceCount = 3
+	// SpaceCount is the number of spaces.
+	SpaceCount = 3
 )
 
-func (s Space) check() error {
-	if s >= spaceCount {
+// Check reports a space that does not exist.
+func (s Space) Check() error {
+	if s >= SpaceCount {
 		return fmt.Errorf("unknown key space %d", s)
 	}
 	return nil
@@ -50,7 +52,8 @@ type Range struct {
 	KeysOnly bool
 }
 
-func (r Range) endsBefore(key []byte) bool {
+// EndsBefore reports whether key is past the end of r.
+func (r Range) EndsBefore(key []byte) bool {
 	return len(r.To) > 0 && bytes.Compare(key, r.To) >= 0
 }
 
@@ -80,4 +83,11 @@ type Store interface {
 
 	// Close releases the store. It is safe to call twice.
 	Close() error
+}
+
+// Usage describes a store's disk, in bytes. The ballast counts as free.
+type Usage struct {
+	Bytes     int64 // allocated to the store's files
+	Free      int64
+	FreeLimit int64 // the alarm is raised when Free is less
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/settmq/settmq/internal/backup"
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/tool/restore"
 )
 
 func backupCommand() *cli.Command {
@@ -63,7 +64,7 @@ func restoreCommand() *cli.Command {
 			}
 			return c.show(summary, func(p *printer) { p.linef("The backup is whole: %s.", humanize.IBytes(uint64(summary.Bytes))) })
 		}
-		summary, err := backup.Restore(c.ctx, from, c.String("data-dir"))
+		summary, err := restore.Run(c.ctx, from, c.String("data-dir"))
 		if err != nil {
 			return fmt.Errorf("nothing was restored: %w", err)
 		}

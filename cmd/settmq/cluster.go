@@ -15,7 +15,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/tool/apiclient"
-	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 func clusterCommand() *cli.Command {
@@ -80,7 +80,7 @@ func recoverMember(c *call) error {
 	if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
 		return fmt.Errorf("%s is not a data directory", dir)
 	}
-	store, err := persistence.Open(dir, persistence.Options{ReadOnly: !force, Definitions: commit.Definitions})
+	store, err := diskstore.Open(dir, diskstore.Options{ReadOnly: !force, Definitions: commit.Definitions})
 	if err != nil {
 		return err
 	}

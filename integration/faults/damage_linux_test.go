@@ -16,6 +16,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 // stopped returns the directory of a stopped broker with 20 messages in each of
@@ -223,7 +224,7 @@ func followOperator(t *testing.T, dir, file, how string) {
 func TestMessagesWhoseQueuesAreLostAreRecovered(t *testing.T) {
 	t.Parallel()
 	dir := stopped(t, 100)
-	disk, err := persistence.Open(dir, persistence.Options{})
+	disk, err := diskstore.Open(dir, diskstore.Options{})
 	must(t, err)
 	lose := persistence.Commit{Number: disk.Last() + 1}
 	must(t, disk.Scan(persistence.Range{From: []byte("q"), To: []byte("r")}, func(key, _ []byte) bool {

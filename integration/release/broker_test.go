@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/node/durable"
 )
 
 func must[T any](v T, err error) T {
@@ -30,7 +31,7 @@ type broker struct {
 }
 
 func start(t *testing.T, dir string) *broker {
-	n := must(node.Start(node.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MemoryLimit: -1}))
+	n := must(durable.Start(node.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MemoryLimit: -1}))
 	t.Cleanup(func() { check(n.Close()) })
 	b := &broker{n, must(must(amqp.Dial(n.URL().String())).Channel()), t}
 	check(b.Confirm(false))

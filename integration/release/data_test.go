@@ -18,6 +18,7 @@ import (
 
 	"github.com/settmq/settmq/internal/backup"
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/tool/restore"
 )
 
 var keep = flag.Bool("keep", false, "save this version's directory, stopped and as if killed, and its backup in testdata, as a release must")
@@ -52,7 +53,7 @@ func TestBackupOfEveryReleaseIsRestored(t *testing.T) {
 	for _, path := range backups {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			dir := t.TempDir()
-			must(backup.Restore(t.Context(), bytes.NewReader(must(os.ReadFile(path))), dir))
+			must(restore.Run(t.Context(), bytes.NewReader(must(os.ReadFile(path))), dir))
 			checkContents(start(t, dir), true)
 		})
 	}

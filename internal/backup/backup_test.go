@@ -1,4 +1,4 @@
-package backup
+package backup_test
 
 import (
 	"bytes"
@@ -13,7 +13,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/settmq/settmq/internal/backup"
+	"github.com/settmq/settmq/internal/tool/restore"
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 func must(t *testing.T, err error) {
@@ -39,7 +42,7 @@ func filled(t *testing.T, sizes ...int) *persistence.Memory {
 
 func backUp(t *testing.T, store persistence.Store) []byte {
 	var b bytes.Buffer
-	must(t, Write(t.Context(), &b, store))
+	must(t, backup.Write(t.Context(), &b, store))
 	return b.Bytes()
 }
 
@@ -58,9 +61,9 @@ func TestRestoreGivesTheSameKeysAndLaterNumbers(t *testing.T) {
 		sizes = append(sizes, 1<<20)
 	}
 	store, dir := filled(t, sizes...), filepath.Join(t.TempDir(), "new")
-	summary, err := Restore(t.Context(), bytes.NewReader(backUp(t, store)), dir)
+	summary, err := restore.Run(t.Context(), bytes.NewReader(backUp(t, store)), dir)
 	must(t, err)
-	restored, err := persistence.Open(dir, persistence.Options{})
+	restored, err := diskstore.Open(dir, diskstore.Options{})
 	must(t, err)
 	defer func() { must(t, restored.Close()) }()
 
@@ -79,7 +82,7 @@ func TestRestoreGivesTheSameKeysAndLaterNumbers(t *testing.T) {
 func TestEveryChangeAndCutIsNoticed(t *testing.T) {
 	whole := backUp(t, filled(t, 5, 5, 30))
 	check := func(what string, b []byte) {
-		if _, err := Verify(t.Context(), bytes.NewReader(b)); err == nil {
+		if _, err := backup.Verify(t.Context(), bytes.NewReader(b)); err == nil {
 			t.Errorf("%s went unnoticed", what)
 		}
 	}
@@ -91,7 +94,7 @@ func TestEveryChangeAndCutIsNoticed(t *testing.T) {
 			check(fmt.Sprint("a flipped bit at ", i), changed)
 		}
 	}
-	const header, record = len(magic) + 2, 8 + len("key 0") + 5 + 4
+	const header, record = len(backup.Magic) + 2, 8 + len("key 0") + 5 + 4
 	check("a dropped record", append(whole[:header:header], whole[header+record:]...))
 	check("a trailing byte", append(bytes.Clone(whole), 0))
 }
@@ -112,10 +115,10 @@ func (s damagedStore) Scan(r persistence.Range, visit func(key, value []byte) bo
 func TestDamageFailsTheBackup(t *testing.T) {
 	for _, keys := range []bool{false, true} {
 		var b bytes.Buffer
-		if err := Write(t.Context(), &b, damagedStore{filled(t, 1<<20, 1<<20), keys}); !errors.Is(err, persistence.ErrDamaged) {
+		if err := backup.Write(t.Context(), &b, damagedStore{filled(t, 1<<20, 1<<20), keys}); !errors.Is(err, persistence.ErrDamaged) {
 			t.Errorf("got %v, want damage", err)
 		}
-		if _, err := Verify(t.Context(), &b); err == nil {
+		if _, err := backup.Verify(t.Context(), &b); err == nil {
 			t.Error("a failed backup verifies")
 		}
 	}
@@ -131,11 +134,11 @@ func TestFailedRestoreLeavesNothing(t *testing.T) {
 	}{
 		"cut short":           {t.Context(), whole[:len(whole)-1]},
 		"not a settmq backup": {t.Context(), []byte(`{"users":[]}`)},
-		"format 3":            {t.Context(), []byte(magic + "\x00\x03")},
+		"format 3":            {t.Context(), []byte(backup.Magic + "\x00\x03")},
 		"canceled":            {cancelled, whole},
 	} {
 		dir := t.TempDir()
-		if _, err := Restore(c.ctx, bytes.NewReader(c.backup), dir); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := restore.Run(c.ctx, bytes.NewReader(c.backup), dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		if left, _ := os.ReadDir(dir); len(left) > 0 {
@@ -147,7 +150,7 @@ func TestFailedRestoreLeavesNothing(t *testing.T) {
 func TestRestoreRefusesADirectoryInUse(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "notes"), []byte("mine"), 0o600))
-	if _, err := Restore(t.Context(), bytes.NewReader(backUp(t, filled(t, 1))), dir); err == nil || !strings.Contains(err.Error(), "not empty") {
+	if _, err := restore.Run(t.Context(), bytes.NewReader(backUp(t, filled(t, 1))), dir); err == nil || !strings.Contains(err.Error(), "not empty") {
 		t.Errorf("got %v", err)
 	}
 	if left, _ := os.ReadDir(dir); len(left) != 1 {
@@ -158,9 +161,9 @@ func TestRestoreRefusesADirectoryInUse(t *testing.T) {
 func TestSaveKeepsTheOldFileUnlessTheNewIsWhole(t *testing.T) {
 	dir, whole := t.TempDir(), backUp(t, filled(t, 100))
 	path := filepath.Join(dir, "backup")
-	_, err := Save(t.Context(), bytes.NewReader(whole), path)
+	_, err := backup.Save(t.Context(), bytes.NewReader(whole), path)
 	must(t, err)
-	if _, err := Save(t.Context(), io.LimitReader(bytes.NewReader(whole), 50), path); err == nil {
+	if _, err := backup.Save(t.Context(), io.LimitReader(bytes.NewReader(whole), 50), path); err == nil {
 		t.Error("half a backup was saved")
 	}
 	saved, err := os.ReadFile(path)

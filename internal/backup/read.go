@@ -9,9 +9,6 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
-
-	"github.com/settmq/settmq/internal/commit"
-	"github.com/settmq/settmq/persistence"
 )
 
 // maxRecordBytes is past the largest key and value of a store. It keeps a
@@ -28,22 +25,11 @@ type Summary struct {
 
 // Verify reads a backup to its end, and fails unless it is whole.
 func Verify(ctx context.Context, r io.Reader) (Summary, error) {
-	return read(ctx, r, func(_, _ []byte) error { return nil })
+	return Read(ctx, r, func(_, _ []byte) error { return nil })
 }
 
-// Restore loads a backup into dir, which must be empty or missing, and which
-// is left empty if that fails.
-func Restore(ctx context.Context, r io.Reader, dir string) (s Summary, err error) {
-	err = persistence.Restore(dir, persistence.Options{Definitions: commit.Definitions}, func(put func(key, value []byte) error) (uint64, error) {
-		var err error
-		s, err = read(ctx, r, put)
-		return s.Commit, err
-	})
-	return s, err
-}
-
-// read hands put each key and value, in buffers that it reuses.
-func read(ctx context.Context, r io.Reader, put func(key, value []byte) error) (s Summary, err error) {
+// Read hands put each key and value, in buffers that it reuses.
+func Read(ctx context.Context, r io.Reader, put func(key, value []byte) error) (s Summary, err error) {
 	in := reader{from: bufio.NewReaderSize(r, bufferBytes)}
 	if err := in.header(); err != nil {
 		return s, err

@@ -22,6 +22,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 // Report is what a check found.
@@ -50,7 +51,7 @@ func Directory(dir string, drop bool) (report Report, err error) {
 }
 
 func open(dir string, repair, singleOnly bool) (report Report, err error) {
-	disk, err := persistence.Open(dir, persistence.Options{AcceptLoss: true, ReadOnly: !repair, Definitions: commit.Definitions})
+	disk, err := diskstore.Open(dir, diskstore.Options{AcceptLoss: true, ReadOnly: !repair, Definitions: commit.Definitions})
 	if err != nil {
 		return report, err
 	}
@@ -81,7 +82,7 @@ func checkSingle(store persistence.Store) error {
 	return nil
 }
 
-func storageFinding(l persistence.Loss) blocklog.Finding {
+func storageFinding(l diskstore.Loss) blocklog.Finding {
 	f := blocklog.Finding{Subject: "storage", Problem: l.Problem, Remedy: "kept what can be read"}
 	if l.KeptAs != "" {
 		f.Remedy += ", and set the file aside as " + l.KeptAs
@@ -99,7 +100,7 @@ func Store(store persistence.Store) (Report, error) {
 // making a queue for messages that have none. It then judges the store as that
 // leaves it.
 func inspect(store persistence.Store, copied func(key []byte) ([]byte, error)) (Report, error) {
-	amended := amendedStore{store, persistence.NewOverlay()}
+	amended := amendedStore{store, diskstore.NewOverlay()}
 	var remedies []blocklog.Finding
 	amend := func(f blocklog.Finding) {
 		amended.writes.Add(f.Writes)
@@ -178,7 +179,7 @@ func runPass(store persistence.Store) (p pass, err error) {
 // amendedStore is a store as some remedies would leave it.
 type amendedStore struct {
 	persistence.Store
-	writes *persistence.Overlay
+	writes *diskstore.Overlay
 }
 
 func (s amendedStore) Get(space persistence.Space, key []byte) ([]byte, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 // useEveryFeature leaves eight messages in store: two delayed, one retrying and
@@ -76,7 +77,7 @@ func useEveryFeature(t *testing.T, store persistence.Store) {
 
 func TestADirectoryThatUsesEveryFeatureIsSound(t *testing.T) {
 	dir := t.TempDir()
-	disk, err := persistence.Open(dir, persistence.Options{})
+	disk, err := diskstore.Open(dir, diskstore.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 // state is the store as the applied entries leave it: their latest writes in
@@ -20,8 +21,8 @@ type state struct {
 
 	mu       sync.Mutex
 	at       position
-	recent   *persistence.Overlay // what no round has taken yet
-	flushing *persistence.Overlay // what the round being written has taken
+	recent   *diskstore.Overlay // what no round has taken yet
+	flushing *diskstore.Overlay // what the round being written has taken
 	flushes  uint64               // begun
 	swapping bool                 // the store is about to become a snapshot
 }
@@ -32,7 +33,7 @@ var (
 )
 
 func newState(store persistence.Store, at position) *state {
-	return &state{store: store, at: at, recent: persistence.NewOverlay(), flushing: persistence.NewOverlay()}
+	return &state{store: store, at: at, recent: diskstore.NewOverlay(), flushing: diskstore.NewOverlay()}
 }
 
 // advance makes the writes, which it keeps, and moves to at.
@@ -48,7 +49,7 @@ func (s *state) beginFlush(r *round) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flushes++
-	s.recent, s.flushing, r.flushes = persistence.NewOverlay(), s.recent, true
+	s.recent, s.flushing, r.flushes = diskstore.NewOverlay(), s.recent, true
 	s.flushing.Writes(func(w persistence.Write) bool {
 		r.add(w)
 		return true
@@ -62,7 +63,7 @@ func (s *state) beginSwap(r *round, at position) {
 	defer s.mu.Unlock()
 	s.flushes++
 	s.at, s.swapping, r.commit.Swap = at, true, true
-	s.recent, s.flushing = persistence.NewOverlay(), persistence.NewOverlay()
+	s.recent, s.flushing = diskstore.NewOverlay(), diskstore.NewOverlay()
 	r.add(record(positionRecord, at))
 }
 
@@ -72,7 +73,7 @@ func (s *state) finish(r *round) {
 	defer s.mu.Unlock()
 	s.swapping = s.swapping && !r.commit.Swap
 	if r.flushes {
-		s.flushing = persistence.NewOverlay()
+		s.flushing = diskstore.NewOverlay()
 	}
 }
 

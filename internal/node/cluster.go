@@ -3,31 +3,61 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"strings"
 
-	"github.com/settmq/settmq/internal/auth"
-	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
-	"github.com/settmq/settmq/internal/management/members"
-	"github.com/settmq/settmq/internal/relay"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/persistence"
 )
 
-// membership is what a node has beyond a single one when it is in a cluster. It
-// has an instance only while it leads.
-type membership struct {
-	*cluster.Cluster
-	key      *cluster.Key
-	listener net.Listener
-	relay    *relay.Relay
-	standby  *management.Standby
+// Member is what a node has beyond a single one when it is in a cluster. Such a
+// node has an instance only while it leads.
+type Member interface {
+	// Join starts taking part in the cluster.
+	Join(Host) error
+	// Lead calls serve each time this node becomes the leader. It returns nil once ctx has
+	// ended, or the failure of its storage.
+	Lead(ctx context.Context, serve func(Leadership) error) error
+	// Leave hands over the leadership, if this node has it.
+	Leave()
+	// Describe adds the cluster to an instance's API.
+	Describe(*management.Config)
+	// ShareAlarm tells the other members this node's alarm, and returns theirs.
+	ShareAlarm(own string) (others string)
+
+	// Route and ServeHTTP give a client to the leader, here or on another node.
+	Route(service string, conn *listener.Conn, secure *tls.Config, unavailable func(why string) []byte)
+	http.Handler
+	// CutClients ends the routing of this node's own clients.
+	CutClients()
+	// Close follows the end of Lead, or a start that failed before it.
+	Close() error
+}
+
+// Leadership is the store of a leader, for as long as it leads.
+type Leadership interface {
+	persistence.Store
+	Open()
+	Ending() <-chan struct{}
+}
+
+// Host is what a Member uses of its node.
+type Host struct {
+	Store   persistence.Store
+	Sockets *listener.Sockets
+	API     management.Config
+	// HTTP is served by the present instance.
+	HTTP http.Handler
+	// WithInstance runs do on the present instance, if there is one.
+	WithInstance func(do func(Leadership, map[string]listener.Server))
+	// Alarms returns the raised alarms that are not other members'.
+	Alarms func() map[string]string
 }
 
 func (c *Config) clustered() bool {
@@ -46,88 +76,33 @@ func (c *Config) checkCluster() error {
 	if c.ClusterAddr == "" {
 		c.ClusterAddr = c.Peers[c.NodeID]
 	}
-	return cluster.CheckPeers(c.NodeID, c.Peers)
-}
-
-// listenCluster takes the port for the other nodes. It has no cap: members must
-// get through when clients have used up theirs.
-func (n *Node) listenCluster() (err error) {
-	if !n.config.clustered() {
-		return nil
-	}
-	m := new(membership)
-	if m.key, err = cluster.LoadKey(n.config.ClusterSecretFile); err != nil {
-		return err
-	}
-	l, err := listener.Listen("the cluster", n.config.ClusterAddr)
-	if err != nil {
-		return err
-	}
-	m.listener, n.member = l, m
 	return nil
 }
 
-// checkSingle refuses a member's store, which is behind its log and would part
-// from the other members' for good.
-func (n *Node) checkSingle() error {
-	name, err := cluster.MemberName(n.store)
-	if err != nil || name == "" {
-		return err
-	}
-	return fmt.Errorf("data directory %s belongs to cluster member %s; start it with its cluster settings, or see settmq cluster recover --help",
-		n.config.DataDir, name)
-}
-
-func (n *Node) joinCluster() (err error) {
-	m, c := n.member, &n.config
-	m.relay = relay.New(relay.Config{
-		Logger: c.Logger, HTTP: http.HandlerFunc(n.serveHTTP), Unavailable: management.Unavailable,
-		WithLeader: func(do func(*cluster.Leadership, map[string]listener.Server)) {
+func (n *Node) joinCluster() error {
+	return n.member.Join(Host{
+		Store: n.store, Sockets: &n.sockets, API: n.managementConfig(), HTTP: http.HandlerFunc(n.serveHTTP), Alarms: n.ownAlarms,
+		WithInstance: func(do func(Leadership, map[string]listener.Server)) {
 			n.with(func(in *instance) { do(in.leadership, in.servers) })
 		},
 	})
-	m.Cluster, err = cluster.Start(cluster.Config{
-		Name: c.NodeID, Peers: c.Peers, Key: m.key, Store: n.store, Listener: m.listener, Logger: c.Logger,
-		Count: n.sockets.Count, Full: n.sockets.Full, Serve: m.relay.Serve,
-	})
-	if err != nil {
-		m.relay.Close()
-		return err
-	}
-	m.standby = n.newStandby()
-	m.relay.Join(m.Cluster)
-	return nil
 }
 
 // lead runs an instance for each leadership, until the node stops.
 func (n *Node) lead() {
-	m := n.member
 	ctx, cancel := context.WithCancel(context.Background())
 	n.running.Go(func() {
 		<-n.stop
-		m.Leave()
+		n.member.Leave()
 		cancel()
 	})
-	for {
-		leadership, err := m.Lead(ctx)
-		if err == nil {
-			err = errors.Join(n.serveLeadership(leadership), leadership.Close())
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil && (m.Err() != nil || !errors.Is(err, cluster.ErrDeposed)) {
-			if m.Err() != nil {
-				err = m.Err()
-			}
-			n.config.Logger.Error().Err(err).Msg("storage failed; stopping")
-			go n.shutDown(err)
-			return
-		}
+	if err := n.member.Lead(ctx, n.serveLeadership); err != nil {
+		n.config.Logger.Error().Err(err).Msg("storage failed; stopping")
+		go n.shutDown(err)
 	}
 }
 
-func (n *Node) serveLeadership(leadership *cluster.Leadership) error {
+func (n *Node) serveLeadership(leadership Leadership) error {
 	// Importing at whichever failover makes this node the leader would undo later
 	// changes at a moment that nobody chose.
 	if n.definitions != nil && leadership.Last() > 0 {
@@ -171,47 +146,9 @@ func (n *Node) ownAlarms() map[string]string {
 // shareAlarms has any member's want of disk or descriptors block publishers.
 func (n *Node) shareAlarms() {
 	own := n.ownAlarms()
-	n.member.SetAlarm(cmp.Or(own["disk"], own["descriptors"]))
-
-	var others []string
-	for _, m := range n.member.Status().Members {
-		if m.Alarm != "" && m.Name != n.config.NodeID {
-			others = append(others, m.Name+" is "+m.Alarm)
-		}
-	}
-	alarm := strings.Join(others, " & ")
+	alarm := n.member.ShareAlarm(cmp.Or(own["disk"], own["descriptors"]))
 	n.setAlarm("cluster", alarm)
 	if n.disk != nil {
 		n.peerRoom.note(strings.Contains(alarm, commit.ErrNoRoom.Error()), n.disk.Room())
-	}
-}
-
-// leaveCluster follows the end of lead.
-func (n *Node) leaveCluster() error {
-	n.member.relay.Close()
-	return n.member.Close()
-}
-
-// newStandby returns what answers for this node while it has no instance.
-func (n *Node) newStandby() *management.Standby {
-	api := n.managementConfig()
-	n.describeCluster(&api)
-	return management.NewStandby(management.StandbyConfig{
-		Config: api, RemoteGuest: n.config.RemoteGuest, Alarms: n.ownAlarms,
-		Trouble: func() error { return n.member.Status().Trouble },
-		Login:   func(name, password string) (*auth.User, error) { return auth.LoginFrom(n.member.Get, name, password) },
-	})
-}
-
-// describeCluster adds the cluster to an instance's API.
-func (n *Node) describeCluster(api *management.Config) {
-	api.NodeName = n.config.NodeID
-	members.Describe(n.member.Cluster, api)
-}
-
-// routeHTTP answers what is about this node, and has the leader answer the rest.
-func (n *Node) routeHTTP(w http.ResponseWriter, r *http.Request) {
-	if n.Registry() != nil || !n.member.standby.Answer(w, r) {
-		n.member.relay.RouteHTTP(w, r)
 	}
 }

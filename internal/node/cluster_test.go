@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/node/durable"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -35,7 +36,7 @@ func TestEmbeddedCluster(t *testing.T) {
 	var nodes []*node.Node
 	for _, name := range []string{"a", "b", "c"} {
 		must(held[name].Close())
-		n, err := node.Start(node.Config{
+		n, err := durable.Start(node.Config{
 			Store: persistence.NewMemory(), AMQPAddr: "127.0.0.1:0", NodeID: name, Peers: peers, ClusterSecretFile: secret,
 		})
 		must(err)

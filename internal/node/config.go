@@ -57,6 +57,8 @@ type Config struct {
 
 	Logger zerolog.Logger
 
+	// Durable is needed for a data directory or a cluster. Package durable sets it.
+	Durable Durable
 	// Store, if not nil, is used in place of DataDir, and closed with the node.
 	Store persistence.Store
 	// Tuning, if not nil, replaces the sizes that decide when messages are paged.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/node/durable"
 	"github.com/settmq/settmq/internal/pattern"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -25,7 +26,7 @@ type site struct {
 func startSite(t *testing.T, c node.Config) *site {
 	t.Helper()
 	c.AMQPAddr, c.InMemory, c.MemoryLimit, c.DefaultVHost = "127.0.0.1:0", c.DataDir == "", -1, cmp.Or(c.DefaultVHost, "v")
-	n, err := node.Start(c)
+	n, err := durable.Start(c)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
@@ -26,13 +25,13 @@ type instance struct {
 	broker     *session.Broker
 	servers    map[string]listener.Server // by service
 	management *management.Server
-	leadership *cluster.Leadership // nil on a single node
+	leadership Leadership // nil on a single node
 }
 
 func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) (*instance, error) {
 	c, api := &n.config, n.managementConfig()
 	if n.member != nil {
-		n.describeCluster(&api)
+		n.member.Describe(&api)
 	}
 	api.Commits = metrics.NewCommits()
 	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}

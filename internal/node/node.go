@@ -5,15 +5,12 @@ package node
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"sync"
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
-	"github.com/settmq/settmq/internal/commit"
-	_ "github.com/settmq/settmq/internal/defaultmux" // for programs that embed a broker
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
@@ -26,7 +23,7 @@ import (
 type Node struct {
 	config       Config
 	store        persistence.Store
-	disk         *persistence.Disk // the store, if it is on disk
+	disk         Disk // the store, if it is on disk
 	peerRoom     peerRoom
 	sockets      listener.Sockets
 	certificates *listener.Certificates
@@ -34,7 +31,7 @@ type Node struct {
 	web          *listener.HTTPServer
 	login        *url.Userinfo      // for the URLs
 	definitions  *vhost.Definitions // until an instance has imported them
-	member       *membership        // nil on a single node
+	member       Member             // nil on a single node
 
 	running sync.WaitGroup
 	stop    chan struct{}
@@ -52,6 +49,23 @@ type Node struct {
 	alarmed  *vhost.Registry
 }
 
+// Durable makes the parts of a node that need Badger or Raft. It is an interface so
+// that a program with only a broker in memory, as a test has, is built without them.
+type Durable interface {
+	// Open opens the data directory. The store calls onAlarm when its alarm changes.
+	Open(c *Config, onAlarm func(reason string)) (Disk, error)
+	// Listen takes the port for the other members of the cluster.
+	Listen(c *Config) (Member, error)
+}
+
+// Disk is a store in a data directory.
+type Disk interface {
+	persistence.Store
+	Usage() (persistence.Usage, error)
+	Room() int64
+	OpenFiles() int
+}
+
 // Start starts a broker, and returns once it accepts clients.
 func Start(config Config) (*Node, error) {
 	if err := config.complete(); err != nil {
@@ -60,13 +74,13 @@ func Start(config Config) (*Node, error) {
 	n := &Node{config: config, stop: make(chan struct{}), done: make(chan struct{}), alarms: map[string]string{}}
 	handler := n.serveHTTP
 	if config.clustered() {
-		handler = n.routeHTTP
+		handler = func(w http.ResponseWriter, r *http.Request) { n.member.ServeHTTP(w, r) }
 	}
 	n.web = listener.NewHTTPServer(http.HandlerFunc(handler), config.Logger)
 	if err := n.open(); err != nil {
 		n.closeListeners()
 		if n.member != nil {
-			_ = n.member.listener.Close() // it holds nothing that could be lost
+			_ = n.member.Close() // it holds nothing that could be lost
 		}
 		if n.store != nil {
 			_ = n.store.Close() // the first error is the one to tell
@@ -100,8 +114,10 @@ func (n *Node) open() (err error) {
 	if err = n.listen(); err != nil {
 		return err
 	}
-	if err = n.listenCluster(); err != nil {
-		return err
+	if c.clustered() {
+		if n.member, err = c.Durable.Listen(c); err != nil {
+			return err
+		}
 	}
 	switch {
 	case c.Store != nil:
@@ -109,13 +125,7 @@ func (n *Node) open() (err error) {
 	case c.InMemory:
 		n.store = persistence.NewMemory()
 	default:
-		n.disk, err = persistence.Open(c.DataDir, persistence.Options{
-			Logger: c.Logger, FreeLimit: c.DiskFreeLimit, Definitions: commit.Definitions,
-			OnAlarm: func(reason string) { n.setAlarm("disk", reason) },
-		})
-		if errors.Is(err, persistence.ErrDamaged) {
-			return fmt.Errorf("%w; nothing was changed, and settmq check says more", err)
-		}
+		n.disk, err = c.Durable.Open(c, func(reason string) { n.setAlarm("disk", reason) })
 		if err != nil {
 			return err
 		}
@@ -128,9 +138,6 @@ func (n *Node) open() (err error) {
 	n.sockets.Limit(storeFiles)
 	if n.member != nil {
 		return n.joinCluster()
-	}
-	if err := n.checkSingle(); err != nil {
-		return err
 	}
 	return n.startInstance(0)
 }
@@ -207,7 +214,7 @@ func (n *Node) shutDown(failure error) {
 	n.once.Do(func() {
 		close(n.stop)
 		if n.member != nil {
-			n.member.relay.CutClients()
+			n.member.CutClients()
 		}
 		n.closeListeners()
 		n.running.Wait()
@@ -225,7 +232,7 @@ func (n *Node) shutDown(failure error) {
 		}
 		n.web.Close()
 		if n.member != nil {
-			closeErr = n.leaveCluster()
+			closeErr = n.member.Close()
 		}
 		storeErr := n.store.Close()
 		// A failure makes the closes fail too, and they would only repeat it.

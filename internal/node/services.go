@@ -105,7 +105,7 @@ func (n *Node) accept(p port) {
 			return
 		}
 		if n.member != nil {
-			n.running.Go(func() { n.member.relay.Route(p.service.name, conn, secure, p.service.unavailable) })
+			n.running.Go(func() { n.member.Route(p.service.name, conn, secure, p.service.unavailable) })
 			continue
 		}
 		var socket net.Conn = conn

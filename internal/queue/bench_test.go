@@ -10,6 +10,7 @@ import (
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 // runOf returns n publications of one message to the queue "q".
@@ -76,7 +77,7 @@ func BenchmarkCommit(b *testing.B) {
 			c.cycle(b, c.runOf(n, 1024, true), true)
 		})
 		b.Run(fmt.Sprint("disk/run=", n), func(b *testing.B) {
-			disk, err := persistence.Open(b.TempDir(), persistence.Options{})
+			disk, err := diskstore.Open(b.TempDir(), diskstore.Options{})
 			if err != nil {
 				b.Fatal(err)
 			}

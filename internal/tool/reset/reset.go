@@ -10,7 +10,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
-	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 const maxNameBytes = 255
@@ -25,7 +25,7 @@ func Administrator(dir, name, password string) (created bool, err error) {
 	if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
 		return false, fmt.Errorf("%s is not a data directory; name the broker's with --data-dir", dir)
 	}
-	store, err := persistence.Open(dir, persistence.Options{Definitions: commit.Definitions})
+	store, err := diskstore.Open(dir, diskstore.Options{Definitions: commit.Definitions})
 	if err != nil {
 		return false, err
 	}

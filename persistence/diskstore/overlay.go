@@ -1,0 +1,157 @@
+package diskstore
+
+import (
+	"bytes"
+
+	"github.com/google/btree"
+)
+
+// Overlay holds the latest write to each of some keys, to be read on top of a
+// store that does not have them yet. It is not safe for concurrent use, but a
+// clone that nobody changes may be read by any number of goroutines.
+type Overlay struct {
+	tree *btree.BTreeG[*change]
+}
+
+// change is a write, whose value may have been left in a segment of the log.
+type change struct {
+	Write
+	at, size uint32 // of such a value; size is otherwise 0
+}
+
+func (c *change) deletes() bool { return c.Value == nil && c.size == 0 }
+
+// NewOverlay returns an empty overlay.
+func NewOverlay() *Overlay {
+	const degree = 16
+	return &Overlay{btree.NewG(degree, func(a, b *change) bool {
+		if a.Space != b.Space {
+			return a.Space < b.Space
+		}
+		return bytes.Compare(a.Key, b.Key) < 0
+	})}
+}
+
+// Clone returns an independent copy, in constant time.
+func (o *Overlay) Clone() *Overlay { return &Overlay{o.tree.Clone()} }
+
+// Add makes the writes, and keeps their keys and values.
+func (o *Overlay) Add(writes []Write) {
+	changes := make([]change, len(writes))
+	for i, w := range writes {
+		changes[i].Write = w
+		o.tree.ReplaceOrInsert(&changes[i])
+	}
+}
+
+// Get returns the latest write to a key, if there is one.
+func (o *Overlay) Get(s Space, key []byte) (Write, bool) {
+	if c := o.find(s, key); c != nil {
+		return c.Write, true
+	}
+	return Write{}, false
+}
+
+func (o *Overlay) find(s Space, key []byte) *change {
+	c, _ := o.tree.Get(&change{Write: Write{Space: s, Key: key}})
+	return c
+}
+
+// Writes visits every write in the order of spaces and keys.
+func (o *Overlay) Writes(visit func(Write) bool) {
+	o.tree.Ascend(func(c *change) bool { return visit(c.Write) })
+}
+
+// Scan is Store.Scan over what below holds with the overlay's writes made. If
+// below returns an error, no write past the last key it gave is visited.
+func (o *Overlay) Scan(r Range, below func(Range, func(key, value []byte) bool) error, visit func(key, value []byte) bool) error {
+	stored := func(visit lazyVisit) error {
+		return below(r, func(key, value []byte) bool { return visit(key, func() []byte { return value }) })
+	}
+	return o.over(r, func(c *change) []byte { return bytes.Clone(c.Value) }, stored)(eagerly(r, visit))
+}
+
+// lazyVisit is given a value only if it asks, so one that is shadowed is not read.
+type lazyVisit func(key []byte, value func() []byte) bool
+
+// scanner visits the keys of some range in order.
+type scanner func(lazyVisit) error
+
+func eagerly(r Range, visit func(key, value []byte) bool) lazyVisit {
+	return func(key []byte, value func() []byte) bool {
+		if r.KeysOnly {
+			return visit(key, nil)
+		}
+		return visit(key, value())
+	}
+}
+
+// over lays the overlay's writes in r over the keys that below visits.
+func (o *Overlay) over(r Range, load func(*change) []byte, below scanner) scanner {
+	first := o.first(r)
+	if first == nil {
+		return below
+	}
+	return func(visit lazyVisit) error {
+		m := merge{tree: o.tree, r: r, next: first, visit: visit}
+		m.value = func() []byte { return load(m.next) }
+		if err := below(m.stored); err != nil || m.stopped {
+			return err
+		}
+		m.visitBefore(nil)
+		return nil
+	}
+}
+
+func (o *Overlay) first(r Range) (first *change) {
+	o.tree.AscendGreaterOrEqual(&change{Write: Write{Space: r.Space, Key: r.From}}, func(c *change) bool {
+		if c.Space == r.Space && !r.EndsBefore(c.Key) {
+			first = c
+		}
+		return false
+	})
+	return first
+}
+
+// merge is one scan of an overlay, kept in step with the scan below it.
+type merge struct {
+	tree    *btree.BTreeG[*change]
+	r       Range
+	next    *change // the first in r that is not yet visited, or nil
+	visit   lazyVisit
+	value   func() []byte // of next
+	key     []byte        // a copy, which visit may scribble on
+	stopped bool
+}
+
+func (m *merge) stored(key []byte, value func() []byte) bool {
+	m.visitBefore(key)
+	// A change that shadows key is visited along with those after it.
+	if !m.stopped && (m.next == nil || !bytes.Equal(m.next.Key, key)) {
+		m.stopped = !m.visit(key, value)
+	}
+	return !m.stopped
+}
+
+// visitBefore visits the changes below end, or all if that is nil.
+func (m *merge) visitBefore(end []byte) {
+	due := func(c *change) bool { return end == nil || bytes.Compare(c.Key, end) < 0 }
+	if m.next == nil || !due(m.next) {
+		return
+	}
+	m.tree.AscendGreaterOrEqual(m.next, func(c *change) bool {
+		if c.Space != m.r.Space || m.r.EndsBefore(c.Key) {
+			return false
+		}
+		m.next = c
+		if !due(c) {
+			return false
+		}
+		if !c.deletes() {
+			m.key = append(m.key[:0], c.Key...)
+			m.stopped = !m.visit(m.key, m.value)
+		}
+		m.next = nil
+		return !m.stopped
+	})
+}

@@ -1,0 +1,176 @@
+package diskstore
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/settmq/settmq/persistence"
+)
+
+const blockBytes = 64 << 10
+
+func TestSpaceComesBackAfterADrain(t *testing.T) {
+	for name, shape := range map[string]struct{ count, size int }{"blocks": {400, blockBytes}, "inline": {40_000, 200}} {
+		t.Run(name, func(t *testing.T) {
+			d := open(t, t.TempDir(), small())
+			apply(t, d, puts(0, shape.count, shape.size)...)
+			if used := usedBytes(t, d); used < int64(shape.count*shape.size) {
+				t.Fatalf("only %d bytes in use", used)
+			}
+			apply(t, d, dels(1, shape.count)...)
+			eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 3<<20 })
+			expect(t, d, Range{}, modelOf(puts(0, 1, shape.size)))
+		})
+	}
+}
+
+// Nothing but the keys says what is garbage, so no crash can lose the counts.
+func TestGarbageOfAnEarlierRunIsReclaimed(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	apply(t, d, slices.Concat(puts(0, 300, blockBytes), puts(300, 20_000, 200))...)
+	apply(t, d, dels(0, 20_000)...)
+	for _, step := range []func() error{d.checkpointAll, d.mergeTables} {
+		check(t, step())
+		after := open(t, crashCopy(t, d), small())
+		eventually(t, "space comes back", func() bool { return usedBytes(t, after) < 3<<20 })
+	}
+}
+
+func TestSpaceLevelsOffUnderLoad(t *testing.T) {
+	const perCommit, backlog = 4, 40
+	d := open(t, t.TempDir(), small())
+	old := put("old", noise(0, blockBytes))
+	apply(t, d, old)
+	// Load goes on until space is low although much has been written.
+	n := 0
+	eventually(t, "space levels off", func() bool {
+		apply(t, d, append(puts(n, n+perCommit, blockBytes), dels(n-backlog, n-backlog+perCommit)...)...)
+		n += perCommit
+		return n*blockBytes > 64<<20 && usedBytes(t, d) < 20<<20
+	})
+	expect(t, d, Range{}, modelOf([]Write{old}, puts(n-backlog, n, blockBytes)))
+}
+
+func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	for n := range 200 {
+		apply(t, d, append(puts(n, n+1, blockBytes), del(name(n-1)))...)
+	}
+	check(t, d.checkpointAll())
+	var written int64
+	for _, l := range d.garbage.valueLogs() {
+		written += l.bytes
+	}
+	if written > 2*blockBytes {
+		t.Fatalf("the value logs got %d bytes", written)
+	}
+	expect(t, d, Range{}, modelOf(puts(199, 200, blockBytes)))
+}
+
+func TestReclaimFollowsTheGarbage(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	apply(t, d, puts(1000, 30_000, 200)...)
+	round(t, d)
+	tables, merges := glob(t, d.dir.path, "*.sst"), d.reclaim.merges.Load()
+	level := usedBytes(t, d)
+	for range 3 {
+		apply(t, d, puts(0, 200, blockBytes)...)
+		apply(t, d, dels(0, 200)...)
+		round(t, d)
+	}
+	if used := usedBytes(t, d); used > level+1<<20 {
+		t.Fatalf("%d bytes in use, and %d before", used, level)
+	}
+	if d.reclaim.merges.Load() != merges || slices.ContainsFunc(tables, func(path string) bool { return !exists(path) }) {
+		t.Fatal("tables without garbage were rewritten")
+	}
+}
+
+func TestReclaimSparesAnOpenReader(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	writes := slices.Concat(puts(0, 100, blockBytes), puts(100, 10_000, 200))
+	apply(t, d, writes...)
+	apply(t, d, puts(10_000, 10_001, 5000)...) // is read from the log, which is then overwritten
+	got := model{}
+	check(t, d.Scan(Range{}, func(key, value []byte) bool {
+		if len(got) == 0 {
+			done := make(chan error)
+			go func() {
+				err := d.Apply(&Commit{Number: 3, Writes: dels(0, 10_001)})
+				for i := 0; err == nil && i < 10; i++ {
+					err = d.Apply(&Commit{Number: d.Last() + 1, Writes: []Write{put("z", noise(i, 200_000))}})
+				}
+				_, roundErr := d.reclaimRound(true)
+				done <- errors.Join(err, roundErr)
+			}()
+			if err := <-done; !d.postponed(err) {
+				t.Errorf("got %v", err)
+			}
+		}
+		got[string(key)] = value
+		return true
+	}))
+	want := persistence.NewMemory()
+	apply(t, want, append(writes, puts(10_000, 10_001, 5000)...)...)
+	expect(t, want, Range{}, got)
+	round(t, d)
+	if used := usedBytes(t, d); used > 3<<20 {
+		t.Fatalf("%d bytes in use", used)
+	}
+}
+
+func TestMergeAndThinningBringNothingBack(t *testing.T) {
+	d, want := open(t, t.TempDir(), manual()), model{}
+	for i, step := range []func() error{d.mergeTables, d.thinTables, d.thinTables, d.mergeTables, d.mergeTables} {
+		writes := slices.Concat(puts(1000*i, 1000*i+6000, 50+100*(i%4)), dels(500*i, 900*i))
+		apply(t, d, writes...)
+		want.apply(Replicated, writes)
+		check(t, errors.Join(d.checkpointAll(), step()))
+		expect(t, d, Range{}, want)
+		expect(t, open(t, crashCopy(t, d), manual()), Range{}, want)
+	}
+}
+
+// A directory in the way makes creating a table fail, as a lack of descriptors would.
+func TestAMergeThatCannotWriteLosesNothing(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	apply(t, d, puts(0, 10_000, 100)...)
+	check(t, os.Mkdir(d.dir.join("1.merge"+temporarySuffix), 0o700))
+	if err := d.mergeTables(); !d.postponed(err) {
+		t.Fatalf("got %v", err)
+	}
+	expect(t, d, Range{}, modelOf(puts(0, 10_000, 100)))
+}
+
+func TestIdleStoreDoesNothing(t *testing.T) {
+	d := open(t, t.TempDir(), small())
+	apply(t, d, puts(0, 100, blockBytes)...)
+	apply(t, d, dels(0, 1)...) // too little to be worth anything
+	check(t, d.checkpointAll())
+	files := glob(t, d.dir.path, "0*")
+	// Two signals are taken only by a goroutine that went to sleep in between.
+	for range 3 {
+		d.reclaim.wake <- struct{}{}
+	}
+	for _, path := range glob(t, d.dir.path, "0*") {
+		if !slices.Contains(files, path) {
+			t.Fatalf("%s is new", path)
+		}
+	}
+}
+
+func TestRestartsLeaveFewFiles(t *testing.T) {
+	dir := t.TempDir()
+	for i := range 30 {
+		d := open(t, dir, manual())
+		apply(t, d, puts(i, i+1, 1000)...)
+		round(t, d)
+		check(t, d.Close())
+	}
+	if logs := glob(t, dir, "*.vlog"); len(logs) > maxSmallValueLogs+3 {
+		t.Fatalf("%d value logs", len(logs))
+	}
+	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 30, 1000)))
+}

@@ -1,7 +1,0 @@
-//go:build unix && !linux
-
-package persistence
-
-import "syscall"
-
-func blockUnit(s *syscall.Statfs_t) int64 { return int64(s.Bsize) }
