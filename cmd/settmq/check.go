@@ -22,7 +22,7 @@ func checkCommand() *cli.Command {
 		Flags: []cli.Flag{
 			textFlag("", "data-dir", node.DefaultDataDir, &dir, "verify `DIR`"),
 			// It has no variable: dropping data is never to be inherited from an environment.
-			&cli.BoolFlag{Name: "drop-damaged", Destination: &drop, DisableDefaultText: true, Usage: "drop what is damaged, for good, and say what"},
+			&cli.BoolFlag{Name: "drop-damaged", Destination: &drop, DisableDefaultText: true, Usage: "keep what can be read, drop the rest, and say what"},
 		},
 		HideHelpCommand: true, SkipFlagParsing: true,
 		Action: withArguments(func(ctx *cli.Context, _ []string) error {

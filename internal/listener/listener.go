@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// Sockets caps the connections of all listeners together. Badger loses data if
+// Sockets caps the connections of all listeners together. The store cannot go on if
 // it cannot open a file, so clients never get the last descriptors.
 type Sockets struct {
 	limit      int // of descriptors; 0 if there is none
