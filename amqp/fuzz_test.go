@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
-	"github.com/settmq/settmq/internal/check"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/tool/check"
 	"github.com/settmq/settmq/internal/wire"
 )
 

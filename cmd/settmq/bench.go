@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/bench"
+	"github.com/settmq/settmq/internal/tool/bench"
 )
 
 func benchCommand() *cli.Command {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/settmq/settmq/broker/brokertest"
-	"github.com/settmq/settmq/internal/bench"
+	"github.com/settmq/settmq/internal/tool/bench"
 )
 
 func TestBenchReportsAsTextAndAsJSON(t *testing.T) {

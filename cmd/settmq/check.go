@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/settmq/settmq/internal/check"
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/tool/check"
 )
 
 func checkCommand() *cli.Command {

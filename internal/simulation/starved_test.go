@@ -20,7 +20,7 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 
-	storecheck "github.com/settmq/settmq/internal/check"
+	storecheck "github.com/settmq/settmq/internal/tool/check"
 )
 
 var starvedSeeds = flag.Uint64("starved", 25, "run this many seeds with a tiny disk and memory")

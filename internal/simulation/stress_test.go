@@ -18,7 +18,7 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 
-	storecheck "github.com/settmq/settmq/internal/check"
+	storecheck "github.com/settmq/settmq/internal/tool/check"
 )
 
 var stressMessages = flag.Int("messages", 1500, "publish this many messages in the stress test")

@@ -16,7 +16,7 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 
-	storecheck "github.com/settmq/settmq/internal/check"
+	storecheck "github.com/settmq/settmq/internal/tool/check"
 )
 
 // scenario is a kind of work together with its model.

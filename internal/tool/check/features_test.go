@@ -8,12 +8,12 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/blocklog"
-	"github.com/settmq/settmq/internal/check"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/tool/check"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 	"github.com/settmq/settmq/persistence/diskstore"

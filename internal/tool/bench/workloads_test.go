@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/broker/brokertest"
-	"github.com/settmq/settmq/internal/bench"
+	"github.com/settmq/settmq/internal/tool/bench"
 )
 
 func TestEveryNamedWorkloadRunsOnSettmq(t *testing.T) {
