@@ -8,12 +8,21 @@ linters:
     - depguard
     - durationcheck
     - errorlint # comparisons that miss a wrapped error
+    - forbidigo
     - gocheckcompilerdirectives
     - nolintlint
   exclusions:
     rules:
       - { path: _test\.go, linters: [errorlint] } # a test may ask for the very error
+      - { path: _test\.go, linters: [forbidigo] }
+      - { path-except: ^internal/management/, linters: [forbidigo] }
   settings:
+    forbidigo:
+      # The HTTP API reads the core for its lists, and administers vhosts and users. With
+      # neither an Access nor an Op, all that a client could do has to go through a session.
+      analyze-types: true
+      forbid:
+        - { pattern: '^(vhost\.(Access|Registry\.Connect)|queue\.Op|auth\.Users\.Login\w*)$', msg: use package session }
     errorlint:
       errorf: false # %v is how a cause is kept from callers on purpose
     nolintlint:
@@ -23,13 +32,13 @@ linters:
       # Imports run one way, from the top of this list to the bottom. Tests may
       # import anything.
       #   cmd
-      #   broker, bench
+      #   broker, tool
       #   node
-      #   amqp, management, cluster
-      #   session
+      #   amqp, management, relay
+      #   session, listener, cluster
       #   vhost
       #   exchange, queue, auth
-      #   stream, quota, blocklog
+      #   argument, stream, quota, blocklog
       #   binding, persistence, wire, commit
       #   message
       #   field
@@ -39,7 +48,7 @@ linters:
           deny:
             - { pkg: github.com/dgraph-io/badger, desc: only diskstore knows Badger }
         frames:
-          files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/bench/**"]
+          files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/tool/bench/**"]
           deny:
             - { pkg: github.com/settmq/settmq/internal/wire, desc: only amqp and bench know frames }
         protocols:
@@ -58,34 +67,41 @@ linters:
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
-            - { pkg: github.com/settmq/settmq/internal/bench, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/tool, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/management,internal/cluster,internal/vhost,exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
+        above-session:
+          files: ["!$test", "${config-path}/{internal/session,internal/listener,internal/cluster}/**"]
+          deny:
+            - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/relay, desc: imports run downwards }
         above-vhost:
           files:
             - "!$test"
-            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/cluster, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/session, desc: imports run downwards }
         above-exchange:
           files:
             - "!$test"
-            - "${config-path}/{exchange,internal/queue,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/vhost, desc: imports run downwards }
         above-binding:
           files:
             - "!$test"
-            - "${config-path}/{internal/stream,internal/quota,internal/blocklog,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/argument,internal/stream,internal/quota,internal/blocklog,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/exchange, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/queue, desc: imports run downwards }
