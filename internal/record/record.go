@@ -1,4 +1,4 @@
-// Package record holds the project to what it has released. Tests list what
+// Package record keeps a documented name from going by accident. Tests list what
 // there is today, and it compares that with the files in api/.
 package record
 
@@ -24,12 +24,12 @@ func Check(t *testing.T, name string, present []string) {
 	}
 	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
 	for _, line := range missing(recorded, present) {
-		t.Errorf("api/%s: released, but removed or changed: %s", name, line)
+		t.Errorf("api/%s: removed or changed; if users gain by that, delete its line and give the upgrade step in CHANGELOG.md: %s", name, line)
 	}
 	added := missing(present, recorded)
 	if os.Getenv("SETTMQ_RECORD") == "" {
 		for _, line := range added {
-			t.Errorf("api/%s: new; if it is to stay for good, run with SETTMQ_RECORD=1: %s", name, line)
+			t.Errorf("api/%s: new; if users may count on it, run with SETTMQ_RECORD=1: %s", name, line)
 		}
 		return
 	}
