@@ -39,7 +39,8 @@ func (in *input) consume(n int) { in.start += n }
 func (in *input) resize(size int) {
 	unread, buffer := in.unread(), in.buffer
 	if buffer == nil || size != in.size {
-		if buffer, _ = inputPools[size].Get().(*[]byte); buffer == nil {
+		buffer, _ = inputPools[size].Get().(*[]byte)
+		if buffer == nil {
 			buffer = new(make([]byte, inputSizes[size]))
 		}
 	}

@@ -86,11 +86,13 @@ func TestADamagedMessageIsReportedAndSkipped(t *testing.T) {
 			contains(t, serveAllButTheSeventh(copyOf(t, dir)), "damaged", "queue 'hit' in vhost '/'")
 
 			output, ok := check(dir)
-			if contains(t, output, "queue 'hit' in vhost '/': the block ending at message 7", "--drop-damaged"); ok || strings.Contains(output, "'sound'") {
+			contains(t, output, "queue 'hit' in vhost '/': the block ending at message 7", "--drop-damaged")
+			if ok || strings.Contains(output, "'sound'") {
 				t.Fatalf("the check passes, or blames the sound queue:\n%s", output)
 			}
 			output, ok = check(dir, "--drop-damaged")
-			if contains(t, output, "dropped the block", "wrote off 1 messages", "2 queues, 39 messages"); !ok {
+			contains(t, output, "dropped the block", "wrote off 1 messages", "2 queues, 39 messages")
+			if !ok {
 				t.Fatalf("dropping fails:\n%s", output)
 			}
 			mustBeSound(t, dir)
@@ -204,7 +206,8 @@ func followOperator(t *testing.T, dir, file, how string) {
 		return
 	}
 	output, ok := check(dir, "--drop-damaged")
-	if contains(t, output, "sound: 2 queues"); !ok || refused && !strings.Contains(output, ".damaged") {
+	contains(t, output, "sound: 2 queues")
+	if !ok || refused && !strings.Contains(output, ".damaged") {
 		t.Fatalf("it is not repaired, or nothing is set aside: %s", output)
 	}
 	mustBeSound(t, dir)
@@ -277,7 +280,8 @@ func TestCheckRefusesWhatItCannotCheck(t *testing.T) {
 		running: "locked by another settmq", empty: "not a data directory", filepath.Join(empty, "missing"): "not a data directory",
 	} {
 		output, ok := check(dir, "--drop-damaged")
-		if contains(t, output, cause); ok {
+		contains(t, output, cause)
+		if ok {
 			t.Errorf("%s passes", dir)
 		}
 	}
@@ -304,7 +308,8 @@ func TestKillDuringOversizeTransactions(t *testing.T) {
 				continue
 			}
 			q, err := c.QueueDeclarePassive(name, true, false, false, false, nil)
-			if must(t, err); i == 0 && int64(q.Messages) == 2*committed.Load()+2 {
+			must(t, err)
+			if i == 0 && int64(q.Messages) == 2*committed.Load()+2 {
 				committed.Add(1) // it got through, unanswered
 			}
 			if int64(q.Messages) != 2*committed.Load() {

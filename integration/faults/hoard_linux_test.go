@@ -206,7 +206,8 @@ func TestThousandsOfOrdinaryPublishersRaiseNoAlarm(t *testing.T) {
 		streams = append(streams, c.publish(streamTo("q", 100_000), 4))
 	}
 	for i, s := range streams {
-		if s.finish(t); s.confirmed.Load() != 4 || clients[i].blockings.Load() > 0 {
+		s.finish(t)
+		if s.confirmed.Load() != 4 || clients[i].blockings.Load() > 0 {
 			t.Fatalf("publisher %d was closed or blocked", i)
 		}
 	}

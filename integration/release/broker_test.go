@@ -47,7 +47,8 @@ func (b *broker) api(method, path, body string) (object map[string]any) {
 	r.Header.Set("Content-Type", "application/json")
 	response := must(http.DefaultClient.Do(r))
 	answer := must(io.ReadAll(response.Body))
-	if check(response.Body.Close()); response.StatusCode >= 300 {
+	check(response.Body.Close())
+	if response.StatusCode >= 300 {
 		b.t.Fatalf("%s %s: %s %s", method, path, response.Status, answer)
 	}
 	_ = json.Unmarshal(answer, &object) // not every answer is an object
@@ -86,7 +87,8 @@ func (b *broker) drain(queue string) string {
 	var bodies []string
 	for {
 		d, ok, err := b.Get(queue, true)
-		if check(err); !ok {
+		check(err)
+		if !ok {
 			return strings.Join(bodies, " ")
 		}
 		bodies = append(bodies, string(d.Body))

@@ -104,7 +104,8 @@ func (r *reader) record() (key, value []byte, err error) {
 	if b, err = r.next(int(size) + crc32.Size); err != nil {
 		return nil, nil, err
 	}
-	if r.sum = crc32.Update(r.sum, castagnoli, b[:size]); r.sum != binary.BigEndian.Uint32(b[size:]) {
+	r.sum = crc32.Update(r.sum, castagnoli, b[:size])
+	if r.sum != binary.BigEndian.Uint32(b[size:]) {
 		return nil, nil, fmt.Errorf("the backup is damaged: the record at byte %d fails its checksum", start)
 	}
 	return b[:keyBytes], b[keyBytes:size], nil

@@ -58,7 +58,8 @@ func TestEmbeddedCluster(t *testing.T) {
 		q, err := ch.QueueDeclare("q", true, false, false, false, nil)
 		must(err)
 		confirm, err := ch.PublishWithDeferredConfirm("", "q", false, false, amqp091.Publishing{DeliveryMode: amqp091.Persistent})
-		if must(err); !confirm.Wait() {
+		must(err)
+		if !confirm.Wait() {
 			t.Fatal("the message was not confirmed")
 		}
 		return q.Messages

@@ -236,7 +236,8 @@ func (n *Node) shutDown(failure error) {
 		}
 		storeErr := n.store.Close()
 		// A failure makes the closes fail too, and they would only repeat it.
-		if n.err = failure; failure == nil {
+		n.err = failure
+		if failure == nil {
 			n.err = errors.Join(closeErr, storeErr)
 		}
 		close(n.done)

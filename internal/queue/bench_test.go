@@ -47,10 +47,12 @@ func (c *core) cycle(b *testing.B, run []vhost.Publication, commit bool) {
 	var receipts []queue.Receipt
 	b.ReportAllocs()
 	for b.Loop() {
-		if c.session.Publish(run); commit {
+		c.session.Publish(run)
+		if commit {
 			c.must(c.committer.Flush())
 		}
-		if receipts = c.receipts(receipts[:0]); len(receipts) != len(run) {
+		receipts = c.receipts(receipts[:0])
+		if len(receipts) != len(run) {
 			b.Fatalf("%d of %d delivered", len(receipts), len(run))
 		}
 		c.session.Op().SettleInSteps(receipts, queue.Ack)

@@ -144,7 +144,8 @@ func (d *Disk) entriesOf(numbers []uint64, failure *error) iter.Seq[*entry] {
 		for i := 0; more && i < len(numbers); i++ {
 			err := d.readTable(numbers[i], func(t *tableFile) error {
 				for e := range t.entries() {
-					if more = yield(e); !more {
+					more = yield(e)
+					if !more {
 						break
 					}
 				}

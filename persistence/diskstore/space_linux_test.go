@@ -87,7 +87,8 @@ func TestAlarmFollowsOtherUsersOfTheDisk(t *testing.T) {
 	undoRest := leave(t, d, 47<<20)
 	eventually(t, "the alarm is raised", func() bool { return alarm() != "" })
 	undoRest()
-	if d.tendSpace(); alarm() == "" {
+	d.tendSpace()
+	if alarm() == "" {
 		t.Fatal("the alarm cleared just above the limit")
 	}
 	undoMost()
@@ -107,7 +108,8 @@ func TestRoomCountsWhatIsOnlyInTheLog(t *testing.T) {
 	if alarm() != "" || logged > 100_000 || max(logged-d.Room(), d.Room()-logged) > 30_000 {
 		t.Fatalf("room for %d bytes, then for %d in Badger; the alarm is %q", logged, d.Room(), alarm())
 	}
-	if apply(t, d, puts(2, 4, 100_000)...); alarm() != "low on disk space" || d.Room() > 0 {
+	apply(t, d, puts(2, 4, 100_000)...)
+	if alarm() != "low on disk space" || d.Room() > 0 {
 		t.Fatalf("the alarm is %q, with room for %d bytes", alarm(), d.Room())
 	}
 }
@@ -206,7 +208,8 @@ func TestCommitsGoOnWithoutInodes(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(mount, fmt.Sprint("filler", i)), nil, 0o600))
 	}
 	apply(t, d, dels(0, 500)...)
-	if d.tendSpace(); !d.postponed(d.checkpointAll()) || alarm() != "low on inodes" {
+	d.tendSpace()
+	if !d.postponed(d.checkpointAll()) || alarm() != "low on inodes" {
 		t.Fatalf("a checkpoint was not postponed, or the alarm is %q", alarm())
 	}
 	expect(t, d, Range{}, modelOf(puts(500, 1000, 100)))
