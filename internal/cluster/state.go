@@ -23,8 +23,8 @@ type state struct {
 	at       position
 	recent   *diskstore.Overlay // what no round has taken yet
 	flushing *diskstore.Overlay // what the round being written has taken
-	flushes  uint64               // begun
-	swapping bool                 // the store is about to become a snapshot
+	flushes  uint64             // begun
+	swapping bool               // the store is about to become a snapshot
 }
 
 var (
