@@ -81,6 +81,8 @@ func (d *Disk) startBadger() error {
 	}
 	d.writing = writing{highest(found.wals), highest(found.valueLogs)}
 	d.space.walBytes.Store(0)
+	setReadAhead(d.dir.walPath(d.writing.wal), false)
+	setReadAhead(d.dir.valueLogPath(d.writing.valueLog), false)
 	d.garbage.takeStock(d.dir, found.valueLogs)
 	return d.syncTables()
 }
@@ -132,9 +134,12 @@ func (d *Disk) commitPinned(txn *badger.Txn, long tally) error {
 			return err
 		}
 		d.garbage.rotate()
+		setReadAhead(full, true)
+		setReadAhead(d.dir.valueLogPath(d.writing.valueLog), false)
 	}
 	if exists(d.dir.walPath(d.writing.wal + 1)) {
 		d.writing.wal++
+		setReadAhead(d.dir.walPath(d.writing.wal), false)
 		for !slices.ContainsFunc(d.db.Tables(), func(t badger.TableInfo) bool { return t.MaxVersion >= d.ts-1 }) {
 			if err := d.failed(); err != nil {
 				return err

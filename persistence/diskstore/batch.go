@@ -209,15 +209,17 @@ func (b *batch) finish(number uint64) error {
 // in any order.
 func (b *batch) moveHead(next head) error {
 	d := b.d
+	var valuesErr, keysErr error
+	var values sync.WaitGroup
 	if b.wroteValues {
-		if err := syncMapped(d.dir.valueLogPath(d.writing.valueLog)); err != nil {
-			return err
-		}
+		values.Go(func() { valuesErr = syncMapped(d.dir.valueLogPath(d.writing.valueLog)) })
 	}
 	if d.ts > b.before {
-		if err := syncMapped(d.dir.walPath(d.writing.wal)); err != nil {
-			return err
-		}
+		keysErr = syncMapped(d.dir.walPath(d.writing.wal))
+	}
+	values.Wait()
+	if err := errors.Join(valuesErr, keysErr); err != nil {
+		return err
 	}
 	if err := b.commit(next); err != nil {
 		return err

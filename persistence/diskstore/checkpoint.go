@@ -15,7 +15,7 @@ const (
 	fullDiskTicks   = 600 // how long a commit waits for room
 	// backlogSegments is how much goes straight to Badger once a segment has shown
 	// that values stay, before the log is tried again.
-	backlogSegments = 16
+	backlogSegments = 32
 )
 
 // signal wakes one goroutine, now or when it next waits.

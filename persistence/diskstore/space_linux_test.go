@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -254,5 +255,24 @@ func TestFreeSpaceIsCountedInFragments(t *testing.T) {
 	f := filesystemOf(&syscall.Statfs_t{Bsize: 1 << 20, Frsize: 4096, Blocks: 1000, Bavail: 10})
 	if f.bytes != 10*4096 || f.totalBytes != 1000*4096 {
 		t.Fatalf("got %+v", f)
+	}
+}
+
+func TestOnlyFilesBeingWrittenHaveNoReadAhead(t *testing.T) {
+	d := open(t, t.TempDir(), manual())
+	apply(t, d, puts(0, 5, 1<<20)...)
+	smaps, err := os.ReadFile("/proc/self/smaps")
+	check(t, err)
+	wal, log := d.dir.walPath(d.writing.wal), d.dir.valueLogPath(d.writing.valueLog)
+	for _, path := range append(glob(t, d.dir.path, "*.vlog"), wal) {
+		_, mapping, _ := strings.Cut(string(smaps), path+"\n")
+		_, flags, found := strings.Cut(mapping, "VmFlags:")
+		if !found {
+			t.Skip("the kernel does not show the flags of a mapping")
+		}
+		flags, _, _ = strings.Cut(flags, "\n")
+		if got := strings.Contains(flags, " rr"); got != (path == log || path == wal) {
+			t.Errorf("%s has flags%s", path, flags)
+		}
 	}
 }

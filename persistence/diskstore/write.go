@@ -8,7 +8,7 @@ import (
 const (
 	// bulkBytes is the size from which a commit costs more for its bytes than
 	// for Badger's three syncs.
-	bulkBytes = 512 << 10
+	bulkBytes = 192 << 10
 	// manyWrites take about as long to index as a sync takes.
 	manyWrites = 256
 )

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package diskstore
+
+func setReadAhead(string, bool) {}
