@@ -38,8 +38,9 @@ type Outbox struct {
 
 	mu      sync.Mutex // guards the rest, and the connection's limiters
 	items   []Delivery
-	behind  []Delivery // that wait for their keys, and that later ones have passed
-	bytes   int        // of both
+	latest  commit.Epoch // that any delivery has had to wait for
+	behind  []Delivery   // that wait for their keys, and that later ones have passed
+	bytes   int          // of both
 	unacked int
 	// The consumers that wait for room here, and for the broker to have fewer deliveries out.
 	stalled, crowded []*Consumer
@@ -58,7 +59,7 @@ func (o *Outbox) push(op *Op, d Delivery) {
 	if len(o.items) == 0 {
 		op.wake = append(op.wake, o)
 	}
-	o.items = append(o.items, d)
+	o.items, o.latest = append(o.items, d), max(o.latest, d.Epoch)
 	o.bytes += d.cost()
 }
 
@@ -67,7 +68,7 @@ func (o *Outbox) push(op *Op, d Delivery) {
 func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wait commit.Epoch) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.behind) == 0 && !slices.ContainsFunc(o.items, func(d Delivery) bool { return !j.Done(d.Epoch) }) {
+	if len(o.behind) == 0 && j.Done(o.latest) {
 		due, o.items, o.bytes, o.writing = o.items, spare[:0], 0, o.writing+o.bytes
 		return due, 0
 	}

@@ -54,7 +54,7 @@ const runBytes = 2 << 10
 // Add adds a message with the queues that it goes to, which may be none.
 func (r *Routed) Add(m message.Message, queues []*Queue) {
 	index := int32(len(r.items))
-	r.items = append(r.items, blocklog.Item{Message: m})
+	extend(&r.items).Message = m // Reset has cleared the rest
 	r.fates = append(r.fates, fate{queues: int32(len(queues))})
 	if len(queues) == 0 {
 		return
@@ -62,7 +62,12 @@ func (r *Routed) Add(m message.Message, queues []*Queue) {
 	r.cost += int64(m.Size())
 	var set uint64
 	for k, q := range queues {
-		b := r.batchOf(q, k)
+		var b *batch
+		if k < len(r.batches) && r.batches[k].queue == q {
+			b = &r.batches[k] // most messages go where the first one went
+		} else {
+			b = r.batchOf(q)
+		}
 		b.indexes = append(b.indexes, index)
 		weight := q.weight.Load()
 		r.cost += int64(weight.cost)
@@ -84,11 +89,7 @@ func scatter(id uint64) uint64 {
 	return (id ^ id>>29) * 0xBF58476D1CE4E5B9
 }
 
-// batchOf guesses first that this message goes where the first one went.
-func (r *Routed) batchOf(q *Queue, guess int) *batch {
-	if guess < len(r.batches) && r.batches[guess].queue == q {
-		return &r.batches[guess]
-	}
+func (r *Routed) batchOf(q *Queue) *batch {
 	i, ok := r.byQueue[q]
 	if !ok {
 		if r.byQueue == nil {

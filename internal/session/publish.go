@@ -68,9 +68,9 @@ func (s *Session) Flush() (answered bool, waiting []*Channel) {
 		return false, nil
 	}
 	stored := s.access.Publish(run.publications)
-	n := slices.IndexFunc(run.publications, func(p Publication) bool { return p.Blocked })
-	if n < 0 {
-		n = len(run.publications)
+	n := 0
+	for n < len(run.publications) && !run.publications[n].Blocked {
+		n++
 	}
 	done := publishRun{publications: run.publications[:n], channels: run.channels[:n]}
 	done.count()
