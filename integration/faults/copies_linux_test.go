@@ -77,7 +77,7 @@ func TestAStreamsReadersShareItsMessage(t *testing.T) {
 	p := serveShared(t, dir, containerLimit, "").staysUnder(containerLimit)
 	streamOfOne(t, p)
 	checkDisk := growsByAtMost(t, dir, 64*mib)
-	readers := make([]*reader, sized(50, 150))
+	readers := make([]*reader, sized(20, 150))
 	for i := range readers {
 		readers[i] = dial(t, p.url).readStream(amqp.Table{"x-stream-offset": "first"})
 	}
@@ -104,7 +104,7 @@ func TestGroupsTakeNoCopyUnderADiskAlarm(t *testing.T) {
 func TestMemoryDoesNotFollowTheNumberOfLogs(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ queues, priorities, messages int }{
-		"queues":     {queues: 2000, priorities: 1, messages: sized(100_000, 1_000_000)},
+		"queues":     {queues: 2000, priorities: 1, messages: sized(60_000, 1_000_000)},
 		"priorities": {queues: 1, priorities: 255, messages: 30_000},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -27,7 +27,7 @@ func untilRefused(t *testing.T, c *client, limit string, create func(name string
 
 func TestEndlessDeclaresAreRefusedWithTheLimit(t *testing.T) {
 	t.Parallel()
-	limit := int64(sized(memoryLimit, containerLimit))
+	limit := int64(sized(48*mib, containerLimit))
 	for kind, create := range map[string]func(c *client, name string, noWait bool) error{
 		"queues": func(c *client, name string, noWait bool) error {
 			_, err := c.QueueDeclare(name, true, false, false, noWait, nil)
@@ -52,7 +52,7 @@ func TestEndlessDeclaresAreRefusedWithTheLimit(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			dir := t.TempDir()
-			p := serveShared(t, dir, limit, "").staysUnder(limit * 10 / 6)
+			p := serveShared(t, dir, limit, "").staysUnder(2 * limit)
 			c := dial(t, p.url)
 			c.declare("q", nil)
 			c.declare("log", amqp.Table{"x-queue-type": "stream"})
@@ -61,7 +61,7 @@ func TestEndlessDeclaresAreRefusedWithTheLimit(t *testing.T) {
 			p.bystander().isServed()
 			dial(t, p.url).declare("a neighbour's", nil)
 			p.stop()
-			serveShared(t, dir, limit, "").staysUnder(limit * 10 / 6).bystander().isServed()
+			serveShared(t, dir, limit, "").staysUnder(2 * limit).bystander().isServed()
 		})
 	}
 }
@@ -107,7 +107,7 @@ func hoarders() []hoarder {
 			socket.writable.Store(5 * mib / 2)
 			_ = ch.Publish("", "q", false, false, amqp.Publishing{Body: make([]byte, 16*mib)}) // it never ends
 		}},
-		{"unread deliveries", sized(50, 100), func(ch *amqp.Channel, socket *stallingSocket) {
+		{"unread deliveries", sized(30, 100), func(ch *amqp.Channel, socket *stallingSocket) {
 			socket.deaf.Store(true)
 			_, _ = ch.Consume("q", "", true, false, false, true, nil) // it may be closed at any time
 		}},

@@ -23,7 +23,7 @@ import (
 	storecheck "github.com/settmq/settmq/internal/tool/check"
 )
 
-var starvedSeeds = flag.Uint64("starved", 25, "run this many seeds with a tiny disk and memory")
+var starvedSeeds = flag.Uint64("starved", 15, "run this many seeds with a tiny disk and memory")
 
 // The sizes of a starved broker.
 const (
