@@ -75,6 +75,37 @@ func TestKeyIsFreeOnceItsMessageHasLeft(t *testing.T) {
 	}
 }
 
+func TestTransactionHandsAKeyToTheNextJob(t *testing.T) {
+	if external() {
+		t.Skip("an extension: a transaction's messages arrive once its acks have freed their keys")
+	}
+	for name, way := range map[string]struct {
+		settle func(amqp.Delivery) error
+		left   string
+	}{
+		"ack":     {func(d amqp.Delivery) error { return d.Ack(false) }, "a2"},
+		"reject":  {func(d amqp.Delivery) error { return d.Reject(false) }, "a2"},
+		"requeue": {func(d amqp.Delivery) error { return d.Reject(true) }, "a1*"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachQueueType(t, func(c *client) {
+				q := c.queue(deduplicating(nil))
+				c.offerUnique(q, "a1")
+				worker, err := c.conn.Channel()
+				c.must(err)
+				c.must(worker.Tx())
+				d, _, err := worker.Get(q, false)
+				c.must(err)
+				c.must(way.settle(d))
+				c.must(worker.Publish("", q, false, false, unique("a2", "a")))
+				c.must(worker.TxCommit())
+				c.offerUnique(q, "a3")
+				c.holds(q, way.left)
+			})
+		})
+	}
+}
+
 func TestKeyIsHeldWhileItsMessageIsOutOrComesBack(t *testing.T) {
 	eachQueueType(t, func(c *client) {
 		c.needsDedupPlugin()

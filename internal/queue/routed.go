@@ -226,10 +226,14 @@ func (a Admitted) Enqueue(refused func(index int)) {
 // EnqueueWhole enqueues the messages only if every queue's length limit has room for
 // all of its own, and reports whether it did. No queue then refuses, even if that now
 // takes it past its limit, which is how several queues get all or nothing.
-func (a Admitted) EnqueueWhole() bool {
+// If it did, the caller carries out the settlements next, in the same operation.
+func (a Admitted) EnqueueWhole(settlements ...Settlement) bool {
 	s := a.sift()
 	fits := !slices.ContainsFunc(a.routed.batches, func(b batch) bool { return !b.queue.fits(a.routed.items, b.indexes) })
 	if fits {
+		if a.routed.keyed {
+			a.op.releaseTwins(settlements)
+		}
 		a.enqueue(nil)
 	}
 	s.end(fits, nil)

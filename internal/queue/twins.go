@@ -68,6 +68,23 @@ func (t *twins) release(seq uint64) {
 	}
 }
 
+// releaseTwins frees the keys of the messages that a transaction takes out of their
+// queues, before its own arrive. Otherwise a job's successor would be dropped as the
+// duplicate of a message that is gone by the same commit.
+func (op *Op) releaseTwins(settlements []Settlement) {
+	for _, s := range settlements {
+		if s.Outcome != Ack && s.Outcome != Reject {
+			continue
+		}
+		for i := range s.Receipts {
+			q := s.Receipts[i].Consumer.Queue
+			q.lock()
+			q.twins.release(s.Receipts[i].ref.Seq())
+			q.unlock(op)
+		}
+	}
+}
+
 // forget leaves the key of a taken message held, once the message is in a log again.
 func (t *twins) forget(seq uint64) {
 	if t != nil {

@@ -71,7 +71,7 @@ func (a *Access) Commit(run []Publication, settlements []queue.Settlement) error
 	}
 	defer a.op.End()
 	a.needsSync = true
-	if !admitted.EnqueueWhole() {
+	if !admitted.EnqueueWhole(settlements...) {
 		return reply.PreconditionFailed.Errorf("partial tx completion")
 	}
 	sorted.noteOutcomes(run)
