@@ -216,7 +216,7 @@ func TestPurgingOneOfTwoInterleavedQueuesUnblocks(t *testing.T) {
 	admin.declare("kept", nil)
 	go func() {
 		m := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: noise[:40_000]}
-		for n := 0; c.blocked.Load() == nil && c.Publish("", []string{"purged", "kept"}[n%5/3], false, false, m) == nil; n++ {
+		for n := 0; c.blockings.Load() == 0 && c.Publish("", []string{"purged", "kept"}[n%5/3], false, false, m) == nil; n++ {
 		}
 	}()
 	c.awaitBlocked("low on disk space")
