@@ -104,7 +104,9 @@ func (l *Log) Append(it Item, now, expires clock.Time, returns uint32, more int)
 	if l.unread == 0 {
 		l.first = Entry{Seq: l.lastSeq, Enqueued: now, Expires: expires}
 	}
-	s.entries = append(s.entries, Entry{Message: m, Seq: l.lastSeq, Enqueued: now, Expires: expires})
+	s.entries = append(s.entries, Entry{})
+	e := &s.entries[len(s.entries)-1]
+	e.Message, e.Seq, e.Enqueued, e.Expires = m, l.lastSeq, now, expires
 	s.positions++
 	s.last = l.lastSeq
 	s.addResident(size)
@@ -186,9 +188,16 @@ func (l *Log) KnownHead() (Entry, bool) {
 func (l *Log) KeepCold() { l.cold = true }
 
 // Take takes the message that Peek has just returned.
-func (l *Log) Take() Ref {
+func (l *Log) Take() (r Ref) {
+	l.TakeInto(&r)
+	return r
+}
+
+// TakeInto is Take for the path of every delivery, where copying a Ref that has just
+// been written stalls the processor.
+func (l *Log) TakeInto(r *Ref) {
 	s := l.head
-	r := s.ref(s.cursor)
+	s.fillRef(r, s.cursor)
 	if !s.used {
 		s.used = true
 		l.ahead -= s.size()
@@ -200,7 +209,6 @@ func (l *Log) Take() Ref {
 	l.unread--
 	l.unreadBytes -= int64(r.size)
 	l.first.Seq, l.takenTo = 0, max(l.takenTo, r.seq)
-	return r
 }
 
 // Purge drops the messages that are not taken. Their blocks are deleted in the

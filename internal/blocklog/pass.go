@@ -81,7 +81,8 @@ func (l *Log) PeekPassed(from uint64) (e *Entry, known bool) {
 // TakePassed takes the message that PeekPassed has just returned.
 func (l *Log) TakePassed() Ref {
 	s := l.scan
-	r := s.ref(l.scanPosition)
+	var r Ref
+	s.fillRef(&r, l.scanPosition)
 	s.passedAt.clear(l.scanPosition)
 	l.countPassed(s, -1, -r.BodySize())
 	l.group.taken++

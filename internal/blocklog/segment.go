@@ -82,9 +82,9 @@ type segment struct {
 
 func (s *segment) stored() bool { return s.written && s.log.group.store.committer.Done(s.epoch) }
 
-func (s *segment) ref(position int) Ref {
+func (s *segment) fillRef(r *Ref, position int) {
 	e := &s.entries[position]
-	return Ref{segment: s, seq: e.Seq, size: uint32(e.Message.BodySize()), position: uint16(position), priority: e.Message.Priority()}
+	r.segment, r.seq, r.size, r.position, r.priority = s, e.Seq, uint32(e.Message.BodySize()), uint16(position), e.Message.Priority()
 }
 
 // size returns the bytes that s stands for in memory, shared or not.

@@ -206,7 +206,9 @@ func (q *Queue) take(op *Op, t *taken) bool {
 				return false
 			}
 			r.turn = nextTurn(r.turn)
-			*t = taken{returned: inPlace(l.Take(), entry.Expires), entry: entry}
+			l.TakeInto(&t.ref)
+			t.expires, t.rank, t.priority, t.redelivered = entry.Expires, entry.Seq, uint8(l.Class()), l.Recovered(entry.Seq)
+			t.entry, t.epoch, t.streamSeq = entry, 0, 0
 			q.noteTaken(entry)
 			return true
 		}
