@@ -43,6 +43,11 @@ func Directory(dir string, drop bool) (report Report, err error) {
 			return report, fmt.Errorf("%s is not a data directory: %w", dir, err)
 		}
 	}
+	if drop {
+		if err := checkOwner(dir); err != nil {
+			return report, err
+		}
+	}
 	// Look first, in a way that changes nothing.
 	if report, err = open(dir, false, drop); err != nil || !drop || len(report.Findings) == 0 {
 		return report, err
