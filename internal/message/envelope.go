@@ -9,12 +9,14 @@ type Envelope struct {
 	CC, BCC []string
 	// DeadLettered says that the x-death header is the broker's own, not a client's.
 	DeadLettered bool
+	// Native is the message in its publisher's protocol, if that is not 0-9-1.
+	Native Native
 }
 
 // Envelope returns the envelope m was made with. It allocates only when there
-// are extra keys, and its strings alias the message.
+// are extra keys, and its strings and bytes alias the message.
 func (m Message) Envelope() Envelope {
-	env := Envelope{Exchange: m.Exchange(), RoutingKey: m.RoutingKey(), DeadLettered: m.DeadLettered()}
+	env := Envelope{Exchange: m.Exchange(), RoutingKey: m.RoutingKey(), DeadLettered: m.DeadLettered(), Native: m.Native()}
 	if m.HasExtraKeys() {
 		b := m.b[m.keysOffset():]
 		b = b[4:][:binary.BigEndian.Uint32(b)]

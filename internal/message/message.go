@@ -24,6 +24,7 @@ import (
 //	   exchange name, routing key
 //	8  TTL in milliseconds                         (with flagTTL)
 //	4  length of the extra keys, then those keys   (with flagExtraKeys)
+//	5  protocol and length, then its own bytes     (with flagNative)
 //	   properties, as in a content header frame
 //	   body
 //
@@ -48,6 +49,7 @@ const (
 	flagDeadLettered
 	flagTTL
 	flagExtraKeys
+	flagNative
 	flagsKnown = 1<<iota - 1
 )
 
@@ -86,6 +88,10 @@ func Allocate(env Envelope, properties []byte, s *Summary, bodySize int) (m Mess
 		keys = appendKeys(appendKeys(make([]byte, 0, 256), env.CC), env.BCC)
 		bodyOffset += 4 + len(keys)
 	}
+	if env.Native.Protocol != 0 {
+		flags |= flagNative
+		bodyOffset += nativeHeaderSize + len(env.Native.Bytes)
+	}
 
 	b := make([]byte, bodyOffset+bodySize)
 	b[atFlags], b[atPriority] = flags, s.Priority
@@ -101,6 +107,9 @@ func Allocate(env Envelope, properties []byte, s *Summary, bodySize int) (m Mess
 	if flags&flagExtraKeys != 0 {
 		binary.BigEndian.PutUint32(b[at:], uint32(len(keys)))
 		at += 4 + copy(b[at+4:], keys)
+	}
+	if flags&flagNative != 0 {
+		at += env.Native.put(b[at:])
 	}
 	copy(b[at:], properties)
 	b[at+1] &^= unusedFlags
@@ -151,6 +160,12 @@ func FromBytes(b []byte) (Message, error) {
 		}
 		at += 4 + int64(binary.BigEndian.Uint32(b[at:]))
 	}
+	if m.has(flagNative) {
+		if at+nativeHeaderSize > int64(len(b)) {
+			return Message{}, ErrDamaged
+		}
+		at += nativeHeaderSize + int64(binary.BigEndian.Uint32(b[at+1:]))
+	}
 	if at+2 > bodyOffset || bodyOffset > int64(len(b)) {
 		return Message{}, ErrDamaged
 	}
@@ -194,11 +209,8 @@ func (m Message) HasExtraKeys() bool { return m.has(flagExtraKeys) }
 
 // Properties returns the property flags and list of a content header frame.
 func (m Message) Properties() []byte {
-	at, end := m.keysOffset(), m.bodyOffset()
-	if m.HasExtraKeys() {
-		at += 4 + int(binary.BigEndian.Uint32(m.b[at:]))
-	}
-	return m.b[at:end:end]
+	end := m.bodyOffset()
+	return m.b[m.propertiesOffset():end:end]
 }
 
 // Body returns the body.
@@ -236,6 +248,22 @@ func (m Message) keysOffset() int {
 		return m.ttlOffset() + 8
 	}
 	return m.ttlOffset()
+}
+
+func (m Message) nativeOffset() int {
+	at := m.keysOffset()
+	if m.HasExtraKeys() {
+		at += 4 + int(binary.BigEndian.Uint32(m.b[at:]))
+	}
+	return at
+}
+
+func (m Message) propertiesOffset() int {
+	at := m.nativeOffset()
+	if m.has(flagNative) {
+		at += nativeHeaderSize + int(binary.BigEndian.Uint32(m.b[at+1:]))
+	}
+	return at
 }
 
 // alias is safe because a message's bytes never change.

@@ -74,6 +74,7 @@ func TestRandomMessagesRoundTrip(t *testing.T) {
 		env := Envelope{
 			Exchange: strings.Repeat("x", r.IntN(2)*255), RoutingKey: "key"[r.IntN(4):],
 			CC: keys[r.IntN(3)], BCC: keys[r.IntN(3)], DeadLettered: r.IntN(2) == 0,
+			Native: []Native{{}, {MQTT, []byte{}}, {AMQP10, []byte("sections")}}[r.IntN(3)],
 		}
 		made, err := New(env, properties, body)
 		if err != nil {
@@ -90,6 +91,7 @@ func TestRandomMessagesRoundTrip(t *testing.T) {
 		optional := func(b []byte) Optional[string] { return Optional[string]{string(b), b != nil} }
 		for name, pair := range map[string][2]any{
 			"envelope":   {m.Envelope(), env},
+			"rewritten":  {m.WithHeader("h", field.Int(1)).Envelope(), env},
 			"extra keys": {m.HasExtraKeys(), env.CC != nil || env.BCC != nil},
 			"properties": {decoded, p},
 			"body":       {string(m.Body()), string(body)},
@@ -180,6 +182,19 @@ func TestPackedFormatIsStable(t *testing.T) {
 	}
 }
 
+func TestNativeFormatIsStable(t *testing.T) {
+	m, err := New(Envelope{RoutingKey: "k", Native: Native{MQTT, []byte("own")}}, nil, []byte("body"))
+	const want = "\x10\x00\x00\x01\x00\x00\x00\x13k\x02\x00\x00\x00\x03own\x00\x00body"
+	if err != nil || string(m.Bytes()) != want {
+		t.Fatalf("packed as %q, %v", m.Bytes(), err)
+	}
+	for n := range len(want) - len("body") {
+		if _, err := FromBytes([]byte(want[:n])); !errors.Is(err, ErrDamaged) {
+			t.Errorf("the first %d bytes give %v", n, err)
+		}
+	}
+}
+
 func TestOneAllocationPerMessage(t *testing.T) {
 	properties := []byte(fullEncoded)
 	buf := make([]byte, 0, 256)
@@ -199,7 +214,7 @@ func TestOneAllocationPerMessage(t *testing.T) {
 func FuzzMessage(f *testing.F) {
 	for seed := range uint64(20) {
 		properties := randomProperties(rand.New(rand.NewPCG(seed, 0))).Append(nil)
-		m, _ := New(Envelope{Exchange: "x", CC: []string{"c"}}, properties, []byte("body"))
+		m, _ := New(Envelope{Exchange: "x", CC: []string{"c"}, Native: Native{Protocol(seed % 3), []byte("own")}}, properties, []byte("body"))
 		f.Add(properties, "CC")
 		f.Add(properties, "new")
 		f.Add(m.Bytes(), "CC")

@@ -42,7 +42,7 @@ func (q *Queue) deadLetterRefused(op *Op, it blocklog.Item) {
 func (r *deadLetterRule) address(m message.Message, properties []byte) message.Message {
 	to := m.Envelope()
 	if r.hasKey {
-		to = message.Envelope{RoutingKey: r.key}
+		to.RoutingKey, to.CC, to.BCC = r.key, nil, nil
 	}
 	to.Exchange, to.DeadLettered = r.exchange, true
 	summary, _ := message.Scan(properties) // the broker encoded them itself

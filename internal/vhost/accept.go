@@ -13,6 +13,8 @@ type Offer struct {
 	Exchange, RoutingKey string
 	Properties           []byte
 	BodySize             uint64
+	// Native is kept beside the properties, which are its conversion.
+	Native message.Native
 	// Room is how much of the body to allocate now. See message.Message.Grow.
 	Room int
 	// ReplyAddress is the queue name of the channel's direct reply-to consumer.
@@ -39,6 +41,9 @@ func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	}
 	if limit := a.registry.config.MaxMessageSize; o.BodySize > uint64(limit) {
 		return m, nil, reply.PreconditionFailed.Errorf("message size %d is larger than configured max size %d", o.BodySize, limit)
+	}
+	if n := len(o.Native.Bytes); n > message.MaxNativeSize {
+		return m, nil, reply.PreconditionFailed.Errorf("the message has %d bytes beside its body, and the limit is %d", n, message.MaxNativeSize)
 	}
 	if o.Exchange == MoveExchange {
 		return a.acceptMoved(o)
@@ -73,6 +78,7 @@ func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 		}
 		summary, _ = message.Scan(properties) // the broker encoded them itself
 	}
+	to.Native = o.Native
 	m, body = message.Allocate(to, properties, &summary, o.Room)
 	return m, body, nil
 }
