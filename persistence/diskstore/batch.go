@@ -6,10 +6,12 @@ import (
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // partBytes bounds the long values of one transaction.
-const partBytes = 2 * maxValueBytes
+const partBytes = 2 * persistence.MaxValueBytes
 
 var partBuffers = sync.Pool{New: func() any { return new([partBytes]byte) }}
 
@@ -94,7 +96,7 @@ func (b *batch) put(key, value []byte) error {
 		return nil
 	})
 	switch {
-	case errors.Is(err, ErrNotFound):
+	case errors.Is(err, persistence.ErrNotFound):
 		if value == nil {
 			return nil
 		}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"syscall"
 	"testing"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // reportCost reports the whole process's CPU time and disk writes, which say
@@ -37,7 +39,7 @@ func BenchmarkApply(b *testing.B) {
 		b.Run(shape.name, func(b *testing.B) {
 			d := open(b, b.TempDir(), Options{})
 			block := noise(0, shape.size)
-			c := Commit{Writes: append(make([]Write, 2*shape.blocks), put("record", noise(1, 40)))}
+			c := persistence.Commit{Writes: append(make([]persistence.Write, 2*shape.blocks), put("record", noise(1, 40)))}
 			b.SetBytes(int64(shape.blocks * shape.size))
 			defer reportCost(b)()
 			for b.Loop() {
@@ -56,12 +58,12 @@ func BenchmarkApply(b *testing.B) {
 func BenchmarkScanOneBlock(b *testing.B) {
 	const blocks = 20_000
 	d := open(b, b.TempDir(), Options{})
-	writes, block := make([]Write, blocks), noise(0, 1100)
+	writes, block := make([]persistence.Write, blocks), noise(0, 1100)
 	for i := range writes {
-		writes[i] = Write{Key: blockKey(nil, 1, uint64(i)), Value: block}
+		writes[i] = persistence.Write{Key: blockKey(nil, 1, uint64(i)), Value: block}
 	}
 	apply(b, d, writes...)
-	r, n := Range{To: blockKey(nil, 2, 0)}, uint64(0)
+	r, n := persistence.Range{To: blockKey(nil, 2, 0)}, uint64(0)
 	defer reportCost(b)()
 	for b.Loop() {
 		n++

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // A checkpoint moves a layer into Badger, which frees its segment. Commits go on
@@ -190,7 +192,7 @@ func (d *Disk) onceThereIsRoom(step func() error) error {
 		d.reclaim.wake.raise()
 		select {
 		case <-d.stop:
-			return errClosed
+			return persistence.ErrClosed
 		case <-time.After(d.options.tick):
 		}
 		err = step()
@@ -222,7 +224,7 @@ func (d *Disk) tidy() error {
 
 // renewLog empties the log into Badger and starts another. It needs applyMu.
 func (d *Disk) renewLog(segmentBytes int64) error {
-	if err := d.applyToBadger(&Commit{Number: d.Last()}, footprint{}); err != nil {
+	if err := d.applyToBadger(&persistence.Commit{Number: d.Last()}, footprint{}); err != nil {
 		return err
 	}
 	// Windows replaces no file that is open.

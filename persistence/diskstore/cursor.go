@@ -8,9 +8,11 @@ import (
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
-var errUnreadable = fmt.Errorf("%w: a value cannot be read from the value log", ErrDamaged)
+var errUnreadable = fmt.Errorf("%w: a value cannot be read from the value log", persistence.ErrDamaged)
 
 // reading runs a short read of Badger, which is not reopened meanwhile.
 //
@@ -20,12 +22,12 @@ func (d *Disk) reading(read func() error) (err error) {
 	d.dbMu.RLock()
 	defer d.dbMu.RUnlock()
 	if d.db == nil {
-		return errors.Join(errClosed, d.failed())
+		return errors.Join(persistence.ErrClosed, d.failed())
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: Badger cannot read its files: %v", ErrDamaged, cause)
+			err = fmt.Errorf("%w: Badger cannot read its files: %v", persistence.ErrDamaged, cause)
 			if _, fault := cause.(interface{ Addr() uintptr }); fault {
 				_ = d.fail(err) // Badger may have kept a lock
 			}
@@ -42,7 +44,7 @@ func (d *Disk) lookUp(key []byte, ts uint64, use func(*badger.Item) error) error
 		defer txn.Discard()
 		item, err := txn.Get(key)
 		if errors.Is(err, badger.ErrKeyNotFound) {
-			return ErrNotFound
+			return persistence.ErrNotFound
 		}
 		if err != nil {
 			return err

@@ -11,11 +11,13 @@ import (
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 func expectDamaged(t *testing.T, err error) {
 	t.Helper()
-	if !errors.Is(err, ErrDamaged) {
+	if !errors.Is(err, persistence.ErrDamaged) {
 		t.Fatalf("got %v, want ErrDamaged", err)
 	}
 }
@@ -28,7 +30,7 @@ func repair(t *testing.T, dir, cause string) *Disk {
 	expectDamaged(t, expectRefusal(t, dir, o, cause))
 	o.AcceptLoss, o.ReadOnly = true, true
 	view := open(t, dir, o)
-	foreseen, err := contents(view, Range{})
+	foreseen, err := contents(view, persistence.Range{})
 	check(t, errors.Join(err, view.Close()))
 	expectUnchanged(t, dir, before)
 
@@ -43,7 +45,7 @@ func repair(t *testing.T, dir, cause string) *Disk {
 	}
 	check(t, d.Close())
 	d = open(t, dir, manual())
-	expect(t, d, Range{}, foreseen)
+	expect(t, d, persistence.Range{}, foreseen)
 	return d
 }
 
@@ -63,19 +65,19 @@ func TestDamagedValueIsConfined(t *testing.T) {
 			flip(t, log, int64(bytes.Index(data, noise(3, size))+at))
 
 			d = open(t, dir, manual())
-			_, err = d.Get(Replicated, []byte(name(3)))
+			_, err = d.Get(persistence.Replicated, []byte(name(3)))
 			expectDamaged(t, err)
 			want := modelOf(puts(0, 50, size))
 			want[name(3)] = nil
-			expect(t, d, Range{}, want)
+			expect(t, d, persistence.Range{}, want)
 
 			apply(t, d, dels(5, 45)...)
-			want.apply(Replicated, dels(5, 45))
+			want.apply(persistence.Replicated, dels(5, 45))
 			round(t, d)
 			if exists(log) {
 				t.Fatal("the damaged log was not collected")
 			}
-			expect(t, d, Range{}, want)
+			expect(t, d, persistence.Range{}, want)
 		})
 	}
 }
@@ -101,7 +103,7 @@ func TestFlipInATableCostsOneBlockAtMost(t *testing.T) {
 		dir := copyFiles(t, original)
 		flip(t, filepath.Join(dir, filepath.Base(table)), int64(at))
 		d := repair(t, dir, filepath.Base(table))
-		got, err := contents(d, Range{})
+		got, err := contents(d, persistence.Range{})
 		check(t, err)
 		for key, value := range got {
 			if !bytes.Equal(value, want[key]) {
@@ -131,21 +133,21 @@ func layered(t *testing.T) (dir string, want model) {
 	d, want := open(t, t.TempDir(), manual()), model{}
 	flush := func() error { return d.reopen(nil) }
 	for i, step := range []func() error{d.mergeTables, flush, flush, func() error { return nil }} {
-		writes := slices.Concat(puts(100*i, 100*i+90, 100), puts(100*i+90, 100*i+100, 3000), dels(20*i, 20*i+10), []Write{
+		writes := slices.Concat(puts(100*i, 100*i+90, 100), puts(100*i+90, 100*i+100, 3000), dels(20*i, 20*i+10), []persistence.Write{
 			put(fmt.Sprint("D", i), noise(i, 50)), put(fmt.Sprint("Dgone", i), noise(i, 50)), del(fmt.Sprint("Dgone", i-1)),
 		})
 		for part := range slices.Chunk(writes, 30) {
 			apply(t, d, part...)
 			check(t, d.checkpointAll())
 		}
-		want.apply(Replicated, writes)
+		want.apply(persistence.Replicated, writes)
 		check(t, step())
 	}
 	d.saveDefinitions()
 	for i := range 10 {
 		apply(t, d, puts(1000+i, 1001+i, 500)...)
 	}
-	want.apply(Replicated, puts(1000, 1010, 500))
+	want.apply(persistence.Replicated, puts(1000, 1010, 500))
 	return crashCopy(t, d), want
 }
 
@@ -160,7 +162,7 @@ func TestFlipsAndCutsOfTheManifestLoseNothing(t *testing.T) {
 			dir := copyFiles(t, original)
 			check(t, os.WriteFile(filepath.Join(dir, manifestName), harmed, 0o600))
 			d := repair(t, dir, manifestName)
-			expect(t, d, Range{}, want)
+			expect(t, d, persistence.Range{}, want)
 			check(t, errors.Join(d.Close(), os.RemoveAll(dir)))
 		}
 	}
@@ -195,8 +197,8 @@ func TestAnyOneFileCanBeLost(t *testing.T) {
 					d = repair(t, dir, "")
 				}
 				defer func() { check(t, d.Close()) }()
-				expect(t, d, Range{From: []byte("D"), To: []byte("E")}, definitions)
-				got, err := contents(d, Range{})
+				expect(t, d, persistence.Range{From: []byte("D"), To: []byte("E")}, definitions)
+				got, err := contents(d, persistence.Range{})
 				check(t, err)
 				for key, value := range want {
 					// A value that cannot be read says so itself.
@@ -205,11 +207,11 @@ func TestAnyOneFileCanBeLost(t *testing.T) {
 					}
 				}
 				if file == manifestName || file == badger.KeyRegistryFileName {
-					expect(t, d, Range{}, want)
+					expect(t, d, persistence.Range{}, want)
 				}
 				apply(t, d, dels(0, 2000)...)
 				round(t, d)
-				expect(t, d, Range{}, definitions)
+				expect(t, d, persistence.Range{}, definitions)
 			})
 		}
 	}
@@ -230,7 +232,7 @@ func TestCommitsAfterABadOneAreKept(t *testing.T) {
 			if !witnessed {
 				check(t, os.Remove(filepath.Join(dir, witnessName)))
 			}
-			expect(t, repair(t, dir, file), Range{}, modelOf(puts(0, 24, 100), dels(1, 2)))
+			expect(t, repair(t, dir, file), persistence.Range{}, modelOf(puts(0, 24, 100), dels(1, 2)))
 		}
 	}
 }
@@ -243,7 +245,7 @@ func TestLossOfTheLastCommitIsReported(t *testing.T) {
 	dir := crashCopy(t, d)
 	flipIn(t, dir, logName, noise(9, 100))
 	d = repair(t, dir, "commit 10 was synced, but the store ends at commit 9")
-	expect(t, d, Range{}, modelOf(puts(0, 9, 100)))
+	expect(t, d, persistence.Range{}, modelOf(puts(0, 9, 100)))
 	if d.Last() != 10 {
 		t.Fatalf("Last is %d, so a number would be used twice", d.Last())
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Definitions are few, and without them no message can be reached. So a second
@@ -28,13 +30,13 @@ type definitions struct {
 	notBefore time.Time  // belongs to the goroutine of checkpoints
 }
 
-func isDefinition(kinds string, s Space, key []byte) bool {
-	return s == Replicated && len(key) > 0 && strings.IndexByte(kinds, key[0]) >= 0
+func isDefinition(kinds string, s persistence.Space, key []byte) bool {
+	return s == persistence.Replicated && len(key) > 0 && strings.IndexByte(kinds, key[0]) >= 0
 }
 
 // notice is told each Badger key that is written, of either generation.
 func (f *definitions) notice(key []byte) {
-	if key[0] == replicatedPrefix && isDefinition(f.kinds, Replicated, key[maxPrefixBytes:]) {
+	if key[0] == replicatedPrefix && isDefinition(f.kinds, persistence.Replicated, key[maxPrefixBytes:]) {
 		f.stale.Store(true)
 	}
 }
@@ -64,17 +66,17 @@ func (d *Disk) saveDefinitions() {
 
 func (d *Disk) copyDefinitions(h head) error {
 	kinds := d.definitions.kinds
-	c := Commit{Number: h.number}
+	c := persistence.Commit{Number: h.number}
 	old, err := d.dir.readDefinitions()
 	if err != nil {
 		return err
 	}
 	for _, kind := range []byte(kinds) {
-		from := appendKey(nil, h.generation, Replicated, []byte{kind})
+		from := appendKey(nil, h.generation, persistence.Replicated, []byte{kind})
 		err := d.walk(from, successor(bytes.Clone(from)), h.ts, func(key []byte, value func() []byte) bool {
-			w := Write{Key: bytes.Clone(key[maxPrefixBytes:]), Value: value()}
+			w := persistence.Write{Key: bytes.Clone(key[maxPrefixBytes:]), Value: value()}
 			if w.Value == nil { // unreadable, which is what the copy is for
-				w, _ = old.values.Get(Replicated, w.Key)
+				w, _ = old.values.Get(persistence.Replicated, w.Key)
 			}
 			if w.Value != nil {
 				c.Writes = append(c.Writes, w)
@@ -121,7 +123,7 @@ func decodeDefinitions(data []byte) definitionsCopy {
 	if end < kindsAt || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
 		return copied
 	}
-	var c Commit
+	var c persistence.Commit
 	if at := kindsAt + int(data[kindsAt-1]); at <= end && c.Decode(data[at:end]) == nil {
 		copied.ts, copied.number, copied.kinds = binary.BigEndian.Uint64(data), c.Number, string(data[kindsAt:at])
 		copied.values.Add(c.Writes)
@@ -139,11 +141,11 @@ func (d *Disk) restoreDefinitions(changes *Overlay) (definitionsCopy, error) {
 	}
 	newer := map[string]bool{}
 	for _, kind := range []byte(copied.kinds) {
-		err := d.versions(appendKey(nil, d.head.generation, Replicated, []byte{kind}), d.head.ts, func(item *badger.Item, newest bool) error {
+		err := d.versions(appendKey(nil, d.head.generation, persistence.Replicated, []byte{kind}), d.head.ts, func(item *badger.Item, newest bool) error {
 			if key := item.KeyCopy(nil)[maxPrefixBytes:]; newest && item.Version() > copied.ts {
 				newer[string(key)] = true
 			} else if newest {
-				changes.Add([]Write{{Key: key}})
+				changes.Add([]persistence.Write{{Key: key}})
 			}
 			return nil
 		})
@@ -151,9 +153,9 @@ func (d *Disk) restoreDefinitions(changes *Overlay) (definitionsCopy, error) {
 			return copied, err
 		}
 	}
-	copied.values.Writes(func(w Write) bool {
+	copied.values.Writes(func(w persistence.Write) bool {
 		if !newer[string(w.Key)] {
-			changes.Add([]Write{w})
+			changes.Add([]persistence.Write{w})
 		}
 		return true
 	})
@@ -164,6 +166,6 @@ func (d *Disk) restoreDefinitions(changes *Overlay) (definitionsCopy, error) {
 // for key, or nil.
 func (d *Disk) CopiedDefinition(key []byte) ([]byte, error) {
 	copied, err := d.dir.readDefinitions()
-	w, _ := copied.values.Get(Replicated, key)
+	w, _ := copied.values.Get(persistence.Replicated, key)
 	return w.Value, err
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 const (
@@ -151,7 +153,7 @@ func (d *Disk) open(path string) (err error) {
 		return err
 	}
 	if len(found.losses) > 0 && !o.AcceptLoss {
-		return fmt.Errorf("%w: %s", ErrDamaged, found.losses[0].Problem)
+		return fmt.Errorf("%w: %s", persistence.ErrDamaged, found.losses[0].Problem)
 	}
 	d.losses = found.losses
 	if o.ReadOnly {
@@ -189,7 +191,7 @@ func (d *Disk) Losses() []Loss { return d.losses }
 func (d *Disk) halted() error {
 	select {
 	case <-d.stop:
-		return errClosed
+		return persistence.ErrClosed
 	default:
 		return d.failed()
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // small makes files rotate early and reclaim run soon.
@@ -43,14 +45,16 @@ func open(t testing.TB, dir string, o Options) *Disk {
 	return d
 }
 
-func apply(t testing.TB, s Store, writes ...Write) {
+func apply(t testing.TB, s persistence.Store, writes ...persistence.Write) {
 	t.Helper()
-	check(t, s.Apply(&Commit{Number: s.Last() + 1, Writes: writes}))
+	check(t, s.Apply(&persistence.Commit{Number: s.Last() + 1, Writes: writes}))
 }
 
-func put(key string, value []byte) Write { return Write{Key: []byte(key), Value: value} }
-func del(key string) Write               { return Write{Key: []byte(key)} }
-func name(i int) string                  { return fmt.Sprintf("k%07d", i) }
+func put(key string, value []byte) persistence.Write {
+	return persistence.Write{Key: []byte(key), Value: value}
+}
+func del(key string) persistence.Write { return persistence.Write{Key: []byte(key)} }
+func name(i int) string                { return fmt.Sprintf("k%07d", i) }
 
 // noise returns bytes that depend on seed alone.
 func noise(seed, size int) []byte {
@@ -62,14 +66,14 @@ func noise(seed, size int) []byte {
 }
 
 // puts and dels write the keys numbered [from, to).
-func puts(from, to, size int) (writes []Write) {
+func puts(from, to, size int) (writes []persistence.Write) {
 	for i := from; i < to; i++ {
 		writes = append(writes, put(name(i), noise(i, size)))
 	}
 	return writes
 }
 
-func dels(from, to int) (writes []Write) {
+func dels(from, to int) (writes []persistence.Write) {
 	for i := from; i < to; i++ {
 		writes = append(writes, del(name(i)))
 	}
@@ -79,7 +83,7 @@ func dels(from, to int) (writes []Write) {
 // model is what one space should hold.
 type model map[string][]byte
 
-func (m model) apply(s Space, writes []Write) {
+func (m model) apply(s persistence.Space, writes []persistence.Write) {
 	for _, w := range writes {
 		switch {
 		case w.Space != s:
@@ -91,13 +95,13 @@ func (m model) apply(s Space, writes []Write) {
 	}
 }
 
-func modelOf(batches ...[]Write) model {
+func modelOf(batches ...[]persistence.Write) model {
 	m := model{}
-	m.apply(Replicated, slices.Concat(batches...))
+	m.apply(persistence.Replicated, slices.Concat(batches...))
 	return m
 }
 
-func contents(s Store, r Range) (model, error) {
+func contents(s persistence.Store, r persistence.Range) (model, error) {
 	got, previous, ordered := model{}, "", true
 	err := s.Scan(r, func(key, value []byte) bool {
 		ordered = ordered && previous < string(key)
@@ -111,7 +115,7 @@ func contents(s Store, r Range) (model, error) {
 	return got, err
 }
 
-func expect(t testing.TB, s Store, r Range, want model) {
+func expect(t testing.TB, s persistence.Store, r persistence.Range, want model) {
 	t.Helper()
 	got, err := contents(s, r)
 	check(t, err)

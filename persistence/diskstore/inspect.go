@@ -13,6 +13,8 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Loss is damage that Open found.
@@ -27,8 +29,8 @@ type damage struct{ problem string }
 
 func damaged(format string, args ...any) error { return damage{fmt.Sprintf(format, args...)} }
 
-func (d damage) Error() string { return ErrDamaged.Error() + ": " + d.problem }
-func (damage) Unwrap() error   { return ErrDamaged }
+func (d damage) Error() string { return persistence.ErrDamaged.Error() + ": " + d.problem }
+func (damage) Unwrap() error   { return persistence.ErrDamaged }
 
 // inspection is what a directory holds. Making one changes nothing.
 type inspection struct {
@@ -169,7 +171,7 @@ type tableSummary struct {
 func summarize(path string) (tableSummary, error) {
 	t, err := mapTable(path)
 	defer t.close()
-	if err != nil && !errors.Is(err, ErrDamaged) {
+	if err != nil && !errors.Is(err, persistence.ErrDamaged) {
 		return tableSummary{}, err
 	}
 	s := tableSummary{newestTs: t.newestTs, problem: err}
@@ -262,7 +264,7 @@ func (in *inspection) walReaches(ts uint64) uint64 {
 // readTables sets in.tables, and sums up every table that is there or should be.
 func (in *inspection) readTables() (map[uint64]tableSummary, error) {
 	listed, current, problem := in.dir.readManifest()
-	if problem != nil && !errors.Is(problem, ErrDamaged) {
+	if problem != nil && !errors.Is(problem, persistence.ErrDamaged) {
 		return nil, problem
 	}
 	if f := in.files; len(f.tables)+len(f.wals)+len(f.valueLogs) == 0 && !exists(in.dir.join(manifestName)) {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"sync"
 	"sync/atomic"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 const (
@@ -46,7 +48,7 @@ type footprint struct {
 	diskBytes   int64
 }
 
-func footprintOf(c *Commit) footprint {
+func footprintOf(c *persistence.Commit) footprint {
 	f := footprint{recordBytes: recordBytes(c)}
 	for i := range c.Writes {
 		w := &c.Writes[i]
@@ -71,7 +73,7 @@ func diskBytes(keyBytes, valueBytes int) int64 {
 }
 
 // add takes in the commit that r holds, and keeps no reference to c.
-func (l *layer) add(r record, c *Commit, f footprint) {
+func (l *layer) add(r record, c *persistence.Commit, f footprint) {
 	changes, kept := make([]change, len(c.Writes)), make([]byte, 0, f.keptBytes)
 	keep := func(b []byte) []byte {
 		kept = append(kept, b...)

@@ -1,6 +1,10 @@
 package diskstore
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/settmq/settmq/persistence"
+)
 
 // formatVersion is kept in the header of Badger's manifest, where it can be
 // read without changing anything.
@@ -15,11 +19,11 @@ const (
 	maxPrefixBytes = 1 + 4
 )
 
-func appendKey(b []byte, generation uint32, s Space, key []byte) []byte {
-	if s == Local {
+func appendKey(b []byte, generation uint32, s persistence.Space, key []byte) []byte {
+	if s == persistence.Local {
 		return append(append(b, localPrefix), key...)
 	}
-	if s == Spare {
+	if s == persistence.Spare {
 		generation ^= 1
 	}
 	return append(binary.BigEndian.AppendUint32(append(b, replicatedPrefix), generation), key...)

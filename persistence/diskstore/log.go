@@ -12,6 +12,8 @@ import (
 	"math/bits"
 	"os"
 	"slices"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // The log is one file that never changes size: a header, and two segments that
@@ -66,15 +68,15 @@ func roundUpToBlock(n int64) int64 { return (n + logBlockBytes - 1) &^ (logBlock
 func uvarintBytes(n int) int64 { return int64(bits.Len(uint(n)|1)+6) / 7 }
 
 // recordPrefixBytes is where in c's record its first write starts.
-func recordPrefixBytes(c *Commit) int64 {
+func recordPrefixBytes(c *persistence.Commit) int64 {
 	return recordHeaderBytes + int64(bits.Len64(c.Number|1)+6)/7 + uvarintBytes(len(c.Writes))
 }
 
-func encodedBytes(w *Write) int64 {
+func encodedBytes(w *persistence.Write) int64 {
 	return 1 + uvarintBytes(len(w.Key)) + int64(len(w.Key)) + uvarintBytes(len(w.Value)) + int64(len(w.Value))
 }
 
-func recordBytes(c *Commit) int64 {
+func recordBytes(c *persistence.Commit) int64 {
 	n := recordPrefixBytes(c) + crc32.Size
 	for i := range c.Writes {
 		n += encodedBytes(&c.Writes[i])
@@ -148,7 +150,7 @@ func (l *commitLog) readAt(b []byte, offset int64) error {
 
 // write puts c where r says, without syncing it. A record of up to
 // logBufferBytes takes one system call.
-func (l *commitLog) write(r record, c *Commit) error {
+func (l *commitLog) write(r record, c *persistence.Commit) error {
 	if l.buffer == nil {
 		l.buffer = make([]byte, 0, logBufferBytes)
 	}
@@ -219,7 +221,7 @@ func (w *recordWriter) flush() {
 
 // read returns the commit of r, which refers to buffer, or false if the record
 // is not sound.
-func (l *commitLog) read(r record, buffer *[]byte) (c Commit, sound bool, err error) {
+func (l *commitLog) read(r record, buffer *[]byte) (c persistence.Commit, sound bool, err error) {
 	*buffer = slices.Grow((*buffer)[:0], int(r.bytes))[:r.bytes]
 	if err := l.readAt(*buffer, l.offset(r.segment, r.at)); err != nil {
 		return c, false, err
@@ -230,7 +232,7 @@ func (l *commitLog) read(r record, buffer *[]byte) (c Commit, sound bool, err er
 }
 
 // readAgain is read for a record that was sound.
-func (l *commitLog) readAgain(r record, buffer *[]byte) (Commit, error) {
+func (l *commitLog) readAgain(r record, buffer *[]byte) (persistence.Commit, error) {
 	c, sound, err := l.read(r, buffer)
 	if err == nil && !sound {
 		err = fmt.Errorf("%s changed while it was read", logName)

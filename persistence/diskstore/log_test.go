@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 const sectorBytes = 512
@@ -56,19 +58,19 @@ func TestTornAndReorderedSectors(t *testing.T) {
 		cut = ""
 		apply(t, d, writes...)
 		if cut == "" {
-			want.apply(Replicated, writes)
+			want.apply(persistence.Replicated, writes)
 			continue
 		}
 		after := open(t, cut, o)
 		lost := d.Last() - after.Last()
 		outcomes[lost]++
 		if lost == 1 {
-			expect(t, after, Range{}, want)
+			expect(t, after, persistence.Range{}, want)
 			apply(t, after, writes...) // over the torn record
 			after = open(t, crashCopy(t, after), o)
 		}
-		want.apply(Replicated, writes)
-		expect(t, after, Range{}, want)
+		want.apply(persistence.Replicated, writes)
+		expect(t, after, persistence.Range{}, want)
 		check(t, after.Close())
 	}
 	if len(outcomes) != 2 || outcomes[0] == 0 || outcomes[1] == 0 {
@@ -88,7 +90,7 @@ func TestStaleRecordsInARecycledSegmentAreIgnored(t *testing.T) {
 	if stale, err := d.active.log.recordsAfter(0); err != nil || len(stale) != 21 {
 		t.Fatalf("the log holds %d records: %v", len(stale), err)
 	}
-	expect(t, open(t, crashCopy(t, d), manual()), Range{}, modelOf(puts(50, 51, 100)))
+	expect(t, open(t, crashCopy(t, d), manual()), persistence.Range{}, modelOf(puts(50, 51, 100)))
 }
 
 // A body holds a record of another log, at every offset that a block may start at.
@@ -100,11 +102,11 @@ func TestAValueCannotPassForARecord(t *testing.T) {
 	check(t, other.active.log.readAt(forged, other.active.log.offset(0, logBlockBytes)))
 
 	d := open(t, t.TempDir(), manual())
-	c := Commit{Number: 1, Writes: []Write{put("k", make([]byte, 3*logBlockBytes))}}
+	c := persistence.Commit{Number: 1, Writes: []persistence.Write{put("k", make([]byte, 3*logBlockBytes))}}
 	valueAt := recordPrefixBytes(&c) + encodedBytes(&c.Writes[0]) - 3*logBlockBytes
 	copy(c.Writes[0].Value[logBlockBytes-valueAt:], forged)
 	check(t, d.Apply(&c))
-	expect(t, open(t, crashCopy(t, d), manual()), Range{}, modelOf(c.Writes))
+	expect(t, open(t, crashCopy(t, d), manual()), persistence.Range{}, modelOf(c.Writes))
 }
 
 type failingFile struct{ logFile }
@@ -117,11 +119,11 @@ func TestFailedSyncIsNeverConfirmedOrShown(t *testing.T) {
 	d := open(t, t.TempDir(), manual())
 	sound := d.active.log.file
 	for _, d.active.log.file = range []logFile{failingFile{sound}, sound} {
-		if err := d.Apply(&Commit{Number: 1, Writes: puts(0, 1, 10)}); !errors.Is(err, errSync) || d.Last() != 0 {
+		if err := d.Apply(&persistence.Commit{Number: 1, Writes: puts(0, 1, 10)}); !errors.Is(err, errSync) || d.Last() != 0 {
 			t.Fatalf("got %v, and Last is %d", err, d.Last())
 		}
 	}
-	expect(t, d, Range{}, nil)
+	expect(t, d, persistence.Range{}, nil)
 }
 
 func TestACommitTakesOneSync(t *testing.T) {

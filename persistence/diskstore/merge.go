@@ -11,6 +11,8 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/y"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // A compaction by Badger that cannot create a file drops its keys and reports
@@ -165,7 +167,7 @@ func (d *Disk) readTable(n uint64, use func(*tableFile) error) error {
 		switch {
 		case err == nil:
 			return errors.Join(use(t), d.halted())
-		case errors.Is(err, ErrDamaged):
+		case errors.Is(err, persistence.ErrDamaged):
 			return err
 		}
 		return fmt.Errorf("%w: %w", errPostponed, err)
@@ -281,7 +283,7 @@ func (d *Disk) thinned(t *tableFile) (data []byte, err error) {
 				keep = item.Version() == e.ts()
 				return nil
 			})
-			if errors.Is(err, ErrNotFound) {
+			if errors.Is(err, persistence.ErrNotFound) {
 				err = nil
 			}
 		}

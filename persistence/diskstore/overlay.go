@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/google/btree"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Overlay holds the latest write to each of some keys, to be read on top of a
@@ -15,7 +17,7 @@ type Overlay struct {
 
 // change is a write, whose value may have been left in a segment of the log.
 type change struct {
-	Write
+	persistence.Write
 	at, size uint32 // of such a value; size is otherwise 0
 }
 
@@ -36,7 +38,7 @@ func NewOverlay() *Overlay {
 func (o *Overlay) Clone() *Overlay { return &Overlay{o.tree.Clone()} }
 
 // Add makes the writes, and keeps their keys and values.
-func (o *Overlay) Add(writes []Write) {
+func (o *Overlay) Add(writes []persistence.Write) {
 	changes := make([]change, len(writes))
 	for i, w := range writes {
 		changes[i].Write = w
@@ -45,26 +47,26 @@ func (o *Overlay) Add(writes []Write) {
 }
 
 // Get returns the latest write to a key, if there is one.
-func (o *Overlay) Get(s Space, key []byte) (Write, bool) {
+func (o *Overlay) Get(s persistence.Space, key []byte) (persistence.Write, bool) {
 	if c := o.find(s, key); c != nil {
 		return c.Write, true
 	}
-	return Write{}, false
+	return persistence.Write{}, false
 }
 
-func (o *Overlay) find(s Space, key []byte) *change {
-	c, _ := o.tree.Get(&change{Write: Write{Space: s, Key: key}})
+func (o *Overlay) find(s persistence.Space, key []byte) *change {
+	c, _ := o.tree.Get(&change{Write: persistence.Write{Space: s, Key: key}})
 	return c
 }
 
 // Writes visits every write in the order of spaces and keys.
-func (o *Overlay) Writes(visit func(Write) bool) {
+func (o *Overlay) Writes(visit func(persistence.Write) bool) {
 	o.tree.Ascend(func(c *change) bool { return visit(c.Write) })
 }
 
 // Scan is Store.Scan over what below holds with the overlay's writes made. If
 // below returns an error, no write past the last key it gave is visited.
-func (o *Overlay) Scan(r Range, below func(Range, func(key, value []byte) bool) error, visit func(key, value []byte) bool) error {
+func (o *Overlay) Scan(r persistence.Range, below func(persistence.Range, func(key, value []byte) bool) error, visit func(key, value []byte) bool) error {
 	stored := func(visit lazyVisit) error {
 		return below(r, func(key, value []byte) bool { return visit(key, func() []byte { return value }) })
 	}
@@ -77,7 +79,7 @@ type lazyVisit func(key []byte, value func() []byte) bool
 // scanner visits the keys of some range in order.
 type scanner func(lazyVisit) error
 
-func eagerly(r Range, visit func(key, value []byte) bool) lazyVisit {
+func eagerly(r persistence.Range, visit func(key, value []byte) bool) lazyVisit {
 	return func(key []byte, value func() []byte) bool {
 		if r.KeysOnly {
 			return visit(key, nil)
@@ -87,7 +89,7 @@ func eagerly(r Range, visit func(key, value []byte) bool) lazyVisit {
 }
 
 // over lays the overlay's writes in r over the keys that below visits.
-func (o *Overlay) over(r Range, load func(*change) []byte, below scanner) scanner {
+func (o *Overlay) over(r persistence.Range, load func(*change) []byte, below scanner) scanner {
 	first := o.first(r)
 	if first == nil {
 		return below
@@ -103,8 +105,8 @@ func (o *Overlay) over(r Range, load func(*change) []byte, below scanner) scanne
 	}
 }
 
-func (o *Overlay) first(r Range) (first *change) {
-	o.tree.AscendGreaterOrEqual(&change{Write: Write{Space: r.Space, Key: r.From}}, func(c *change) bool {
+func (o *Overlay) first(r persistence.Range) (first *change) {
+	o.tree.AscendGreaterOrEqual(&change{Write: persistence.Write{Space: r.Space, Key: r.From}}, func(c *change) bool {
 		if c.Space == r.Space && !r.EndsBefore(c.Key) {
 			first = c
 		}
@@ -116,7 +118,7 @@ func (o *Overlay) first(r Range) (first *change) {
 // merge is one scan of an overlay, kept in step with the scan below it.
 type merge struct {
 	tree    *btree.BTreeG[*change]
-	r       Range
+	r       persistence.Range
 	next    *change // the first in r that is not yet visited, or nil
 	visit   lazyVisit
 	value   func() []byte // of next

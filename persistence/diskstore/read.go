@@ -2,10 +2,12 @@ package diskstore
 
 import (
 	"fmt"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Get implements Store.
-func (d *Disk) Get(s Space, key []byte) ([]byte, error) {
+func (d *Disk) Get(s persistence.Space, key []byte) ([]byte, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
@@ -20,7 +22,7 @@ func (d *Disk) Get(s Space, key []byte) ([]byte, error) {
 		}
 		if c := l.changes.find(s, key); c != nil {
 			if c.deletes() {
-				return nil, ErrNotFound
+				return nil, persistence.ErrNotFound
 			}
 			return d.loggedValue(l.layer, c)
 		}
@@ -31,13 +33,13 @@ func (d *Disk) Get(s Space, key []byte) ([]byte, error) {
 func (d *Disk) loggedValue(l *layer, c *change) ([]byte, error) {
 	value, err := l.value(c)
 	if err != nil {
-		return nil, d.fail(fmt.Errorf("%w: reading the log: %w", ErrDamaged, err))
+		return nil, d.fail(fmt.Errorf("%w: reading the log: %w", persistence.ErrDamaged, err))
 	}
 	return value, nil
 }
 
 // Scan implements Store.
-func (d *Disk) Scan(r Range, visit func(key, value []byte) bool) error {
+func (d *Disk) Scan(r persistence.Range, visit func(key, value []byte) bool) error {
 	if err := r.Space.Check(); err != nil {
 		return err
 	}

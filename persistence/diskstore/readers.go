@@ -1,6 +1,10 @@
 package diskstore
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/settmq/settmq/persistence"
+)
 
 // view is the state after one whole commit: Badger at a timestamp, and over it
 // the layers that it does not have yet.
@@ -46,7 +50,7 @@ func (r *readers) enter() (view, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.allClosed != nil {
-		return view{}, errClosed
+		return view{}, persistence.ErrClosed
 	}
 	if r.open == nil {
 		r.open = make(map[uint64]int)

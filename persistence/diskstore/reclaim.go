@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Badger gives nothing back by itself. One goroutine removes the value logs that
@@ -56,7 +58,7 @@ func (d *Disk) runReclaim() {
 		case d.postponed(err):
 			d.logger.Debug().Err(err).Msg("reclaiming space")
 			pause = max(retryTicks*tick, time.Since(began))
-		case errors.Is(err, errClosed):
+		case errors.Is(err, persistence.ErrClosed):
 			return
 		case err != nil:
 			_ = d.fail(fmt.Errorf("reclaiming space: %w", err))

@@ -21,7 +21,7 @@ func TestSpaceComesBackAfterADrain(t *testing.T) {
 			}
 			apply(t, d, dels(1, shape.count)...)
 			eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 3<<20 })
-			expect(t, d, Range{}, modelOf(puts(0, 1, shape.size)))
+			expect(t, d, persistence.Range{}, modelOf(puts(0, 1, shape.size)))
 		})
 	}
 }
@@ -50,7 +50,7 @@ func TestSpaceLevelsOffUnderLoad(t *testing.T) {
 		n += perCommit
 		return n*blockBytes > 64<<20 && usedBytes(t, d) < 20<<20
 	})
-	expect(t, d, Range{}, modelOf([]Write{old}, puts(n-backlog, n, blockBytes)))
+	expect(t, d, persistence.Range{}, modelOf([]persistence.Write{old}, puts(n-backlog, n, blockBytes)))
 }
 
 func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
@@ -66,7 +66,7 @@ func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
 	if written > 2*blockBytes {
 		t.Fatalf("the value logs got %d bytes", written)
 	}
-	expect(t, d, Range{}, modelOf(puts(199, 200, blockBytes)))
+	expect(t, d, persistence.Range{}, modelOf(puts(199, 200, blockBytes)))
 }
 
 func TestReclaimFollowsTheGarbage(t *testing.T) {
@@ -94,13 +94,13 @@ func TestReclaimSparesAnOpenReader(t *testing.T) {
 	apply(t, d, writes...)
 	apply(t, d, puts(10_000, 10_001, 5000)...) // is read from the log, which is then overwritten
 	got := model{}
-	check(t, d.Scan(Range{}, func(key, value []byte) bool {
+	check(t, d.Scan(persistence.Range{}, func(key, value []byte) bool {
 		if len(got) == 0 {
 			done := make(chan error)
 			go func() {
-				err := d.Apply(&Commit{Number: 3, Writes: dels(0, 10_001)})
+				err := d.Apply(&persistence.Commit{Number: 3, Writes: dels(0, 10_001)})
 				for i := 0; err == nil && i < 10; i++ {
-					err = d.Apply(&Commit{Number: d.Last() + 1, Writes: []Write{put("z", noise(i, 200_000))}})
+					err = d.Apply(&persistence.Commit{Number: d.Last() + 1, Writes: []persistence.Write{put("z", noise(i, 200_000))}})
 				}
 				_, roundErr := d.reclaimRound(true)
 				done <- errors.Join(err, roundErr)
@@ -114,7 +114,7 @@ func TestReclaimSparesAnOpenReader(t *testing.T) {
 	}))
 	want := persistence.NewMemory()
 	apply(t, want, append(writes, puts(10_000, 10_001, 5000)...)...)
-	expect(t, want, Range{}, got)
+	expect(t, want, persistence.Range{}, got)
 	round(t, d)
 	if used := usedBytes(t, d); used > 3<<20 {
 		t.Fatalf("%d bytes in use", used)
@@ -126,10 +126,10 @@ func TestMergeAndThinningBringNothingBack(t *testing.T) {
 	for i, step := range []func() error{d.mergeTables, d.thinTables, d.thinTables, d.mergeTables, d.mergeTables} {
 		writes := slices.Concat(puts(1000*i, 1000*i+6000, 50+100*(i%4)), dels(500*i, 900*i))
 		apply(t, d, writes...)
-		want.apply(Replicated, writes)
+		want.apply(persistence.Replicated, writes)
 		check(t, errors.Join(d.checkpointAll(), step()))
-		expect(t, d, Range{}, want)
-		expect(t, open(t, crashCopy(t, d), manual()), Range{}, want)
+		expect(t, d, persistence.Range{}, want)
+		expect(t, open(t, crashCopy(t, d), manual()), persistence.Range{}, want)
 	}
 }
 
@@ -141,7 +141,7 @@ func TestAMergeThatCannotWriteLosesNothing(t *testing.T) {
 	if err := d.mergeTables(); !d.postponed(err) {
 		t.Fatalf("got %v", err)
 	}
-	expect(t, d, Range{}, modelOf(puts(0, 10_000, 100)))
+	expect(t, d, persistence.Range{}, modelOf(puts(0, 10_000, 100)))
 }
 
 func TestIdleStoreDoesNothing(t *testing.T) {
@@ -172,5 +172,5 @@ func TestRestartsLeaveFewFiles(t *testing.T) {
 	if logs := glob(t, dir, "*.vlog"); len(logs) > maxSmallValueLogs+3 {
 		t.Fatalf("%d value logs", len(logs))
 	}
-	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 30, 1000)))
+	expect(t, open(t, dir, manual()), persistence.Range{}, modelOf(puts(0, 30, 1000)))
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // recoverStore brings the directory to its last whole commit, and opens Badger.
@@ -122,7 +124,7 @@ func salvage(path string, ts uint64) (data []byte, err error) {
 	err = catchFault(func() error {
 		t, err := mapTable(path)
 		defer t.close()
-		if err != nil && !errors.Is(err, ErrDamaged) {
+		if err != nil && !errors.Is(err, persistence.ErrDamaged) {
 			return err
 		}
 		data = filtered(t.entries(), func(e *entry) bool { return e.ts() <= ts })
@@ -204,7 +206,7 @@ func (d *Disk) remains(in *inspection) (changes *Overlay, last uint64, _ error) 
 			return nil, 0, err
 		}
 		if r.number <= copied.number {
-			c.Writes = slices.DeleteFunc(c.Writes, func(w Write) bool { return isDefinition(copied.kinds, w.Space, w.Key) })
+			c.Writes = slices.DeleteFunc(c.Writes, func(w persistence.Write) bool { return isDefinition(copied.kinds, w.Space, w.Key) })
 		}
 		changes.Add(c.Writes)
 		last = max(last, r.number)

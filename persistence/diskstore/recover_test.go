@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 func TestCrashBetweenParts(t *testing.T) {
@@ -27,7 +29,7 @@ func TestCrashBetweenParts(t *testing.T) {
 	d = open(t, t.TempDir(), o)
 	apply(t, d, before...)
 	d.options.afterPart = func() error {
-		expect(t, d, Range{}, modelOf(before))
+		expect(t, d, persistence.Range{}, modelOf(before))
 		crashes = append(crashes, copyFiles(t, d.dir.path))
 		return nil
 	}
@@ -35,7 +37,7 @@ func TestCrashBetweenParts(t *testing.T) {
 	if len(crashes) < 2 {
 		t.Fatalf("only %d parts came before the last", len(crashes))
 	}
-	expect(t, open(t, crashCopy(t, d), o), Range{}, modelOf(before, staged))
+	expect(t, open(t, crashCopy(t, d), o), persistence.Range{}, modelOf(before, staged))
 
 	for _, dir := range crashes {
 		d := open(t, dir, o)
@@ -46,7 +48,7 @@ func TestCrashBetweenParts(t *testing.T) {
 			apply(t, d)
 			round(t, d)
 		}
-		expect(t, d, Range{}, modelOf(before))
+		expect(t, d, persistence.Range{}, modelOf(before))
 		expectExactCounts(t, d)
 		check(t, d.Close())
 	}
@@ -57,14 +59,14 @@ func TestFailureStopsLaterCommits(t *testing.T) {
 	broken := errors.New("broken")
 	o.afterPart = func() error { return broken }
 	d := open(t, dir, o)
-	for _, writes := range [][]Write{puts(0, 5000, 10), nil} {
-		if err := d.Apply(&Commit{Number: 1, Writes: writes}); !errors.Is(err, broken) {
+	for _, writes := range [][]persistence.Write{puts(0, 5000, 10), nil} {
+		if err := d.Apply(&persistence.Commit{Number: 1, Writes: writes}); !errors.Is(err, broken) {
 			t.Fatalf("got %v", err)
 		}
 	}
-	expect(t, d, Range{}, nil)
+	expect(t, d, persistence.Range{}, nil)
 	check(t, d.Close())
-	expect(t, open(t, dir, manual()), Range{}, nil)
+	expect(t, open(t, dir, manual()), persistence.Range{}, nil)
 }
 
 func TestLoggedErrorFailsCommit(t *testing.T) {
@@ -73,7 +75,7 @@ func TestLoggedErrorFailsCommit(t *testing.T) {
 		d.db.Opts().Logger.Errorf("Error while curlf sync: %v\n", "input/output error")
 		return nil
 	}
-	if err := d.Apply(&Commit{Number: 1, Writes: puts(0, 5000, 10)}); err == nil || !strings.Contains(err.Error(), "input/output error") || d.Last() != 0 {
+	if err := d.Apply(&persistence.Commit{Number: 1, Writes: puts(0, 5000, 10)}); err == nil || !strings.Contains(err.Error(), "input/output error") || d.Last() != 0 {
 		t.Fatalf("got %v, and Last is %d", err, d.Last())
 	}
 }
@@ -89,7 +91,7 @@ func TestWriteAheadLogOutlivesItsFlush(t *testing.T) {
 		apply(t, d, puts(100*i, 100*i+100, 100)...)
 		check(t, d.checkpointAll())
 	}
-	want, err := contents(d, Range{})
+	want, err := contents(d, persistence.Range{})
 	check(t, err)
 	dir := crashCopy(t, d)
 	unpin()
@@ -97,7 +99,7 @@ func TestWriteAheadLogOutlivesItsFlush(t *testing.T) {
 		t.Fatal("the write-ahead log stays for ever")
 	}
 	check(t, os.Remove(glob(t, dir, "*.sst")[0]))
-	expect(t, open(t, dir, manual()), Range{}, want)
+	expect(t, open(t, dir, manual()), persistence.Range{}, want)
 }
 
 func TestReadOnlyChangesNothing(t *testing.T) {
@@ -110,8 +112,8 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 	for _, dir := range []string{crashed, d.dir.path} {
 		before := fingerprint(t, dir)
 		view := open(t, dir, Options{ReadOnly: true})
-		expect(t, view, Range{}, modelOf(writes, dels(0, 5)))
-		if view.Last() != 2 || view.Apply(&Commit{Number: 3}) == nil {
+		expect(t, view, persistence.Range{}, modelOf(writes, dels(0, 5)))
+		if view.Last() != 2 || view.Apply(&persistence.Commit{Number: 3}) == nil {
 			t.Fatalf("Last is %d, or a commit was taken", view.Last())
 		}
 		check(t, view.Close())
@@ -145,7 +147,7 @@ func TestUnusableDirectory(t *testing.T) {
 	_ = expectRefusal(t, file, manual(), "it is a file")
 	_ = expectRefusal(t, filepath.Join(file, "below"), manual(), "cannot create")
 	_ = expectRefusal(t, dir, Options{FreeLimit: -1}, "negative")
-	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 1, 1)))
+	expect(t, open(t, dir, manual()), persistence.Range{}, modelOf(puts(0, 1, 1)))
 }
 
 func TestUnknownFormatIsLeftUntouched(t *testing.T) {
@@ -166,12 +168,12 @@ func TestEmptyFilesOfACrashAreRemoved(t *testing.T) {
 	for _, name := range []string{"00002.mem", "000002.vlog", "000009.sst", discardName, witnessName} {
 		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}
-	expect(t, open(t, dir, manual()), Range{}, modelOf(writes))
+	expect(t, open(t, dir, manual()), persistence.Range{}, modelOf(writes))
 }
 
 // killCommit is commit n of the process that is killed: it adds a group of keys
 // and removes most of an older one. Some commits go in parts.
-func killCommit(n int) []Write {
+func killCommit(n int) []persistence.Write {
 	const group, window = 1000, 12
 	shape := func(n int) (count, size int) {
 		switch n % 8 {
@@ -245,9 +247,9 @@ func TestKill(t *testing.T) {
 		}
 		for last < int(d.Last()) {
 			last++
-			want.apply(Replicated, killCommit(last))
+			want.apply(persistence.Replicated, killCommit(last))
 		}
-		expect(t, d, Range{}, want)
+		expect(t, d, persistence.Range{}, want)
 		if random.IntN(3) == 0 {
 			round(t, d)
 			expectExactCounts(t, d)

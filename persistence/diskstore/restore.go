@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Restore creates a store in dir, which must be empty or missing, with the
@@ -54,11 +56,11 @@ func (d *Disk) load(fill func(put func(key, value []byte) error) (uint64, error)
 	}
 	defer b.end()
 	last, err := fill(func(key, value []byte) error {
-		w := Write{Space: Replicated, Key: key, Value: value}
+		w := persistence.Write{Space: persistence.Replicated, Key: key, Value: value}
 		if err := w.Check(); err != nil {
 			return err
 		}
-		return b.put(appendKey(nil, d.head.generation, Replicated, key), bytes.Clone(value))
+		return b.put(appendKey(nil, d.head.generation, persistence.Replicated, key), bytes.Clone(value))
 	})
 	if err != nil {
 		return err

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Badger writes through mappings, so a full disk is a fault and not an error.
@@ -56,16 +58,16 @@ type space struct {
 }
 
 // Usage measures the directory. It takes a system call for each file.
-func (d *Disk) Usage() (Usage, error) {
+func (d *Disk) Usage() (persistence.Usage, error) {
 	free, err := statFilesystem(d.dir.path)
 	if err != nil {
-		return Usage{}, err
+		return persistence.Usage{}, err
 	}
 	entries, err := os.ReadDir(d.dir.path)
 	if err != nil {
-		return Usage{}, err
+		return persistence.Usage{}, err
 	}
-	u := Usage{Free: free.bytes + d.space.ballast.bytes.Load(), FreeLimit: d.freeLimit()}
+	u := persistence.Usage{Free: free.bytes + d.space.ballast.bytes.Load(), FreeLimit: d.freeLimit()}
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && entry.Name() != ballastName { // or it has just been deleted
 			u.Bytes += allocatedBytes(info)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 func mountTmpfs(t *testing.T, limits string) string {
@@ -53,7 +55,7 @@ func TestFullDiskAlarmsAndDrains(t *testing.T) {
 	}
 	apply(t, d, dels(1, n)...)
 	eventually(t, "the alarm clears", func() bool { return alarm() == "" })
-	expect(t, d, Range{}, model{name(0): block})
+	expect(t, d, persistence.Range{}, model{name(0): block})
 }
 
 func fill(t *testing.T, dir string, leaveBytes int64) (undo func()) {
@@ -141,7 +143,7 @@ func TestDiskFilledByAnotherProgramIsDrained(t *testing.T) {
 			eventually(t, "half a drain gives space back", func() bool { return usedBytes(t, d) < full*7/8 })
 			drain(t, d, shape.count/2, shape.count, shape.count/200)
 			eventually(t, "space comes back", func() bool { return usedBytes(t, d) < 4<<20 })
-			expect(t, d, Range{}, modelOf(puts(0, 1, shape.size)))
+			expect(t, d, persistence.Range{}, modelOf(puts(0, 1, shape.size)))
 		})
 	}
 }
@@ -151,14 +153,14 @@ func TestInterleavedGarbageIsCollectedOnAFullDisk(t *testing.T) {
 	mount, o := mountTmpfs(t, "size=128m"), small()
 	d := open(t, filepath.Join(mount, "data"), o)
 	want := model{}
-	var purged []Write
+	var purged []persistence.Write
 	for n := range 600 {
 		w := puts(n, n+1, blockBytes)
 		apply(t, d, w...)
 		if n%5 < 3 || n > 580 {
 			purged = append(purged, del(name(n)))
 		} else {
-			want.apply(Replicated, w)
+			want.apply(persistence.Replicated, w)
 		}
 	}
 	check(t, d.checkpointAll())
@@ -166,7 +168,7 @@ func TestInterleavedGarbageIsCollectedOnAFullDisk(t *testing.T) {
 	fill(t, mount, 0)
 	apply(t, d, purged...)
 	eventually(t, "space comes back", func() bool { return usedBytes(t, d) < int64(len(want))*blockBytes+4<<20 })
-	expect(t, d, Range{}, want)
+	expect(t, d, persistence.Range{}, want)
 }
 
 func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
@@ -175,11 +177,11 @@ func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
 	d := open(t, dir, small())
 	apply(t, d, puts(0, 10, 5000)...)
 	fill(t, mount, 0)
-	if err := d.Apply(&Commit{Number: 2, Writes: puts(10, 18, maxValueBytes)}); !errors.Is(err, errDiskFull) {
+	if err := d.Apply(&persistence.Commit{Number: 2, Writes: puts(10, 18, persistence.MaxValueBytes)}); !errors.Is(err, errDiskFull) {
 		t.Fatalf("got %v", err)
 	}
 	check(t, d.Close())
-	expect(t, open(t, dir, manual()), Range{}, modelOf(puts(0, 10, 5000)))
+	expect(t, open(t, dir, manual()), persistence.Range{}, modelOf(puts(0, 10, 5000)))
 }
 
 func TestALogMadeOnAFullDiskGrowsLater(t *testing.T) {
@@ -195,7 +197,7 @@ func TestALogMadeOnAFullDiskGrowsLater(t *testing.T) {
 		return fileBytes(d.dir.join(logName)) > made
 	})
 	apply(t, d, puts(n, n+1, 1000)...)
-	expect(t, open(t, crashCopy(t, d), manual()), Range{}, modelOf(puts(0, n+1, 1000)))
+	expect(t, open(t, crashCopy(t, d), manual()), persistence.Range{}, modelOf(puts(0, n+1, 1000)))
 }
 
 func TestCommitsGoOnWithoutInodes(t *testing.T) {
@@ -213,7 +215,7 @@ func TestCommitsGoOnWithoutInodes(t *testing.T) {
 	if !d.postponed(d.checkpointAll()) || alarm() != "low on inodes" {
 		t.Fatalf("a checkpoint was not postponed, or the alarm is %q", alarm())
 	}
-	expect(t, d, Range{}, modelOf(puts(500, 1000, 100)))
+	expect(t, d, persistence.Range{}, modelOf(puts(500, 1000, 100)))
 }
 
 func TestReclaimWaitsForDescriptors(t *testing.T) {
@@ -238,7 +240,7 @@ func TestReclaimWaitsForDescriptors(t *testing.T) {
 	}
 	// What OpenFiles asks for is enough.
 	eventually(t, "reclaim goes on", func() bool { return alarm() == "" && usedBytes(t, d) < 4<<20 })
-	expect(t, d, Range{}, modelOf(puts(0, 1, blockBytes)))
+	expect(t, d, persistence.Range{}, modelOf(puts(0, 1, blockBytes)))
 }
 
 func TestReadOnlyDirectory(t *testing.T) {

@@ -8,26 +8,26 @@ import (
 
 func TestSwapAndSkip(t *testing.T) {
 	dir := t.TempDir()
-	for name, s := range map[string]Store{"memory": persistence.NewMemory(), "disk": open(t, dir, manual())} {
+	for name, s := range map[string]persistence.Store{"memory": persistence.NewMemory(), "disk": open(t, dir, manual())} {
 		t.Run(name, func(t *testing.T) {
-			apply(t, s, put("old", []byte("1")), Write{Space: Local, Key: []byte("own"), Value: []byte("2")})
-			apply(t, s, Write{Space: Spare, Key: []byte("new"), Value: []byte("3")})
-			expect(t, s, Range{Space: Replicated}, modelOf([]Write{put("old", []byte("1"))}))
+			apply(t, s, put("old", []byte("1")), persistence.Write{Space: persistence.Local, Key: []byte("own"), Value: []byte("2")})
+			apply(t, s, persistence.Write{Space: persistence.Spare, Key: []byte("new"), Value: []byte("3")})
+			expect(t, s, persistence.Range{Space: persistence.Replicated}, modelOf([]persistence.Write{put("old", []byte("1"))}))
 
-			if s.Apply(&Commit{Number: 1, Skip: 1<<64 - 2}) == nil {
+			if s.Apply(&persistence.Commit{Number: 1, Skip: 1<<64 - 2}) == nil {
 				t.Fatal("a skip that wraps around took the store backwards")
 			}
-			last := Write{Space: Spare, Key: []byte("last"), Value: []byte("4")}
-			check(t, s.Apply(&Commit{Number: 10, Skip: 7, Swap: true, Writes: []Write{last}}))
+			last := persistence.Write{Space: persistence.Spare, Key: []byte("last"), Value: []byte("4")}
+			check(t, s.Apply(&persistence.Commit{Number: 10, Skip: 7, Swap: true, Writes: []persistence.Write{last}}))
 			if d, ok := s.(*Disk); ok {
 				s = open(t, crashCopy(t, d), manual())
 			}
 			if s.Last() != 10 {
 				t.Fatalf("Last is %d, want 10", s.Last())
 			}
-			expect(t, s, Range{Space: Replicated}, modelOf([]Write{put("new", []byte("3")), put("last", []byte("4"))}))
-			expect(t, s, Range{Space: Spare}, modelOf([]Write{put("old", []byte("1"))}))
-			expect(t, s, Range{Space: Local}, modelOf([]Write{put("own", []byte("2"))}))
+			expect(t, s, persistence.Range{Space: persistence.Replicated}, modelOf([]persistence.Write{put("new", []byte("3")), put("last", []byte("4"))}))
+			expect(t, s, persistence.Range{Space: persistence.Spare}, modelOf([]persistence.Write{put("old", []byte("1"))}))
+			expect(t, s, persistence.Range{Space: persistence.Local}, modelOf([]persistence.Write{put("own", []byte("2"))}))
 		})
 	}
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/y"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Badger's own collection deletes a value log before the values that it moved are
@@ -51,7 +53,7 @@ func walkValueLog(path string, visit func(key []byte) error) error {
 		return fmt.Errorf("%w: %w", errPostponed, err)
 	}
 	defer func() { _ = f.Close() }()
-	b := make([]byte, maxEntryHeaderBytes+maxPrefixBytes+maxKeyBytes+timestampBytes)
+	b := make([]byte, maxEntryHeaderBytes+maxPrefixBytes+persistence.MaxKeyBytes+timestampBytes)
 	for at := int64(fileHeaderBytes); ; {
 		n, err := f.ReadAt(b[:maxEntryHeaderBytes+usualKeyBytes], at)
 		h, ok := parseEntryHeader(b[:min(n, maxEntryHeaderBytes)])
@@ -89,7 +91,7 @@ func (m *mover) ifThere(key []byte, ts uint64, use func(*badger.Item)) error {
 		}
 		return nil
 	})
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, persistence.ErrNotFound) {
 		return nil
 	}
 	return err

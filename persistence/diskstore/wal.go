@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4/y"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // Badger cuts a write-ahead log at its first bad entry as it opens, without a word.
@@ -39,8 +41,8 @@ func parseEntryHeader(b []byte) (h entryHeader, ok bool) {
 		fields[i], at = value, at+n
 	}
 	keyBytes, valueBytes, expiry := fields[0], fields[1], fields[2]
-	if expiry != 0 || valueBytes > maxValueBytes ||
-		keyBytes <= timestampBytes || keyBytes > maxPrefixBytes+maxKeyBytes+timestampBytes {
+	if expiry != 0 || valueBytes > persistence.MaxValueBytes ||
+		keyBytes <= timestampBytes || keyBytes > maxPrefixBytes+persistence.MaxKeyBytes+timestampBytes {
 		return h, false
 	}
 	return entryHeader{at, int(keyBytes), int(valueBytes)}, true

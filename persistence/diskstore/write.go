@@ -3,6 +3,8 @@ package diskstore
 import (
 	"errors"
 	"fmt"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 const (
@@ -18,7 +20,7 @@ func (d *Disk) Last() uint64 { return d.last.Load() }
 
 // Apply implements Store. Most commits take one write and one sync of the log.
 // If the log is full and Badger has no room, Apply waits, and after a minute fails.
-func (d *Disk) Apply(c *Commit) error {
+func (d *Disk) Apply(c *persistence.Commit) error {
 	d.applyMu.Lock()
 	defer d.applyMu.Unlock()
 	if err := d.halted(); err != nil {
@@ -31,7 +33,7 @@ func (d *Disk) Apply(c *Commit) error {
 		return err
 	}
 	f := footprintOf(c)
-	if err := d.apply(c, f); errors.Is(err, errClosed) {
+	if err := d.apply(c, f); errors.Is(err, persistence.ErrClosed) {
 		return err
 	} else if err != nil {
 		return d.fail(fmt.Errorf("commit %d: %w", c.Number, err))
@@ -42,7 +44,7 @@ func (d *Disk) Apply(c *Commit) error {
 	return nil
 }
 
-func (d *Disk) apply(c *Commit, f footprint) error {
+func (d *Disk) apply(c *persistence.Commit, f footprint) error {
 	if c.Swap || f.recordBytes > d.active.log.segmentBytes || f.memoryBytes > d.options.layerBytes {
 		return d.onceThereIsRoom(func() error { return d.applyToBadger(c, f) })
 	}
@@ -55,7 +57,7 @@ func (d *Disk) apply(c *Commit, f footprint) error {
 	return d.applyToLog(c, f)
 }
 
-func (d *Disk) applyToLog(c *Commit, f footprint) error {
+func (d *Disk) applyToLog(c *persistence.Commit, f footprint) error {
 	l := d.active
 	if l.usedBytes+f.recordBytes > l.log.segmentBytes || l.memoryBytes+f.memoryBytes > d.options.layerBytes {
 		if err := d.onceThereIsRoom(d.checkpoint); err != nil {
@@ -88,7 +90,7 @@ func (d *Disk) applyToLog(c *Commit, f footprint) error {
 }
 
 // applyToBadger writes c to Badger, along with all that the log holds.
-func (d *Disk) applyToBadger(c *Commit, f footprint) error {
+func (d *Disk) applyToBadger(c *persistence.Commit, f footprint) error {
 	if err := d.checkpoint(); err != nil {
 		return err
 	}
