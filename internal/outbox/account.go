@@ -1,4 +1,4 @@
-package queue
+package outbox
 
 import (
 	"github.com/settmq/settmq/internal/commit"
@@ -49,8 +49,8 @@ func (o *Outbox) afford(m message.Message) bool {
 	return paid
 }
 
-// affordGet is afford for a message that bypasses the outbox.
-func (o *Outbox) affordGet(m message.Message) bool {
+// AffordGet pays for a message that bypasses the outbox, or reports that the get has to wait.
+func (o *Outbox) AffordGet(m message.Message) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.getWaits.Store(true) // first, since the answer can come at any moment

@@ -1,71 +1,74 @@
-package queue
+// Package outbox holds the deliveries that queues have given to a connection until its
+// writer may send them, and pays for their memory meanwhile.
+package outbox
 
 import (
 	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/queue"
 )
 
 const (
-	// outboxBytes bounds what waits for one connection's writer. A consumer
+	// maxBytes bounds what waits for one connection's writer. A consumer
 	// that does not read holds this much, one more message, and no more.
-	outboxBytes = 512 << 10
+	maxBytes = 512 << 10
 	// deliveryBytes is what a delivery costs beyond its message.
 	deliveryBytes = 128
-	// MaxUnacked is how many deliveries one channel may hold unacknowledged,
-	// whatever its prefetch.
-	MaxUnacked = 250_000
-	// crowdedUnacked is the least that a connection holds which is Crowded, and
-	// crowdedRetry how often that is looked at again.
-	crowdedUnacked = 1024
-	crowdedRetry   = 250 * time.Millisecond
 )
 
 // Outbox holds the deliveries that one connection has yet to write.
 type Outbox struct {
-	wake    func()
-	account *commit.Account
-	retry   clock.Timer // resumes crowded
+	wake      func()
+	account   *commit.Account
+	recipient *queue.Recipient
 
 	short    atomic.Bool // its account could not pay
 	getWaits atomic.Bool // for a get
 	granted  atomic.Bool // and has been given credit since
 
-	mu      sync.Mutex // guards the rest, and the connection's limiters
-	items   []Delivery
-	latest  commit.Epoch // that any delivery has had to wait for
-	behind  []Delivery   // that wait for their keys, and that later ones have passed
-	bytes   int          // of both
-	unacked int
-	// The consumers that wait for room here, and for the broker to have fewer deliveries out.
-	stalled, crowded []*Consumer
+	mu     sync.Mutex // guards the rest, and the recipient
+	items  []queue.Delivery
+	latest commit.Epoch     // that any delivery has had to wait for
+	behind []queue.Delivery // that wait for their keys, and that later ones have passed
+	bytes  int              // of both
 
 	writing int // bytes that have left items and are not yet written
 	charged int64
 }
 
-// NewOutbox returns an outbox that calls wake, which must not block, when it
+// New returns an outbox that calls wake, which must not block, when it
 // stops being empty or may be refilled.
-func NewOutbox(wake func()) *Outbox { return &Outbox{wake: wake} }
-
-func (d *Delivery) cost() int { return d.Message.Size() + deliveryBytes }
-
-func (o *Outbox) push(op *Op, d Delivery) {
-	if len(o.items) == 0 {
-		op.wake = append(op.wake, o)
-	}
-	o.items, o.latest = append(o.items, d), max(o.latest, d.Epoch)
-	o.bytes += d.cost()
+func New(wake func()) *Outbox {
+	o := &Outbox{wake: wake}
+	o.recipient = queue.NewRecipient((*inlet)(o), &o.mu)
+	return o
 }
+
+// inlet is an Outbox as queues see it. It implements queue.Outbox.
+type inlet Outbox
+
+func (in *inlet) Full() bool { return (*Outbox)(in).full() }
+
+func (in *inlet) Afford(m message.Message) bool { return (*Outbox)(in).afford(m) }
+
+func (in *inlet) Push(d queue.Delivery) (wake bool) {
+	in.items, in.latest = append(in.items, d), max(in.latest, d.Epoch)
+	in.bytes += cost(&d)
+	return len(in.items) == 1
+}
+
+func (in *inlet) Wake() { in.wake() }
+
+func cost(d *queue.Delivery) int { return d.Message.Size() + deliveryBytes }
 
 // Take removes the deliveries that may be written now, and keeps the array of
 // spare for the next ones. If others have to wait, it returns what for.
-func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wait commit.Epoch) {
+func (o *Outbox) Take(j *commit.Committer, spare []queue.Delivery) (due []queue.Delivery, wait commit.Epoch) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.behind) == 0 && j.Done(o.latest) {
@@ -73,12 +76,12 @@ func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wa
 		return due, 0
 	}
 	due = spare[:0]
-	taken := func(d Delivery) bool {
+	taken := func(d queue.Delivery) bool {
 		if !j.Done(d.Epoch) {
 			wait = min(cmp.Or(wait, d.Epoch), d.Epoch)
 			return false
 		}
-		due, o.bytes, o.writing = append(due, d), o.bytes-d.cost(), o.writing+d.cost()
+		due, o.bytes, o.writing = append(due, d), o.bytes-cost(&d), o.writing+cost(&d)
 		return true
 	}
 	o.behind = slices.DeleteFunc(o.behind, taken)
@@ -88,7 +91,7 @@ func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wa
 			break // a cancel comes after all of its consumer's deliveries
 		}
 		if !taken(d) {
-			if !d.ofKey {
+			if !d.OfKey {
 				break
 			}
 			o.behind = append(o.behind, d)
@@ -100,14 +103,14 @@ func (o *Outbox) Take(j *commit.Committer, spare []Delivery) (due []Delivery, wa
 }
 
 // Withdraw removes the deliveries that pick chooses, which were never written.
-func (o *Outbox) Withdraw(pick func(*Consumer) bool) (withdrawn []Delivery) {
+func (o *Outbox) Withdraw(pick func(*queue.Consumer) bool) (withdrawn []queue.Delivery) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	withdraw := func(d Delivery) bool {
+	withdraw := func(d queue.Delivery) bool {
 		if !pick(d.Consumer) {
 			return false
 		}
-		o.bytes -= d.cost()
+		o.bytes -= cost(&d)
 		withdrawn = append(withdrawn, d)
 		return true
 	}
@@ -132,84 +135,12 @@ func (o *Outbox) Stalled() bool {
 	return o.refillable()
 }
 
-func (o *Outbox) refillable() bool { return len(o.stalled) > 0 && !o.full() }
+func (o *Outbox) refillable() bool { return o.recipient.Waiting() && !o.full() }
 
-func (o *Outbox) full() bool { return o.bytes >= outboxBytes || o.short.Load() }
+func (o *Outbox) full() bool { return o.bytes >= maxBytes || o.short.Load() }
+
+// NewLimiter returns a limiter for a channel of the outbox's connection.
+func (o *Outbox) NewLimiter() *queue.Limiter { return o.recipient.NewLimiter() }
 
 // Refill resumes the consumers that found the outbox full.
-func (o *Outbox) Refill(op *Op) { o.resume(op, &o.stalled) }
-
-// resume starts with the second in the list. Whoever goes first may use up all
-// the room, and stalls first again, so this passes that privilege round.
-func (o *Outbox) resume(op *Op, list *[]*Consumer) {
-	o.mu.Lock()
-	stalled := *list
-	*list = nil
-	for _, c := range stalled {
-		c.stalledIn = nil
-	}
-	o.mu.Unlock()
-	if len(stalled) > 1 {
-		stalled = append(stalled[1:], stalled[0])
-		rankWithinQueues(stalled)
-	}
-	for _, c := range stalled {
-		c.resume(op)
-	}
-}
-
-// stall reports whether c's channel or outbox is full, and if so has c resumed
-// when that ends. The outbox is locked.
-func (c *Consumer) stall(op *Op) bool {
-	o := c.outbox
-	switch {
-	case c.stalledIn != nil:
-	case o.full():
-		c.stallIn(&o.stalled)
-	case c.limiter.holdsBack(c):
-		c.stallIn(&c.limiter.stalled)
-	case !c.NoAck && op.Env.Crowded(o.unacked):
-		if len(o.crowded) == 0 {
-			o.retryCrowded(op.Env)
-		}
-		c.stallIn(&o.crowded)
-	default:
-		return false
-	}
-	return true
-}
-
-// Crowded reports whether a connection that holds so many unacknowledged messages has to
-// do without more, because the broker keeps track of too many. One client that never
-// acknowledges stops at the first bound, which leaves others any usual prefetch.
-func (e *Env) Crowded(unacked int) bool {
-	return unacked >= crowdedUnacked && ((unacked >= 16<<10 && e.Blocks.TooManyRefs()) || e.Blocks.FarTooManyRefs())
-}
-
-func (o *Outbox) retryCrowded(env *Env) {
-	if o.retry.Fire == nil {
-		o.retry.Fire = func() {
-			op := &Op{Env: env}
-			op.Begin()
-			defer op.End()
-			o.resume(op, &o.crowded)
-		}
-	}
-	env.Clock.Set(&o.retry, env.Clock.Now().Add(crowdedRetry))
-}
-
-func (c *Consumer) stallIn(list *[]*Consumer) {
-	c.stalledIn, c.stalledAt = list, int32(len(*list))
-	*list = append(*list, c)
-}
-
-// unstall forgets a cancelled consumer. The outbox is locked.
-func (c *Consumer) unstall() {
-	if c.stalledIn == nil {
-		return
-	}
-	if last := dropLast(c.stalledIn); last != c {
-		(*c.stalledIn)[c.stalledAt], last.stalledAt = last, c.stalledAt
-	}
-	c.stalledIn = nil
-}
+func (o *Outbox) Refill(op *queue.Op) { o.recipient.Refill(op) }

@@ -7,6 +7,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -21,7 +22,7 @@ type core struct {
 	committer *commit.Committer
 	registry  *vhost.Registry
 	session   *vhost.Access
-	outbox    *queue.Outbox
+	outbox    *outbox.Outbox
 	spare     []queue.Delivery
 }
 
@@ -44,7 +45,7 @@ func (c *core) must(err error) {
 
 func (c *core) open(now clock.Time) {
 	var err error
-	c.clock, c.committer, c.outbox = clock.Frozen(now), commit.New(c.store, nil), queue.NewOutbox(func() {})
+	c.clock, c.committer, c.outbox = clock.Frozen(now), commit.New(c.store, nil), outbox.New(func() {})
 	c.registry, err = vhost.Open(vhost.Config{
 		Committer: c.committer, Clock: c.clock, Tuning: c.tuning, MaxMessageSize: 1 << 20,
 		Seed: vhost.Seed{VHost: "/", User: "user", Password: "password"},

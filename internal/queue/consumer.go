@@ -31,10 +31,10 @@ type Consumer struct {
 	Subscription
 	Queue *Queue
 
-	limiter  *Limiter
-	outbox   *Outbox
-	priority int64
-	shares   bool // its channel's global prefetch applies to it
+	limiter   *Limiter
+	recipient *Recipient
+	priority  int64
+	shares    bool // its channel's global prefetch applies to it
 
 	// Guarded by the queue's mutex.
 	unacked    int
@@ -59,7 +59,7 @@ func (c *Consumer) Timeout() time.Duration { return time.Duration(c.Queue.timeou
 // its outbox. It gets none until Start, so the reply can be sent first. The operation
 // is not begun.
 func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, error) {
-	c := &Consumer{Subscription: s, limiter: limiter, outbox: limiter.outbox}
+	c := &Consumer{Subscription: s, limiter: limiter, recipient: limiter.recipient}
 	if v, ok := s.Arguments.Get(argPriority); ok {
 		if c.priority, ok = v.AsInt(); !ok {
 			return nil, q.declaration().Invalid(argPriority, argument.Integer(v))
@@ -148,9 +148,9 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	c.stopped, c.cancelled, q.idleSince = true, true, op.Now
 	q.consumers.remove(c)
 	q.host.Tenant().Add(quota.Clients, -c.cost())
-	c.outbox.mu.Lock()
+	c.recipient.mu.Lock()
 	c.unstall()
-	c.outbox.mu.Unlock()
+	c.recipient.mu.Unlock()
 	if q.feed.lone() {
 		op.followUp = append(op.followUp, func(op *Op) { q.closeReader(op) })
 	}
@@ -165,11 +165,11 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 func byTag(a, b *Consumer) int { return strings.Compare(a.Tag, b.Tag) }
 
 func (c *Consumer) notifyCancelled(op *Op) {
-	c.outbox.mu.Lock()
-	defer c.outbox.mu.Unlock()
+	c.recipient.mu.Lock()
+	defer c.recipient.mu.Unlock()
 	c.unstall()
 	if !c.stopped {
-		c.outbox.push(op, Delivery{Receipt: Receipt{Consumer: c}})
+		c.recipient.push(op, Delivery{Receipt: Receipt{Consumer: c}})
 	}
 }
 

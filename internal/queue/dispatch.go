@@ -34,9 +34,9 @@ type Delivery struct {
 	// Returns, if not 0, is the value of x-delivery-count.
 	Returns     uint32
 	Redelivered bool
-	// ofKey says that Epoch is that of its key's last ack, for which the deliveries
+	// OfKey says that Epoch is that of its key's last ack, for which the deliveries
 	// after it need not wait.
-	ofKey bool
+	OfKey bool
 }
 
 // Properties returns the message's properties with the headers that are this
@@ -76,7 +76,7 @@ func (q *Queue) dispatch(op *Op) {
 		if c == nil || (plain && !q.take(op, &t)) || (!plain && !q.next(op, op.Now-1, &t)) {
 			return
 		}
-		if !c.outbox.afford(t.entry.Message) {
+		if !c.recipient.outbox.Afford(t.entry.Message) {
 			q.ready.insert(t.returned, false)
 			c.stall(op)
 			q.consumers.leave(c)
@@ -89,9 +89,9 @@ func (q *Queue) dispatch(op *Op) {
 		q.consumers.tiers[0].turn = c.next
 		if !c.NoAck {
 			c.limiter.unacked++
-			c.outbox.unacked++
+			c.recipient.unacked++
 		}
-		c.outbox.push(op, q.deliver(c, &t))
+		c.recipient.push(op, q.deliver(c, &t))
 	}
 }
 
@@ -129,13 +129,13 @@ func (q *Queue) next(op *Op, expiredBy clock.Time, t *taken) bool {
 }
 
 // outboxLock keeps an outbox locked for as long as deliveries go to it.
-type outboxLock struct{ locked *Outbox }
+type outboxLock struct{ locked *Recipient }
 
-func (l *outboxLock) moveTo(o *Outbox) {
-	if l.locked != o {
+func (l *outboxLock) moveTo(r *Recipient) {
+	if l.locked != r {
 		l.release()
-		o.mu.Lock()
-		l.locked = o
+		r.mu.Lock()
+		l.locked = r
 	}
 }
 
@@ -151,7 +151,7 @@ func (q *Queue) consumerWithRoom(op *Op, lock *outboxLock) *Consumer {
 	for len(q.consumers.tiers) > 0 {
 		c := q.consumers.tiers[0].turn
 		if c.NoAck || c.Prefetch == 0 || c.unacked < c.Prefetch {
-			lock.moveTo(c.outbox)
+			lock.moveTo(c.recipient)
 			if !c.stall(op) {
 				return c
 			}
@@ -169,7 +169,7 @@ func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 		streamSeq:   t.streamSeq,
 		Redelivered: t.redelivered,
 	}
-	d.ofKey = t.epoch != 0 && t.epoch == d.Epoch
+	d.OfKey = t.epoch != 0 && t.epoch == d.Epoch
 	if q.rules.countReturns {
 		d.Returns = t.ref.Returns()
 		d.Redelivered = d.Redelivered || d.Returns > 0

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/reply"
 )
 
@@ -11,12 +12,12 @@ import (
 var ErrNoMemory = errors.New("the memory for deliveries is in use")
 
 // Get takes the next message, as basic.get does, and returns how many are left.
-// The delivery has no message if the queue is empty. Its memory is charged to
-// outbox, unless that is nil. The operation is not begun.
-func (q *Queue) Get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, err error) {
+// The delivery has no message if the queue is empty. Its memory is paid for by
+// afford, unless that is nil. The operation is not begun.
+func (q *Queue) Get(op *Op, noAck bool, afford func(message.Message) bool) (d Delivery, left int, err error) {
 	for {
 		op.Begin()
-		d, left, again, err := q.get(op, noAck, outbox)
+		d, left, again, err := q.get(op, noAck, afford)
 		reads := len(op.reads) > 0
 		op.End()
 		if !again {
@@ -31,7 +32,7 @@ func (q *Queue) Get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, e
 	}
 }
 
-func (q *Queue) get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, again bool, err error) {
+func (q *Queue) get(op *Op, noAck bool, afford func(message.Message) bool) (d Delivery, left int, again bool, err error) {
 	q.lock()
 	defer q.unlock(op)
 	if q.deleted {
@@ -57,7 +58,7 @@ func (q *Queue) get(op *Op, noAck bool, outbox *Outbox) (d Delivery, left int, a
 		}
 		return d, 0, again, nil
 	}
-	if outbox != nil && !outbox.affordGet(t.entry.Message) {
+	if afford != nil && !afford(t.entry.Message) {
 		q.ready.insert(t.returned, false)
 		return d, 0, false, ErrNoMemory
 	}

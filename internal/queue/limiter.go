@@ -2,44 +2,44 @@ package queue
 
 // Limiter counts the unacknowledged deliveries to one channel's consumers.
 type Limiter struct {
-	outbox *Outbox
+	recipient *Recipient
 
 	// Guarded by the outbox's mutex.
 	prefetch, unacked int
 	stalled           []*Consumer
 }
 
-// NewLimiter returns a limiter for a channel of the outbox's connection.
-func (o *Outbox) NewLimiter() *Limiter { return &Limiter{outbox: o} }
+// NewLimiter returns a limiter for a channel of the connection.
+func (r *Recipient) NewLimiter() *Limiter { return &Limiter{recipient: r} }
 
 // Prefetch returns the limit that all the channel's consumers share, or 0.
 func (l *Limiter) Prefetch() int {
-	l.outbox.mu.Lock()
-	defer l.outbox.mu.Unlock()
+	l.recipient.mu.Lock()
+	defer l.recipient.mu.Unlock()
 	return l.prefetch
 }
 
 // SetPrefetch changes the shared limit, also for running consumers.
 func (l *Limiter) SetPrefetch(op *Op, n int) {
-	l.outbox.mu.Lock()
+	l.recipient.mu.Lock()
 	l.prefetch = n
-	l.outbox.mu.Unlock()
-	l.outbox.resume(op, &l.stalled)
+	l.recipient.mu.Unlock()
+	l.recipient.resume(op, &l.stalled)
 }
 
 func (l *Limiter) release(op *Op, n int) {
-	l.outbox.mu.Lock()
+	l.recipient.mu.Lock()
 	atMost := l.unacked >= MaxUnacked
 	l.unacked -= n
-	l.outbox.unacked -= n
-	uncrowd := len(l.outbox.crowded) > 0 && l.outbox.unacked < crowdedUnacked
+	l.recipient.unacked -= n
+	uncrowd := len(l.recipient.crowded) > 0 && l.recipient.unacked < crowdedUnacked
 	resume := len(l.stalled) > 0 && (atMost || !l.full())
-	l.outbox.mu.Unlock()
+	l.recipient.mu.Unlock()
 	if resume {
-		l.outbox.resume(op, &l.stalled)
+		l.recipient.resume(op, &l.stalled)
 	}
 	if uncrowd {
-		l.outbox.resume(op, &l.outbox.crowded)
+		l.recipient.resume(op, &l.recipient.crowded)
 	}
 }
 
@@ -57,13 +57,13 @@ func freeUncontended(receipts []Receipt) *Limiter {
 	if l == nil {
 		return nil
 	}
-	l.outbox.mu.Lock()
-	defer l.outbox.mu.Unlock()
+	l.recipient.mu.Lock()
+	defer l.recipient.mu.Unlock()
 	if len(l.stalled) > 0 {
 		return nil
 	}
 	l.unacked -= n
-	l.outbox.unacked -= n
+	l.recipient.unacked -= n
 	return l
 }
 

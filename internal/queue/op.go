@@ -81,7 +81,7 @@ type Op struct {
 	forced   []queueMove
 	followUp []func(*Op)
 	movers   byDepth[*Queue]
-	wake     []*Outbox
+	wake     []Outbox
 	reads    []read
 	sync     bool
 }
@@ -146,7 +146,7 @@ func (op *Op) leave() {
 
 func (op *Op) wakeOutboxes() {
 	for i, o := range op.wake {
-		o.wake()
+		o.Wake()
 		op.wake[i] = nil
 	}
 	op.wake = op.wake[:0]

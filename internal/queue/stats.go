@@ -21,7 +21,7 @@ func (n *Counters) addDeliveries(other Counters) {
 
 // CountDelivery counts a message that went to a consumer, or to a get.
 func (n *Counters) CountDelivery(c *Consumer, again bool) {
-	switch get := c.outbox == nil; {
+	switch get := c.recipient == nil; {
 	case !get && !c.NoAck:
 		n.Delivered++
 	case !get:

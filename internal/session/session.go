@@ -8,6 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -66,7 +67,7 @@ type Session struct {
 	client     Client
 	env        *queue.Env
 	access     *vhost.Access // nil until Open
-	outbox     *queue.Outbox
+	outbox     *outbox.Outbox
 	wakeWriter func()
 	timeout    clock.Timer // of the consumer timeout
 	tidying    atomic.Pointer[time.Timer]
@@ -99,7 +100,7 @@ func (b *Broker) NewSession(client Client, mu *sync.Mutex) *Session {
 		broker: b, client: client, env: env, wakeWriter: client.WakeWriter, writerOp: queue.Op{Env: env},
 		mu: mu, channels: map[uint16]*Channel{},
 	}
-	s.outbox = queue.NewOutbox(s.wakeWriter)
+	s.outbox = outbox.New(s.wakeWriter)
 	s.openAccounts()
 	s.timeout.Fire = func() { client.Post(EventTimeout) }
 	return s

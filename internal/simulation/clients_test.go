@@ -8,6 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -88,12 +89,12 @@ func (w *world) mustBeCommitted(t commit.Epoch, id int, what string) {
 // worker is a consumer on a connection of its own.
 type worker struct {
 	session  *vhost.Access
-	outbox   *queue.Outbox
+	outbox   *outbox.Outbox
 	consumer *queue.Consumer
 }
 
 func (b *broker) worker(name string, prefetch int, arguments ...field.Field) *worker {
-	k := &worker{session: b.session(), outbox: queue.NewOutbox(func() {})}
+	k := &worker{session: b.session(), outbox: outbox.New(func() {})}
 	k.consumer = must(k.session.Subscribe(name, queue.Subscription{Prefetch: prefetch, Arguments: arguments}, k.outbox.NewLimiter()))
 	k.session.Start(k.consumer)
 	return k

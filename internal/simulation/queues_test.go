@@ -8,6 +8,7 @@ import (
 
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -239,12 +240,12 @@ func (m *queues) get(w *world, q *modelQueue) {
 func (m *queues) consume(w *world, q *modelQueue) {
 	prefetch := 1 + w.IntN(pick(w, 3, 30))
 	w.note("consume up to %d from %s", prefetch, q.name)
-	s, outbox := w.session(), queue.NewOutbox(func() {})
-	c := must(s.Subscribe(q.name, queue.Subscription{Prefetch: prefetch}, outbox.NewLimiter()))
+	s, box := w.session(), outbox.New(func() {})
+	c := must(s.Subscribe(q.name, queue.Subscription{Prefetch: prefetch}, box.NewLimiter()))
 	s.Start(c)
 	s.Cancel(c)
 	for {
-		due, wait := outbox.Take(w.committer, nil)
+		due, wait := box.Take(w.committer, nil)
 		for i := range due {
 			q.receive(w, &due[i])
 		}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -87,17 +89,21 @@ func (a *Access) Get(name string, noAck bool) (queue.Delivery, int, error) {
 }
 
 // GetCharged is Get with the message paid for by an outbox; see queue.ErrNoMemory.
-func (a *Access) GetCharged(name string, noAck bool, outbox *queue.Outbox) (d queue.Delivery, left int, err error) {
+func (a *Access) GetCharged(name string, noAck bool, o *outbox.Outbox) (d queue.Delivery, left int, err error) {
 	defer func() {
-		if outbox != nil && !errors.Is(err, queue.ErrNoMemory) {
-			outbox.EndGet()
+		if o != nil && !errors.Is(err, queue.ErrNoMemory) {
+			o.EndGet()
 		}
 	}()
 	q, err := a.readableQueue(name)
 	if err != nil {
 		return queue.Delivery{}, 0, err
 	}
-	d, left, err = q.Get(&a.op, noAck, outbox)
+	var afford func(message.Message) bool
+	if o != nil {
+		afford = o.AffordGet
+	}
+	d, left, err = q.Get(&a.op, noAck, afford)
 	if err == nil {
 		err = a.registry.Env.Committer.Wait(d.Epoch)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -108,11 +109,11 @@ func drain(t *testing.T, store *persistence.Memory) (found map[string][]byte, da
 // consumed returns how many messages the queue hands to a consumer with no limit.
 func consumed(t *testing.T, store *persistence.Memory, name string) (n int) {
 	live(t, store.Clone(), func(s *vhost.Access) {
-		outbox := queue.NewOutbox(func() {})
-		c, err := s.Subscribe(name, queue.Subscription{NoAck: true}, outbox.NewLimiter())
+		box := outbox.New(func() {})
+		c, err := s.Subscribe(name, queue.Subscription{NoAck: true}, box.NewLimiter())
 		must(t, err)
 		s.Start(c)
-		n = len(outbox.Withdraw(func(*queue.Consumer) bool { return true }))
+		n = len(box.Withdraw(func(*queue.Consumer) bool { return true }))
 	})
 	return n
 }

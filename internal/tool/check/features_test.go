@@ -12,6 +12,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/tool/check"
 	"github.com/settmq/settmq/internal/vhost"
@@ -69,7 +70,7 @@ func useEveryFeature(t *testing.T, store persistence.Store) {
 	declare("log", text("x-queue-type", "stream"))
 	publish("", "log", text("key", "k"))
 	c, err := s.Subscribe("log", queue.Subscription{Prefetch: 1, Arguments: field.Table{text("x-stream-group", "g")}},
-		queue.NewOutbox(func() {}).NewLimiter())
+		outbox.New(func() {}).NewLimiter())
 	ok(nil, err)
 	s.Start(c)
 	ok(nil, j.Close())
