@@ -29,25 +29,30 @@ func TestAConfirmWaitsForItsCommit(t *testing.T) {
 	})
 }
 
-func TestTheConfirmOfADuplicateWaitsForItsOriginal(t *testing.T) {
-	inBubble(t, func(t *testing.T, r *rig) {
-		original, duplicate := r.connect(), r.connect()
-		call[*wire.ExchangeDeclareOk](original, &wire.ExchangeDeclare{
-			Exchange: "x", Type: "x-message-deduplication", Arguments: field.Table{}.With("x-cache-size", field.Int(9)),
+func TestTheAnswerToADuplicateWaitsForItsOriginal(t *testing.T) {
+	for _, mandatory := range []bool{false, true} {
+		inBubble(t, func(t *testing.T, r *rig) {
+			original, duplicate := r.connect(), r.connect()
+			call[*wire.ExchangeDeclareOk](original, &wire.ExchangeDeclare{
+				Exchange: "x", Type: "x-message-deduplication", Arguments: field.Table{}.With("x-cache-size", field.Int(9)),
+			})
+			call[*wire.QueueBindOk](original, &wire.QueueBind{Queue: "q", Exchange: "x"})
+			call[*wire.ConfirmSelectOk](duplicate, &wire.ConfirmSelect{})
+			properties := message.Properties{
+				DeliveryMode: message.Some[uint8](message.Persistent), Headers: message.Some(field.Table{}.With(message.DeduplicationHeader, field.Int(1))),
+			}
+			r.store.stall()
+			for _, p := range []*peer{original, duplicate} {
+				p.write(wire.AppendContentHeader(wire.AppendPublish(nil, 1, "x", "", mandatory, false), 1, 0, properties.Append(nil)))
+				p.hearsNothing()
+			}
+			r.store.resume(nil)
+			if mandatory {
+				next[*wire.BasicReturn](duplicate)
+			}
+			duplicate.confirmedUpTo(1)
 		})
-		call[*wire.QueueBindOk](original, &wire.QueueBind{Queue: "q", Exchange: "x"})
-		call[*wire.ConfirmSelectOk](duplicate, &wire.ConfirmSelect{})
-		properties := message.Properties{
-			DeliveryMode: message.Some[uint8](message.Persistent), Headers: message.Some(field.Table{}.With(message.DeduplicationHeader, field.Int(1))),
-		}
-		r.store.stall()
-		for _, p := range []*peer{original, duplicate} {
-			p.write(wire.AppendContentHeader(wire.AppendPublish(nil, 1, "x", "", false, false), 1, 0, properties.Append(nil)))
-			p.hearsNothing()
-		}
-		r.store.resume(nil)
-		duplicate.confirmedUpTo(1)
-	})
+	}
 }
 
 // durableRequests each end with a request that is answered only after a sync.

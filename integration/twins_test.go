@@ -212,6 +212,37 @@ func TestExpiredTwinBehindTheHeadHoldsNoKey(t *testing.T) {
 	c.holds(q, "head a2")
 }
 
+func TestExpiredTwinLeavesTheKeyToItsSuccessor(t *testing.T) {
+	ours(t, needsDedup)
+	c := start(t)
+	q, twin := c.queue(deduplicating(nil)), unique("a1", "a")
+	twin.Expiration = expiration(1)
+	c.fill(q, "head")
+	c.send("", q, twin)
+	c.pass(2)
+	c.fillUnique(q, "a2")
+	c.restart()
+	c.must(c.take(q, "head")[0].Ack(false))
+	c.fillUnique(q, "a3")
+	c.holds(q, "a2")
+}
+
+func TestKeyIsHeldUntilTheLastOfItsMessagesHasLeft(t *testing.T) {
+	ours(t, "the plugin drops a dead letter that is a duplicate")
+	c := start(t)
+	dead := c.queue(deduplicating(nil))
+	q := c.queue(deadLetterTo(dead, table{"x-max-length": 0}))
+	c.fillUnique(dead, "a1")
+	c.fillUnique(q, "a2 a3")
+	for _, body := range []string{"a1", "a2", "a3"} {
+		c.restart()
+		c.fillUnique(dead, "a4")
+		c.must(c.take(dead, body)[0].Ack(false))
+	}
+	c.fillUnique(dead, "a5 a6")
+	c.holds(dead, "a5")
+}
+
 func TestTwinsInABacklogOnDisk(t *testing.T) {
 	ours(t, needsDedup)
 	c := start(t)

@@ -2,7 +2,9 @@ package blocklog
 
 import (
 	"encoding/binary"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
@@ -21,7 +23,8 @@ type Key [16]byte
 // Mark is what a set has for a key. The zero Mark stands for none.
 type Mark struct {
 	Expires clock.Time
-	// Number is the key's place in a numbered list, or 0.
+	// Number is the key's place in a numbered list, or how many holders a held key has
+	// besides its first.
 	Number uint64
 }
 
@@ -53,10 +56,24 @@ func decodeMark(b []byte) (m Mark, ok bool) {
 type Keys struct {
 	log     *Log
 	prefix  []byte
-	changes map[Key]Mark // for the next batch
-	writing map[Key]Mark // in the commit that is under way
+	changes keyChanges  // for the next batch
+	writing *keyChanges // in the commit that is under way
 	watched map[Key]watch
 	filter  *keyFilter
+}
+
+// keyChanges is what one commit does to a set. A key has holdings only until somebody
+// has read its stored mark; see learn.
+type keyChanges struct {
+	marks    map[Key]Mark
+	holdings map[Key][]holding
+}
+
+func (c *keyChanges) put(key Key, m Mark) {
+	if c.marks == nil {
+		c.marks = map[Key]Mark{}
+	}
+	c.marks[key] = m
 }
 
 func keysPrefix(a *area, group uint64, class uint16) []byte {
@@ -73,15 +90,15 @@ func (k *Keys) Get(key Key) Mark {
 	if m, ok := k.known(key); ok {
 		return m
 	}
-	return k.read(k.prefix, key)
+	return k.learn(key, k.read(k.prefix, key))
 }
 
 func (k *Keys) known(key Key) (m Mark, ok bool) {
 	if w := k.watched[key]; w.known {
 		return w.mark, true
 	}
-	if m, ok = k.changes[key]; !ok {
-		m, ok = k.writing[key]
+	if m, ok = k.changes.marks[key]; !ok && k.writing != nil {
+		m, ok = k.writing.marks[key]
 	}
 	return m, ok || !k.filter.mayHave(key)
 }
@@ -90,13 +107,12 @@ func (k *Keys) known(key Key) (m Mark, ok bool) {
 const keyBytes = 512
 
 func (k *Keys) set(key Key, m Mark) {
-	if k.changes == nil {
-		k.changes = map[Key]Mark{}
-	}
-	k.changes[key] = m
-	if w, ok := k.watched[key]; ok {
-		k.watched[key] = watch{m, true, w.lookups}
-	}
+	k.changes.put(key, m)
+	k.tellWatchers(key, m)
+	k.countChange()
+}
+
+func (k *Keys) countChange() {
 	g := k.log.group
 	g.changed, g.unwritten, k.log.written = true, g.unwritten+keyBytes, true
 }
@@ -105,13 +121,15 @@ func (k *Keys) set(key Key, m Mark) {
 func (k *Keys) Delete(key Key) { k.set(key, Mark{}) }
 
 func (k *Keys) write(batch *commit.Batch) {
-	changes, prefix := k.changes, k.prefix
-	if len(changes) == 0 {
+	if len(k.changes.marks)+len(k.changes.holdings) == 0 {
 		return
 	}
-	k.changes, k.writing = nil, changes
+	changes, prefix := new(k.changes), k.prefix
+	k.changes, k.writing = keyChanges{}, changes
+	unread := slices.Collect(maps.Keys(changes.holdings))
 	batch.Later(func() error {
-		for key, m := range changes {
+		k.resolve(changes, prefix, unread)
+		for key, m := range changes.marks {
 			if b := storeKey(prefix, key); m == (Mark{}) {
 				batch.Delete(k.log.area.space, b)
 			} else {
@@ -213,49 +231,3 @@ func (k *ListedKeys) TakeOld(h Horizon, limit int) (keys []Key, remove func()) {
 		k.filter.drop(len(keys))
 	}
 }
-
-// HeldKeys is a set whose members stay until they are deleted. They lie under a
-// generation, so that emptying the set costs the same whatever its size. The
-// generation is stored as the last sequence number of a log that has no entries.
-type HeldKeys struct {
-	Keys
-	empty bool
-}
-
-// NewHeldKeys returns the set that goes with a log. A group has at most one.
-func (g *Group) NewHeldKeys(log *Log) *HeldKeys {
-	k := &HeldKeys{Keys: Keys{log: log}, empty: !log.written}
-	k.prefix = k.generation()
-	g.keys = append(g.keys, &k.Keys)
-	return k
-}
-
-func (k *HeldKeys) generation() []byte {
-	return binary.BigEndian.AppendUint64(keysPrefix(k.log.area, k.log.group.id, HeldClass), k.log.lastSeq)
-}
-
-// Put adds a key, which counts as absent from the given time on.
-func (k *HeldKeys) Put(key Key, expires clock.Time) {
-	if k.empty {
-		k.empty, k.log.stale = false, true
-	}
-	k.set(key, Mark{Expires: expires})
-}
-
-// Clear empties the set. Its keys are deleted in the background.
-func (k *HeldKeys) Clear() {
-	if k.empty {
-		return
-	}
-	l, g := k.log, k.log.group
-	g.lastSeq++
-	l.lastSeq, l.stale, g.changed = g.lastSeq, true, true
-	k.prefix, k.changes, k.writing, k.empty = k.generation(), nil, nil, true
-	for key, w := range k.watched {
-		k.watched[key] = watch{known: true, lookups: w.lookups}
-	}
-	g.store.sweeper.add(l.area, keysPrefix(l.area, g.id, HeldClass), k.prefix)
-}
-
-// Orphaned reports, once, that damage may have taken messages whose keys are held.
-func (k *HeldKeys) Orphaned() bool { return k.log.group.hurt.CompareAndSwap(true, false) }

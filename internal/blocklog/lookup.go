@@ -38,19 +38,31 @@ func (k *Keys) LookUpUnlocking(keys []Key) Lookup {
 		}
 	}
 
-	marks, prefix, mu := make([]Mark, len(unread)), k.prefix, k.log.group.mu
+	prefix, mu := k.prefix, k.log.group.mu
 	mu.Unlock()
-	for i, key := range unread {
-		marks[i] = k.read(prefix, key)
-	}
+	marks := k.readAll(prefix, unread)
 	mu.Lock()
 
 	for i, key := range unread {
-		if w := k.watched[key]; !w.known {
-			k.watched[key] = watch{marks[i], true, w.lookups}
+		if !k.watched[key].known {
+			k.learn(key, marks[i])
 		}
 	}
 	return Lookup{k, keys}
+}
+
+func (k *Keys) tellWatchers(key Key, m Mark) {
+	if w, ok := k.watched[key]; ok {
+		k.watched[key] = watch{m, true, w.lookups}
+	}
+}
+
+func (k *Keys) readAll(prefix []byte, keys []Key) []Mark {
+	marks := make([]Mark, len(keys))
+	for i, key := range keys {
+		marks[i] = k.read(prefix, key)
+	}
+	return marks
 }
 
 // read needs no lock. A damaged key counts as absent, which repeats a message and

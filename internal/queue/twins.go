@@ -40,7 +40,7 @@ func (t *twins) follow(r *dedupRule) bool {
 }
 
 func (t *twins) hold(key blocklog.Key, expires clock.Time) {
-	t.set.Put(key, cmp.Or(expires, blocklog.Forever))
+	t.set.Hold(key, cmp.Or(expires, blocklog.Forever))
 }
 
 // noteTaken notes the key of a message that leaves its log.
@@ -57,13 +57,14 @@ func (q *Queue) noteTaken(e *blocklog.Entry) {
 	}
 }
 
-// release frees the key of a taken message.
+// release has a taken message let go of its key. A dead letter or a replayed message can
+// share that with another.
 func (t *twins) release(seq uint64) {
 	if t == nil {
 		return
 	}
 	if k, ok := t.taken[seq]; ok {
-		t.set.Delete(k.key)
+		t.set.Release(k.key, cmp.Or(k.expires, blocklog.Forever))
 		t.forget(seq)
 	}
 }

@@ -54,7 +54,8 @@ func (ch *Channel) Release(outcome Outcome) {
 	s.mu.Lock()
 	unsent := s.outbox.Withdraw(func(consumer *queue.Consumer) bool { return consumer.Channel == ch.number })
 	receipts := ch.unacked.takeAll()
-	ch.consumers, ch.confirms.pending = nil, nil
+	ch.consumers = nil
+	ch.dropConfirms()
 	s.mu.Unlock()
 
 	s.access.Op().SettleInSteps(receipts, outcome)

@@ -40,6 +40,7 @@ type confirm struct {
 	from, upTo uint64
 	epoch      commit.Epoch
 	nack       bool
+	returned   message.Message // of a single publish, which comes back ahead of its ack
 }
 
 // SelectConfirms has every publish from now on confirmed.
@@ -63,6 +64,9 @@ func (ch *Channel) answerPublish(p *Publication, epoch commit.Epoch) {
 		ch.returnIfUnroutable(p)
 	case !p.Unroutable, p.Duplicate && !p.Mandatory: // the confirm of a duplicate answers for its original
 		ch.addConfirm(epoch, p.Refused)
+	case p.Duplicate && epoch != 0: // and so does its return
+		ch.addPending(confirm{epoch: epoch, returned: p.Message})
+		s.memory.returned.Add(int64(p.Message.Size()))
 	case !p.Mandatory:
 		ch.addConfirm(0, false)
 	default:
@@ -83,15 +87,36 @@ func (ch *Channel) returnIfUnroutable(p *Publication) {
 
 // addConfirm needs the mutex.
 func (ch *Channel) addConfirm(epoch commit.Epoch, nack bool) {
+	cs := &ch.confirms
+	if n := len(cs.pending); n > 0 {
+		if last := &cs.pending[n-1]; last.nack == nack && last.epoch >= epoch && last.upTo == cs.published && last.returned.IsZero() {
+			cs.published++
+			last.upTo = cs.published
+			return
+		}
+	}
+	ch.addPending(confirm{epoch: epoch, nack: nack})
+}
+
+// addPending gives c the number of the next publish. It needs the mutex.
+func (ch *Channel) addPending(c confirm) {
 	s, cs := ch.session, &ch.confirms
-	cs.published++
 	if len(cs.pending) == 0 {
 		s.confirming = append(s.confirming, ch)
-	} else if last := &cs.pending[len(cs.pending)-1]; last.nack == nack && last.epoch >= epoch && last.upTo+1 == cs.published {
-		last.upTo = cs.published
-		return
 	}
-	cs.pending = append(cs.pending, confirm{cs.published, cs.published, epoch, nack})
+	cs.published++
+	c.from, c.upTo = cs.published, cs.published
+	cs.pending = append(cs.pending, c)
+}
+
+// dropConfirms needs the mutex.
+func (ch *Channel) dropConfirms() {
+	for _, c := range ch.confirms.pending {
+		if !c.returned.IsZero() {
+			ch.session.memory.returned.Add(-int64(c.returned.Size()))
+		}
+	}
+	ch.confirms.pending = nil
 }
 
 // collectConfirms turns the confirms whose commits are done into answers, and has the
@@ -105,6 +130,9 @@ func (s *Session) collectConfirms() {
 		n := 0
 		for ; n < len(cs.pending) && s.env.Committer.Done(cs.pending[n].epoch); n++ {
 			next := cs.pending[n]
+			if !next.returned.IsZero() {
+				s.answers = append(s.answers, Answer{Channel: ch.number, Returned: next.returned})
+			}
 			s.answers = append(s.answers, Answer{Channel: ch.number, UpTo: next.upTo, Multiple: next.upTo > next.from, Nack: next.nack})
 		}
 		cs.pending = slices.Delete(cs.pending, 0, n)
