@@ -40,12 +40,6 @@ type identity[Q comparable] struct {
 	key, arguments string
 }
 
-// Removed lists everything that a change took out of a Table.
-type Removed[Q comparable] struct {
-	Bindings  []*Binding[Q]
-	Exchanges []*Exchange[Q]
-}
-
 // Table holds the exchanges and bindings of one virtual host. It keeps the
 // strings and arguments it is given, so they must not alias a reused buffer.
 type Table[Q comparable] struct {
@@ -54,6 +48,8 @@ type Table[Q comparable] struct {
 	exchanges map[string]*Exchange[Q]
 	bindings  map[identity[Q]]*Binding[Q]
 	incoming  map[Destination[Q]][]*Binding[Q] // holds no empty list
+	// gone is the deleted queues and exchanges that still have bindings; see Sweep.
+	gone []Destination[Q]
 	// version grows with every change that can alter a route. That also makes
 	// it the source of serial numbers.
 	version uint64
@@ -155,94 +151,4 @@ func (t *Table[Q]) indexed(b *Binding[Q]) binding.Binding[*Binding[Q]] {
 // Bound reports whether a binding exists.
 func (t *Table[Q]) Bound(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) bool {
 	return t.bindings[identity[Q]{source, dest, key, arguments.Canonical()}] != nil
-}
-
-// Unbind removes a binding, if it exists.
-//
-// Here and in Delete and DeleteQueue, an auto-delete exchange goes with its
-// last outgoing binding, and takes the bindings that lead to it along.
-func (t *Table[Q]) Unbind(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) Removed[Q] {
-	var removed Removed[Q]
-	if b := t.bindings[identity[Q]{source, dest, key, arguments.Canonical()}]; b != nil {
-		t.unbind(b, &removed)
-		t.cascade(&removed)
-	}
-	return removed
-}
-
-// Delete removes an exchange and the bindings from and to it. The exchange is
-// the first in the result. The default exchange is never removed.
-func (t *Table[Q]) Delete(x *Exchange[Q]) Removed[Q] {
-	var removed Removed[Q]
-	if t.bindable(x) {
-		t.drop(x, &removed)
-		t.cascade(&removed)
-	}
-	return removed
-}
-
-// DeleteQueue removes the bindings that lead to q.
-func (t *Table[Q]) DeleteQueue(q Q) Removed[Q] {
-	var removed Removed[Q]
-	t.unbindAllTo(Destination[Q]{Queue: q}, &removed)
-	t.cascade(&removed)
-	return removed
-}
-
-// drop takes x's name out of the table, and leaves its bindings to cascade.
-func (t *Table[Q]) drop(x *Exchange[Q], removed *Removed[Q]) {
-	delete(t.exchanges, x.Name)
-	// Routes through x now end there, and its index need not be kept in step.
-	x.index, x.hasAlternate = binding.NewFanout[*Binding[Q]](), false
-	removed.Exchanges = append(removed.Exchanges, x)
-	t.version++
-}
-
-// cascade removes the bindings of the dropped exchanges, which may drop more.
-func (t *Table[Q]) cascade(removed *Removed[Q]) {
-	for i := 0; i < len(removed.Exchanges); i++ {
-		x := removed.Exchanges[i]
-		for len(x.outgoing) > 0 {
-			t.unbind(x.outgoing[len(x.outgoing)-1], removed)
-		}
-		t.unbindAllTo(Destination[Q]{Exchange: x}, removed)
-	}
-}
-
-func (t *Table[Q]) unbindAllTo(dest Destination[Q], removed *Removed[Q]) {
-	for _, b := range slices.Backward(t.incoming[dest]) {
-		t.unbind(b, removed)
-	}
-}
-
-func (t *Table[Q]) unbind(b *Binding[Q], removed *Removed[Q]) {
-	source, dest := b.Source, b.Destination
-	delete(t.bindings, identity[Q]{source, dest, b.Key, b.Arguments.Canonical()})
-
-	var moved *Binding[Q]
-	source.outgoing, moved = swapOut(source.outgoing, b.outgoingAt)
-	moved.outgoingAt = b.outgoingAt
-	t.incoming[dest], moved = swapOut(t.incoming[dest], b.incomingAt)
-	moved.incomingAt = b.incomingAt
-	if len(t.incoming[dest]) == 0 {
-		delete(t.incoming, dest)
-	}
-	removed.Bindings = append(removed.Bindings, b)
-	t.version++
-
-	if t.bindable(source) {
-		source.index.Remove(t.indexed(b))
-		if source.AutoDelete && len(source.outgoing) == 0 {
-			t.drop(source, removed)
-		}
-	}
-}
-
-// swapOut removes list[i] by moving the last item there, and returns that item.
-func swapOut[T any](list []*T, i int) (rest []*T, moved *T) {
-	last := len(list) - 1
-	moved = list[last]
-	list[i] = moved
-	list[last] = nil
-	return list[:last], moved
 }

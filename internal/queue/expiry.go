@@ -61,12 +61,21 @@ func (q *Queue) discardHead(op *Op, why reason) bool {
 	return true
 }
 
-// unusedAt returns when x-expires runs out, or 0. Dead letters get to leave first.
+// unusedAt returns when the queue is to be deleted for want of use, or 0. Dead letters get
+// to leave first.
 func (q *Queue) unusedAt() clock.Time {
-	if q.rules.expires < 0 || len(q.consumers.all) > 0 || q.moves.waiting() > 0 {
+	switch {
+	case (q.rules.expires < 0 && !q.abandoned) || len(q.consumers.all) > 0 || q.owesMoves():
 		return 0
+	case q.abandoned:
+		return q.idleSince
 	}
 	return q.idleSince.Add(q.rules.expires)
+}
+
+// owesMoves reports whether anything waits to be moved, or would if the window had room.
+func (q *Queue) owesMoves() bool {
+	return q.moves.waiting() > 0 || (q.outgoing != nil && q.outgoing.Len() > 0)
 }
 
 func (q *Queue) expiryOf(m message.Message, now clock.Time) clock.Time {

@@ -70,6 +70,14 @@ func (ms *moves) waiting() int {
 	return ms.len()
 }
 
+func (ms *moves) push(depth int, m move) {
+	ms.add(depth, m)
+	ms.bytes += m.ref.BodySize()
+	if m.kind == moveDeadLetter && m.bySettlement() {
+		ms.answered = len(ms.at(0))
+	}
+}
+
 // mayMove reports whether the queue should take up another message to be moved.
 func (q *Queue) mayMove(branching bool) bool {
 	switch n := q.moves.waiting(); {
@@ -102,11 +110,7 @@ func (q *Queue) startMove(op *Op, m move) {
 	if q.moves == nil {
 		q.moves = new(moves)
 	}
-	q.moves.add(depth, m)
-	q.moves.bytes += m.ref.BodySize()
-	if m.kind == moveDeadLetter && m.bySettlement() {
-		q.moves.answered = len(q.moves.at(0))
-	}
+	q.moves.push(depth, m)
 	op.addMover(q, depth)
 }
 
@@ -240,24 +244,30 @@ func (q *Queue) retryAt(now clock.Time, returns uint32) clock.Time {
 	return now.Add(q.rules.retry.wait(returns))
 }
 
-// purgeMoves drops the moves that wait, unless they are under way.
+// purgeMoves drops the moves that wait, unless they are dead letters or under way.
 func (q *Queue) purgeMoves(op *Op) (n int) {
-	if q.outgoing != nil {
+	if q.outgoing != nil && q.Type == Delay {
 		q.outgoing.Purge()
 	}
 	ms := q.moves
 	if ms == nil || ms.running {
 		return 0
 	}
-	for _, list := range ms.lists {
+	all := ms.lists
+	*ms = moves{}
+	for depth, list := range all {
 		for _, m := range list {
+			if m.kind == moveDeadLetter {
+				ms.push(depth, m)
+				continue
+			}
 			if m.kind == moveParked {
 				q.parked.forget(m.ref)
 			}
 			q.finish(op, m.ref)
+			n++
 		}
 	}
-	n, *ms = ms.len(), moves{}
 	return n
 }
 

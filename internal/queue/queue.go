@@ -57,6 +57,7 @@ type Queue struct {
 	counters   Counters
 	step       step
 	deleted    bool
+	abandoned  bool // it is deleted once its dead letters have left
 	sweeping   bool // old keys are being read
 	waits      stalls
 	unfinished bool // work is left for the timer
@@ -198,8 +199,17 @@ func (q *Queue) Touch(op *Op) (messages, consumers int) {
 	return q.ready.len(), len(q.consumers.all)
 }
 
+// Redeclare is Touch by a client that means to use the queue.
+func (q *Queue) Redeclare(op *Op) (messages, consumers int) {
+	q.mu.Lock()
+	q.abandoned = false
+	q.mu.Unlock()
+	return q.Touch(op)
+}
+
 // Purge drops every message that no consumer holds, and returns how many there
-// were. It leaves a stream alone; see CheckTaking.
+// were. Dead letters that wait for room stay, as with room they would be gone.
+// It leaves a stream alone; see CheckTaking.
 func (q *Queue) Purge(op *Op) int {
 	if q.stream != nil {
 		return 0
@@ -223,6 +233,9 @@ type Condition struct {
 	IfUnused, IfEmpty bool
 	// IfExpired asks that x-expires has run out.
 	IfExpired bool
+	// Abandoned says that the queue only goes with its owner or its last consumer. If dead
+	// letters wait in it, the delete fails, and the queue expires once they have left.
+	Abandoned bool
 }
 
 // Delete drops every message, cancels the consumers, and returns how many
@@ -240,6 +253,9 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 		return 0, reply.PreconditionFailed.Errorf("%s not empty", q.Resource())
 	case read, when.IfUnused && len(q.consumers.all) > 0, when.IfExpired && (unusedAt == 0 || unusedAt > op.Now):
 		return 0, reply.PreconditionFailed.Errorf("%s in use", q.Resource())
+	case when.Abandoned && q.owesMoves():
+		q.abandoned = true
+		return 0, reply.PreconditionFailed.Errorf("%s not empty", q.Resource())
 	}
 	q.deleted = true
 	for _, c := range slices.SortedFunc(slices.Values(q.consumers.all), byTag) {

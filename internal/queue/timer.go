@@ -43,8 +43,9 @@ func (q *Queue) arm(at clock.Time) {
 func (q *Queue) tick() {
 	op := &Op{Env: q.env}
 	// All timers wait with this one, so it gets in line only for what it has been refused.
-	if bytes := q.wanted.Swap(0); bytes > 0 {
-		_ = op.Reserve(commit.Move, bytes) // a move finds out for itself that there is no room
+	if bytes := q.wanted.Swap(0); bytes > 0 && op.Reserve(commit.Move, bytes) != nil {
+		// It was refused the last of the disk, because of a commit that is pending.
+		_ = q.env.Committer.Flush()
 	}
 	op.Begin()
 	defer op.End()

@@ -77,27 +77,19 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 // Close deletes the session's exclusive queues. Its consumers are cancelled and
 // its receipts settled by then.
 func (a *Access) Close() {
-	for a.deleteExclusive() {
+	for a.vhost.removeSome(a.deleteExclusive) {
 		a.registry.Env.Committer.Throttle()
 	}
 	a.addClientBytes(-a.clientBytes)
 	a.leave()
 }
 
-// deleteExclusive takes one step, and reports whether any queue is left.
-func (a *Access) deleteExclusive() (more bool) {
-	const stepQueues = 1024
-	a.op.Begin()
-	defer a.op.End()
-	a.vhost.mu.Lock()
-	defer a.vhost.mu.Unlock()
-	n := 0
+// deleteExclusive deletes one queue, and reports whether there was any.
+func (a *Access) deleteExclusive(op *queue.Op) bool {
 	for q := range a.exclusive {
-		if n == stepQueues {
-			return true
-		}
-		_, _ = a.vhost.deleteQueue(&a.op, q, queue.Condition{}) // with no condition it cannot fail
-		n++
+		delete(a.exclusive, q)
+		_, _ = a.vhost.deleteQueue(op, q, queue.Condition{Abandoned: true}) // or else it goes by itself
+		return true
 	}
 	delete(a.vhost.owners, a.id)
 	return false
@@ -132,8 +124,10 @@ func (a *Access) Sync() error {
 	return a.registry.Env.Committer.Flush()
 }
 
-// change runs one change to the topology.
+// change runs one change to the topology. Its answer follows the last binding of what
+// has been deleted.
 func (a *Access) change(do func(v *VHost) error) error {
+	defer a.vhost.awaitSweep()
 	a.op.Begin()
 	defer a.op.End()
 	a.vhost.mu.Lock()

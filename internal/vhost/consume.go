@@ -70,7 +70,7 @@ func (a *Access) Cancel(c *queue.Consumer) {
 	a.op.Begin()
 	defer a.op.End()
 	if c.Cancel(&a.op) {
-		a.vhost.deleteQueueIf(&a.op, c.Queue, queue.Condition{IfUnused: true})
+		a.vhost.deleteQueueIf(&a.op, c.Queue, queue.Condition{IfUnused: true, Abandoned: true})
 	}
 }
 

@@ -166,5 +166,7 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (du
 			durable = durable || x.Durable
 		}
 	}
+	v.removals += len(removed.Bindings)
+	v.noteSweeping()
 	return durable
 }

@@ -78,6 +78,9 @@ func (v *VHost) BindingsTo(name string, toExchange bool) []*Binding {
 func (v *VHost) bindings(collect func() []*Binding) []*Binding {
 	v.mu.RLock()
 	all := collect()
+	if v.sweeping.Load() {
+		all = slices.DeleteFunc(all, func(b *Binding) bool { return v.leftOver(b.ID, BindingOf(b)) })
+	}
 	v.mu.RUnlock()
 	slices.SortFunc(all, func(x, y *Binding) int {
 		a, b := BindingOf(x), BindingOf(y)

@@ -77,7 +77,7 @@ func (a *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error
 		if err := q.Equivalent(&def); err != nil {
 			return err
 		}
-		status.Messages, status.Consumers = q.Touch(&a.op)
+		status.Messages, status.Consumers = q.Redeclare(&a.op)
 		return nil
 	})
 	return status, err
@@ -243,20 +243,5 @@ func (v *VHost) deleteQueueIf(op *queue.Op, q *queue.Queue, when queue.Condition
 	defer v.mu.Unlock()
 	if v.queues[q.Name] == q {
 		_, _ = v.deleteQueue(op, q, when)
-	}
-}
-
-// thinOut deletes all but a step's worth of the queues of a vhost that is about to go,
-// so that other vhosts get their commits in between.
-func (v *VHost) thinOut() {
-	const stepQueues = 1024
-	op := &queue.Op{Env: v.registry.Env}
-	for queues := v.Queues(); len(queues) > stepQueues; queues = queues[stepQueues:] {
-		op.Begin()
-		for _, q := range queues[:stepQueues] {
-			v.deleteQueueIf(op, q, queue.Condition{})
-		}
-		op.End()
-		_ = v.committer().Flush() // the last step reports a failure
 	}
 }

@@ -62,6 +62,7 @@ func (v *VHost) store() {
 		textField("name", v.Name),
 		textField("description", v.metadata.Description),
 		{Name: "tags", Value: field.Array(tags...)},
+		flagField("sweeping", v.sweeping.Load()),
 	}, v.metadata.settingFields()...)))
 }
 
@@ -73,7 +74,9 @@ func (r *Registry) loadVHost(id uint64, rec record) *VHost {
 		s, _ := tag.AsString()
 		m.Tags = append(m.Tags, s)
 	}
-	return r.newVHost(id, rec.text("name"), m)
+	v := r.newVHost(id, rec.text("name"), m)
+	v.sweeping.Store(rec.flag("sweeping"))
+	return v
 }
 
 func (v *VHost) storeExchange(x *Exchange) {
@@ -131,6 +134,10 @@ func (v *VHost) loadBinding(_ *queue.Op, id uint64, rec record, arguments field.
 	def := BindingDefinition{
 		Source: rec.text("source"), Destination: rec.text("destination"), ToExchange: rec.flag("to-exchange"), Key: rec.text("key"),
 	}
+	if v.sweeping.Load() && v.leftOver(id, def) {
+		v.unput(commit.KindBinding, id)
+		return nil
+	}
 	source, dest, err := v.ends(def)
 	if err != nil {
 		return err
@@ -187,6 +194,7 @@ func (r *Registry) load(op *queue.Op) error {
 		return fmt.Errorf("reading the topology: %w", err)
 	}
 	for _, v := range byID {
+		v.noteSweeping()
 		v.deleteAbandoned(op)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
@@ -47,6 +48,9 @@ type VHost struct {
 	// exchangeDeletes tells publishers that the exchange they checked may be gone.
 	exchangeDeletes atomic.Uint64
 
+	sweeping   atomic.Bool // see sweep.go; written under mu
+	sweepTimer clock.Timer
+
 	traffic     Meter
 	meters      sync.Map // *Exchange to *Meter, for those that were published to
 	unroutables unroutables
@@ -64,13 +68,14 @@ type VHost struct {
 	wereBound []*Exchange    // auto-delete ones, while the topology is read
 	retired   queue.Counters // of deleted queues
 	churn     QueueChurn
+	removals  int // of queues, exchanges and bindings; it measures out steps
 	deleted   bool
 }
 
 // newVHost registers a vhost with its built-in exchanges, which are not stored.
 func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 	v := &VHost{Name: name, id: id, registry: r, metadata: m, queues: map[string]*queue.Queue{}, owners: map[uint64]*Access{}}
-	v.tenant = r.quota.NewTenant()
+	v.tenant, v.sweepTimer.Fire = r.quota.NewTenant(), v.sweep
 	v.routers.New = func() any { return new(router) }
 	v.exchanges = exchange.NewTable(func(name string) (*queue.Queue, bool) {
 		q, ok := v.queues[name]
@@ -144,6 +149,9 @@ func (v *VHost) delete(op *queue.Op) {
 	}
 	for _, x := range slices.Collect(v.exchanges.All()) {
 		v.forget(op, v.exchanges.Delete(x))
+	}
+	for v.exchanges.Sweeping() {
+		v.forget(op, v.exchanges.Sweep())
 	}
 	for _, p := range v.policies {
 		v.unput(commit.KindPolicy, p.id)
