@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -76,11 +74,7 @@ func transferLeader(c *call) error {
 
 func recoverMember(c *call) error {
 	dir, force := c.String("data-dir"), c.Bool("force")
-	// Opening would make a new store of a mistyped name.
-	if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
-		return fmt.Errorf("%s is not a data directory", dir)
-	}
-	store, err := diskstore.Open(dir, diskstore.Options{ReadOnly: !force, Definitions: commit.Definitions})
+	store, err := diskstore.OpenStopped(dir, diskstore.Options{ReadOnly: !force, Definitions: commit.Definitions})
 	if err != nil {
 		return err
 	}

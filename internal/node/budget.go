@@ -37,7 +37,7 @@ func (n *Node) budget() (b budget) {
 	b.commit.CommitBytes = min(4<<20*int64(runtime.GOMAXPROCS(0)), 64<<20)
 	if memory := n.config.MemoryLimit; memory > 0 {
 		b.commit.CommitBytes = max(min(b.commit.CommitBytes, memory/32), 1<<20)
-		b.quota = quota.Limits{Topology: memory / 100 * 36, Total: memory / 2, Source: "the memory limit"}
+		b.quota = quota.Limits{Topology: memory / 100 * 36, Total: memory / 2, Source: quota.MemorySource}
 		b.transaction = max(96<<20+n.config.MaxMessageSize, memory/8)
 		b.incoming, b.outgoing = commit.NewPool(memory/5), commit.NewPool(memory/8)
 	}

@@ -64,6 +64,9 @@ func NoRoom(what string, cause error) error {
 	return reply.PreconditionFailed.Errorf("cannot %s: %v", what, cause)
 }
 
+// MemorySource is the Source of a limit that a higher memory limit raises.
+const MemorySource = "the memory limit, which --memory-limit sets"
+
 // Limits are in bytes. 0 is no limit.
 type Limits struct {
 	Topology int64
@@ -133,7 +136,7 @@ func (c *Client) Check(k Kind, bytes int64, what string) error {
 	}
 	objects, source := "queues, exchanges, bindings and consumer groups", q.limits.Source
 	if k == Clients {
-		objects, source = "connections, channels and consumers", "the memory limit"
+		objects, source = "connections, channels and consumers", MemorySource
 	}
 	return reply.PreconditionFailed.Errorf("cannot %s: the broker's limit of %s for %s is reached; it follows from %s",
 		what, humanize.IBytes(uint64(limit)), objects, source)

@@ -154,8 +154,8 @@ func (b *batch) commitPart() error {
 	if b.txn == nil {
 		return nil
 	}
-	// Something else may fill the disk during a long batch.
-	err := d.makeRoom(2*b.inlineBytes + b.long.bytes + d.flushBytes())
+	// Something else may fill the disk during a long batch, which cannot be taken back.
+	err := d.onceThereIsRoom(func() error { return d.makeRoom(2*b.inlineBytes + b.long.bytes + d.flushBytes()) })
 	if err == nil {
 		// The earlier parts have just been measured, so Room need not count them twice.
 		d.readers.update(func(v *view) { v.movedBytes = min(b.writtenBytes, b.layerBytes) })

@@ -3,6 +3,7 @@ package diskstore
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -182,6 +184,34 @@ func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
 	}
 	check(t, d.Close())
 	expect(t, open(t, dir, manual()), persistence.Range{}, modelOf(puts(0, 10, 5000)))
+}
+
+func TestABatchWaitsForSpaceThatIsTakenBetweenItsParts(t *testing.T) {
+	mount, o := mountTmpfs(t, "size=64m"), small()
+	var undo func()
+	waited := false
+	o.Logger = zerolog.New(io.Discard).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		if message == "commits are waiting" {
+			waited = true
+			undo()
+		}
+	}))
+	d := open(t, filepath.Join(mount, "data"), o)
+	d.options.afterPart = func() error {
+		d.space.diskMu.Lock()
+		defer d.space.diskMu.Unlock()
+		if undo == nil {
+			check(t, d.space.ballast.resize(0))
+			undo = fill(t, mount, 0)
+		}
+		return nil
+	}
+	writes := puts(0, 8, persistence.MaxValueBytes)
+	apply(t, d, writes...)
+	if !waited {
+		t.Error("the batch found room on a full disk")
+	}
+	expect(t, d, persistence.Range{}, modelOf(writes))
 }
 
 func TestALogMadeOnAFullDiskGrowsLater(t *testing.T) {

@@ -44,7 +44,7 @@ func Directory(dir string, drop bool) (report Report, err error) {
 		}
 	}
 	if drop {
-		if err := checkOwner(dir); err != nil {
+		if err := diskstore.CheckOwner(dir); err != nil {
 			return report, err
 		}
 	}

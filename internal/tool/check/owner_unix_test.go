@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 func TestARepairByAnotherUserIsRefused(t *testing.T) {
@@ -15,7 +17,7 @@ func TestARepairByAnotherUserIsRefused(t *testing.T) {
 	if err := os.WriteFile(lock, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := checkOwner(dir); err != nil {
+	if err := diskstore.CheckOwner(dir); err != nil {
 		t.Fatalf("the owner gets %v", err)
 	}
 	if err := os.Chown(lock, 65532, 65532); err != nil {

@@ -4,8 +4,6 @@ package reset
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/cluster"
@@ -21,11 +19,7 @@ func Administrator(dir, name, password string) (created bool, err error) {
 	if len(name) > maxNameBytes {
 		return false, fmt.Errorf("a user's name has at most %d bytes", maxNameBytes)
 	}
-	// Opening would make a new store of a mistyped name.
-	if _, err := os.Stat(filepath.Join(dir, "MANIFEST")); err != nil {
-		return false, fmt.Errorf("%s is not a data directory; name the broker's with --data-dir", dir)
-	}
-	store, err := diskstore.Open(dir, diskstore.Options{Definitions: commit.Definitions})
+	store, err := diskstore.OpenStopped(dir, diskstore.Options{Definitions: commit.Definitions})
 	if err != nil {
 		return false, err
 	}
