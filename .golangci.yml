@@ -35,6 +35,7 @@ linters:
       #   broker, tool
       #   node
       #   amqp, management, relay
+      #   connection
       #   session, listener, cluster
       #   vhost
       #   exchange, queue, auth
@@ -52,12 +53,13 @@ linters:
           deny:
             - { pkg: github.com/settmq/settmq/internal/wire, desc: only amqp and bench know frames }
         protocols:
-          files: ["!$test", "${config-path}/amqp/**"]
+          files: ["!$test", "${config-path}/{amqp,internal/connection,internal/stomp,internal/mqtt,internal/amqp10}/**"]
           list-mode: strict
           allow: # a protocol stands on session, and reaches nothing of the core below it
             - $gostd
             - github.com/rs/zerolog
             - github.com/settmq/settmq/internal/auth
+            - github.com/settmq/settmq/internal/connection
             - github.com/settmq/settmq/internal/field
             - github.com/settmq/settmq/internal/listener
             - github.com/settmq/settmq/internal/message
@@ -67,14 +69,14 @@ linters:
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/tool, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
         above-session:

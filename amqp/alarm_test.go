@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/settmq/settmq/internal/connection"
 	"github.com/settmq/settmq/internal/wire"
 )
 
@@ -84,7 +85,7 @@ func TestABlockedConnectionIsReadOnlySoFarAndDoesNotTimeOut(t *testing.T) {
 			t.Fatal(err)
 		}
 		n, _ := p.socket.Write(frames)
-		if n > 2*deferredBytes {
+		if n > 2*connection.DeferredBytes {
 			t.Fatalf("%d bytes were read under the alarm", n)
 		}
 		next[*wire.ConnectionBlocked](p)

@@ -13,14 +13,14 @@ import (
 // channel is one channel of a connection. It is the reader's own.
 type channel struct {
 	*session.Channel
-	connection *connection
-	number     uint16
-	closing    bool // our channel.close is not answered yet
-	incoming   incoming
-	lastQueue  string // what an empty queue name stands for
+	conn      *conn
+	number    uint16
+	closing   bool // our channel.close is not answered yet
+	incoming  incoming
+	lastQueue string // what an empty queue name stands for
 }
 
-func (ch *channel) send(m wire.Method) { ch.connection.send(ch.number, m) }
+func (ch *channel) send(m wire.Method) { ch.conn.send(ch.number, m) }
 
 // answer sends m once what it answers for is on disk.
 func (ch *channel) answer(m wire.Method, noWait bool, err error) error {
@@ -28,10 +28,10 @@ func (ch *channel) answer(m wire.Method, noWait bool, err error) error {
 		return err
 	}
 	if noWait {
-		ch.connection.session.Throttle() // nothing else paces such a client to the disk
+		ch.conn.Session.Throttle() // nothing else paces such a client to the disk
 		return nil
 	}
-	if err := ch.connection.session.Sync(); err != nil {
+	if err := ch.conn.Session.Sync(); err != nil {
 		return err
 	}
 	ch.send(m)
@@ -58,7 +58,7 @@ func (ch *channel) check(id wire.MethodID, err error) error {
 // fail closes the channel from our side. What came before the mistake takes
 // effect, and is confirmed.
 func (ch *channel) fail(err error) {
-	c := ch.connection
+	c := ch.conn
 	c.flushRuns()
 	if ch.closing {
 		return // the runs held an earlier mistake
@@ -67,17 +67,16 @@ func (ch *channel) fail(err error) {
 	ch.AwaitConfirms()
 	ch.release(session.Lost)
 	refusal, id := reply.From(err), methodAtFault(err)
-	c.log(zerolog.WarnLevel).Uint16("channel", ch.number).Err(refusal).Msg("closing channel")
+	c.Log(zerolog.WarnLevel).Uint16("channel", ch.number).Err(refusal).Msg("closing channel")
 	ch.send(&wire.ChannelClose{
 		ReplyCode: uint16(refusal.Code), ReplyText: replyText(refusal), ClassID: id.Class(), MethodID: id.Method(),
 	})
 }
 
-// failAll closes the channels that the session has found fault with.
-func (c *connection) failAll(failures []session.Failure) {
-	for _, f := range failures {
-		c.channels[f.Channel].fail(f.Err)
-	}
+// Fail closes a channel that the session has found fault with.
+func (c *conn) Fail(f session.Failure) error {
+	c.channels[f.Channel].fail(f.Err)
+	return nil
 }
 
 // replyText is valid UTF-8 even if the refusal quotes bytes that are not. A
@@ -91,8 +90,8 @@ func (ch *channel) release(outcome session.Outcome) {
 
 func (ch *channel) remove() {
 	ch.Close()
-	delete(ch.connection.channels, ch.number)
-	ch.connection.last = nil
+	delete(ch.conn.channels, ch.number)
+	ch.conn.last = nil
 }
 
 func (ch *channel) handleMethod(m wire.Method) error {

@@ -35,7 +35,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 	sub := session.Subscription{Tag: tag, NoAck: m.NoAck, Exclusive: m.Exclusive, Arguments: m.Arguments}
 	return ch.Subscribe(name, sub, func() {
 		if !m.NoWait {
-			ch.connection.out.appendMethod(ch.number, &wire.BasicConsumeOk{ConsumerTag: tag})
+			ch.conn.appendMethod(ch.number, &wire.BasicConsumeOk{ConsumerTag: tag})
 		}
 	})
 }
@@ -43,7 +43,7 @@ func (ch *channel) consume(m *wire.BasicConsume) error {
 // cancel sends what the consumer has been given, since nothing may follow
 // cancel-ok. Only what still waits for a commit goes back to the queue.
 func (ch *channel) cancel(m *wire.BasicCancel) error {
-	ch.Cancel(m.ConsumerTag, ch.connection.encodeDue)
+	ch.Cancel(m.ConsumerTag, ch.conn.EncodeDue)
 	return ch.answer(&wire.BasicCancelOk{ConsumerTag: m.ConsumerTag}, m.NoWait, nil)
 }
 
@@ -61,13 +61,13 @@ func (ch *channel) get(m *wire.BasicGet) error {
 		return nil
 	}
 
-	c := ch.connection
+	c := ch.conn
 	defer c.WakeWriter()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.encodeDue()
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	c.EncodeDue()
 	ch.Track(&d)
-	c.out.appendMethod(ch.number, &wire.BasicGetOk{
+	c.appendMethod(ch.number, &wire.BasicGetOk{
 		DeliveryTag: d.Tag, Redelivered: d.Redelivered,
 		Exchange: d.Message.Exchange(), RoutingKey: d.Message.RoutingKey(), MessageCount: uint32(left),
 	})
@@ -83,7 +83,7 @@ func (ch *channel) recover(requeue, answer bool) error {
 	}
 	ch.Recover(func() {
 		if answer {
-			ch.connection.out.appendMethod(ch.number, &wire.BasicRecoverOk{})
+			ch.conn.appendMethod(ch.number, &wire.BasicRecoverOk{})
 		}
 	})
 	return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/connection"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/tool/check"
@@ -38,9 +39,9 @@ func (*script) LocalAddr() net.Addr             { return &net.TCPAddr{} }
 func (r *rig) play(input []byte, chunk int) []byte {
 	s := &script{input: bytes.NewReader(input), chunk: chunk}
 	r.server.Serve(s, nil)
-	for _, c := range r.server.all() {
+	for _, c := range r.server.Connections() {
 		select {
-		case <-c.done:
+		case <-c.Done():
 		case <-time.After(time.Minute):
 			r.t.Fatal("the connection outlives its socket")
 		}
@@ -131,7 +132,7 @@ func FuzzConnection(f *testing.F) {
 		if mode&dribbled != 0 {
 			chunk = 7
 		}
-		if mode&alarmed != 0 && len(input) < deferredBytes {
+		if mode&alarmed != 0 && len(input) < connection.DeferredBytes {
 			r.registry.SetAlarm("disk", "low")
 		}
 		for rest := r.play(input, chunk); len(rest) > 0 && string(rest) != wire.ProtocolHeader; {

@@ -1,15 +1,11 @@
 package amqp
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/reply"
@@ -17,7 +13,6 @@ import (
 )
 
 const (
-	handshakeTimeout  = 10 * time.Second
 	handshakeFrameMax = 8192
 
 	channelMax       = 2047
@@ -33,31 +28,20 @@ var errProtocolHeader = errors.New("the client does not speak AMQP 0-9-1")
 
 // login is what the handshake settled.
 type login struct {
-	user, mechanism      string
+	mechanism            string
 	properties           field.Table
 	channelMax, frameMax int
 	heartbeat            time.Duration
-	at                   time.Time
 
 	// What the client says it understands.
 	cancelNotify, blockedNotify bool
 }
 
-func (c *connection) handshake() error {
-	if secure, ok := c.socket.(*tls.Conn); ok {
-		if err := secure.Handshake(); err != nil {
-			c.log(zerolog.WarnLevel).Err(err).Msg("TLS handshake failed")
-			return err
-		}
-	}
-	var certificate *x509.Certificate
-	if state := c.tlsState(); state != nil && len(state.VerifiedChains) > 0 {
-		certificate = state.VerifiedChains[0][0]
-	}
+func (c *conn) Handshake() error {
 	if err := c.readProtocolHeader(); err != nil {
 		return err
 	}
-	user, err := c.authenticate(certificate)
+	user, err := c.authenticate(c.Certificate())
 	if err != nil {
 		return err
 	}
@@ -68,25 +52,26 @@ func (c *connection) handshake() error {
 	if err != nil {
 		return err
 	}
-	c.login.at = time.Now()
-	if err := c.session.Open(user, open.VirtualHost); err != nil {
+	if err := c.Open(user, open.VirtualHost); err != nil {
 		return during(open.ID(), err)
 	}
 	c.send(0, &wire.ConnectionOpenOk{})
+	// RabbitMQ allows between two and three intervals of silence.
+	c.StartHeartbeat(c.login.heartbeat/2, 5*c.login.heartbeat/2)
 	return nil
 }
 
 // Headers returns what a client may begin with. The second is what early 0-9 clients send.
 func Headers() []string { return []string{wire.ProtocolHeader, "AMQP\x01\x01\x00\x09"} }
 
-func (c *connection) readProtocolHeader() error {
-	for len(c.in.unread()) < len(wire.ProtocolHeader) {
-		if err := c.fill(); err != nil {
+func (c *conn) readProtocolHeader() error {
+	for len(c.In.Unread()) < len(wire.ProtocolHeader) {
+		if err := c.Fill(); err != nil {
 			return errors.New(err.Error()) // it is too early to send a reason
 		}
 	}
-	header := string(c.in.unread()[:len(wire.ProtocolHeader)])
-	c.in.consume(len(header))
+	header := string(c.In.Unread()[:len(wire.ProtocolHeader)])
+	c.In.Consume(len(header))
 	if !slices.Contains(Headers(), header) {
 		return fmt.Errorf("%w: it began with %q", errProtocolHeader, header)
 	}
@@ -94,7 +79,7 @@ func (c *connection) readProtocolHeader() error {
 }
 
 // expect reads the next method of the handshake.
-func expect[M wire.Method](c *connection) (want M, err error) {
+func expect[M wire.Method](c *conn) (want M, err error) {
 	for {
 		f, err := c.nextFrame(handshakeFrameMax)
 		if err != nil {
@@ -121,7 +106,7 @@ func expect[M wire.Method](c *connection) (want M, err error) {
 	}
 }
 
-func (c *connection) tune() error {
+func (c *conn) tune() error {
 	c.send(0, &wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: heartbeatSeconds})
 	tune, err := expect[*wire.ConnectionTuneOk](c)
 	if err != nil {
@@ -148,7 +133,7 @@ func (c *connection) tune() error {
 	return during(tune.ID(), err)
 }
 
-func (s *Server) properties() field.Table {
+func (c *Config) properties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -156,14 +141,14 @@ func (s *Server) properties() field.Table {
 	} {
 		capabilities = append(capabilities, field.Field{Name: name, Value: field.Bool(true)})
 	}
-	settmq := "settmq " + s.config.Version
+	settmq := "settmq " + c.Version
 	return field.Table{
 		{Name: "capabilities", Value: field.Nested(capabilities)},
-		{Name: "cluster_name", Value: field.String(s.config.Broker.ClusterName())},
+		{Name: "cluster_name", Value: field.String(c.Broker.ClusterName())},
 		{Name: "copyright", Value: field.String("Copyright (c) the settmq authors")},
 		{Name: "information", Value: field.String("This is " + settmq + ", under the MIT licence. It is not affiliated with RabbitMQ.")},
 		{Name: "platform", Value: field.String(settmq + " (" + runtime.Version() + ")")},
-		{Name: "product", Value: field.String(s.config.Product)},
+		{Name: "product", Value: field.String(c.Product)},
 		{Name: "version", Value: field.String(announcedVersion)},
 	}
 }

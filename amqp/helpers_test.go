@@ -17,6 +17,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/connection"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/session"
@@ -73,7 +74,7 @@ type rig struct {
 	t        *testing.T
 	store    *faultyStore
 	registry *vhost.Registry
-	server   *Server
+	server   *connection.Server
 
 	incoming, outgoing *commit.Pool
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/connection"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/wire"
@@ -108,7 +109,7 @@ func TestADribbledHandshakeIsCutAtTheDeadline(t *testing.T) {
 			}
 			time.Sleep(300 * time.Millisecond)
 		}
-		if took := time.Since(began); took < handshakeTimeout || took > handshakeTimeout+time.Second {
+		if took := time.Since(began); took < connection.HandshakeTimeout || took > connection.HandshakeTimeout+time.Second {
 			t.Fatalf("the connection lasted %v", took)
 		}
 	})
@@ -141,7 +142,7 @@ func TestAClientThatAsksAndDoesNotListenHoldsUpOnlyItself(t *testing.T) {
 		other.write(bytes.Repeat(publishing("q", false, size), messages))
 		synctest.Wait()
 		deaf.write(bytes.Repeat(method(1, &wire.BasicGet{Queue: "q", NoAck: true}), messages))
-		if taken := messages - r.ready("q"); taken*size > 3*backlogBytes {
+		if taken := messages - r.ready("q"); taken*size > 3*connection.BacklogBytes {
 			t.Fatalf("%d answers are piled up", taken)
 		}
 		call[*wire.BasicGetOk](other, &wire.BasicGet{Queue: "q"})

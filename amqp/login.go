@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
@@ -17,13 +16,13 @@ import (
 	"github.com/settmq/settmq/internal/wire"
 )
 
-func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, error) {
+func (c *conn) authenticate(certificate *x509.Certificate) (*auth.User, error) {
 	mechanisms := "ANONYMOUS PLAIN AMQPLAIN"
 	if certificate != nil {
 		mechanisms += " EXTERNAL"
 	}
 	c.send(0, &wire.ConnectionStart{
-		VersionMinor: 9, ServerProperties: c.server.properties(), Mechanisms: mechanisms, Locales: "en_US",
+		VersionMinor: 9, ServerProperties: c.config.properties(), Mechanisms: mechanisms, Locales: "en_US",
 	})
 	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {
@@ -41,7 +40,7 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 	}
 	name, user, err := c.logIn(start, certificate)
 	if err != nil {
-		c.log(zerolog.WarnLevel).Str("user", name).Str("mechanism", start.Mechanism).Err(err).Msg("login refused")
+		c.Log(zerolog.WarnLevel).Str("user", name).Str("mechanism", start.Mechanism).Err(err).Msg("login refused")
 		if !has("authentication_failure_close") {
 			// Such clients know a bad login by the silence: amqp091-go returns
 			// ErrCredentials, which programs compare with.
@@ -52,25 +51,21 @@ func (c *connection) authenticate(certificate *x509.Certificate) (*auth.User, er
 	}
 
 	c.login = login{
-		user: user.Name, mechanism: start.Mechanism, properties: start.ClientProperties,
+		mechanism: start.Mechanism, properties: start.ClientProperties,
 		cancelNotify: has("consumer_cancel_notify"), blockedNotify: has("connection.blocked"),
 	}
 	return user, nil
 }
 
 // logIn returns the name that the client goes by, and the user if it may come in.
-func (c *connection) logIn(start *wire.ConnectionStartOk, certificate *x509.Certificate) (string, *auth.User, error) {
-	broker := c.server.config.Broker
+func (c *conn) logIn(start *wire.ConnectionStartOk, certificate *x509.Certificate) (string, *auth.User, error) {
 	credentials, err := readCredentials(start, certificate)
 	credentials.Protocol = "amqp091"
 	if err != nil {
-		broker.Logins.Count(credentials.Protocol, err)
+		c.Broker.Logins.Count(credentials.Protocol, err)
 		return "", nil, err
 	}
-	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
-		credentials.Peer = tcp.AddrPort().Addr()
-	}
-	return broker.Login(credentials)
+	return c.Login(credentials)
 }
 
 func readCredentials(start *wire.ConnectionStartOk, certificate *x509.Certificate) (c session.Credentials, err error) {

@@ -101,7 +101,7 @@ func (ch *channel) receiveBody(payload []byte) error {
 	}
 	copy(in.body[in.received:], payload)
 	in.received = end
-	ch.connection.session.Received(len(payload))
+	ch.conn.Session.Received(len(payload))
 	return nil
 }
 
@@ -112,10 +112,10 @@ func (ch *channel) dropIncoming() {
 }
 
 func (ch *channel) finishPublish() error {
-	c := ch.connection
+	c := ch.conn
 	p := session.Publication{Message: ch.incoming.message, Mandatory: ch.incoming.mandatory, Destination: ch.incoming.destination}
 	ch.dropIncoming()
-	if c.session.Blocked() && !ch.InTx() {
+	if c.Session.Blocked() && !ch.InTx() {
 		c.block(ch.number)
 	}
 	return ch.Publish(p)
@@ -123,12 +123,12 @@ func (ch *channel) finishPublish() error {
 
 // flushPublishes gives the run to the core. What the disk has no room for blocks the
 // connection.
-func (c *connection) flushPublishes() {
-	answered, waiting := c.session.Flush()
+func (c *conn) flushPublishes() {
+	answered, waiting := c.Session.Flush()
 	if answered {
-		c.mu.Lock()
+		c.Mu.Lock()
 		c.encodeAnswers()
-		c.mu.Unlock()
+		c.Mu.Unlock()
 		c.WakeWriter()
 	}
 	for _, ch := range waiting {

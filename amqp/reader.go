@@ -8,46 +8,11 @@ import (
 	"github.com/settmq/settmq/internal/wire"
 )
 
-// readLoop acts on frames until the connection has to end, and returns why.
-func (c *connection) readLoop() error {
-	for {
-		more, err := c.handleInput()
-		c.announceUnblocked()
-		c.refund()
-		for err == nil && (c.retrying || c.deferred.full() || c.backedUp() || !c.pay()) {
-			c.retrying = false
-			err = c.pause()
-		}
-		if err == nil && !more {
-			err = c.fill()
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// handleInput acts on frames that have been read, and reports whether any are left.
-func (c *connection) handleInput() (more bool, err error) {
-	if replay := c.replay; len(replay) > 0 {
-		n, err := c.handleFrames(replay)
-		c.replay = replay[n:]
-		if len(c.replay) == 0 {
-			c.replay = nil
-		}
-		return true, err
-	}
-	n, err := c.handleFrames(c.in.unread())
-	c.in.consume(n)
-	rest := c.in.unread()
-	return c.retrying || (n > 0 && len(rest) >= wire.FrameSize(rest)), err
-}
-
-// handleFrames acts on the whole frames in buf, and returns how many bytes it
+// Handle acts on the whole frames in buf, and returns how many bytes it
 // used. Publishes and acks gather into runs, each of which goes to the core in
 // one call. It stops early if answers pile up unread, or memory has to be waited for or
 // given back.
-func (c *connection) handleFrames(buf []byte) (used int, err error) {
+func (c *conn) Handle(buf []byte) (used int, err error) {
 	for err == nil {
 		// As in RabbitMQ, the payload alone may be as large as frame_max.
 		f, n, parseErr := wire.ParseFrame(buf[used:], c.login.frameMax)
@@ -59,14 +24,14 @@ func (c *connection) handleFrames(buf []byte) (used int, err error) {
 		}
 		var answered bool
 		answered, err = c.handleFrame(f, buf[used:used+n])
-		if c.retrying {
+		if c.Retrying() {
 			break
 		}
 		used += n
-		if (answered && c.backedUp()) || (f.Type == wire.FrameHeader && c.session.HasLargeBodies() && !c.pay()) {
+		if (answered && c.BackedUp()) || (f.Type == wire.FrameHeader && c.Session.HasLargeBodies() && !c.Pay()) {
 			break
 		}
-		if f.Type == wire.FrameBody && c.session.HasSurplus() {
+		if f.Type == wire.FrameBody && c.Session.HasSurplus() {
 			break
 		}
 	}
@@ -76,14 +41,14 @@ func (c *connection) handleFrames(buf []byte) (used int, err error) {
 
 func frameError(err error) error { return reply.FrameError.Errorf("%v", err) }
 
-func (c *connection) flushRuns() {
+func (c *conn) flushRuns() {
 	c.flushPublishes()
 	c.flushSettles()
 }
 
 // handleFrame reports whether the frame was one that may have been answered.
-func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err error) {
-	if c.session.Blocked() && c.deferIfBlocked(f, raw) {
+func (c *conn) handleFrame(f wire.Frame, raw []byte) (answered bool, err error) {
+	if c.Session.Blocked() && c.deferIfBlocked(f, raw) {
 		return false, nil
 	}
 	ch := c.last
@@ -111,7 +76,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 	if ch != nil && !ch.closing {
 		switch id {
 		case wire.IDBasicPublish:
-			if c.server.config.Broker.Alarm() == "" {
+			if c.Broker.Alarm() == "" {
 				return false, ch.beginPublish(f.Payload)
 			}
 			c.flushRuns()
@@ -145,7 +110,7 @@ func (c *connection) handleFrame(f wire.Frame, raw []byte) (answered bool, err e
 		c.deferFrame(f.Channel, raw)
 		return false, nil
 	case errors.Is(err, session.ErrNoMemory):
-		c.retrying = true
+		c.Retry()
 		return false, nil
 	case ch != nil && m != nil && f.Channel != 0:
 		return true, ch.check(id, err)
@@ -172,7 +137,7 @@ func malformed(id wire.MethodID, err error) error {
 }
 
 // handleMethod handles a method on channel 0.
-func (c *connection) handleMethod(m wire.Method) error {
+func (c *conn) handleMethod(m wire.Method) error {
 	switch m.(type) {
 	case *wire.ConnectionClose:
 		return errPeerClosed
@@ -184,18 +149,18 @@ func (c *connection) handleMethod(m wire.Method) error {
 	return during(m.ID(), reply.ChannelError.Errorf("unexpected method in connection state running"))
 }
 
-func (c *connection) openChannel(number uint16, m wire.Method) error {
+func (c *conn) openChannel(number uint16, m wire.Method) error {
 	if _, ok := m.(*wire.ChannelOpen); !ok {
 		return during(m.ID(), reply.ChannelError.Errorf("expected 'channel.open'"))
 	}
 	if n := len(c.channels); n >= c.login.channelMax {
 		return reply.NotAllowed.Errorf("number of channels opened (%d) has reached the negotiated channel_max (%d)", n, c.login.channelMax)
 	}
-	opened, err := c.session.OpenChannel(number)
+	opened, err := c.Session.OpenChannel(number)
 	if err != nil {
 		return during(m.ID(), err)
 	}
-	c.channels[number] = &channel{Channel: opened, connection: c, number: number}
+	c.channels[number] = &channel{Channel: opened, conn: c, number: number}
 	c.send(number, &wire.ChannelOpenOk{})
 	return nil
 }

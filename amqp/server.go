@@ -7,15 +7,10 @@ package amqp
 
 import (
 	"errors"
-	"maps"
-	"net"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/connection"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire"
@@ -29,92 +24,11 @@ type Config struct {
 	Product, Version string
 }
 
-// Server speaks AMQP on the connections that it is given. It implements listener.Server.
-type Server struct {
-	config      Config
-	running     sync.WaitGroup
-	grownInputs atomic.Int64 // read buffers of the largest size
-
-	mu          sync.Mutex // guards the rest
-	connections map[*connection]struct{}
-	closed      bool
-}
-
-// NewServer returns a server with no connections.
-func NewServer(config Config) *Server {
-	return &Server{config: config, connections: map[*connection]struct{}{}}
-}
-
-// Serve takes over a socket, of which read has been read, and returns at once.
-func (s *Server) Serve(socket net.Conn, read []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := newConnection(s, socket)
-	if s.closed {
-		c.Abort()
-		c.session.Free()
-		return
-	}
-	c.in.resize(0)
-	c.in.end = copy(*c.in.buffer, read)
-	s.connections[c] = struct{}{}
-	s.running.Go(func() {
-		c.serve()
-		s.mu.Lock()
-		delete(s.connections, c)
-		s.mu.Unlock()
-		close(c.done)
+// NewServer returns a server of AMQP with no connections.
+func NewServer(config Config) *connection.Server {
+	return connection.NewServer(config.Broker, config.Logger, func(c *connection.Conn) connection.Protocol {
+		return &conn{Conn: c, config: &config, channels: map[uint16]*channel{}}
 	})
-}
-
-func (s *Server) all() []*connection {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.connections))
-}
-
-// CatchUp returns once every connection has acted on what has reached its
-// socket, as far as it can. With it a test can publish and then move the clock.
-func (s *Server) CatchUp() {
-	for _, c := range s.all() {
-		c.catchUp()
-	}
-}
-
-// Drop cuts every connection with no word, as a network fault would, and
-// returns once what they held is released.
-func (s *Server) Drop() {
-	connections := s.all()
-	for _, c := range connections {
-		c.Abort()
-	}
-	for _, c := range connections {
-		<-c.done
-	}
-}
-
-// shutdownGrace is how long clients get to take in that the broker is stopping.
-const shutdownGrace = time.Second
-
-// Close closes every connection with the given reason, or if that is nil as a
-// broker that stops does. It returns when all have ended.
-func (s *Server) Close(reason error) {
-	if reason == nil {
-		reason = reply.ConnectionForced.Errorf("broker forced connection closure with reason 'shutdown'")
-	}
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	for _, c := range s.all() {
-		c.Close(reason)
-	}
-	grace := time.AfterFunc(shutdownGrace, func() {
-		for _, c := range s.all() {
-			c.Abort()
-		}
-	})
-	defer grace.Stop()
-	s.running.Wait()
 }
 
 // Refusal returns the frame that tells a client why the broker has no room for it.

@@ -28,7 +28,7 @@ func (ch *channel) gatherSettle(id wire.MethodID, payload []byte) error {
 	case id != wire.IDBasicAck:
 		outcome = session.Reject
 	}
-	c := ch.connection
+	c := ch.conn
 	run := &c.settles
 	if len(run.tags) == 0 || run.channel != ch || run.id != id || run.outcome != outcome {
 		c.flushSettles()
@@ -41,13 +41,13 @@ func (ch *channel) gatherSettle(id wire.MethodID, payload []byte) error {
 	return nil
 }
 
-func (c *connection) flushSettles() {
+func (c *conn) flushSettles() {
 	if len(c.settles.tags) > 0 {
 		c.settleRun()
 	}
 }
 
-func (c *connection) settleRun() {
+func (c *conn) settleRun() {
 	run := &c.settles
 	err := run.channel.Settle(run.tags, run.outcome)
 	run.tags = run.tags[:0]

@@ -8,7 +8,7 @@ import (
 )
 
 func (ch *channel) declareExchange(m *wire.ExchangeDeclare) (err error) {
-	if s := ch.connection.session; m.Passive {
+	if s := ch.conn.Session; m.Passive {
 		err = s.CheckExchange(m.Exchange)
 	} else {
 		_, err = s.DeclareExchange(session.ExchangeDefinition{
@@ -20,24 +20,24 @@ func (ch *channel) declareExchange(m *wire.ExchangeDeclare) (err error) {
 }
 
 func (ch *channel) deleteExchange(m *wire.ExchangeDelete) error {
-	return ch.answer(&wire.ExchangeDeleteOk{}, m.NoWait, ch.connection.session.DeleteExchange(m.Exchange, m.IfUnused))
+	return ch.answer(&wire.ExchangeDeleteOk{}, m.NoWait, ch.conn.Session.DeleteExchange(m.Exchange, m.IfUnused))
 }
 
 func (ch *channel) bindExchange(m *wire.ExchangeBind) error {
-	return ch.answer(&wire.ExchangeBindOk{}, m.NoWait, ch.connection.session.Bind(session.BindingDefinition{
+	return ch.answer(&wire.ExchangeBindOk{}, m.NoWait, ch.conn.Session.Bind(session.BindingDefinition{
 		Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments,
 	}))
 }
 
 func (ch *channel) unbindExchange(m *wire.ExchangeUnbind) error {
-	return ch.answer(&wire.ExchangeUnbindOk{}, m.NoWait, ch.connection.session.Unbind(session.BindingDefinition{
+	return ch.answer(&wire.ExchangeUnbindOk{}, m.NoWait, ch.conn.Session.Unbind(session.BindingDefinition{
 		Source: m.Source, Destination: m.Destination, ToExchange: true, Key: m.RoutingKey, Arguments: m.Arguments,
 	}))
 }
 
 func (ch *channel) declareQueue(m *wire.QueueDeclare) (err error) {
 	var status session.QueueStatus
-	if s := ch.connection.session; m.Passive {
+	if s := ch.conn.Session; m.Passive {
 		status, err = s.CheckQueue(m.Queue)
 	} else {
 		status, err = s.DeclareQueue(session.QueueDeclaration{
@@ -74,7 +74,7 @@ func (ch *channel) bindQueue(m *wire.QueueBind) error {
 	if err != nil {
 		return err
 	}
-	return ch.answer(&wire.QueueBindOk{}, m.NoWait, ch.connection.session.Bind(def))
+	return ch.answer(&wire.QueueBindOk{}, m.NoWait, ch.conn.Session.Bind(def))
 }
 
 func (ch *channel) unbindQueue(m *wire.QueueUnbind) error {
@@ -82,7 +82,7 @@ func (ch *channel) unbindQueue(m *wire.QueueUnbind) error {
 	if err != nil {
 		return err
 	}
-	return ch.answer(&wire.QueueUnbindOk{}, false, ch.connection.session.Unbind(def))
+	return ch.answer(&wire.QueueUnbindOk{}, false, ch.conn.Session.Unbind(def))
 }
 
 func (ch *channel) purgeQueue(m *wire.QueuePurge) error {
@@ -90,7 +90,7 @@ func (ch *channel) purgeQueue(m *wire.QueuePurge) error {
 	if err != nil {
 		return err
 	}
-	n, err := ch.connection.session.Purge(name)
+	n, err := ch.conn.Session.Purge(name)
 	return ch.answer(&wire.QueuePurgeOk{MessageCount: uint32(n)}, m.NoWait, err)
 }
 
@@ -99,18 +99,18 @@ func (ch *channel) deleteQueue(m *wire.QueueDelete) error {
 	if err != nil {
 		return err
 	}
-	ch.connection.setDeleting(ch)
-	defer ch.connection.setDeleting(nil)
-	n, err := ch.connection.session.DeleteQueue(name, session.Condition{IfUnused: m.IfUnused, IfEmpty: m.IfEmpty})
+	ch.conn.setDeleting(ch)
+	defer ch.conn.setDeleting(nil)
+	n, err := ch.conn.Session.DeleteQueue(name, session.Condition{IfUnused: m.IfUnused, IfEmpty: m.IfEmpty})
 	return ch.answer(&wire.QueueDeleteOk{MessageCount: uint32(n)}, m.NoWait, err)
 }
 
 // setDeleting keeps a channel's basic.cancel behind its delete-ok. A client that waits
 // for the answer to a call can take any method that comes first for that answer.
-func (c *connection) setDeleting(ch *channel) {
+func (c *conn) setDeleting(ch *channel) {
 	defer c.WakeWriter()
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
 	before, cancelled := c.deleting, c.cancelled
 	c.deleting, c.cancelled = ch, nil
 	for _, tag := range cancelled {

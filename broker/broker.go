@@ -119,6 +119,10 @@ func (b *Broker) HTTPURL() string { return text(b.node.HTTPURL()) }
 // HTTPSURL is HTTPURL for the TLS listener.
 func (b *Broker) HTTPSURL() string { return text(b.node.HTTPSURL()) }
 
+// Addrs returns the HOST:PORT of each listener, by the name that its flag begins
+// with, such as "amqp" or "https".
+func (b *Broker) Addrs() map[string]string { return b.node.Addrs() }
+
 func text(u *url.URL) string {
 	if u == nil {
 		return ""

@@ -26,6 +26,18 @@ func boolFlag(category, name string, into *bool, usage string) cli.Flag {
 	return &cli.BoolFlag{Category: category, Name: name, EnvVars: env(name), Destination: into, Usage: usage, DisableDefaultText: true}
 }
 
+// listenerFlags returns the flags of a protocol that is off unless it is given an address:
+// plain, over TLS, over WebSocket, and over both.
+func listenerFlags(category, protocol string, plain, secure, web, secureWeb *string) []cli.Flag {
+	name, listen := strings.ToLower(protocol), "listen for "+protocol
+	return []cli.Flag{
+		textFlag(category, name+"-addr", "", plain, listen+" on `HOST:PORT`"),
+		textFlag(category, name+"s-addr", "", secure, listen+" over TLS on `HOST:PORT`"),
+		textFlag(category, "web-"+name+"-addr", "", web, listen+" over WebSocket, at /ws, on `HOST:PORT`"),
+		textFlag(category, "web-"+name+"s-addr", "", secureWeb, listen+" over WebSocket and TLS on `HOST:PORT`"),
+	}
+}
+
 // switchFlag is a boolFlag that no variable can set.
 func switchFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -120,6 +122,12 @@ func serve(ctx *cli.Context, c broker.Config) error {
 	for _, u := range []string{b.HTTPURL(), b.HTTPSURL()} {
 		if u != "" {
 			_, _ = fmt.Fprintln(ctx.App.Writer, "the console and the API are at", u)
+		}
+	}
+	addrs := b.Addrs()
+	for _, name := range slices.Sorted(maps.Keys(addrs)) {
+		if !strings.HasPrefix(name, "amqp") && !strings.HasPrefix(name, "http") {
+			_, _ = fmt.Fprintln(ctx.App.Writer, name, "is at", addrs[name])
 		}
 	}
 	for {

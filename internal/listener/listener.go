@@ -1,5 +1,5 @@
 // Package listener owns the way from a port to a protocol's server: listening, the caps
-// on connections, TLS, and telling apart the protocols that share a port.
+// on connections, TLS, WebSocket, and telling apart the protocols that share a port.
 package listener
 
 import (
@@ -132,10 +132,27 @@ func (l *Listener) AcceptConn() (*Conn, error) {
 	}
 }
 
-// Transport returns the socket under any TLS. Closing it never waits.
+// Transport returns the socket under any WebSocket and TLS. Closing it never waits.
 func Transport(socket net.Conn) net.Conn {
-	if secure, ok := socket.(*tls.Conn); ok {
-		return secure.NetConn()
+	switch socket := socket.(type) {
+	case *tls.Conn:
+		return socket.NetConn()
+	case *WebSocket:
+		return Transport(socket.socket)
 	}
 	return socket
+}
+
+// TLSState returns the state of a client's TLS, or nil. For a client that another node
+// relays, that node has done the handshake.
+func TLSState(socket net.Conn) *tls.ConnectionState {
+	switch socket := socket.(type) {
+	case *tls.Conn:
+		return new(socket.ConnectionState())
+	case *WebSocket:
+		return TLSState(socket.socket)
+	case interface{ ClientTLS() *tls.ConnectionState }:
+		return socket.ClientTLS()
+	}
+	return nil
 }

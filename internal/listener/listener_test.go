@@ -42,7 +42,7 @@ func TestASharedPortGoesByTheHeader(t *testing.T) {
 			s.Serve(server, nil)
 			for i := range len(sent) {
 				if i == HeaderBytes {
-					time.Sleep(2 * headerTimeout) // which no longer counts
+					time.Sleep(2 * greetingTimeout) // which no longer counts
 				}
 				if _, err := client.Write([]byte{sent[i]}); err != nil {
 					t.Fatal(err)
@@ -61,7 +61,7 @@ func TestASharedPortLetsGoOfSilentClients(t *testing.T) {
 		end  func(Server)
 		took time.Duration
 	}{
-		"timeout": {func(Server) {}, headerTimeout},
+		"timeout": {func(Server) {}, greetingTimeout},
 		"drop":    {Server.Drop, 0},
 		"close":   {func(s Server) { s.Close(nil) }, 0},
 	} {

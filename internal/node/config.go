@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,7 +13,6 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -68,11 +67,6 @@ type Config struct {
 func (c *Config) complete() error {
 	c.DataDir = cmp.Or(c.DataDir, DefaultDataDir)
 	c.AMQPAddr = cmp.Or(c.AMQPAddr, DefaultAMQPAddr)
-	for _, address := range []*string{&c.AMQPAddr, &c.AMQPSAddr, &c.HTTPAddr, &c.HTTPSAddr} {
-		if strings.EqualFold(*address, listener.Off) {
-			*address = ""
-		}
-	}
 	c.DefaultVHost = cmp.Or(c.DefaultVHost, "/")
 	c.DefaultUser = cmp.Or(c.DefaultUser, auth.Guest)
 	if c.DefaultUser == auth.Guest { // who alone is kept to this machine
@@ -88,10 +82,11 @@ func (c *Config) complete() error {
 		c.Tuning = new(c.tuning())
 	}
 
+	services := c.services()
 	switch {
 	case c.DefaultPass == "":
 		return fmt.Errorf("the default user %q has no password; set default-pass or default-pass-file, or once the user exists leave out default-user", c.DefaultUser)
-	case c.AMQPAddr == "" && c.AMQPSAddr == "":
+	case !slices.ContainsFunc(services, func(s service) bool { return s.protocols != nil && s.addr+s.secureAddr != "" }):
 		return errors.New("plain AMQP is off and there is no address for AMQP over TLS, so no client could connect; set amqps-addr")
 	case c.MaxMessageSize < 0 || c.MaxMessageSize > LargestMessageSize:
 		return fmt.Errorf("the largest message size is %d bytes, but must be between 1 byte and %s", c.MaxMessageSize, humanize.IBytes(LargestMessageSize))
@@ -105,7 +100,7 @@ func (c *Config) complete() error {
 		return fmt.Errorf("the names of the default vhost and user have at most %d bytes", maxNameBytes)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("TLS needs both a certificate and its key; set tls-cert and tls-key")
-	case c.TLSCert == "" && (c.AMQPSAddr != "" || c.HTTPSAddr != "" || c.TLSClientCA != ""):
+	case c.TLSCert == "" && (slices.ContainsFunc(services, func(s service) bool { return s.secureAddr != "" }) || c.TLSClientCA != ""):
 		return errors.New("TLS needs a certificate and its key; set tls-cert and tls-key")
 	}
 	return c.checkCluster()

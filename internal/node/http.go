@@ -23,9 +23,9 @@ func (n *Node) managementConfig() management.Config {
 	c := management.Config{Logger: n.config.Logger, Version: Version, Pprof: n.config.Pprof, Resources: n.resources}
 	c.DataDir, c.ConsumerTimeout, c.ClientCertificates = n.config.DataDir, n.config.ConsumerTimeout, n.config.TLSClientCA != ""
 	for _, p := range n.ports {
-		name := p.service.name
+		name := p.service.listed
 		if p.secure {
-			name = p.service.secureName
+			name = p.service.secureListed
 		}
 		c.Listeners = append(c.Listeners, management.Listener{Protocol: name, Addr: p.Addr().(*net.TCPAddr).AddrPort()})
 	}

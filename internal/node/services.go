@@ -12,11 +12,11 @@ import (
 
 // service is what a node offers on a plain port, a TLS port, or both.
 type service struct {
-	// name is the scheme of its plain URL, which has an s added for TLS.
+	// name begins the name of its flag, and has an s added for TLS.
 	name string
-	// secureName is what the HTTP API calls its TLS port.
-	secureName       string
-	addr, secureAddr string
+	// listed and secureListed are what the HTTP API calls its ports.
+	listed, secureListed string
+	addr, secureAddr     string
 	// protocols returns the servers that share its ports, for one instance. It is nil for
 	// HTTP, whose connections outlast an instance.
 	protocols func(*session.Broker) []listener.Protocol
@@ -28,16 +28,38 @@ type service struct {
 // or in the protocols of a row whose ports it shares. Listening, TLS, the cap on sockets,
 // relaying in a cluster, restarts and the API's list of listeners all follow from it.
 func (c *Config) services() []service {
-	return []service{{
-		name: "amqp", secureName: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
+	all := []service{{
+		name: "amqp", listed: "amqp", secureListed: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
 		protocols: func(b *session.Broker) []listener.Protocol {
 			config := amqp.Config{Broker: b, Logger: c.Logger, Product: c.ProductName, Version: Version}
 			return []listener.Protocol{{Server: amqp.NewServer(config), Headers: amqp.Headers()}}
 		},
 		refusal: amqp.Refusal, unavailable: amqp.Unavailable,
 	}, {
-		name: "http", secureName: "https", addr: c.HTTPAddr, secureAddr: c.HTTPSAddr,
+		name: "http", listed: "http", secureListed: "https", addr: c.HTTPAddr, secureAddr: c.HTTPSAddr,
 	}}
+	for i := range all {
+		all[i].addr, all[i].secureAddr = unlessOff(all[i].addr), unlessOff(all[i].secureAddr)
+	}
+	return all
+}
+
+func unlessOff(address string) string {
+	if strings.EqualFold(address, listener.Off) {
+		return ""
+	}
+	return address
+}
+
+// overWebSocket returns the service of the same protocol on ports that take WebSockets.
+func (s service) overWebSocket(addr, secureAddr string, subprotocols listener.Subprotocols) service {
+	return service{
+		name: "web-" + s.name, listed: "http/web-" + s.name, secureListed: "https/web-" + s.name, addr: addr, secureAddr: secureAddr,
+		protocols: func(b *session.Broker) []listener.Protocol {
+			return []listener.Protocol{{Server: listener.OverWebSocket(listener.Share(s.protocols(b)...), subprotocols)}}
+		},
+		refusal: listener.WebSocketRefusal, unavailable: listener.WebSocketRefusal,
+	}
 }
 
 // port is where a service listens.

@@ -3,6 +3,8 @@ package node
 import (
 	"net"
 	"net/url"
+
+	"github.com/settmq/settmq/internal/listener"
 )
 
 // URL returns where the default user reaches the default vhost, or nil if plain
@@ -18,6 +20,21 @@ func (n *Node) HTTPURL() *url.URL { return n.url("http") }
 
 // HTTPSURL is HTTPURL for the TLS listener.
 func (n *Node) HTTPSURL() *url.URL { return n.url("https") }
+
+// Addrs returns the HOST:PORT at which this machine reaches each port, by the name that
+// its flag begins with.
+func (n *Node) Addrs() map[string]string {
+	addrs := map[string]string{}
+	for _, p := range n.ports {
+		addrs[p.scheme()] = n.url(p.scheme()).Host
+	}
+	return addrs
+}
+
+// WebSocketURL returns where a client opens a WebSocket at one of Addrs, without TLS.
+func (n *Node) WebSocketURL(name string) string {
+	return "ws://" + n.Addrs()[name] + listener.WebSocketPath
+}
 
 // url returns an address at which this machine reaches a port, or nil if it is off.
 func (n *Node) url(scheme string) *url.URL {

@@ -124,7 +124,7 @@ func (rl *Relay) Route(service string, conn *listener.Conn, secure *tls.Config, 
 // reset the connection, and lose the reason.
 func refuse(socket, transport net.Conn, why []byte) {
 	_ = socket.SetDeadline(time.Now().Add(200 * time.Millisecond))
-	_, _ = socket.Read(make([]byte, 64))
+	_, _ = socket.Read(make([]byte, 32<<10))
 	_, _ = socket.Write(why)
 	_ = transport.Close() // the client learns of any of these failures by the close
 }

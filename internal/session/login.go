@@ -10,8 +10,11 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 )
 
-// ErrRemoteGuest refuses a login whose password was right.
-var ErrRemoteGuest = errors.New("the user guest may log in only from loopback")
+// These refuse a login whose password or certificate was right.
+var (
+	ErrRemoteGuest = errors.New("the user guest may log in only from loopback")
+	ErrForeignPage = errors.New("a web page from another origin has to log in with the password of a user other than guest")
+)
 
 // Credentials is what a client shows to log in.
 type Credentials struct {
@@ -21,6 +24,9 @@ type Credentials struct {
 	User, Password string
 	// Certificate, if not nil, has been verified, and names the user instead.
 	Certificate *x509.Certificate
+	// ForeignPage says that the client may be any page that a browser has open. It has the
+	// address and the certificate of whoever visits it, and knows guest's password.
+	ForeignPage bool
 }
 
 // Login returns the name that the client goes by, and the user if it may come in.
@@ -34,6 +40,9 @@ func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) 
 	}
 	if err == nil {
 		err = b.CheckOrigin(user, c.Peer)
+	}
+	if err == nil && c.ForeignPage && (user.Name == auth.Guest || c.Certificate != nil) {
+		err = ErrForeignPage
 	}
 	b.Logins.Count(c.Protocol, err)
 	if err != nil {
