@@ -113,6 +113,10 @@ var arguments = []argument{
 	{"x-deduplication-property", everyType, dedupProperty},
 	{CacheTTL, everyType, window},
 	{GroupHeader, everyType, ShortName},
+	{"x-history-age", queueTypes, historyAge},
+	{"x-history-max-bytes", queueTypes, historyBytes},
+	{"x-history-headers", queueTypes, historyHeaders},
+	{"x-history-bodies", queueTypes, onOrOff},
 }
 
 // RefusesArgument reports whether the argument is one for other types only.

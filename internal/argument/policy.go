@@ -42,6 +42,10 @@ var policyKeys = []policyKey{
 	{"delayed-retry-min", everyType, true, atLeast(1)},
 	{"delayed-retry-multiplier", everyType, false, multiplier},
 	{"delayed-retry-type", everyType, true, retryType},
+	{"history-age", everyType, false, historyAge},
+	{"history-bodies", everyType, false, boolean},
+	{"history-headers", everyType, false, historyHeaders},
+	{"history-max-bytes", everyType, true, historyBytes},
 	{"message-deduplication", everyType, false, boolean},
 	{"message-group-header", everyType, false, ShortName},
 

@@ -17,8 +17,10 @@ type Kind byte
 const (
 	KindBinding   Kind = 'b'
 	KindBody      Kind = 'd'
+	KindEvents    Kind = 'h'
 	KindExchange  Kind = 'x'
 	KindGroup     Kind = 'r'
+	KindHistory   Kind = 'H'
 	KindLog       Kind = 'l'
 	KindMessages  Kind = 'm'
 	KindNode      Kind = 'n'
