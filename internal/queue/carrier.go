@@ -92,6 +92,9 @@ func (c *carrier) route(work int64) {
 }
 
 func (c *carrier) routeOne(l *letter) {
+	if l.amendment != nil {
+		l.entry.Message = l.amendment.Apply(l.entry.Message)
+	}
 	q, m := c.from, l.entry.Message
 	c.targets = c.targets[:0]
 	switch {

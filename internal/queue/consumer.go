@@ -24,6 +24,8 @@ type Subscription struct {
 	Arguments        field.Table
 	// Replies says that it is for direct reply-to, which no prefetch holds up.
 	Replies bool
+	// Credited says that it is sent only what it is granted; see Grant.
+	Credited bool
 }
 
 // Consumer is a subscription to a queue. Its exported fields never change.
@@ -37,14 +39,16 @@ type Consumer struct {
 	shares    bool // its channel's global prefetch applies to it
 
 	// Guarded by the queue's mutex.
-	unacked    int
-	started    bool
-	stopped    bool
-	cancelled  bool
-	returning  bool      // its channel has gone, and its oldest delivery is back
-	place      int32     // among the candidates
-	serial     uint64    // rises with each consumer of the queue
-	prev, next *Consumer // in the ring of its tier; nil while it has no room
+	unacked     int
+	used, limit uint64 // of its credit
+	draining    bool
+	started     bool
+	stopped     bool
+	cancelled   bool
+	returning   bool      // its channel has gone, and its oldest delivery is back
+	place       int32     // among the candidates
+	serial      uint64    // rises with each consumer of the queue
+	prev, next  *Consumer // in the ring of its tier; nil while it has no room
 
 	// Guarded by the outbox's mutex.
 	stalledIn *[]*Consumer
@@ -132,6 +136,7 @@ func (c *Consumer) Stop(op *Op) {
 	if !c.cancelled {
 		c.stopped = true
 		q.consumers.leave(c)
+		q.consumers.setDraining(c, false)
 		q.consumers.rank(c)
 	}
 }

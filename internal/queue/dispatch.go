@@ -21,7 +21,7 @@ type Receipt struct {
 func (c Receipt) BodySize() int64 { return c.ref.BodySize() }
 
 // Delivery is a message on its way to a consumer. One with no message says
-// that the broker has cancelled the consumer.
+// that the broker has cancelled the consumer, unless it is a Report.
 type Delivery struct {
 	Receipt
 	Message message.Message
@@ -37,7 +37,12 @@ type Delivery struct {
 	// OfKey says that Epoch is that of its key's last ack, for which the deliveries
 	// after it need not wait.
 	OfKey bool
+	// reports says that streamSeq and Returns hold a CreditReport.
+	reports bool
 }
+
+// Offset returns the message's offset, if it comes from a stream.
+func (d *Delivery) Offset() (offset uint64, ok bool) { return d.streamSeq - 1, d.streamSeq != 0 }
 
 // Properties returns the message's properties with the headers that are this
 // delivery's own. Only if it has any does it use, and maybe grow, scratch.
@@ -150,7 +155,7 @@ func (l *outboxLock) release() {
 func (q *Queue) consumerWithRoom(op *Op, lock *outboxLock) *Consumer {
 	for len(q.consumers.tiers) > 0 {
 		c := q.consumers.tiers[0].turn
-		if c.NoAck || c.Prefetch == 0 || c.unacked < c.Prefetch {
+		if c.room() > 0 {
 			lock.moveTo(c.recipient)
 			if !c.stall(op) {
 				return c
@@ -174,6 +179,7 @@ func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 		d.Returns = t.ref.Returns()
 		d.Redelivered = d.Redelivered || d.Returns > 0
 	}
+	c.used++
 	if !c.NoAck {
 		c.unacked++
 		q.unacked++
@@ -193,6 +199,9 @@ func (q *Queue) advance(op *Op) {
 		q.refill(op)
 	}
 	q.dispatch(op)
+	if len(q.consumers.draining) > 0 {
+		q.finishDrains(op)
+	}
 	q.dropOverflow(op) // first: what is both too much and too late dies as maxlen
 	q.expire(op)
 	if q.outgoing != nil {

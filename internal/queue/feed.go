@@ -60,7 +60,7 @@ func (f *feed) pull(op *Op) bool {
 
 	n := min(last+1-from, pullPointers)
 	if c := r.consumers.tiers[0].turn; f.lone() && f.filter.Values == nil {
-		n = min(n, uint64(max(c.Prefetch-c.unacked, 1))) // so that one which stalls holds none
+		n = min(n, max(c.room(), 1)) // so that one which stalls holds none
 	}
 	var run []blocklog.Entry
 	if f.filter.Values != nil {

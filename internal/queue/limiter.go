@@ -6,6 +6,7 @@ type Limiter struct {
 
 	// Guarded by the outbox's mutex.
 	prefetch, unacked int
+	paused            bool
 	stalled           []*Consumer
 }
 
@@ -74,5 +75,5 @@ func (l *Limiter) full() bool { return l.prefetch > 0 && l.unacked >= l.prefetch
 // no-ack consumer takes up none of the shared limit and yet waits while that is
 // used up, and only consumers of classic queues are subject to it.
 func (l *Limiter) holdsBack(c *Consumer) bool {
-	return (c.shares && l.full()) || (!c.NoAck && l.unacked >= MaxUnacked)
+	return l.paused || (c.shares && l.full()) || (!c.NoAck && l.unacked >= MaxUnacked)
 }

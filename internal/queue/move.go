@@ -13,10 +13,12 @@ import (
 // own log until an operation has paid for the move, and then leaves that log and
 // enters the others within one batch. After a crash it is simply there again.
 type move struct {
-	ref     blocklog.Ref
-	kind    moveKind
-	why     reason // of a dead letter
-	returns uint32 // of one that has come back
+	ref       blocklog.Ref
+	kind      moveKind
+	why       reason // of a dead letter
+	returns   uint32 // of one that has come back
+	atOnce    bool   // a retry that is only for its amendment
+	amendment *Amendment
 }
 
 type moveKind uint8
@@ -94,6 +96,9 @@ func (q *Queue) mayMove(branching bool) bool {
 
 // startMove has op carry out a move once the queue is unlocked, if it can.
 func (q *Queue) startMove(op *Op, m move) {
+	if m.bySettlement() {
+		m.amendment = op.amendment
+	}
 	if op.atomic && m.bySettlement() {
 		op.forced = append(op.forced, queueMove{q, m})
 		return
@@ -202,8 +207,10 @@ func (q *Queue) beginMoves(op *Op, depth int, c *carrier) bool {
 
 // completeMoves does what is left once the other queues have their copies.
 func (q *Queue) completeMoves(op *Op, c *carrier) {
+	due := false
 	for i := range c.letters {
 		l := &c.letters[i]
+		due = due || l.atOnce
 		it := blocklog.Item{Message: l.entry.Message}
 		switch {
 		case l.kind == moveParked:
@@ -223,12 +230,15 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 		case l.kind == moveRetry:
 			q.order.suspend(l.ref)
 			q.twins.forget(l.ref.Seq())
-			q.scheduled().add(it, op.Now, q.retryAt(op.Now, l.returns), l.entry.Expires, l.returns, l.ref.Log().Durable())
+			q.scheduled().add(it, op.Now, q.retryAt(op.Now, &l.move), l.entry.Expires, l.returns, l.ref.Log().Durable())
 		case l.kind == moveToBack:
 			q.twins.forget(l.ref.Seq())
 			q.append(it, l.entry.Enqueued, l.entry.Expires, l.returns, 0)
 		}
 		q.finish(op, l.ref)
+	}
+	if due && q.schedule != nil {
+		q.releaseDue(op)
 	}
 	q.catchUp(op)
 	q.advance(op)
@@ -237,11 +247,11 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 	}
 }
 
-func (q *Queue) retryAt(now clock.Time, returns uint32) clock.Time {
-	if q.rules.retry == nil {
-		return now // a policy has ended retries while the move waited
+func (q *Queue) retryAt(now clock.Time, m *move) clock.Time {
+	if m.atOnce || q.rules.retry == nil { // a policy may have ended retries while the move waited
+		return now
 	}
-	return now.Add(q.rules.retry.wait(returns))
+	return now.Add(q.rules.retry.wait(m.returns))
 }
 
 // purgeMoves drops the moves that wait, unless they are dead letters or under way.

@@ -66,6 +66,8 @@ type Op struct {
 	// turnEnds, if not 0, is when a timer's operation leaves the rest to the next.
 	turnEnds clock.Time
 
+	amendment *Amendment // of the messages that are being settled
+
 	stored bool // a message has entered a durable log; see Publish
 
 	lookups     []blocklog.Lookup

@@ -7,6 +7,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/wire10"
 )
 
 const (
@@ -75,8 +76,13 @@ func (q *Queue) setOrder(header string) {
 	}
 }
 
+// keyOf goes by the header, and in a message from AMQP 1.0 that lacks it by the group-id.
 func (o *order) keyOf(m message.Message) *key {
 	name := headerText(m, o.header)
+	if native := m.Native(); name == "" && native.Protocol == message.AMQP10 {
+		head, _ := wire10.CutHead(native.Bytes)
+		name, _ = head.Property(wire10.GroupID).Text()
+	}
 	if name == "" {
 		return nil
 	}

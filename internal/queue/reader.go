@@ -30,6 +30,7 @@ func (q *Queue) subscribeReader(op *Op, c *Consumer) (*Consumer, error) {
 	switch _, ranked := s.Arguments.Get(argPriority); {
 	case ranked && name == "":
 		return nil, q.declaration().WrongType(argPriority)
+	case s.Credited:
 	case s.Prefetch == 0:
 		return nil, reply.PreconditionFailed.Errorf("consumer prefetch count is not set for stream %s", q.Resource())
 	case s.NoAck:

@@ -217,6 +217,8 @@ func (q *Queue) requeue(op *Op, receipt *Receipt, outcome Outcome) {
 	case q.rules.returnToBack && outcome != Lost:
 		// What a channel leaves behind goes to the front all the same.
 		q.startMove(op, move{ref: receipt.ref, kind: moveToBack, returns: returns})
+	case op.amendment != nil:
+		q.startMove(op, move{ref: receipt.ref, kind: moveRetry, returns: returns, atOnce: true})
 	default:
 		receipt.ref.SetReturns(returns)
 		q.putBack(receipt, true)

@@ -14,6 +14,8 @@ import (
 type Settlement struct {
 	Receipts []Receipt
 	Outcome  Outcome
+	// Amendment may be nil.
+	Amendment *Amendment
 }
 
 // queueMove is a move that a transaction has asked for.
@@ -33,11 +35,14 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 	for i := range s.Receipts {
 		receipt := &s.Receipts[i]
 		q := receipt.Consumer.Queue
-		e, rule := q.toBeMoved(receipt, s.Outcome)
+		e, rule := q.toBeMoved(receipt, &s)
 		if e.Message.IsZero() {
 			continue
 		}
 		bytes += ownCost(e.Message.Size())
+		if s.Amendment != nil {
+			bytes += s.Amendment.Bytes
+		}
 		if rule != nil {
 			targets = q.host.Route(rule.exchange, rule.address(e.Message, e.Message.Properties()), targets[:0])
 			bytes += deathBytes + int64(len(targets))*blocklog.CopyBytes
@@ -52,15 +57,15 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 
 // toBeMoved returns the message of a receipt if settling it will move it, and the rule
 // if that is as a dead letter.
-func (q *Queue) toBeMoved(receipt *Receipt, outcome Outcome) (entry blocklog.Entry, rule *deadLetterRule) {
+func (q *Queue) toBeMoved(receipt *Receipt, s *Settlement) (entry blocklog.Entry, rule *deadLetterRule) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.logs.Report()
-	r := &q.rules
+	r, outcome := &q.rules, s.Outcome
 	if outcome == Reject || r.outOfTries(receipt.ref.Returns()+1) {
 		rule = r.deadLetter
 	}
-	if rule == nil && (outcome == Reject || (r.retry == nil && !r.returnToBack)) {
+	if rule == nil && (outcome == Reject || (r.retry == nil && !r.returnToBack && s.Amendment == nil)) {
 		return entry, nil
 	}
 	if e := q.loadUnlocking(receipt.ref); e != nil {

@@ -13,6 +13,8 @@ type consumers struct {
 	added  uint64
 	tiers  []tier    // highest priority first; none is empty
 	active *Consumer // under x-single-active-consumer
+
+	draining []*Consumer
 }
 
 type tier struct {
@@ -125,6 +127,7 @@ func (cs *consumers) leave(c *Consumer) {
 
 func (cs *consumers) remove(c *Consumer) {
 	cs.leave(c)
+	cs.setDraining(c, false)
 	heap.Remove(&cs.all, int(c.place))
 	if cs.active == c {
 		cs.active = nil

@@ -14,6 +14,7 @@ type Channel struct {
 
 	// The reader's own.
 	replyConsumer *queue.Consumer
+	declared      int   // open transactions
 	halfSent      int64 // the size of the message that is on its way in
 
 	// Written by the reader under the session's mutex.

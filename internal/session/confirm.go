@@ -17,6 +17,8 @@ type Answer struct {
 	Channel uint16
 	// Multiple says that the confirm covers earlier publishes too.
 	Multiple, Nack bool
+	// Duplicate says that the message is returned because an exchange has seen its key.
+	Duplicate bool
 }
 
 // confirms is a channel's publisher confirms. They go out in order, so one with
@@ -60,7 +62,7 @@ func (ch *Channel) SelectConfirms() error {
 // needs the mutex.
 func (ch *Channel) answerPublish(p *Publication, epoch commit.Epoch) {
 	switch s, cs := ch.session, &ch.confirms; {
-	case !cs.on:
+	case !cs.on || p.Unconfirmed:
 		ch.returnIfUnroutable(p)
 	case !p.Unroutable, p.Duplicate && !p.Mandatory: // the confirm of a duplicate answers for its original
 		ch.addConfirm(epoch, p.Refused)
@@ -80,7 +82,7 @@ func (ch *Channel) answerPublish(p *Publication, epoch commit.Epoch) {
 // returnIfUnroutable needs the mutex.
 func (ch *Channel) returnIfUnroutable(p *Publication) {
 	if s := ch.session; p.Mandatory && p.Unroutable {
-		s.answers = append(s.answers, Answer{Channel: ch.number, Returned: p.Message})
+		s.answers = append(s.answers, Answer{Channel: ch.number, Returned: p.Message, Duplicate: p.Duplicate})
 		s.memory.returned.Add(int64(p.Message.Size()))
 	}
 }
@@ -131,7 +133,7 @@ func (s *Session) collectConfirms() {
 		for ; n < len(cs.pending) && s.env.Committer.Done(cs.pending[n].epoch); n++ {
 			next := cs.pending[n]
 			if !next.returned.IsZero() {
-				s.answers = append(s.answers, Answer{Channel: ch.number, Returned: next.returned})
+				s.answers = append(s.answers, Answer{Channel: ch.number, Returned: next.returned, Duplicate: true})
 			}
 			s.answers = append(s.answers, Answer{Channel: ch.number, UpTo: next.upTo, Multiple: next.upTo > next.from, Nack: next.nack})
 		}

@@ -52,29 +52,33 @@ func (ch *Channel) ConsumerTag(wanted string) (string, error) {
 // Subscribe adds a consumer under a tag from ConsumerTag. The channel fills in its own
 // number and prefetch. answer runs under the mutex, before the first delivery.
 func (ch *Channel) Subscribe(name string, sub Subscription, answer func()) error {
-	s := ch.session
 	if name == vhost.ReplyTo && ch.replyConsumer != nil {
 		return reply.PreconditionFailed.Errorf("reply consumer already set")
 	}
+	consumer, err := ch.subscribe(name, sub, func(*queue.Consumer) { answer() })
+	if err == nil && name == vhost.ReplyTo {
+		ch.replyConsumer = consumer
+	}
+	return err
+}
+
+func (ch *Channel) subscribe(name string, sub Subscription, answer func(*queue.Consumer)) (*queue.Consumer, error) {
+	s := ch.session
 	sub.Channel, sub.Prefetch = ch.number, ch.prefetch
 	consumer, err := s.access.Subscribe(name, sub, ch.limiter)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if name == vhost.ReplyTo {
-		ch.replyConsumer = consumer
-	}
-
 	s.mu.Lock()
 	if ch.consumers == nil {
 		ch.consumers = map[string]*queue.Consumer{}
 	}
 	ch.consumers[sub.Tag] = consumer
-	answer()
+	answer(consumer)
 	s.mu.Unlock()
 	s.access.Start(consumer)
 	s.wakeWriter()
-	return nil
+	return consumer, nil
 }
 
 // Cancel ends a consumer, if there is one. takeDue runs under the mutex, and is the last

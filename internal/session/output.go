@@ -48,15 +48,7 @@ func (s *Session) Answers() []Answer {
 // message says that its consumer's queue is gone. It needs the mutex, and the caller
 // clears the slice before it lets go of that.
 func (s *Session) Deliveries() []Delivery {
-	due, wait := s.outbox.Take(s.env.Committer, s.spare)
-	s.spare = due
-	if wait != 0 {
-		s.wakeAfter(wait)
-	}
-	if len(due) == 0 {
-		return nil
-	}
-	now := s.env.Clock.Now()
+	due := s.Due()
 	var ch *Channel
 	for i := range due {
 		d := &due[i]
@@ -67,16 +59,17 @@ func (s *Session) Deliveries() []Delivery {
 			delete(ch.consumers, d.Consumer.Tag)
 			continue
 		}
-		ch.track(d, now)
-		if d.Consumer.NoAck {
-			b := s.openPending()
-			b.autoAcked = append(b.autoAcked, d.Receipt)
-		}
-	}
-	if len(due) > 16 {
-		s.TidySoon()
+		ch.send(d, s.taking)
 	}
 	return due
+}
+
+func (ch *Channel) send(d *Delivery, now clock.Time) {
+	ch.track(d, now)
+	if d.Consumer.NoAck {
+		b := ch.session.openPending()
+		b.autoAcked = append(b.autoAcked, d.Receipt)
+	}
 }
 
 // Track gives its tag to a delivery that Get has returned. It needs the mutex.
@@ -97,15 +90,17 @@ func (ch *Channel) track(d *Delivery, now clock.Time) {
 // Write is one write to the client, from BeginWrite to EndWrite.
 type Write struct {
 	bytes   int
+	held    bool
 	pending *pending
 }
 
 // BeginWrite says how many bytes all that was taken so far has come to. It is the
 // writer's, and needs the mutex.
 func (s *Session) BeginWrite(bytes int) Write {
-	w := Write{bytes, s.pending}
+	w := Write{bytes, s.held > 0, s.pending}
 	s.pending = nil
-	s.outbox.Writing(bytes)
+	s.outbox.Writing(bytes + s.held)
+	s.OutputWent() // ends any wait for the client to allow what is held
 	return w
 }
 
@@ -129,6 +124,9 @@ func (s *Session) EndWrite(w Write, refill bool) {
 			s.outbox.Refill(op)
 		}
 		op.End()
+	}
+	if w.held {
+		s.AwaitOutput()
 	}
 	if s.outbox.Refilled() {
 		s.client.WakeReader() // a get waits for memory

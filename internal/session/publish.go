@@ -48,7 +48,7 @@ func (ch *Channel) EndBody() {
 // run, where it waits for Flush.
 func (ch *Channel) Publish(p Publication) error {
 	if ch.tx != nil {
-		return ch.publishInTx(p)
+		return ch.publishIn(ch.tx, p)
 	}
 	s := ch.session
 	run := &s.run
@@ -99,7 +99,8 @@ func (run *publishRun) dropBlocked(ch *Channel) {
 // answerRun reports whether any answer is due at once.
 func (s *Session) answerRun(run *publishRun, stored bool) bool {
 	wantsAnswer := func(i int) bool {
-		return run.channels[i].confirms.on || (run.publications[i].Mandatory && run.publications[i].Unroutable)
+		p := &run.publications[i]
+		return (run.channels[i].confirms.on && !p.Unconfirmed) || (p.Mandatory && p.Unroutable)
 	}
 	// Most runs need neither a return nor a confirm, and so no lock.
 	first := 0
@@ -114,7 +115,7 @@ func (s *Session) answerRun(run *publishRun, stored bool) bool {
 	var epoch commit.Epoch
 	for i := first; i < len(run.channels); i++ {
 		ch := run.channels[i]
-		if stored && epoch == 0 && ch.confirms.on {
+		if stored && epoch == 0 && ch.confirms.on && !run.publications[i].Unconfirmed {
 			epoch = s.env.Committer.Sync()
 		}
 		ch.answerPublish(&run.publications[i], epoch)

@@ -88,6 +88,8 @@ type Session struct {
 	confirming []*Channel // those with confirms to send
 	spare      []Delivery // the outbox's other array
 	pending    *pending
+	held       int        // bytes that wait for the client to allow them; see Hold
+	taking     clock.Time // of the deliveries from Due
 	awaited    commit.Epoch
 	timeoutAt  clock.Time
 }

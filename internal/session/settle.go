@@ -34,7 +34,7 @@ func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
 	s.mu.Unlock()
 
 	if ch.tx != nil {
-		if full := ch.settleInTx(taken, outcome); err == nil {
+		if full := ch.settleIn(ch.tx, taken, Verdict{Outcome: outcome}); err == nil {
 			err = full
 		}
 	} else {
@@ -42,12 +42,16 @@ func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
 		s.access.Op().SettleInSteps(s.receipts, outcome)
 		clear(s.receipts)
 	}
+	s.keepScratch(taken)
+	return err
+}
+
+func (s *Session) keepScratch(taken []delivered) {
 	clear(taken)
 	s.taken = taken
 	if cap(taken) > 64 {
 		s.TidySoon()
 	}
-	return err
 }
 
 // Recover returns all the channel's unsettled deliveries to their queues. answer runs
@@ -62,9 +66,14 @@ func (ch *Channel) Recover(answer func()) {
 	s.wakeWriter()
 }
 
+const never = 100 * 365 * 24 * time.Hour
+
 func (s *Session) timeoutOf(consumer *queue.Consumer) time.Duration {
 	if timeout := consumer.Timeout(); timeout >= 0 {
 		return timeout
+	}
+	if consumer.Credited {
+		return never // as in RabbitMQ, whose default is not for AMQP 1.0
 	}
 	return s.broker.config.ConsumerTimeout
 }

@@ -37,10 +37,10 @@ func (ch *Channel) SelectTx() error {
 	return nil
 }
 
-func (ch *Channel) growTx(bytes int64) error {
+func (ch *Channel) growTx(tx *transaction, bytes int64) error {
 	s := ch.session
-	ch.counts.noteTx(ch.tx)
-	ch.tx.bytes += bytes
+	ch.counts.noteTx(tx)
+	tx.bytes += bytes
 	s.memory.tx += bytes
 	if limit := txBytes + s.broker.MaxMessageSize(); s.memory.tx > limit {
 		return reply.PreconditionFailed.Errorf(
@@ -49,23 +49,25 @@ func (ch *Channel) growTx(bytes int64) error {
 	return nil
 }
 
-func (ch *Channel) publishInTx(p Publication) error {
-	ch.tx.publications = append(ch.tx.publications, p)
-	return ch.growTx(int64(p.Message.Size()) + txMessageBytes)
+func (ch *Channel) publishIn(tx *transaction, p Publication) error {
+	tx.publications = append(tx.publications, p)
+	return ch.growTx(tx, int64(p.Message.Size())+txMessageBytes)
 }
 
-func (ch *Channel) settleInTx(taken []delivered, outcome Outcome) error {
-	tx := ch.tx
+func (ch *Channel) settleIn(tx *transaction, taken []delivered, v Verdict) error {
 	tx.settled = append(tx.settled, taken...)
-	tx.settlements = append(tx.settlements, queue.Settlement{Receipts: appendReceipts(nil, taken), Outcome: outcome})
+	tx.settlements = append(tx.settlements, queue.Settlement{Receipts: appendReceipts(nil, taken), Outcome: v.Outcome, Amendment: v.Amendment})
 	bytes := int64(len(taken)+1) * txMessageBytes
-	if outcome != Ack {
+	if v.Amendment != nil {
+		bytes += v.Amendment.Bytes
+	}
+	if v.Outcome != Ack {
 		// The commit may have to read these back, to dead-letter them.
 		for i := range taken {
 			bytes += taken[i].receipt.BodySize()
 		}
 	}
-	return ch.growTx(bytes)
+	return ch.growTx(tx, bytes)
 }
 
 // Commit carries out the transaction, all of it or none. After ErrNoRoom it is still
@@ -74,17 +76,21 @@ func (ch *Channel) Commit() error {
 	if ch.tx == nil {
 		return errNotTransactional
 	}
+	return ch.commit(ch.tx)
+}
+
+func (ch *Channel) commit(tx *transaction) error {
 	s := ch.session
-	if err := s.access.Commit(ch.tx.publications, ch.tx.settlements); err != nil {
+	if err := s.access.Commit(tx.publications, tx.settlements); err != nil {
 		return err
 	}
-	ch.counts.published.Add(vhost.TrafficOfRun(ch.tx.publications))
+	ch.counts.published.Add(vhost.TrafficOfRun(tx.publications))
 	s.mu.Lock()
-	for i := range ch.tx.publications {
-		ch.returnIfUnroutable(&ch.tx.publications[i])
+	for i := range tx.publications {
+		ch.returnIfUnroutable(&tx.publications[i])
 	}
 	s.mu.Unlock()
-	ch.resetTx()
+	ch.resetTx(tx)
 	return nil
 }
 
@@ -97,25 +103,28 @@ func (ch *Channel) Rollback() error {
 	return nil
 }
 
-// rollback leaves what the transaction settled unacknowledged, not requeued.
 func (ch *Channel) rollback() {
-	if ch.tx == nil {
-		return
+	if ch.tx != nil {
+		ch.undo(ch.tx)
 	}
-	if s := ch.session; len(ch.tx.settled) > 0 {
+}
+
+// undo leaves what the transaction settled unacknowledged, not requeued.
+func (ch *Channel) undo(tx *transaction) {
+	if s := ch.session; len(tx.settled) > 0 {
 		s.mu.Lock()
-		ch.unacked.restore(ch.tx.settled)
+		ch.unacked.restore(tx.settled)
 		_, due := ch.unacked.firstDue(s.timeoutOf)
 		s.armTimeout(due)
 		s.mu.Unlock()
 	}
-	ch.resetTx()
+	ch.resetTx(tx)
 }
 
-func (ch *Channel) resetTx() {
-	ch.session.memory.tx -= ch.tx.bytes
-	*ch.tx = transaction{}
-	ch.counts.noteTx(ch.tx)
+func (ch *Channel) resetTx(tx *transaction) {
+	ch.session.memory.tx -= tx.bytes
+	*tx = transaction{}
+	ch.counts.noteTx(tx)
 }
 
 // InTx reports whether SelectTx has been called.

@@ -48,10 +48,11 @@ func (u *unacked) squeeze() {
 	u.all, u.start = slices.DeleteFunc(u.all, func(d delivered) bool { return d.settled() }), 0
 }
 
+// find returns where the tag is or would be, and whether it is unsettled.
 func (u *unacked) find(tag uint64) (int, bool) {
 	open := u.all[u.start:]
 	if len(open) == 0 {
-		return 0, false
+		return len(u.all), false
 	}
 	// Tags mostly run without a gap.
 	i, found := int(min(tag-open[0].tag, uint64(len(open)-1))), true
@@ -76,6 +77,32 @@ func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivere
 	if multiple {
 		first = u.start
 	}
+	return u.takeAt(taken, first, last), true
+}
+
+// takeSpan is take for whichever deliveries of a span there are.
+func (u *unacked) takeSpan(taken []delivered, span Span) []delivered {
+	first, _ := u.find(span.First)
+	last, _ := u.find(span.Last)
+	if last == len(u.all) || u.all[last].tag > span.Last {
+		last--
+	}
+	return u.takeAt(taken, first, last)
+}
+
+// takeOf takes the deliveries of one consumer.
+func (u *unacked) takeOf(consumer *queue.Consumer) (receipts []queue.Receipt) {
+	for i := u.start; i < len(u.all); i++ {
+		if d := &u.all[i]; d.receipt.Consumer == consumer {
+			receipts, d.receipt = append(receipts, d.receipt), queue.Receipt{}
+			u.live--
+		}
+	}
+	u.squeeze()
+	return receipts
+}
+
+func (u *unacked) takeAt(taken []delivered, first, last int) []delivered {
 	for i := first; i <= last; i++ {
 		if d := &u.all[i]; !d.settled() {
 			taken = append(taken, *d)
@@ -89,7 +116,7 @@ func (u *unacked) take(taken []delivered, tag uint64, multiple bool) ([]delivere
 	if u.live == 0 {
 		u.all, u.start = u.all[:0], 0
 	}
-	return taken, true
+	return taken
 }
 
 func (u *unacked) takeAll() []queue.Receipt {
@@ -104,8 +131,10 @@ func (u *unacked) restore(ds []delivered) {
 	u.squeeze()
 	u.all = append(u.all, ds...)
 	u.live = len(u.all)
-	slices.SortFunc(u.all, func(a, b delivered) int { return cmp.Compare(a.tag, b.tag) })
+	slices.SortFunc(u.all, byTag)
 }
+
+func byTag(a, b delivered) int { return cmp.Compare(a.tag, b.tag) }
 
 // shrink gives up the room that a burst has left.
 func (u *unacked) shrink() {

@@ -111,10 +111,10 @@ func (a *Access) setTarget(user *auth.User, name string) error {
 func (a *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
 	to = message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}
 	p, _ := message.DecodeProperties(o.Properties) // scanned already
-	if to.CC, err = a.extraKeys(p.Headers.Value, "CC"); err != nil {
+	if to.CC, err = a.extraKeys(o, p.Headers.Value, "CC"); err != nil {
 		return to, nil, err
 	}
-	if to.BCC, err = a.extraKeys(p.Headers.Value, "BCC"); err != nil {
+	if to.BCC, err = a.extraKeys(o, p.Headers.Value, "BCC"); err != nil {
 		return to, nil, err
 	}
 	p.Headers.Value = p.Headers.Value.Without("BCC")
@@ -127,12 +127,15 @@ func (a *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err 
 	return to, p.Append(nil), nil
 }
 
-func (a *Access) extraKeys(headers field.Table, name string) (keys []string, err error) {
+func (a *Access) extraKeys(o *Offer, headers field.Table, name string) (keys []string, err error) {
 	header, ok := headers.Get(name)
 	if !ok {
 		return nil, nil
 	}
 	values, ok := header.AsArray()
+	if !ok && o.Native.Protocol != 0 {
+		return nil, nil // in other protocols the name is a user's property like any other
+	}
 	if !ok {
 		return nil, reply.PreconditionFailed.Errorf(`invalid message: {unacceptable_type_in_header,"%s",%s}`, name, header.TypeName())
 	}

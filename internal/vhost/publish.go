@@ -12,6 +12,8 @@ import (
 type Publication struct {
 	Message   message.Message
 	Mandatory bool
+	// Unconfirmed says that it gets no confirm, though its channel has them.
+	Unconfirmed bool
 	// Destination, if set, is the queue that a moved message goes to unrouted.
 	Destination string
 
@@ -77,7 +79,7 @@ func (a *Access) Commit(run []Publication, settlements []queue.Settlement) error
 	sorted.noteOutcomes(run)
 	a.account(run)
 	for _, settlement := range settlements {
-		a.op.Settle(settlement.Receipts, settlement.Outcome)
+		a.op.Apply(settlement)
 	}
 	return nil
 }

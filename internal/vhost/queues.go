@@ -17,6 +17,8 @@ type QueueDeclaration struct {
 	Name                           string
 	Durable, Exclusive, AutoDelete bool
 	Arguments                      field.Table
+	// Prefix, if not empty, begins a generated name in the place of amq.gen-.
+	Prefix string
 }
 
 // QueueStatus is the answer to a declare.
@@ -39,7 +41,7 @@ func (a *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error
 		def.Owner = a.id
 	}
 	if def.Name == "" {
-		def.Name, err = GenerateName("amq.gen-"), def.CheckServerNamed()
+		def.Name, err = GenerateName(cmp.Or(d.Prefix, "amq.gen-")), def.CheckServerNamed()
 	} else {
 		err = checkNotReserved(def.Resource())
 	}

@@ -1,0 +1,85 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// maxDeclared is how many transactions a channel may have open.
+const maxDeclared = 256
+
+// Transaction is one that a client declares and names in each of its steps, so a channel
+// can have several, and work outside them too. The protocol ends each before it releases
+// the channel.
+type Transaction struct {
+	channel *Channel
+	work    transaction
+	// forgotten is the deliveries among those settled that the client has let go of.
+	forgotten map[uint64]bool
+}
+
+// Declare begins a transaction.
+func (ch *Channel) Declare() (*Transaction, error) {
+	if ch.declared >= maxDeclared {
+		return nil, reply.ResourceError.Errorf("%d transactions are open, which is the limit", ch.declared)
+	}
+	ch.declared++
+	return &Transaction{channel: ch, forgotten: map[uint64]bool{}}, nil
+}
+
+// Publish adds a whole message. After an error the transaction can only be rolled back.
+func (t *Transaction) Publish(p Publication) error { return t.channel.publishIn(&t.work, p) }
+
+// Settle adds what is to become of deliveries. forget says that the client will not answer
+// for them again, so that a rollback returns them to their queues. Errors are as for Publish.
+func (t *Transaction) Settle(span Span, v Verdict, forget bool) error {
+	ch := t.channel
+	taken := ch.takeSpans([]Span{span}, v.Outcome)
+	defer ch.session.keepScratch(taken)
+	for i := 0; forget && i < len(taken); i++ {
+		t.forgotten[taken[i].tag] = true
+	}
+	return ch.settleIn(&t.work, taken, v)
+}
+
+// Forget says that the client has let go of deliveries that it had settled here before.
+func (t *Transaction) Forget(span Span) {
+	for _, d := range t.work.settled {
+		if span.First <= d.tag && d.tag <= span.Last {
+			t.forgotten[d.tag] = true
+		}
+	}
+}
+
+// Commit carries out all of the transaction, and ends it. After an error nothing is done,
+// and it is still open. Sync comes before the answer.
+func (t *Transaction) Commit() error {
+	ch := t.channel
+	if err := ch.commit(&t.work); err != nil {
+		return err
+	}
+	ch.declared--
+	return nil
+}
+
+// Rollback ends the transaction. A delivery that it has settled is unsettled again, unless
+// the client has forgotten it or its consumer has gone: that goes back to its queue.
+func (t *Transaction) Rollback() {
+	ch, s := t.channel, t.channel.session
+	var returned []delivered
+	s.mu.Lock()
+	t.work.settled = slices.DeleteFunc(t.work.settled, func(d delivered) bool {
+		consumer := d.receipt.Consumer
+		back := t.forgotten[d.tag] || ch.consumers[consumer.Tag] != consumer
+		if back {
+			returned = append(returned, d)
+		}
+		return back
+	})
+	s.mu.Unlock()
+	ch.undo(&t.work)
+	ch.declared--
+	slices.SortFunc(returned, byTag)
+	s.access.Op().SettleInSteps(appendReceipts(nil, returned), Requeue)
+}

@@ -1,0 +1,155 @@
+package session
+
+import (
+	"time"
+
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// This file is for a protocol with links: consumers that are given credit by count, that
+// take their deliveries with them when they end, and whose channel has a window that can
+// close on deliveries which have already left their queues.
+
+// The values that links need of the core.
+type (
+	Consumer         = queue.Consumer
+	Grant            = queue.Grant
+	Amendment        = queue.Amendment
+	QueueDescription = vhost.QueueDescription
+)
+
+// ReplyTo is the name under which a consumer gets a queue for direct replies.
+const ReplyTo = vhost.ReplyTo
+
+// Nodes is what a link needs to know of the queue or the exchange at its end.
+type Nodes interface {
+	DescribeQueue(name string) (QueueDescription, error)
+	HasQueue(name string) bool
+	BindingsLike(BindingDefinition) []BindingDefinition
+	CheckPublish(exchange string) (delays bool, err error)
+	DropQueue(name string)
+}
+
+// Nodes returns those of the open session's vhost.
+func (s *Session) Nodes() Nodes { return s.access }
+
+// Now returns the broker's time.
+func (s *Session) Now() time.Time { return s.env.Clock.Now().Std() }
+
+// Attach adds a consumer that gets nothing before Grant. Its tag has to be new on the
+// channel. answer runs under the mutex, before anything else is due to the consumer.
+func (ch *Channel) Attach(name string, sub Subscription, answer func(*Consumer)) error {
+	sub.Credited = true
+	_, err := ch.subscribe(name, sub, answer)
+	return err
+}
+
+// Grant replaces the credit of a consumer from Attach.
+func (ch *Channel) Grant(consumer *Consumer, g Grant) {
+	op := ch.session.access.Op()
+	op.Begin()
+	defer op.End()
+	consumer.Grant(op, g)
+}
+
+// Detach ends a consumer, and returns all that it holds to its queue. giveUp runs under the
+// mutex, and returns those of its deliveries that the protocol was holding.
+func (ch *Channel) Detach(consumer *Consumer, giveUp func() []Delivery) {
+	s := ch.session
+	s.access.Stop(consumer)
+	s.mu.Lock()
+	unsent := append(giveUp(), s.outbox.Withdraw(func(other *Consumer) bool { return other == consumer })...)
+	receipts := ch.unacked.takeOf(consumer)
+	delete(ch.consumers, consumer.Tag)
+	s.mu.Unlock()
+	s.access.Op().SettleInSteps(receipts, Closed)
+	s.undeliver(unsent)
+	s.access.Cancel(consumer)
+}
+
+// Due is Deliveries for a protocol that may have to hold some back. It gives no tags: the
+// protocol calls Send for each once it begins to write it, or gives it up in Detach.
+func (s *Session) Due() []Delivery {
+	due, wait := s.outbox.Take(s.env.Committer, s.spare)
+	s.spare = due
+	if wait != 0 {
+		s.wakeAfter(wait)
+	}
+	if len(due) > 16 {
+		s.TidySoon()
+	}
+	if len(due) > 0 {
+		s.taking = s.env.Clock.Now()
+	}
+	return due
+}
+
+// Send gives its tag to a delivery from Due. It needs the mutex.
+func (ch *Channel) Send(d *Delivery, held bool) {
+	s := ch.session
+	if held {
+		s.taking = s.env.Clock.Now()
+	}
+	ch.send(d, s.taking)
+}
+
+// NextTag uses up a tag, for something that the protocol itself delivers. It needs the mutex.
+func (ch *Channel) NextTag() uint64 {
+	ch.lastTag++
+	return ch.lastTag
+}
+
+// LastTag returns the tag that was given last, or 0. It needs the mutex.
+func (ch *Channel) LastTag() uint64 { return ch.lastTag }
+
+// Hold says that the protocol holds so many more bytes, or fewer, of what is due and cannot
+// be written until the client allows. The connection pays for them. It needs the mutex.
+func (s *Session) Hold(bytes int) { s.held += bytes }
+
+// Pause keeps queues from giving the channel more. It needs the mutex, as does Unpause.
+func (ch *Channel) Pause() { ch.limiter.Pause() }
+
+// Unpause ends a pause. Resume has to follow, once the mutex is free.
+func (ch *Channel) Unpause() { ch.limiter.Unpause() }
+
+// Resume has queues serve the consumers that a pause has held back.
+func (ch *Channel) Resume() {
+	op := ch.session.access.Op()
+	op.Begin()
+	defer op.End()
+	ch.limiter.Resume(op)
+}
+
+// Span is the deliveries from one tag to another, as far as they are unsettled.
+type Span struct{ First, Last uint64 }
+
+// Verdict is what a consumer has decided about some deliveries.
+type Verdict struct {
+	Outcome   Outcome
+	Amendment *Amendment // or nil
+}
+
+// SettleSpans settles deliveries at once.
+func (ch *Channel) SettleSpans(spans []Span, v Verdict) {
+	s := ch.session
+	taken := ch.takeSpans(spans, v.Outcome)
+	s.receipts = appendReceipts(s.receipts[:0], taken)
+	s.access.Op().ApplyInSteps(queue.Settlement{Receipts: s.receipts, Outcome: v.Outcome, Amendment: v.Amendment})
+	clear(s.receipts)
+	s.keepScratch(taken)
+}
+
+func (ch *Channel) takeSpans(spans []Span, outcome Outcome) []delivered {
+	s := ch.session
+	taken := s.taken[:0]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, span := range spans {
+		taken = ch.unacked.takeSpan(taken, span)
+	}
+	if outcome == Ack {
+		ch.counts.taken.Acked += uint64(len(taken))
+	}
+	return taken
+}
