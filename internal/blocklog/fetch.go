@@ -183,6 +183,7 @@ func (f *Fetch) Install() {
 	s, l, g := f.segment, f.segment.log, f.segment.log.group
 	f.installed, s.fetch = true, nil
 	g.fetching--
+	l.installs++
 	g.fetches = slices.DeleteFunc(g.fetches, func(other *Fetch) bool { return other == f })
 	if g.missed == f {
 		g.missed = nil

@@ -14,8 +14,10 @@ type Log struct {
 	stored
 	// version changes when Remove changes a stored block, which voids reads under way.
 	version uint64
-	class   uint16
-	durable bool
+	// installs counts the fetches that were installed; see Excerpt.
+	installs uint64
+	class    uint16
+	durable  bool
 
 	// Segments in order. Those before head have no unread message.
 	front, head, back *segment

@@ -1,19 +1,22 @@
 package blocklog
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // Browse visits the messages that are unread or passed over, from sequence number
 // from on, in order, without paging them in or changing anything. It steps over
 // damaged blocks, which are reported when they are paged in. It reads the store with
 // the group's mutex held.
 func (l *Log) Browse(from uint64, visit func(e *Entry, returns uint32) bool) error {
-	return l.walk(from, false, func(error) {}, eachWaiting(visit))
+	return l.walk(from, l.readNow, func(error) {}, eachWaiting(visit))
 }
 
 // BrowseUnlocking is Browse for a caller outside the gate. It gives up the group's
 // mutex during each read, so the log can change between two visits.
 func (l *Log) BrowseUnlocking(from uint64, visit func(e *Entry, returns uint32) bool) error {
-	return l.walk(from, true, func(error) {}, eachWaiting(visit))
+	return l.walk(from, l.readUnlocking, func(error) {}, eachWaiting(visit))
 }
 
 // blockVisitor is given a block's entries and the position of the first that is
@@ -64,7 +67,7 @@ func (l *Log) ReadResident(from uint64) (run []Entry, known bool) {
 // ReadUnlocking is ReadResident for a caller outside the gate. It gives up the
 // group's mutex to read the store, and pages nothing in.
 func (l *Log) ReadUnlocking(from uint64) (run []Entry, err error) {
-	err = l.walk(from, true, l.group.reportDamage, func(_ *segment, entries []Entry, first int) bool {
+	err = l.walk(from, l.readUnlocking, l.group.reportDamage, func(_ *segment, entries []Entry, first int) bool {
 		run = entries[first:len(entries):len(entries)]
 		return false
 	})
@@ -81,7 +84,7 @@ func (l *Log) Recovered(seq uint64) bool { return seq <= l.flagTo }
 func (s *segment) anyWaiting() bool { return s.span || (!s.lost && s.unread+s.passed > 0) }
 
 // walk visits each block that has a waiting message numbered from or higher.
-func (l *Log) walk(from uint64, unlocking bool, damaged func(error), visit blockVisitor) error {
+func (l *Log) walk(from uint64, read blockReader, damaged func(error), visit blockVisitor) error {
 	offer := func(marks *segment, entries []Entry) bool {
 		i := marks.firstWaiting(entries, from)
 		return i == len(entries) || visit(marks, entries, i)
@@ -94,7 +97,7 @@ func (l *Log) walk(from uint64, unlocking bool, damaged func(error), visit block
 			s, at = s.next, max(at, s.last+1)
 			continue
 		}
-		r, current := l.readBlock(s, at, unlocking)
+		r, current := read(s, at)
 		switch {
 		case !current:
 			s = l.seek(at)
@@ -103,26 +106,30 @@ func (l *Log) walk(from uint64, unlocking bool, damaged func(error), visit block
 			return r.err
 		case r.err != nil:
 			damaged(fmt.Errorf("block ending at message %d: %w", r.last, r.err))
-		case r.last == 0:
-			r.last = r.to
-		case !offer(s.marksOf(r.block), r.block.entries):
+		case r.last != 0 && !offer(s.marksOf(r.block), r.block.entries):
 			return nil
 		}
-		at = r.last + 1
+		at = r.end() + 1
 	}
 	return nil
 }
 
-// readBlock reads the first block of s from at on, and reports whether the log is
+// end returns the last sequence number that a read has accounted for.
+func (f *Fetch) end() uint64 { return cmp.Or(f.last, f.to) }
+
+// blockReader returns the first block of s from at on, and reports whether the log is
 // still as it was.
-func (l *Log) readBlock(s *segment, at uint64, unlocking bool) (f *Fetch, current bool) {
-	f = &Fetch{source: &l.stored, from: max(s.first, at), to: s.last}
-	if !unlocking {
-		f.Read()
-		return f, true
-	}
+type blockReader func(s *segment, at uint64) (f *Fetch, current bool)
+
+func (l *Log) readNow(s *segment, at uint64) (*Fetch, bool) {
+	f := &Fetch{source: &l.stored, from: max(s.first, at), to: s.last}
+	f.Read()
+	return f, true
+}
+
+func (l *Log) readUnlocking(s *segment, at uint64) (*Fetch, bool) {
+	f := &Fetch{source: l.snapshot(), from: max(s.first, at), to: s.last}
 	first, version := s.first, l.version
-	f.source = l.snapshot()
 	l.group.mu.Unlock()
 	f.Read()
 	l.group.mu.Lock()

@@ -15,7 +15,9 @@ type edit struct {
 
 // Remove settles messages that are unread or passed over, from anywhere in the log. The sequence numbers
 // come from a Browse under the same lock, in order.
-func (l *Log) Remove(seqs []uint64) {
+func (l *Log) Remove(seqs []uint64) { l.removeWith(seqs, l.readNow) }
+
+func (l *Log) removeWith(seqs []uint64, read blockReader) {
 	if len(seqs) == 0 {
 		return
 	}
@@ -26,16 +28,12 @@ func (l *Log) Remove(seqs []uint64) {
 		}
 		next, block, entries := s.next, s, s.entries
 		if entries == nil {
-			b, found, err := l.nextBlock(seqs[0], s.last)
-			var stored *segment
-			if err == nil && found {
-				stored, err = l.segmentOf(b)
-			}
-			if err != nil || !found {
+			f, _ := read(s, seqs[0])
+			if f.err != nil || f.block == nil {
 				seqs = seqs[1:] // it has been damaged since, and paging in will say so
 				continue
 			}
-			block, entries = s.marksOf(stored), stored.entries
+			block, entries = s.marksOf(f.block), f.block.entries
 		}
 		n, _ := slices.BinarySearch(seqs, block.last+1)
 		l.removeFrom(s, block, entries, seqs[:n])

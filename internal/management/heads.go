@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
@@ -82,7 +83,7 @@ func (s *Server) headTimestamp(q *queue.Queue, stats *queue.Stats, highPriority 
 	}
 	// A message of higher priority goes to the front though none has left.
 	seconds := s.timestamps.get(q, departures(stats)+uint64(highPriority)<<16, func() (int64, bool) {
-		page, _, _ := q.Peek(queue.Cursor{}, 1) // a store that cannot be read is reported by whoever consumes
+		page, _, _ := backlog.Peek(q, backlog.Cursor{}, 1) // a store that cannot be read is reported by whoever consumes
 		if len(page) == 0 {
 			return none, false
 		}

@@ -3,6 +3,7 @@ package management
 import (
 	"math"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
@@ -39,7 +40,7 @@ func peek(r *request) error {
 	if err != nil {
 		return err
 	}
-	after, err := queue.ParseCursor(r.URL.Query().Get("after"))
+	after, err := backlog.ParseCursor(r.URL.Query().Get("after"))
 	if err != nil {
 		return badRequest("after: %v", err)
 	}
@@ -60,7 +61,7 @@ func peek(r *request) error {
 		bytes += messageBytes(m.Message)
 	}
 	r.keep(bytes)
-	items := definitions.Maps(page, func(m queue.Peeked) object {
+	items := definitions.Maps(page, func(m backlog.Peeked) object {
 		if q != nil && q.Type == queue.Stream {
 			m.Seq-- // the offset, which is what a rewind takes
 		}

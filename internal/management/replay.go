@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
 )
 
 func (s *Server) replay(r *request) error {
-	var selection queue.Selection
+	var selection backlog.Selection
 	if err := r.read(func(o *definitions.Object) { selection = readSelection(o) }); err != nil {
 		return err
 	}
@@ -41,8 +41,8 @@ func (s *Server) replay(r *request) error {
 	return r.ok(object{"replayed": result.Count, "queues": result.ByQueue, "skipped": skipped, "skipped_count": result.SkippedCount})
 }
 
-func readSelection(o *definitions.Object) queue.Selection {
-	s := queue.Selection{Count: int(min(o.Int("count"), math.MaxInt32)), Reason: o.Text("reason"), Queue: o.Text("queue")}
+func readSelection(o *definitions.Object) backlog.Selection {
+	s := backlog.Selection{Count: int(min(o.Int("count"), math.MaxInt32)), Reason: o.Text("reason"), Queue: o.Text("queue")}
 	ways := 0
 	for _, given := range []bool{o.Has("seqs"), o.Has("count"), o.Bool("all", false)} {
 		if given {

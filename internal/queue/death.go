@@ -38,6 +38,27 @@ func deathField(death field.Value, name string) field.Value {
 	return v
 }
 
+// Death is where and why a message died, and how it was addressed until then.
+type Death struct {
+	Queue, Reason, Exchange string
+	Keys                    []string
+}
+
+// LastDeath returns the latest death that the broker has recorded in m, or the zero Death.
+func LastDeath(m message.Message) (d Death) {
+	all := deathsOf(m)
+	if len(all) == 0 {
+		return d
+	}
+	text := func(name string) string { return argument.StringOf(deathField(all[0], name)) }
+	d = Death{Queue: text("queue"), Reason: text("reason"), Exchange: text("exchange")}
+	keys, _ := deathField(all[0], "routing-keys").AsArray()
+	for _, key := range keys {
+		d.Keys = append(d.Keys, argument.StringOf(key))
+	}
+	return d
+}
+
 // cycleThrough reports whether the message has died in the queue before with no
 // rejection since. Such a loop has no client in it and would never end.
 func (d deaths) cycleThrough(queue string) bool {

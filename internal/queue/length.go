@@ -61,8 +61,9 @@ func (q *Queue) catchUp(op *Op) {
 	q.expireThrough(op, op.Now-1)
 }
 
-// hasRoom holds also under drop-head, or a replay would push out live messages.
-func (q *Queue) hasRoom(messages int, bytes int64) bool {
+// HasRoom reports whether the length limit has room for more. That holds also under
+// drop-head, or a replay would push out live messages.
+func (q *Queue) HasRoom(messages int, bytes int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return !q.rules.exceeded(q.ready.len()+messages, q.ready.bytes()+bytes) && !q.refuses(messages, bytes)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -35,9 +36,9 @@ func letterNumber(m message.Message) int {
 	return n
 }
 
-func (c *core) peekAll(name string, pageSize int) (all []queue.Peeked) {
+func (c *core) peekAll(name string, pageSize int) (all []backlog.Peeked) {
 	for after := ""; ; {
-		cursor, err := queue.ParseCursor(after)
+		cursor, err := backlog.ParseCursor(after)
 		c.must(err)
 		page, next, err := c.session.Peek(name, cursor, pageSize)
 		c.must(err)
@@ -60,7 +61,7 @@ func (c *core) getAll(name string) (numbers []int) {
 	}
 }
 
-func letterNumbers(all []queue.Peeked) (numbers []int) {
+func letterNumbers(all []backlog.Peeked) (numbers []int) {
 	for _, m := range all {
 		numbers = append(numbers, letterNumber(m.Message))
 	}
@@ -107,7 +108,7 @@ func TestPeekAndReplayKeepOrder(t *testing.T) {
 				c.session.Op().SettleInSteps(held, queue.Requeue)
 
 				before := c.peekAll("dead", 1+random.IntN(9))
-				selection := queue.Selection{Queue: []string{"", "a"}[random.IntN(2)]}
+				selection := backlog.Selection{Queue: []string{"", "a"}[random.IntN(2)]}
 				for _, m := range before {
 					if seed%2 == 0 && random.IntN(3) == 0 {
 						selection.Seqs = append(selection.Seqs, m.Seq)
@@ -166,7 +167,7 @@ func TestReplayIsAtomicAtEveryCommit(t *testing.T) {
 	}
 	c.must(c.committer.Flush())
 	store.copies = nil
-	_, err := c.session.Replay(t.Context(), "dead", queue.Selection{})
+	_, err := c.session.Replay(t.Context(), "dead", backlog.Selection{})
 	c.must(err)
 	c.must(c.committer.Close())
 	if len(store.copies) < 3 {
@@ -189,7 +190,7 @@ func TestReplayLeavesAFullQueueAlone(t *testing.T) {
 	for n := range 4 {
 		c.session.Publish(deadLetter(n, 0, "a", true, 0))
 	}
-	result, err := c.session.Replay(t.Context(), "dead", queue.Selection{})
+	result, err := c.session.Replay(t.Context(), "dead", backlog.Selection{})
 	c.must(err)
 	if got := fmt.Sprint(result.SkippedCount, c.getAll("a"), c.getAll("dead")); got != "2 [0 1] [2 3]" {
 		t.Errorf("got %s", got)

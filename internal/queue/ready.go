@@ -20,9 +20,9 @@ const (
 
 // ready is the messages that wait for a consumer, and their order.
 type ready struct {
-	lanes      []lane // highest priority first
+	lanes      []Lane[blocklog.Log] // highest priority first
 	twoClasses bool
-	turn       uint8 // counts takes round three, for twoClasses
+	turn       Turn
 
 	// A returned message stays taken in its log, so returning it writes nothing
 	// and a restart finds it in its original place.
@@ -40,13 +40,6 @@ type ready struct {
 	unpassFrom uint64
 }
 
-// lane is the messages of one priority. Stored and transient ones lie in two
-// logs, which their sequence numbers merge.
-type lane struct {
-	priority          uint8
-	stored, transient *blocklog.Log
-}
-
 // taken is a message that has just left ready. Inserting its returned undoes that.
 type taken struct {
 	returned
@@ -55,25 +48,25 @@ type taken struct {
 	streamSeq uint64          // of the message that a reader's pointer stands for
 }
 
-func (r *ready) lane(priority uint8) *lane {
+func (r *ready) lane(priority uint8) *Lane[blocklog.Log] {
 	i := 0
-	for i < len(r.lanes) && r.lanes[i].priority > priority {
+	for i < len(r.lanes) && r.lanes[i].Priority > priority {
 		i++
 	}
-	if i == len(r.lanes) || r.lanes[i].priority != priority {
-		r.lanes = slices.Insert(r.lanes, i, lane{priority: priority})
+	if i == len(r.lanes) || r.lanes[i].Priority != priority {
+		r.lanes = slices.Insert(r.lanes, i, Lane[blocklog.Log]{Priority: priority})
 	}
 	return &r.lanes[i]
 }
 
-func (r *ready) adopt(l *blocklog.Log) { r.lane(uint8(l.Class())).stored = l }
+func (r *ready) adopt(l *blocklog.Log) { r.lane(uint8(l.Class())).Stored = l }
 
 // log returns the log for a new message.
 func (r *ready) log(logs *blocklog.Group, priority uint8, stored bool) *blocklog.Log {
 	lane := r.lane(priority)
-	l := &lane.transient
+	l := &lane.Transient
 	if stored {
-		l = &lane.stored
+		l = &lane.Stored
 	}
 	if *l == nil {
 		*l = logs.NewLog(uint16(priority), stored)
@@ -84,7 +77,7 @@ func (r *ready) log(logs *blocklog.Group, priority uint8, stored bool) *blocklog
 func (r *ready) logs(yield func(*blocklog.Log) bool) {
 	for i := range r.lanes {
 		lane := &r.lanes[i]
-		if (lane.stored != nil && !yield(lane.stored)) || (lane.transient != nil && !yield(lane.transient)) {
+		if (lane.Stored != nil && !yield(lane.Stored)) || (lane.Transient != nil && !yield(lane.Transient)) {
 			return
 		}
 	}
@@ -147,36 +140,14 @@ func older(a, b *blocklog.Log) *blocklog.Log {
 	return nil
 }
 
-// The order of delivery is these three rules, which Peek follows too. Lanes go from the
-// highest priority down, and within a lane the older message goes first.
-
-// returnedFirst reports whether the first of the returned messages goes before a lane.
-func returnedFirst(returned []returned, lanePriority uint8) bool {
-	return len(returned) > 0 && returned[0].priority >= lanePriority
-}
-
-// sharesTurn reports whether the next lane down competes by age in this turn. With two
-// classes that is every third, so the lower one is never starved.
-func sharesTurn(twoClasses bool, turn uint8) bool { return twoClasses && turn == 2 }
-
-func nextTurn(turn uint8) uint8 { return (turn + 1) % 3 }
-
 // source returns the log that the next message comes from. If that is nil, it
 // is the first returned message, if there is one.
 func (r *ready) source() *blocklog.Log {
-	for i := range r.lanes {
-		lane := &r.lanes[i]
-		if returnedFirst(r.returned, lane.priority) {
-			break
-		}
-		if l := older(lane.stored, lane.transient); l != nil {
-			if sharesTurn(r.twoClasses, r.turn) && i+1 < len(r.lanes) {
-				return older(l, r.lanes[i+1].stored)
-			}
-			return l
-		}
+	returned := NoneLoose
+	if len(r.returned) > 0 {
+		returned = int(r.returned[0].priority)
 	}
-	return nil
+	return Source(r.lanes, returned, r.twoClasses, r.turn, older)
 }
 
 // headExpires returns the deadline of the next message. It returns 0 also if that
@@ -205,7 +176,7 @@ func (q *Queue) take(op *Op, t *taken) bool {
 			if entry == nil {
 				return false
 			}
-			r.turn = nextTurn(r.turn)
+			r.turn = r.turn.Next()
 			l.TakeInto(&t.ref)
 			t.expires, t.rank, t.priority, t.redelivered = entry.Expires, entry.Seq, uint8(l.Class()), l.Recovered(entry.Seq)
 			t.entry, t.epoch, t.streamSeq = entry, 0, 0

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"sync"
 	"testing"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -56,18 +58,16 @@ func TestAReplayOfALongQueueKeepsOrderAndPagesNothingIn(t *testing.T) {
 		}
 	}
 	v := c.session.VHost()
-	replay, steps := v.Queue("dead").Replay(queue.Selection{Queue: "home"}), 0
+	replay, steps := backlog.NewReplay(v.Queue("dead"), backlog.Selection{Queue: "home"}), 0
 	for done := false; !done; steps++ {
 		c.must(c.committer.Flush())
 		c.must(c.committer.Flush()) // the first one's blocks are paged out by now
 		if resident := c.registry.Env.Blocks.Resident(); resident > 128<<10 {
 			t.Errorf("after %d steps %d bytes are resident", steps, resident)
 		}
-		c.do(func(op *queue.Op) {
-			var err error
-			done, err = replay.Step(op, v.Queue)
-			c.must(err)
-		})
+		var err error
+		done, err = replay.Step(c.session.Op(), backlog.Targets{Find: v.Queue, Lock: new(sync.Mutex)})
+		c.must(err)
 	}
 	if steps < 3 || !slices.Equal(c.buriedIDs("home"), moved) || !slices.Equal(c.buriedIDs("dead"), left) {
 		t.Errorf("%d steps moved %d messages, want several to move %d in order and leave the rest", steps, replay.Count, len(moved))
@@ -88,7 +88,7 @@ func TestAReplayReachesMessagesBehindTheirKeyAndPassesTheKeyOn(t *testing.T) {
 	}
 	c.session.Op().SettleInSteps([]queue.Receipt{holder.Receipt}, queue.Requeue)
 
-	_, err = c.session.Replay(context.Background(), "dead", queue.Selection{Queue: "home"})
+	_, err = c.session.Replay(context.Background(), "dead", backlog.Selection{Queue: "home"})
 	c.must(err)
 	stats := c.session.VHost().Queue("dead").Stats()
 	home, dead := c.buriedIDs("home"), c.buriedIDs("dead")

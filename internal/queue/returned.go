@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"container/heap"
 	"slices"
 
@@ -85,8 +84,4 @@ func (q *Queue) withdraw(pick func(returned) bool) {
 		k.waiting = without(k.waiting, &ready.asideBytes)
 		ready.aside += len(k.waiting)
 	}
-}
-
-func compareReturned(a, b returned) int {
-	return cmp.Or(cmp.Compare(a.class(), b.class()), cmp.Compare(a.rank, b.rank))
 }

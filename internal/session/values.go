@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
@@ -56,8 +57,8 @@ type Topology interface {
 
 // Tools is what an operator can do to messages that lie in queues.
 type Tools interface {
-	Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error)
-	Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error)
+	Peek(name string, after backlog.Cursor, count int) ([]backlog.Peeked, *backlog.Cursor, error)
+	Replay(ctx context.Context, name string, selection backlog.Selection) (backlog.Replayed, error)
 	ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
 	EndDelay(exchange, id string, release bool) (queue.Ended, error)
 	Rewind(stream, group string, offset field.Value) error

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/outbox"
@@ -262,7 +263,7 @@ func (m *queues) observe(b *broker) string {
 	drain := func(name string) (items []item) {
 		// A crash can leave a queue over its limit, and a get would trim it first.
 		if i := slices.IndexFunc(allRules[:], func(r rules) bool { return r.name == name }); allRules[i].maxLength > 0 {
-			page, _, err := s.VHost().Queue(name).Peek(queue.Cursor{}, 1<<20)
+			page, _, err := backlog.Peek(s.VHost().Queue(name), backlog.Cursor{}, 1<<20)
 			check(err)
 			for _, p := range page {
 				items = append(items, itemOf(&queue.Delivery{Message: p.Message, Returns: p.Returns}))

@@ -3,7 +3,9 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"sync"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -24,8 +26,8 @@ type replays struct {
 	home   [len(homes)][]parcel
 	serial int
 
-	replay *queue.Replay // under way
-	wanted []int         // the ids that it has yet to move or skip
+	replay *backlog.Replay // under way
+	wanted []int           // the ids that it has yet to move or skip
 }
 
 type corpse struct {
@@ -111,8 +113,8 @@ func (m *replays) look(w *world, s *vhost.Access) {
 
 // begin selects by the queue of death, or by sequence number.
 func (m *replays) begin(w *world, q *queue.Queue) {
-	var selection queue.Selection
-	page, _, err := q.Peek(queue.Cursor{}, len(m.dead))
+	var selection backlog.Selection
+	page, _, err := backlog.Peek(q, backlog.Cursor{}, len(m.dead))
 	check(err)
 	home, byHome, from, share := w.IntN(len(homes)), w.oneIn(3), w.IntN(len(page)), pick(w, 1, 2, 8)
 	for i, c := range m.dead {
@@ -129,7 +131,7 @@ func (m *replays) begin(w *world, q *queue.Queue) {
 		selection.Queue = homes[home]
 	}
 	w.note("replay %v", m.wanted)
-	m.replay = q.Replay(selection)
+	m.replay = backlog.NewReplay(q, selection)
 }
 
 // step does not wait for the commit, so a crash can come at any point.
@@ -141,10 +143,7 @@ func (m *replays) step(w *world, s *vhost.Access) {
 		m.begin(w, s.VHost().Queue("dead"))
 	}
 	w.note("replay a step")
-	op := s.Op()
-	op.Begin()
-	done, err := m.replay.Step(op, s.VHost().Queue)
-	op.End()
+	done, err := m.replay.Step(s.Op(), backlog.Targets{Find: s.VHost().Queue, Lock: new(sync.Mutex)})
 	check(err)
 
 	for filled := false; len(m.wanted) > 0; m.wanted = m.wanted[1:] {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
@@ -162,9 +163,9 @@ func (s *stress) operate(delayed *tally) {
 				s.count(delayed, id)
 			}
 		}
-		must(session.Replay(context.Background(), "dead", queue.Selection{}))
+		must(session.Replay(context.Background(), "dead", backlog.Selection{}))
 		for _, q := range session.VHost().Queues() {
-			_, _, err := q.Peek(queue.Cursor{}, 5)
+			_, _, err := backlog.Peek(q, backlog.Cursor{}, 5)
 			check(err)
 			q.Stats()
 			q.Oldest()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 )
@@ -125,24 +126,24 @@ func (v *VHost) Explain(m message.Message) (Explanation, error) {
 	return e, nil
 }
 
-// Peek returns a page of a queue's ready messages, as queue.Queue.Peek does.
-func (a *Access) Peek(name string, after queue.Cursor, count int) ([]queue.Peeked, *queue.Cursor, error) {
+// Peek returns a page of a queue's ready messages, as backlog.Peek does.
+func (a *Access) Peek(name string, after backlog.Cursor, count int) ([]backlog.Peeked, *backlog.Cursor, error) {
 	q, err := a.readableQueue(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	return q.Peek(after, count)
+	return backlog.Peek(q, after, count)
 }
 
 // Replay moves dead letters from the named queue to where they died. That is a
 // get and a publish to the default exchange, and needs the same rights. What it
 // reports as replayed is synced, also if it ends early.
-func (a *Access) Replay(ctx context.Context, name string, selection queue.Selection) (queue.Replayed, error) {
+func (a *Access) Replay(ctx context.Context, name string, selection backlog.Selection) (backlog.Replayed, error) {
 	q, err := a.readableQueue(name)
 	if err != nil {
-		return queue.Replayed{}, err
+		return backlog.Replayed{}, err
 	}
-	replay := q.Replay(selection)
+	replay := backlog.NewReplay(q, selection)
 	for done := false; !done && err == nil; {
 		err = cmp.Or(ctx.Err(), a.User().Check(auth.Read, q.Resource()), a.User().Check(auth.Write, a.exchangeResource("")))
 		if err == nil {
@@ -153,16 +154,9 @@ func (a *Access) Replay(ctx context.Context, name string, selection queue.Select
 	return replay.Replayed, err
 }
 
-func (a *Access) replayStep(replay *queue.Replay) (done bool, err error) {
+func (a *Access) replayStep(replay *backlog.Replay) (done bool, err error) {
 	v := a.vhost
 	v.replaying.Lock()
 	defer v.replaying.Unlock()
-	if err := replay.Prepare(&a.op); err != nil {
-		return false, err
-	}
-	a.op.Begin()
-	defer a.op.End()
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return replay.Step(&a.op, func(name string) *queue.Queue { return v.queues[name] })
+	return replay.Step(&a.op, backlog.Targets{Lock: v.mu.RLocker(), Find: func(name string) *queue.Queue { return v.queues[name] }})
 }
