@@ -7,12 +7,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/importer"
 )
 
 // Load is Parse for a file, or for the files of a directory in the order of their
 // names. Those make one import, so each may refer to what any other defines.
-func Load(path string) (*vhost.Definitions, []vhost.Skipped, error) {
+func Load(path string) (*importer.Definitions, []importer.Skipped, error) {
 	files, err := filesAt(path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the definitions: %w", err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
@@ -28,7 +29,7 @@ var wholeExports = regexp.MustCompile(`^4\.([01]\.\d+|2\.[0-8]|3\.[0-2])$`)
 // Parse reads a definitions file, and lists what it leaves out because the
 // broker has no such feature. With into set, the file is that of one vhost, and
 // everything goes into the vhost of that name.
-func Parse(data []byte, into string) (*vhost.Definitions, []vhost.Skipped, error) {
+func Parse(data []byte, into string) (*importer.Definitions, []importer.Skipped, error) {
 	p := newParser(into)
 	if err := p.readFile(data); err != nil {
 		return nil, nil, err
@@ -38,9 +39,9 @@ func Parse(data []byte, into string) (*vhost.Definitions, []vhost.Skipped, error
 
 // parser gathers the definitions of one file or several.
 type parser struct {
-	vhost.Definitions
+	importer.Definitions
 	into    string
-	skipped []vhost.Skipped
+	skipped []importer.Skipped
 	left    map[reply.Resource]bool // the queues and exchanges that were skipped
 	types   map[string]queue.Type   // the default of each vhost that was read
 
@@ -134,11 +135,11 @@ func (p *parser) readSection(s section, text json.RawMessage) error {
 }
 
 func (p *parser) skip(format string, args ...any) {
-	p.skipped = append(p.skipped, vhost.Skipped{Entry: p.label, Reason: fmt.Sprintf(format, args...)})
+	p.skipped = append(p.skipped, importer.Skipped{Entry: p.label, Reason: fmt.Sprintf(format, args...)})
 }
 
-func entry[T any](p *parser, in string, value T) vhost.Entry[T] {
-	return vhost.Entry[T]{Label: p.label, VHost: in, Value: value}
+func entry[T any](p *parser, in string, value T) importer.Entry[T] {
+	return importer.Entry[T]{Label: p.label, VHost: in, Value: value}
 }
 
 // detail is a refusal without its reply code.
@@ -173,7 +174,7 @@ func (p *parser) readVHost(o *Object) {
 }
 
 func (p *parser) readUser(o *Object) {
-	p.Users = append(p.Users, entry(p, "", vhost.UserChange{Name: p.nameOf(o), Create: true, Apply: o.User()}))
+	p.Users = append(p.Users, entry(p, "", importer.UserChange{Name: p.nameOf(o), Create: true, Apply: o.User()}))
 	for _, grant := range o.Grants(p.nameOf(o)) {
 		p.Users = append(p.Users, entry(p, grant.VHost, grant.Value))
 	}
@@ -189,7 +190,7 @@ func (p *parser) readTopicPermission(o *Object) {
 	o.Require("user")
 	in := p.vhostOf(o)
 	set := o.TopicPermission(in)
-	p.Users = append(p.Users, entry(p, in, vhost.UserChange{Name: o.Text("user"), Apply: func(u *auth.User) { set(u) }}))
+	p.Users = append(p.Users, entry(p, in, importer.UserChange{Name: o.Text("user"), Apply: func(u *auth.User) { set(u) }}))
 }
 
 func (p *parser) readGlobalParameter(o *Object) {

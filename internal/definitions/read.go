@@ -10,6 +10,7 @@ import (
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -93,18 +94,20 @@ func (o *Object) User() func(*auth.User) {
 }
 
 // Grants reads the permissions that come with a user, by vhost.
-func (o *Object) Grants(user string) (all []vhost.Entry[vhost.UserChange]) {
+func (o *Object) Grants(user string) (all []importer.Entry[importer.UserChange]) {
 	o.Nested("permissions", func(o *Object) {
 		for _, in := range slices.Sorted(maps.Keys(o.members)) {
-			o.Nested(in, func(o *Object) { all = append(all, vhost.Entry[vhost.UserChange]{VHost: in, Value: o.grant(user, in)}) })
+			o.Nested(in, func(o *Object) {
+				all = append(all, importer.Entry[importer.UserChange]{VHost: in, Value: o.grant(user, in)})
+			})
 		}
 	})
 	return all
 }
 
-func (o *Object) grant(user, in string) vhost.UserChange {
+func (o *Object) grant(user, in string) importer.UserChange {
 	permission := o.Permission()
-	return vhost.UserChange{Name: user, Apply: func(u *auth.User) { u.Permissions[in] = permission }}
+	return importer.UserChange{Name: user, Apply: func(u *auth.User) { u.Permissions[in] = permission }}
 }
 
 // Permission reads a user's permission in a vhost.

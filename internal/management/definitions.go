@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -28,8 +29,8 @@ func (s *Server) exportDefinitions(r *request) error {
 	return r.ok(definitions.Export(s.registry, s.config.Version))
 }
 
-// readFile returns the body, or of a form its part named file. An import is one
-// commit, and so is in memory whole: its values may take a quarter of the limit.
+// readFile returns the body, or of a form its part named file. An import is checked
+// first, and so is in memory whole: its values may take a quarter of the limit.
 func (r *request) readFile() ([]byte, error) {
 	maxValues := math.MaxInt32
 	if limit := r.server.config.Resources().MemoryLimit; limit > 0 {
@@ -66,7 +67,7 @@ func (s *Server) importDefinitions(r *request) error {
 		return badRequest("%v", err)
 	}
 	d.Creator = r.user.Name
-	differing, err := s.registry.Import(d)
+	differing, err := importer.Import(s.registry, d)
 	if skipped := append(unsupported, differing...); err == nil && len(skipped) > 0 {
 		return r.ok(object{"skipped": skipped})
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/importer"
 )
 
 func (s *Server) listPermissions(r *request) error { return r.listOfUsers(definitions.PermissionMaps) }
@@ -18,8 +18,8 @@ func (s *Server) grant(r *request, set func(*auth.User) (created bool)) error {
 	if s.registry.VHost(in) == nil || s.registry.Users.Get(user) == nil {
 		return badRequest("vhost_or_user_not_found")
 	}
-	change := vhost.UserChange{Name: user, Apply: func(u *auth.User) { created = set(u) }}
-	_, err := s.registry.Import(&vhost.Definitions{Users: []vhost.Entry[vhost.UserChange]{{VHost: in, Value: change}}})
+	change := importer.UserChange{Name: user, Apply: func(u *auth.User) { created = set(u) }}
+	_, err := importer.Import(s.registry, &importer.Definitions{Users: []importer.Entry[importer.UserChange]{{VHost: in, Value: change}}})
 	return r.put(created, err)
 }
 

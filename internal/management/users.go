@@ -6,8 +6,8 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/internal/vhost"
 )
 
 // users returns the user that the path names, or all if it names none.
@@ -66,8 +66,8 @@ func (s *Server) listUsersWithoutPermissions(r *request) error {
 }
 
 func (s *Server) putUser(r *request) error {
-	change := vhost.UserChange{Name: r.PathValue("user"), Create: true}
-	var grants []vhost.Entry[vhost.UserChange]
+	change := importer.UserChange{Name: r.PathValue("user"), Create: true}
+	var grants []importer.Entry[importer.UserChange]
 	err := r.read(func(o *definitions.Object) {
 		change.Apply, grants = o.User(), o.Grants(change.Name)
 		// A Go client sends a list with no tags as null.
@@ -79,11 +79,11 @@ func (s *Server) putUser(r *request) error {
 		return err
 	}
 	created := s.registry.Users.Get(change.Name) == nil
-	changes := []vhost.Entry[vhost.UserChange]{{Value: change}}
+	changes := []importer.Entry[importer.UserChange]{{Value: change}}
 	if created { // as in RabbitMQ
 		changes = append(changes, grants...)
 	}
-	_, err = s.registry.Import(&vhost.Definitions{Users: changes})
+	_, err = importer.Import(s.registry, &importer.Definitions{Users: changes})
 	return r.put(created, err)
 }
 

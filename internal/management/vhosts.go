@@ -7,6 +7,7 @@ import (
 	"weak"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -69,7 +70,7 @@ func (s *Server) getVHost(r *request) error {
 // putVHost is an import, so that a new vhost and its creator's permissions are
 // one commit.
 func (s *Server) putVHost(r *request) error {
-	entry := vhost.Entry[vhost.Metadata]{VHost: r.PathValue("name")}
+	entry := importer.Entry[vhost.Metadata]{VHost: r.PathValue("name")}
 	err := r.read(func(o *definitions.Object) {
 		entry.Value = o.VHost()
 		if o.Bool("tracing", false) {
@@ -80,7 +81,7 @@ func (s *Server) putVHost(r *request) error {
 		return err
 	}
 	created := s.registry.VHost(entry.VHost) == nil
-	_, err = s.registry.Import(&vhost.Definitions{VHosts: []vhost.Entry[vhost.Metadata]{entry}, Creator: r.user.Name})
+	_, err = importer.Import(s.registry, &importer.Definitions{VHosts: []importer.Entry[vhost.Metadata]{entry}, Creator: r.user.Name})
 	return r.put(created, err)
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -107,7 +107,7 @@ func (c *Config) complete() error {
 }
 
 // readDefinitions returns what is in the definitions file or directory, or nil if none is set.
-func (c *Config) readDefinitions() (*vhost.Definitions, error) {
+func (c *Config) readDefinitions() (*importer.Definitions, error) {
 	if c.Definitions == "" {
 		return nil, nil
 	}

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/node/durable"
 	"github.com/settmq/settmq/internal/pattern"
@@ -48,8 +49,8 @@ func (s *site) pattern(source string) pattern.Pattern {
 }
 
 func (s *site) putVHost(name string) {
-	_, err := s.Registry().Import(&vhost.Definitions{
-		VHosts: []vhost.Entry[vhost.Metadata]{{VHost: name, Value: vhost.Metadata{Description: "about " + name}}},
+	_, err := importer.Import(s.Registry(), &importer.Definitions{
+		VHosts: []importer.Entry[vhost.Metadata]{{VHost: name, Value: vhost.Metadata{Description: "about " + name}}},
 	})
 	s.must(err)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/management/metrics"
@@ -37,11 +38,15 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	budget := n.budget()
 	in.committer.SetLimits(budget.commit)
+	var importAtStart func(*vhost.Registry, *vhost.Seed) error
+	if n.definitions != nil {
+		importAtStart = importer.AtStart(*n.definitions, c.Logger)
+	}
 	var err error
 	in.registry, err = vhost.Open(vhost.Config{
 		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
-		Seed:        vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
-		Definitions: n.definitions, MaxMessageSize: c.MaxMessageSize,
+		Seed:   vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
+		Import: importAtStart, MaxMessageSize: c.MaxMessageSize,
 		TransactionBytes: budget.transaction, Quota: budget.quota,
 	})
 	if err != nil {

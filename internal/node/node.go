@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
@@ -29,9 +30,9 @@ type Node struct {
 	certificates *listener.Certificates
 	ports        []port
 	web          *listener.HTTPServer
-	login        *url.Userinfo      // for the URLs
-	definitions  *vhost.Definitions // until an instance has imported them
-	member       Member             // nil on a single node
+	login        *url.Userinfo         // for the URLs
+	definitions  *importer.Definitions // until an instance has imported them
+	member       Member                // nil on a single node
 
 	running sync.WaitGroup
 	stop    chan struct{}

@@ -21,7 +21,8 @@ type Parameter struct {
 	Value json.RawMessage
 }
 
-func (p *Parameter) validate() error {
+// Validate checks the parameter before it is stored.
+func (p *Parameter) Validate() error {
 	if n, limit := len(p.Value), commit.MaxRecordBytes/2; n > limit {
 		return reply.PreconditionFailed.Errorf("the value takes %d bytes, and the limit is %d", n, limit)
 	}
@@ -29,10 +30,11 @@ func (p *Parameter) validate() error {
 	if p.Name == ClusterNameParameter && (json.Unmarshal(p.Value, &name) != nil || name == "" || len(name) > 255) {
 		return reply.PreconditionFailed.Errorf("the cluster's name is a string of 1 to 255 bytes")
 	}
-	return checkName(p.Name)
+	return CheckName(p.Name)
 }
 
-func checkName(name string) error {
+// CheckName refuses a name that is empty or too long.
+func CheckName(name string) error {
 	if name == "" {
 		return reply.PreconditionFailed.Errorf("the name is empty")
 	}
@@ -59,7 +61,7 @@ func (r *Registry) Parameters() map[string]json.RawMessage {
 
 // PutParameter creates or replaces a global parameter.
 func (r *Registry) PutParameter(p Parameter) (created bool, err error) {
-	if err := p.validate(); err != nil {
+	if err := p.Validate(); err != nil {
 		return false, err
 	}
 	err = r.durably(func(*queue.Op) error {

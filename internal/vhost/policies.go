@@ -30,14 +30,15 @@ type Policy struct {
 
 var policyTargets = []string{"all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}
 
-func (p *Policy) validate() error {
+// Validate checks the policy before it is stored.
+func (p *Policy) Validate() error {
 	if !slices.Contains(policyTargets, p.ApplyTo) {
 		return reply.PreconditionFailed.Errorf("apply-to '%s' unrecognised; should be one of %s", p.ApplyTo, strings.Join(policyTargets, ", "))
 	}
 	if err := argument.ValidatePolicy(p.Definition, p.Operator); err != nil {
 		return reply.PreconditionFailed.Errorf("%v", err)
 	}
-	return cmp.Or(checkName(p.Name), checkSize(p.Definition.With("pattern", field.String(p.Pattern.String()))))
+	return cmp.Or(CheckName(p.Name), checkSize(p.Definition.With("pattern", field.String(p.Pattern.String()))))
 }
 
 func (p *Policy) coversQueue(name string, typ queue.Type) bool {
@@ -134,7 +135,7 @@ func errNoVHost(name string) error { return reply.NotFound.Errorf("vhost %s not 
 
 // PutPolicy creates or replaces a policy. It applies at once.
 func (v *VHost) PutPolicy(p Policy) (created bool, err error) {
-	if err := p.validate(); err != nil {
+	if err := p.Validate(); err != nil {
 		return false, err
 	}
 	err = v.changePolicies(func() error {

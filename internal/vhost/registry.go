@@ -35,9 +35,9 @@ type Config struct {
 	Tuning    blocklog.Tuning
 	// Seed is used only by a store that has never been started.
 	Seed Seed
-	// Definitions, if not nil, are imported at the start. If they have users, the
-	// seed's user is not created.
-	Definitions *Definitions
+	// Import, if not nil, adds definitions once the stored ones are read. For a store that
+	// has never been started it is given the seed, and has to make that too.
+	Import func(*Registry, *Seed) error
 	// MaxMessageSize is the largest body that is accepted.
 	MaxMessageSize int64
 	// TransactionBytes is the most that a transaction may cost once routed; 0 is no limit.
@@ -74,6 +74,8 @@ type Registry struct {
 // messages may be delivered.
 func Open(config Config) (*Registry, error) {
 	config.TransactionBytes = cmp.Or(config.TransactionBytes, math.MaxInt64)
+	importAtStart := config.Import
+	config.Import = nil // or the registry would keep the definitions in memory
 	r := &Registry{
 		config: config, quota: quota.New(config.Quota),
 		vhosts: map[string]*VHost{}, sessions: map[*Access]struct{}{}, alarms: map[string]string{},
@@ -90,23 +92,26 @@ func Open(config Config) (*Registry, error) {
 
 	op := r.begin()
 	err = errors.Join(r.loadParameters(), r.load(op))
-	switch {
-	case err != nil:
-	case config.Definitions != nil:
-		err = r.importAtStart(op, *config.Definitions, fresh)
-	case fresh:
+	if err == nil && fresh && importAtStart == nil {
 		err = r.seed(config.Seed)
 	}
 	op.End()
+	if err == nil && importAtStart != nil {
+		var seed *Seed
+		if fresh {
+			seed = &config.Seed
+		}
+		err = importAtStart(r, seed)
+	}
 	if err != nil {
 		return nil, err
 	}
-	r.applyPolicies()
+	r.ApplyPolicies()
 	return r, blocks.Start()
 }
 
-// applyPolicies is VHost.applyPolicies for every vhost that has any.
-func (r *Registry) applyPolicies() {
+// ApplyPolicies brings all queues and exchanges up to date with their policies, in steps.
+func (r *Registry) ApplyPolicies() {
 	for _, v := range r.VHosts() {
 		if len(v.Policies()) > 0 {
 			v.applyPolicies()

@@ -36,7 +36,8 @@ func limitOf(limits map[string]int64, name string) (int, bool) {
 	return int(min(n, 1<<31-1)), ok && n >= 0
 }
 
-func (m *Metadata) validate() error {
+// Validate checks the metadata before it is stored.
+func (m *Metadata) Validate() error {
 	if t := m.DefaultQueueType; t != "" && !t.Known() {
 		return reply.PreconditionFailed.Errorf("unsupported default queue type '%s'", t)
 	}
@@ -80,7 +81,7 @@ func (v *VHost) Update(change func(*Metadata)) error {
 		m.Limits = map[string]int64{}
 		maps.Copy(m.Limits, v.metadata.Limits)
 		change(&m)
-		if err := m.validate(); err != nil {
+		if err := m.Validate(); err != nil {
 			return err
 		}
 		v.metadata = m
