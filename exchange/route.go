@@ -14,6 +14,7 @@ type Router[Q comparable] struct {
 	scratch   binding.Scratch[*Binding[Q]]
 	last      lastRoute[Q]
 	passes    func(cache Q) bool // set during Sift
+	onward    bool               // set during Onward
 }
 
 // lastRoute says for which messages Router.queues is still the answer.
@@ -112,10 +113,12 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 	for i := 0; i < len(r.exchanges.items); i++ {
 		x := r.exchanges.items[i]
 		read = max(read, x.reads)
-		if x.Delayed() {
+		if x.Holds() && (i > 0 || !r.onward) {
 			read = readsProperties
-			if m.Delay() > 0 {
-				r.queues.add(x.serial, x.Delay)
+			if intercepted, kept := x.intercepts(m, i == 0 && !m.DeadLettered()); intercepted {
+				if kept {
+					r.queues.add(x.serial, x.Delay)
+				}
 				explanation.record(x, nil, nil)
 				continue
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/settmq/settmq/binding"
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
 )
 
@@ -18,6 +19,7 @@ const (
 	typeRandom         = "x-random"
 	typeLocalRandom    = "x-local-random"
 	typeDelayed        = "x-delayed-message"
+	typeHalf           = "x-half-message"
 	typeDeduplication  = "x-message-deduplication"
 )
 
@@ -34,7 +36,7 @@ const (
 // KnownType reports whether t is an exchange type.
 func KnownType(t string) bool {
 	_, _, err := newIndex[struct{}](Definition{Type: t})
-	return err == nil || t == typeDelayed || t == typeDeduplication
+	return err == nil || t == typeDelayed || t == typeHalf || t == typeDeduplication
 }
 
 // ValidateDefinition checks an exchange's type and arguments. An error's text
@@ -45,18 +47,15 @@ func ValidateDefinition(def Definition) error {
 }
 
 // Matching returns the type by which the exchange matches its bindings, which
-// for a delayed exchange is its x-delayed-type.
+// for one that Holds is the value of its MatchingArgument.
 func (d *Definition) Matching() string {
-	if d.Type != typeDelayed {
+	if !d.Holds() {
 		return d.Type
 	}
-	v, _ := d.Arguments.Get("x-delayed-type")
+	v, _ := d.Arguments.Get(d.MatchingArgument())
 	matching, _ := v.AsString()
 	return matching
 }
-
-// Delayed reports whether the exchange keeps messages for their x-delay.
-func (d *Definition) Delayed() bool { return d.Type == typeDelayed }
 
 // Deduplicates reports whether the exchange routes a key only once.
 func (d *Definition) Deduplicates() bool { return d.Matching() == typeDeduplication }
@@ -100,6 +99,11 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 	if v, ok := def.Arguments.Get(alternateArgument); ok && v.Kind() != field.KindString {
 		return nil, 0, fmt.Errorf("invalid type '%s' for arg '%s' in exchange '%s'", v.TypeName(), alternateArgument, def.Name)
 	}
+	if def.Half() {
+		if _, err := argument.HalfOf(def.Arguments); err != nil {
+			return nil, 0, err
+		}
+	}
 	switch def.Matching() {
 	case typeDirect:
 		return binding.NewKey[T](), readsKeys, nil
@@ -119,8 +123,8 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 	case typeRandom, typeLocalRandom:
 		return binding.NewRandom[T](), readsProperties, nil // no route holds for the next message
 	}
-	if def.Delayed() {
-		return nil, 0, errors.New("Invalid argument, 'x-delayed-type' must be an existing exchange type") //nolint:staticcheck // RabbitMQ's words
+	if def.Holds() {
+		return nil, 0, fmt.Errorf("Invalid argument, '%s' must be an existing exchange type", def.MatchingArgument()) //nolint:staticcheck // RabbitMQ's words
 	}
 	return nil, 0, fmt.Errorf("unknown exchange type '%s'", def.Type)
 }

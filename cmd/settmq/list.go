@@ -19,7 +19,7 @@ func listColumns() map[string]string {
 		"queues": "vhost name type messages_ready:ready messages_unacknowledged:unacked ?messages_retrying:retrying " +
 			"?messages_waiting_for_key:waiting ?messages_waiting_for_room:moving ?message_stats.duplicate:duplicates " +
 			"consumers ?oldest_message_age_ms:oldest ?policy",
-		"exchanges":         "vhost name type durable ?auto_delete ?internal ?messages_delayed:delayed ?policy",
+		"exchanges":         "vhost name type durable ?auto_delete ?internal ?messages_delayed:delayed ?messages_undecided:undecided ?messages_unanswered:unanswered ?policy",
 		"bindings":          "vhost source destination_type:to destination routing_key:key ?arguments",
 		"connections":       "name ?client_properties.connection_name:client user vhost state channels",
 		"channels":          "name user vhost consumer_count:consumers prefetch_count:prefetch messages_unacknowledged:unacked",

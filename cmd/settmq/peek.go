@@ -51,10 +51,13 @@ func (c *call) browse(path string, query url.Values) error {
 
 func printMessage(p *printer, m apiclient.Object) {
 	p.linef("Message %s: exchange %s, key %s, %s bytes", m["seq"], m["exchange"], m["routing_key"], m["payload_bytes"])
-	for _, name := range []string{"enqueued_at", "expires_at", "due_at", "delivery_count"} {
+	for _, name := range []string{"enqueued_at", "expires_at", "due_at", "next_check_at", "checks", "delivery_count"} {
 		if n, ok := m[name].(json.Number); ok && n != "0" {
 			p.linef("  %s\t%s", name, withUnit(name, n))
 		}
+	}
+	if m["unanswered"] == true {
+		p.linef("  unanswered\tit has had its last check")
 	}
 	properties, _ := m["properties"].(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(properties)) {

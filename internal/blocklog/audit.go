@@ -31,6 +31,7 @@ type Audit struct {
 	discarded atomic.Uint64
 	names     map[uint64]string // by group
 	keyLogs   map[uint64]uint16 // the class of the log that lists a group's Keys
+	indexLogs map[uint64]uint16 // and of the one that goes with its Index
 
 	// The results of Run.
 	Findings        []Finding
@@ -45,7 +46,10 @@ type Audit struct {
 
 // NewAudit returns an audit of store, which it never changes.
 func NewAudit(store persistence.Store) *Audit {
-	return &Audit{Store: store, Orphans: map[uint64]bool{}, names: map[uint64]string{}, keyLogs: map[uint64]uint16{}, bodies: map[[2]uint64]uint64{}}
+	return &Audit{
+		Store: store, Orphans: map[uint64]bool{}, names: map[uint64]string{},
+		keyLogs: map[uint64]uint16{}, indexLogs: map[uint64]uint16{}, bodies: map[[2]uint64]uint64{},
+	}
 }
 
 // GroupOpened implements Observer.
@@ -88,7 +92,9 @@ func (a *Audit) Run(j *commit.Committer) error {
 	hurt := map[uint64]bool{} // a group's logs come before its keys
 	for _, id := range logs {
 		group, class, found := binary.BigEndian.Uint64([]byte(id)), binary.BigEndian.Uint16([]byte(id[8:])), len(a.Findings)
-		if class >= HeldClass {
+		if class == IndexClass {
+			err = errors.Join(err, a.checkIndex(group, hurt[group]))
+		} else if class >= HeldClass {
 			err = errors.Join(err, a.checkKeys(group, class, class == HeldClass && hurt[group]))
 		} else if err = errors.Join(err, a.checkLog(group, class)); len(a.Findings) > found {
 			hurt[group] = true
@@ -108,7 +114,7 @@ func (a *Audit) listLogs() ([]string, error) {
 	var err error
 	for kind, keyBytes := range map[commit.Kind]int{commit.KindLog: 1 + idBytes, commit.KindMessages: 1 + idBytes + 9} {
 		err = errors.Join(err, a.keys(kind.Key(), (kind+1).Key(), func(key []byte) bool {
-			if len(key) == keyBytes || (len(key) > 1+idBytes+len(Key{}) && binary.BigEndian.Uint16(key[9:]) >= HeldClass) {
+			if len(key) == keyBytes || (len(key) > 1+idBytes+len(Key{}) && binary.BigEndian.Uint16(key[9:]) >= IndexClass) {
 				found[string(key[1:1+idBytes])] = true
 			}
 			return true
@@ -177,7 +183,11 @@ func (a *Audit) checkLog(group uint64, class uint16) error {
 	g := &Group{store: a.reader, id: group}
 	c := logAudit{Audit: a, log: g.NewLog(class, true), name: a.names[group]}
 	if listed, ok := a.keyLogs[group]; ok && listed == class {
-		c.name, c.ofKeys = "the list of deduplication keys of "+c.name, true
+		list := "the list of deduplication keys of "
+		if _, indexed := a.indexLogs[group]; indexed {
+			list = "the list of decisions of "
+		}
+		c.name, c.ofKeys = list+c.name, true
 	}
 	key := stateKey(group, class)
 	value, stateErr := commit.Read(a, persistence.Replicated, key)

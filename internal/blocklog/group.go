@@ -20,6 +20,7 @@ type Group struct {
 
 	logs    []*Log
 	keys    []*Keys
+	index   *Index
 	lastSeq uint64
 
 	resident    int64 // bytes in memory, as the store knows them
@@ -138,6 +139,7 @@ func (g *Group) write(batch *commit.Batch, all bool) {
 	for _, k := range g.keys {
 		k.write(batch)
 	}
+	g.index.write(batch)
 	trim := all
 	for _, l := range g.logs {
 		l.write(batch, all)

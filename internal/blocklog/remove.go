@@ -21,6 +21,9 @@ func (l *Log) removeWith(seqs []uint64, read blockReader) {
 	if len(seqs) == 0 {
 		return
 	}
+	if _, first := slices.BinarySearch(seqs, l.first.Seq); first {
+		l.first.Seq = 0
+	}
 	for s := l.seek(seqs[0]); s != nil && len(seqs) > 0; {
 		if s.last < seqs[0] || !s.anyWaiting() {
 			s = s.next
@@ -42,7 +45,6 @@ func (l *Log) removeWith(seqs []uint64, read blockReader) {
 			s = next
 		}
 	}
-	l.first.Seq = 0
 	l.dropEmptySpans()
 }
 

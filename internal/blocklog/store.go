@@ -42,6 +42,8 @@ type Observer interface {
 	GroupOpened(group uint64, label string)
 	// KeysListed names the log that lists a group's ListedKeys.
 	KeysListed(group uint64, class uint16)
+	// Indexed names the log that goes with a group's Index.
+	Indexed(group uint64, class uint16)
 }
 
 // DefaultTuning is what a broker runs with.

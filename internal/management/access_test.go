@@ -35,7 +35,7 @@ func mayUse(line, user string) bool {
 		return (admin || tag == "policymaker") && reaches
 	case under("operator-policies/{vhost}/{name}", "queues/{vhost}/{queue}/actions"), !reads && under("queues/quorum"):
 		return admin
-	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed")):
+	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed") || strings.HasSuffix(path, "/half")):
 		return inside // even an administrator needs permissions to change things or see messages
 	case under("queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhosts/{vhost}/connections", "vhosts/{vhost}/channels"),
 		under("health/checks/quorum-queues-without-elected-leaders"),

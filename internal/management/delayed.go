@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/management/metrics"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
 )
@@ -13,6 +15,25 @@ import (
 const positionFormat = "%x-%x"
 
 func listDelayed(r *request) error {
+	return listHeld(r, (*session.Request).ListDelayed, func(m queue.Delayed, o object) {
+		due := m.Due.Std().UnixMilli()
+		o["due_at"], o["enqueued_at"] = due, due-min(m.Message.Delay(), queue.MaxDelay)
+	})
+}
+
+func listHalf(r *request) error {
+	return listHeld(r, (*session.Request).ListHalf, func(m queue.Delayed, o object) {
+		o["enqueued_at"], o["checks"], o["unanswered"], o["next_check_at"] = m.Came.Std().UnixMilli(), m.Checks, m.Due == 0, nil
+		if m.Due != 0 {
+			o["next_check_at"] = m.Due.Std().UnixMilli()
+		}
+	})
+}
+
+type heldLister func(s *session.Request, exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
+
+// listHeld answers with a page of the messages that wait in an exchange, to which describe adds.
+func listHeld(r *request, list heldLister, describe func(queue.Delayed, object)) error {
 	count, v, err := r.browsing()
 	if err != nil {
 		return err
@@ -31,7 +52,7 @@ func listDelayed(r *request) error {
 	if err := r.reserveMessages(pageBytes); err != nil {
 		return err
 	}
-	page, more, err := opened.ListDelayed(r.exchangeName("exchange"), after, count, query.Get("message_id"))
+	page, more, err := list(opened, r.exchangeName("exchange"), after, count, query.Get("message_id"))
 	if err != nil {
 		return r.deleted(err)
 	}
@@ -41,9 +62,9 @@ func listDelayed(r *request) error {
 	}
 	r.keep(bytes)
 	items := definitions.Maps(page, func(m queue.Delayed) object {
-		o, due := v.messageObject(m.Message, false, 0), m.Due.Std().UnixMilli()
-		o["seq"], o["due_at"], o["enqueued_at"], o["delivery_count"] = m.Seq, due, due-min(m.Message.Delay(), queue.MaxDelay), 0
-		o["dead_lettered"] = m.Message.DeadLettered()
+		o := v.messageObject(m.Message, false, 0)
+		o["seq"], o["delivery_count"], o["dead_lettered"] = m.Seq, 0, m.Message.DeadLettered()
+		describe(m, o)
 		return o
 	})
 	answer := object{"items": items, "next": nil}
@@ -53,8 +74,8 @@ func listDelayed(r *request) error {
 	return r.ok(answer)
 }
 
-// endDelay returns the handler that releases, or that cancels.
-func (s *Server) endDelay(release bool) func(*request) error {
+// decide returns the handler of a decision.
+func (s *Server) decide(d message.Decision) func(*request) error {
 	return func(r *request) error {
 		var id string
 		err := r.read(func(o *definitions.Object) {
@@ -69,18 +90,46 @@ func (s *Server) endDelay(release bool) func(*request) error {
 		var ended queue.Ended
 		name := r.exchangeName("exchange")
 		err = r.change(func(s *session.Request) (err error) {
-			ended, err = s.EndDelay(name, id, release)
+			ended, err = s.Decide(name, id, d)
 			return err
 		})
 		if err != nil {
 			return r.deleted(err)
 		}
 		s.config.Logger.Info().Str("user", r.user.Name).Str("vhost", r.vhost.Name).Str("exchange", name).
-			Str("message_id", id).Int("messages", ended.Count).Bool("released", release).Msg("delay ended early")
+			Str("message_id", id).Int("messages", ended.Count).Stringer("decision", d).Msg("waiting messages were decided")
 		answer := object{"count": ended.Count}
-		if release {
+		if ended.Pending {
+			answer["pending"] = true
+		}
+		if d.ForHalf() {
+			answer["decision"] = nil
+		}
+		if ended.Standing != message.NoDecision {
+			answer["decision"] = ended.Standing.String()
+		}
+		if d.Routes() {
 			answer["routed"], answer["unroutable"] = ended.Routed, ended.Unroutable
 		}
 		return r.ok(answer)
 	}
+}
+
+// describeHold adds to an exchange the counts of what waits in it.
+func describeHold(o object, stats queue.HoldStats) {
+	o["messages_waiting_for_room"] = stats.Moving
+	if stats.Half {
+		o["messages_undecided"], o["messages_unanswered"] = stats.Waiting, stats.Unanswered
+	} else {
+		o["messages_delayed"] = stats.Waiting + stats.Moving
+	}
+}
+
+func (s *Server) holdMetrics() (all []metrics.Hold) {
+	for _, v := range s.registry.VHosts() {
+		for _, q := range v.Holds() {
+			all = append(all, metrics.Hold{VHost: v.Name, Exchange: q.Name, HoldStats: q.HoldStats()})
+		}
+	}
+	return all
 }

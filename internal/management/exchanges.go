@@ -31,8 +31,7 @@ func (s *Server) exchangeObject(x listedExchange) object {
 	o["user_who_performed_action"] = "unknown" // RabbitMQ's word where it has no record either
 	o["message_stats"] = lazy(func() value { return s.samples.rated(x.subject()) })
 	if x.Delay != nil {
-		stats := x.Delay.Stats()
-		o["messages_delayed"], o["messages_waiting_for_room"] = stats.Scheduled, stats.Moving
+		describeHold(o, x.Delay.HoldStats())
 	}
 	if p := x.vhost.Policies().ForExchange(x.Name); p != nil {
 		o["policy"], o["effective_policy_definition"] = p.Name, definitions.TableMap(p.Definition)

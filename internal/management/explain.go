@@ -73,14 +73,15 @@ func explain(r *request) error {
 	}
 	answer := object{"routed": len(queues) > 0, "queues": queues, "steps": steps}
 	if len(queues) == 0 {
-		answer["reason"] = whyUnroutable(r.vhost, &e, to.RoutingKey)
+		answer["reason"] = whyUnroutable(r.vhost, &e, m)
 	}
-	explainDelays(answer, delays, m)
+	explainDelays(answer, r.vhost, delays, m)
 	return r.ok(answer)
 }
 
 // whyUnroutable names each exchange at which the message's way ends.
-func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, key string) string {
+func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, m message.Message) string {
+	key := m.RoutingKey()
 	var sentences []string
 	for _, step := range e.Steps {
 		x := step.Exchange
@@ -92,6 +93,8 @@ func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, key string) string {
 		}
 		var why string
 		switch n := len(v.BindingsFrom(x.Name)); {
+		case x.Holds() && (x.Half() || m.Decision().ForDelayed()):
+			why = fmt.Sprintf("Exchange %q takes a half message only with a message_id, and a decision only if it has one and is published there", x.Name)
 		case n == 0:
 			why = fmt.Sprintf("Exchange %q has no bindings", x.Name)
 		case x.Matching() == "headers":
@@ -122,11 +125,19 @@ func takeDelays(e *vhost.Explanation) (exchanges []string) {
 }
 
 // explainDelays adds to the answer of explain that exchanges would keep m.
-func explainDelays(answer object, exchanges []string, m message.Message) {
+func explainDelays(answer object, v *vhost.VHost, exchanges []string, m message.Message) {
 	if len(exchanges) == 0 {
 		return
 	}
-	ms := min(m.Delay(), queue.MaxDelay)
-	answer["routed"], answer["delayed_by"], answer["delay_ms"] = true, exchanges, ms
-	answer["reason"] = fmt.Sprintf("Exchange %q keeps the message for %d ms, and then routes it by the bindings of that moment.", exchanges[0], ms)
+	answer["routed"], answer["delayed_by"] = true, exchanges
+	switch x := v.Exchange(exchanges[0]); {
+	case x != nil && (x.Half() && m.Decision().ForHalf() || x.Delayed() && m.Decision().ForDelayed()):
+		answer["reason"] = fmt.Sprintf("Exchange %q takes it as a decision about the waiting messages with its message_id.", x.Name)
+	case x != nil && x.Half():
+		answer["reason"] = fmt.Sprintf("Exchange %q keeps the message until it is committed, and then routes it by the bindings of that moment.", x.Name)
+	default:
+		ms := min(m.Delay(), queue.MaxDelay)
+		answer["delay_ms"] = ms
+		answer["reason"] = fmt.Sprintf("Exchange %q keeps the message for %d ms, and then routes it by the bindings of that moment.", exchanges[0], ms)
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/settmq/settmq/internal/message"
 )
 
 // allRoutes is the whole API. A path with no leading slash is under /api/. The
@@ -136,8 +138,11 @@ func (s *Server) allRoutes() (routes []route) {
 	add("POST exchanges/{vhost}/{exchange}/publish", manager, s.publish)
 	add("POST exchanges/{vhost}/{exchange}/explain", observer, explain)
 	add("GET exchanges/{vhost}/{exchange}/delayed", manager, listDelayed)
-	add("POST exchanges/{vhost}/{exchange}/delayed/cancel", manager, s.endDelay(false))
-	add("POST exchanges/{vhost}/{exchange}/delayed/release", manager, s.endDelay(true))
+	add("POST exchanges/{vhost}/{exchange}/delayed/cancel", manager, s.decide(message.Cancel))
+	add("POST exchanges/{vhost}/{exchange}/delayed/release", manager, s.decide(message.Release))
+	add("GET exchanges/{vhost}/{exchange}/half", manager, listHalf)
+	add("POST exchanges/{vhost}/{exchange}/half/commit", manager, s.decide(message.Commit))
+	add("POST exchanges/{vhost}/{exchange}/half/rollback", manager, s.decide(message.Rollback))
 	add("GET unroutable", manager, listUnroutable)
 	add("GET unroutable/{vhost}", manager, listUnroutable)
 

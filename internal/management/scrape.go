@@ -59,6 +59,7 @@ func (s *Server) writeBrokerMetrics(x *metrics.Writer) vhost.Totals {
 		ClusterName: s.registry.ClusterName(), NodeName: s.config.NodeName,
 		Shares: s.shares(), WaitingForRoom: int64(s.registry.Env.Committer.Waiting()), Commits: s.config.Commits,
 	})
+	x.Holds(s.holdMetrics())
 	s.config.writeMemberMetrics(x, true)
 	return totals
 }

@@ -78,11 +78,15 @@ func (a Admitted) sift() *sifting {
 			targets[i], cached[i] = append(targets[i], b.queue), cached[i] || b.queue.Type == Cache
 		}
 	}
+	sift := s.host.Sift
+	if via != "" {
+		sift = s.host.Onward
+	}
 	r.Reset()
 	for i, it := range items {
 		duplicate := false
 		if cached[i] {
-			targets[i] = s.host.Sift(cmp.Or(via, it.Message.Exchange()), it.Message, targets[i][:0], func(cache *Queue) bool {
+			targets[i] = sift(cmp.Or(via, it.Message.Exchange()), it.Message, targets[i][:0], func(cache *Queue) bool {
 				passes := s.take(cache, it.Message, i)
 				duplicate = duplicate || !passes
 				return passes

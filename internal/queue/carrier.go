@@ -99,8 +99,8 @@ func (c *carrier) routeOne(l *letter) {
 	c.targets = c.targets[:0]
 	switch {
 	case l.kind == moveDue:
-		m, c.routed.via = fallenDue(m), q.Name
-		c.targets = q.host.Route(q.Name, m, c.targets)
+		c.routed.via = q.Name
+		m, c.targets = q.routeHeld(l, c.targets)
 	case l.kind == moveRetry || l.kind == moveToBack:
 		c.own += ownCost(m.Size())
 		return

@@ -1,26 +1,27 @@
 package queue
 
 import (
-	"bytes"
 	"cmp"
-	"container/heap"
-	"runtime"
+	"math"
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 )
 
-// Delayed is a message that waits in a delayed exchange.
+// Delayed is a message that waits in a delayed or a half-message exchange.
 type Delayed struct {
 	Message message.Message
 	Position
+	// Came and Checks are a half message's.
+	Came   clock.Time
+	Checks int
 }
 
-// Position orders delayed messages.
+// Position orders such messages.
 type Position struct {
+	// Due is when a half message is checked next, or 0 after its last check.
 	Due clock.Time
 	Seq uint64
 }
@@ -32,190 +33,120 @@ func (p Position) compare(other Position) int {
 // listBytes bounds the bodies that one page of ListDelayed holds.
 const listBytes = 32 << 20
 
-// ListDelayed returns up to count messages that come after a position, soonest
-// first, and whether more follow. With an id, it lists only messages that have
-// that message_id. A message that moves to a finer slot meanwhile can show twice.
+// delayedPage gathers the first messages after a position.
+type delayedPage struct {
+	after  Position
+	count  int
+	id     string
+	found  []Delayed
+	size   int
+	more   bool
+	beyond Position // the first message that is left out, if there are more
+}
+
+func (p *delayedPage) offer(e *blocklog.Entry) {
+	at := Position{e.Enqueued, e.Seq}
+	if at.compare(p.after) <= 0 || (p.more && at.compare(p.beyond) > 0) || (p.id != "" && !hasID(e.Message, p.id)) {
+		return
+	}
+	i, _ := slices.BinarySearchFunc(p.found, at, func(d Delayed, at Position) int { return d.compare(at) })
+	state := halfState(e.Expires)
+	p.found = slices.Insert(p.found, i, Delayed{e.Message, at, state.came(), state.checks()})
+	for p.size += e.Message.Size(); len(p.found) > p.count || (p.size > listBytes && len(p.found) > 1); {
+		last := dropLast(&p.found)
+		p.beyond, p.more, p.size = last.Position, true, p.size-last.Message.Size()
+	}
+}
+
+// ListDelayed returns up to count messages that come after a position, soonest first, and
+// whether more follow. Half messages that have had their last check come before all. With an
+// id, it lists only messages that have that message_id. A message that moves meanwhile can
+// show twice.
 func (q *Queue) ListDelayed(after Position, count int, id string) (found []Delayed, more bool) {
-	var beyond Position // the first message that is left out, if there are more
-	size := 0
-	_ = q.scanDelayed(func(begins, ends clock.Time) bool {
-		return ends <= after.Due || (more && begins > beyond.Due)
-	}, func(e *blocklog.Entry) bool {
-		at := Position{e.Enqueued, e.Seq}
-		if at.compare(after) <= 0 || (more && at.compare(beyond) > 0) || (id != "" && !hasID(e.Message, id)) {
-			return false
-		}
-		i, _ := slices.BinarySearchFunc(found, at, func(d Delayed, at Position) int { return d.compare(at) })
-		found = slices.Insert(found, i, Delayed{e.Message, at})
-		for size += e.Message.Size(); len(found) > count || (size > listBytes && len(found) > 1); {
-			last := dropLast(&found)
-			beyond, more, size = last.Position, true, size-last.Message.Size()
-		}
-		return false
-	}, nil) // with nothing to remove it cannot fail
-	return found, more
-}
-
-// Ended is what EndDelay has done.
-type Ended struct {
-	// Count is how many messages it found. Of those that it released, Routed have reached
-	// a queue or are duplicates, and Unroutable are lost. The rest wait for room.
-	Count, Routed, Unroutable int
-}
-
-// release counts what becomes of the messages that one EndDelay has released.
-type release struct {
-	Ended
-	id string
-}
-
-// EndDelay removes every delayed message with a message_id, and with route sends it on
-// at once. It fails if the disk has no room for that. It reads all that wait. The
-// operation is not begun.
-func (q *Queue) EndDelay(op *Op, id string, route bool) (Ended, error) {
-	r := &release{id: id}
-	q.mu.Lock()
-	q.releases = append(q.releases, r)
-	q.mu.Unlock()
-	err := q.scanDelayed(nil, func(e *blocklog.Entry) bool { return hasID(e.Message, id) }, func(slot *blocklog.Log, seqs []uint64, bytes int64) error {
-		if !route {
-			bytes = 0
-		}
-		if err := op.Reserve(commit.Move, bytes); err != nil {
-			return err
-		}
-		op.Begin()
-		defer op.End()
-		op.prepaid -= bytes
-		q.lock()
-		defer q.unlock(op)
-		q.removeDelayed(slot, seqs, func(m message.Message) {
-			r.Count++
-			if route {
-				q.sendLater(op, blocklog.Item{Message: m})
-			}
+	p := &delayedPage{after: after, count: count, id: id}
+	if q.hold != nil && id != "" && q.browseID(id, p.offer) {
+		return p.found, p.more
+	}
+	if h := q.hold; h != nil && h.half != nil && after.Due == 0 {
+		q.scanLog(h.half.unanswered, after.Seq+1, func(e *blocklog.Entry) bool {
+			p.offer(e)
+			return !p.more
 		})
-		return nil
-	})
-	for route && q.releasing(r) {
-		q.tick()
-		runtime.Gosched()
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.releases = slices.DeleteFunc(q.releases, func(other *release) bool { return other == r })
-	return r.Ended, err
-}
-
-// releasing reports whether some of r's messages have yet to be sent on, and can be.
-func (q *Queue) releasing(r *release) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return r.Routed+r.Unroutable < r.Count && q.stats().Moving > 0 && !q.movesStuck() && !q.logs.Failing()
-}
-
-func (q *Queue) tallyRelease(l *letter) {
-	if l.ref.Log() != q.outgoing {
-		return
+	if p.more {
+		return p.found, true
 	}
-	i := slices.IndexFunc(q.releases, func(r *release) bool { return r.Routed+r.Unroutable < r.Count && hasID(l.entry.Message, r.id) })
-	if i >= 0 && l.sent {
-		q.releases[i].Routed++
-	} else if i >= 0 {
-		q.releases[i].Unroutable++
+	offer := func(e *blocklog.Entry) bool {
+		p.offer(e)
+		return true
 	}
-}
-
-// removeDelayed removes those of the messages that are still in a slot, or with a nil
-// slot in the heap. They have just been read, so the disk is not waited for.
-func (q *Queue) removeDelayed(slot *blocklog.Log, seqs []uint64, removed func(message.Message)) {
-	s := q.schedule
-	if s == nil {
-		return
-	}
-	if slot == nil {
-		s.soon = slices.DeleteFunc(s.soon, func(m dueMessage) bool {
-			if _, chosen := slices.BinarySearch(seqs, m.ref.Seq()); !chosen {
-				return false
-			}
-			e := q.loadNow(m.ref)
-			if e != nil {
-				removed(e.Message)
-				m.ref.Settle()
-				s.pending--
-			}
-			return e != nil
-		})
-		heap.Init(&s.soon)
-		return
-	}
-	var present []uint64
-	// A store that cannot be read is reported when the slot opens.
-	_ = slot.Browse(seqs[0], func(e *blocklog.Entry, _ uint32) bool {
-		if _, chosen := slices.BinarySearch(seqs, e.Seq); chosen {
-			present = append(present, e.Seq)
-			removed(e.Message)
-		}
-		return e.Seq < seqs[len(seqs)-1]
-	})
-	slot.Remove(present)
-	s.pending -= len(present)
-}
-
-func hasID(m message.Message, id string) bool {
-	if !bytes.Contains(m.Properties(), []byte(id)) {
-		return false // spares decoding nearly all of them
-	}
-	p, _ := message.DecodeProperties(m.Properties())
-	return p.MessageID.Present && p.MessageID.Value == id
-}
-
-// scanDelayed shows every message to choose, outside the gate and in bounded steps.
-// After each step it hands those that were chosen to remove, with what they would cost
-// to write again. It goes from coarse slots to fine ones and then to the heap, the way
-// that messages move, so it misses none. A slot is left out if skip holds for the times
-// that it spans.
-func (q *Queue) scanDelayed(
-	skip func(begins, ends clock.Time) bool, choose func(*blocklog.Entry) bool, remove func(slot *blocklog.Log, seqs []uint64, bytes int64) error,
-) error {
-	scan := func(slot *blocklog.Log) error {
-		for next := uint64(1); next != 0; {
-			var work step
-			var chosen []uint64
-			var bytes int64
-			from := next
-			next = 0
-			q.browseDelayed(slot, from, func(e *blocklog.Entry, _ uint32) bool {
-				if work.spent() {
-					next = e.Seq
-					return false
-				}
-				work.count(int64(e.Message.BodySize()))
-				if choose(e) {
-					chosen, bytes = append(chosen, e.Seq), bytes+ownCost(e.Message.Size())
-				}
-				return true
-			})
-			if len(chosen) == 0 {
-				continue
-			}
-			if err := remove(slot, chosen, bytes); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	// From coarse slots to fine ones and then to the heap is the way that messages move, so none is missed.
 	for level := levels - 1; level >= 0; level-- {
 		for _, slot := range q.slotsOf(level) {
-			if skip != nil && skip(slot.begins, slot.begins+1<<shiftOf(level)) {
-				continue
-			}
-			if err := scan(slot.log); err != nil {
-				return err
+			if ends := slot.begins + 1<<shiftOf(level); ends > after.Due && (!p.more || slot.begins <= p.beyond.Due) {
+				q.scanLog(slot.log, 1, offer)
 			}
 		}
 	}
-	return scan(nil)
+	q.scanLog(nil, 1, offer)
+	return p.found, p.more
+}
+
+// browseID visits the messages with an id by the index, outside the gate. It fails if the
+// index is not whole.
+func (q *Queue) browseID(id string, visit func(*blocklog.Entry)) bool {
+	q.env.Blocks.AwaitMemory()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.logs.Report()
+	if q.hold.indexing != nil {
+		return false
+	}
+	r, key := q.newRound(), keyOfID([]byte(id))
+	defer r.search.Close()
+	for from := q.hold.cleared[key]; ; {
+		postings, to, ok := r.readPostings(key, from)
+		for len(postings) > 0 && !q.logs.Failing() {
+			p := postings[0]
+			if r.full() {
+				r.forget()
+			}
+			r.readPlace(p.Place)
+			e, known := r.find(p.Place)
+			if e != nil && p.Class != classDecided {
+				visit(e)
+			}
+			if e != nil {
+				postings = postings[1:]
+				continue
+			}
+			// It may have moved during the read.
+			postings, _, _ = r.search.Postings(key, p.Number)
+			if known && len(postings) > 0 && postings[0] == p {
+				postings = postings[1:]
+			}
+		}
+		if !ok || to == 0 || to == math.MaxUint64 {
+			return true
+		}
+		from = to + 1
+	}
+}
+
+// scanLog is browseDelayed in bounded steps.
+func (q *Queue) scanLog(l *blocklog.Log, from uint64, visit func(*blocklog.Entry) bool) {
+	for next := from; next != 0; {
+		var work step
+		from, next = next, 0
+		q.browseDelayed(l, from, func(e *blocklog.Entry, _ uint32) bool {
+			if work.spent() {
+				next = e.Seq
+				return false
+			}
+			work.count(int64(e.Message.BodySize()))
+			return visit(e)
+		})
+	}
 }
 
 // browseDelayed visits the messages of a slot, or with a nil slot of the heap, from a
@@ -235,6 +166,9 @@ func (q *Queue) browseDelayed(slot *blocklog.Log, from uint64, visit func(*block
 	soon := slices.DeleteFunc(slices.Clone(q.schedule.soon), func(m dueMessage) bool { return m.ref.Seq() < from })
 	slices.SortFunc(soon, func(a, b dueMessage) int { return cmp.Compare(a.ref.Seq(), b.ref.Seq()) })
 	for _, m := range soon {
+		if q.hold != nil && q.hold.soon[m.ref.Seq()] != m.ref {
+			continue
+		}
 		if e := q.loadUnlocking(m.ref); e != nil && !visit(e, 0) {
 			return
 		}

@@ -9,16 +9,21 @@ const dueLimit = 1 << 16
 // takesDue reports whether the queue has room for another message that is due.
 func (q *Queue) takesDue() bool {
 	if q.Type == Delay {
-		return q.mayMove(false)
+		return q.mayMove(false) && q.waits&waitingChecks == 0 && q.hold.lets(q.schedule.dueAt())
 	}
 	return len(q.ready.returned) < dueLimit
 }
 
 // releaseDue takes what is due from the schedule: a retry to the front of the
-// queue, a delayed message to its exchange.
+// queue, a delayed message to its exchange, a half message to its check.
 func (q *Queue) releaseDue(op *Op) {
 	if !q.knowsRetries(op) {
 		return
+	}
+	if q.hold != nil {
+		defer q.decide(op)
+		q.hold.takeRequests()
+		q.forgetRulings(op)
 	}
 	s := q.schedule
 	s.advance(op.Now, func(bytes int64) bool { return q.payToRewrite(op, bytes) })
@@ -28,7 +33,13 @@ func (q *Queue) releaseDue(op *Op) {
 			return
 		}
 		work.count(ref.BodySize())
-		if q.Type == Delay {
+		if q.hold != nil && q.hold.half != nil {
+			if !q.check(op, ref) {
+				return
+			}
+			continue
+		}
+		if q.hold != nil {
 			s.take()
 			q.startMove(op, move{ref: ref, kind: moveDue})
 			continue
@@ -55,5 +66,5 @@ func (q *Queue) scheduleDeadline() (at clock.Time) {
 	if q.takesDue() {
 		at = clock.Sooner(at, q.schedule.dueAt())
 	}
-	return at
+	return clock.Sooner(at, q.hold.forgetAt())
 }

@@ -28,9 +28,7 @@ func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused 
 		return
 	}
 	if q.Type == Delay {
-		for _, i := range indexes {
-			q.delay(op, items[i])
-		}
+		q.keep(op, items, indexes)
 		return
 	}
 	if op.awaitCommit || q.rules.awaitCommit {

@@ -15,13 +15,15 @@ const (
 	Cycle Cause = "cycle"
 )
 
-// Loss is a dead letter, or a delayed message that was due, which reached no queue.
+// Loss is a dead letter, a delayed message that was due or a half message that was committed,
+// which reached no queue.
 type Loss struct {
 	Message  message.Message
 	Exchange string
-	// Queue is where a dead letter died, and empty for a delayed message.
-	Queue string
-	Cause Cause
+	// Queue is where a dead letter died, and empty for the others.
+	Queue     string
+	Committed bool // it is a half message
+	Cause     Cause
 }
 
 // reportLosses comes after the letters have been enqueued, with no queue locked.
@@ -34,10 +36,11 @@ func (c *carrier) reportLosses() {
 		}
 		f := c.routed.fates[l.index]
 		l.sent = f.queues > f.refusals || (f.queues == 0 && f.duplicate)
-		if l.sent {
+		if l.sent || l.checkOf() > 0 {
 			continue
 		}
 		loss := Loss{Message: c.routed.items[l.index].Message, Exchange: q.Name, Cause: NoRoute}
+		loss.Committed = q.hold != nil && q.hold.half != nil
 		if l.kind != moveDue {
 			loss.Exchange, loss.Queue = c.rule.exchange, q.Name
 		}

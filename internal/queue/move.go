@@ -224,7 +224,7 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 			if !l.sent {
 				q.counters.Dropped++
 			}
-			q.tallyRelease(l)
+			q.sentOn(l)
 		case l.kind == moveDeadLetter && c.parks():
 			q.park(op, it)
 		case l.kind == moveRetry:
@@ -282,7 +282,7 @@ func (q *Queue) purgeMoves(op *Op) (n int) {
 }
 
 // sendLater keeps a message that has no place in the queue until it can be moved: one
-// that a full queue refused, or a delayed one that was released early.
+// that a full queue refused.
 func (q *Queue) sendLater(op *Op, it blocklog.Item) {
 	if q.outgoing == nil {
 		q.outgoing = q.logs.NewLog(classOutgoing, q.Stored())

@@ -39,6 +39,10 @@ type Host interface {
 	// past each. The caller holds Sifting until m is enqueued.
 	Sift(exchange string, m message.Message, into []*Queue, passes func(cache *Queue) bool) []*Queue
 	Sifting() *sync.Mutex
+	// Onward is Sift, or with a nil passes Route, for a message that has waited in the exchange.
+	Onward(exchange string, m message.Message, into []*Queue, passes func(cache *Queue) bool) []*Queue
+	// Named returns the queue of that name, or nil, under the same locks.
+	Named(name string) *Queue
 	// Lost is told of a message that the broker could not pass on, with no lock but the gate.
 	Lost(l Loss, now clock.Time)
 	// Expire deletes q if x-expires has still run out, under the same locks.

@@ -50,6 +50,7 @@ type Queue struct {
 	order    *order
 	closes   map[uint64]uint8 // by sequence number; see takeBack
 	releases []*release
+	hold     *hold        // set at the start, for a delayed or a half-message exchange
 	stream   *streamState // set at the start, for a stream
 	feed     *feed        // set at the start, for a stream's reader
 
@@ -96,6 +97,9 @@ func open(op *Op, host Host, id uint64, def Definition, policy field.Table, f *f
 		q.wakeReaders(op)
 	}
 	q.setRules(policy)
+	if q.Type == Delay {
+		q.openHold()
+	}
 	q.logs.Report()
 	// Finding the first deadline reads a block, which is left to the timer so
 	// that a start costs nothing per message. So is the trim of a queue that a
@@ -118,6 +122,7 @@ func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
 		q.seen = q.logs.NewListedKeys(l)
 	case l.Class() == classTwins:
 		q.twins = &twins{set: q.logs.NewHeldKeys(l)}
+	case isHoldLog(l): // see openHold
 	case isSlot(l):
 		q.scheduled().adopt(l)
 	default:

@@ -29,6 +29,11 @@ type schedule struct {
 	soon    dueHeap
 	pending int
 	purges  int
+	hold    *hold // nil in the schedule of retries
+	// removed is how many in soon have been cancelled or decided. None of them is its first.
+	removed int
+	// topFrom, if known, is a time before which nothing in the top level is due.
+	topFrom clock.Time
 
 	// When the first slot opens and begins; 0 if all are empty.
 	opens, begins clock.Time
@@ -89,6 +94,9 @@ func (s *schedule) adopt(l *blocklog.Log) {
 	if l.Len() > 0 {
 		s.opens, s.begins = unsurveyed, unsurveyed
 	}
+	if l.Len() > 0 && levelOf(l) == levels-1 {
+		s.topFrom = unsurveyed
+	}
 }
 
 func (s *schedule) len() int {
@@ -103,21 +111,19 @@ func (s *schedule) sortedSlots() []*blocklog.Log {
 }
 
 func (s *schedule) add(it blocklog.Item, now, due, expires clock.Time, returns uint32, durable bool) {
-	// Only a message that comes before the first timer after a start has to wait here.
-	for s.begins == unsurveyed {
-		s.survey(now)
-		if !s.logs.ReadMissed() {
-			break
-		}
-	}
 	// A wheel that is behind, as after a long stop, counts from where it stands.
 	// Counted from now, two turns would meet in one slot.
-	if s.begins != unsurveyed {
-		now = clock.Sooner(now, s.begins)
-	}
-	level := 0
-	for level < levels-1 && due>>shiftOf(level)-now>>shiftOf(level) >= reach {
+	level, from := 0, clock.Sooner(now, s.begins)
+	for level < levels-1 && due>>shiftOf(level)-from>>shiftOf(level) >= reach {
 		level++
+	}
+	// Just after a start, where it stands has yet to be read. The top level reaches any time,
+	// and its slots are always open, so the message moves on from there once that is known.
+	if s.begins == unsurveyed {
+		level = levels - 1
+	}
+	if level == levels-1 {
+		s.topFrom = clock.Sooner(s.topFrom, due)
 	}
 	id := slotID{classSchedule + uint16(level*wheelSlots) + uint16(due>>shiftOf(level)%wheelSlots), durable}
 	l := s.slots[id]
@@ -128,13 +134,26 @@ func (s *schedule) add(it blocklog.Item, now, due, expires clock.Time, returns u
 	}
 	l.Append(it, due, expires, returns, 0)
 	s.pending++
-	opens, begins := slotTimes(due, level)
+	if s.hold != nil {
+		s.hold.post(l, &blocklog.Entry{Message: it.Message, Seq: s.logs.LastSeq(), Expires: expires})
+	}
+	opens, begins := s.times(due, level)
 	s.opens, s.begins = clock.Sooner(s.opens, opens), clock.Sooner(s.begins, begins)
+}
+
+// times is slotTimes for a slot that has messages. One of the top level began years ago, and
+// counted from there its messages would be written again for every level.
+func (s *schedule) times(due clock.Time, level int) (opens, begins clock.Time) {
+	opens, begins = slotTimes(due, level)
+	if level == levels-1 {
+		begins = max(begins, s.topFrom)
+	}
+	return opens, begins
 }
 
 // survey sets opens and begins, and returns the open slot that begins first.
 func (s *schedule) survey(now clock.Time) (first *blocklog.Log) {
-	s.opens, s.begins, s.pending = 0, 0, len(s.soon)
+	s.opens, s.begins, s.pending = 0, 0, len(s.soon)-s.removed
 	var firstBegins clock.Time
 	unread := false
 	for _, l := range s.slots {
@@ -148,7 +167,7 @@ func (s *schedule) survey(now clock.Time) (first *blocklog.Log) {
 			unread = true
 			continue
 		}
-		opens, begins := slotTimes(head.Enqueued, levelOf(l))
+		opens, begins := s.times(head.Enqueued, levelOf(l))
 		s.opens, s.begins = clock.Sooner(s.opens, opens), clock.Sooner(s.begins, begins)
 		if opens <= now && (first == nil || begins < firstBegins || (begins == firstBegins && l.Class() > first.Class())) {
 			first, firstBegins = l, begins
@@ -175,7 +194,7 @@ func (s *schedule) advance(now clock.Time, pay func(bytes int64) bool) {
 	rest := moveRest
 	if l != nil {
 		head, _ := l.Head()
-		_, begins := slotTimes(head.Enqueued, levelOf(l))
+		_, begins := s.times(head.Enqueued, levelOf(l))
 		steps := 1 + l.Len()/max(work.messages, 1)
 		rest = min(rest, begins.Sub(now)/time.Duration(4*steps))
 	}
@@ -192,7 +211,7 @@ func (s *schedule) empty(l *blocklog.Log, now clock.Time, work *step, pay func(b
 		if opens, _ := slotTimes(e.Enqueued, level); opens > now {
 			break
 		}
-		if level > 0 && !pay(ownCost(e.Message.Size())) {
+		if level > 0 && !pay(ownCost(e.Message.Size())+s.hold.postingCost(e.Message)) {
 			return false
 		}
 		entry, ref := *e, l.Take()
@@ -200,10 +219,13 @@ func (s *schedule) empty(l *blocklog.Log, now clock.Time, work *step, pay func(b
 			work.count(ref.BodySize())
 			s.soon = append(s.soon, dueMessage{entry.Enqueued, ref})
 			heap.Fix(&s.soon, len(s.soon)-1)
+			if s.hold != nil {
+				s.hold.noteSoon(ref, &entry)
+			}
 			continue
 		}
 		work.count(4 * ref.BodySize()) // it is written again
-		s.add(blocklog.Item{Message: entry.Message}, now, entry.Enqueued, entry.Expires, ref.Returns(), l.Durable())
+		s.add(blocklog.Item{Message: entry.Message}, now, entry.Enqueued, s.hold.carried(&entry), ref.Returns(), l.Durable())
 		ref.Settle()
 	}
 	return true
@@ -237,7 +259,33 @@ func (s *schedule) due(now clock.Time) (blocklog.Ref, bool) {
 
 func (s *schedule) take() {
 	s.pending--
-	s.soon.remove(0)
+	m := s.soon.remove(0)
+	if s.hold != nil {
+		delete(s.hold.soon, m.ref.Seq())
+		s.dropRemoved()
+	}
+}
+
+// removeSoon settles a message from anywhere in a hold's heap. Its place there is given up
+// when it comes to the top.
+func (s *schedule) removeSoon(ref blocklog.Ref) {
+	delete(s.hold.soon, ref.Seq())
+	ref.Settle()
+	s.pending--
+	s.removed++
+	s.dropRemoved()
+}
+
+func (s *schedule) dropRemoved() {
+	if len(s.hold.soon) == 0 {
+		s.soon, s.hold.soon, s.removed = nil, nil, 0
+	}
+	for ; s.removed > 0; s.removed-- {
+		if _, waits := s.hold.soon[s.soon[0].ref.Seq()]; waits {
+			return
+		}
+		s.soon.remove(0)
+	}
 }
 
 func (s *schedule) purge() int {

@@ -6,6 +6,7 @@ import (
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -60,7 +61,8 @@ type Tools interface {
 	Peek(name string, after backlog.Cursor, count int) ([]backlog.Peeked, *backlog.Cursor, error)
 	Replay(ctx context.Context, name string, selection backlog.Selection) (backlog.Replayed, error)
 	ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
-	EndDelay(exchange, id string, release bool) (queue.Ended, error)
+	ListHalf(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
+	Decide(exchange, id string, d message.Decision) (queue.Ended, error)
 	Rewind(stream, group string, offset field.Value) error
 	DeleteGroup(stream, group string) error
 }

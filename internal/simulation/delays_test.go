@@ -1,17 +1,21 @@
 package simulation
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/persistence"
 )
 
 const later = "later"
@@ -76,6 +80,13 @@ func (m *delays) publish(w *world, s *vhost.Access) {
 	// Each level of the wheel reaches 16 times as far as the last.
 	reach := min(int64(2000)<<(4*w.IntN(8)), queue.MaxDelay)
 	for range 1 + w.IntN(pick(w, 1, 4, 12)) {
+		if w.oneIn(6) {
+			id, d := delayID(m.serial+2-w.IntN(10)), pick(w, message.Cancel, message.Release)
+			w.note("%v %s", d, id)
+			run = append(run, decision(later, id, d))
+			m.decide(id, d)
+			continue
+		}
 		ms := 1 + w.Int64N(reach)
 		due := w.clock.Now().Add(time.Duration(ms) * time.Millisecond)
 		i, taken := slices.BinarySearchFunc(m.pending, due, func(d delayed, due clock.Time) int { return int(d.due - due) })
@@ -84,7 +95,7 @@ func (m *delays) publish(w *world, s *vhost.Access) {
 		}
 		m.serial++
 		d, properties := delayed{parcel: w.parcel(m.serial), due: due}, headers(number("x-delay", ms))
-		properties.MessageID.Set(strconv.Itoa(d.id))
+		properties.MessageID.Set(delayID(d.id))
 		run, m.pending = append(run, d.to(later, "", properties)), slices.Insert(m.pending, i, d)
 		w.note("publish %v", d)
 	}
@@ -110,21 +121,39 @@ func (m *delays) get(w *world, s *vhost.Access) {
 	m.routed = m.routed[1:]
 }
 
-// end cancels or releases one message.
+// end cancels or releases the messages of one id.
 func (m *delays) end(w *world, s *vhost.Access) {
-	i, release := w.IntN(len(m.pending)), w.oneIn(2)
-	d := m.pending[i]
-	w.note("end %v, release %v", d, release)
-	if n := must(s.EndDelay(later, strconv.Itoa(d.id), release)).Count; n != 1 {
-		violate("%d messages have the id of %v", n, d)
-	}
-	m.pending = slices.Delete(m.pending, i, i+1)
-	if release {
-		m.route(d)
+	i, d := w.IntN(len(m.pending)), pick(w, message.Cancel, message.Release)
+	id := delayID(m.pending[i].id)
+	w.note("%v %s by the API", d, id)
+	if got, want := must(s.Decide(later, id, d)).Count, m.decide(id, d); got != want {
+		violate("%d messages have the id %s, want %d", got, id, want)
 	}
 	if !w.oneIn(3) {
 		w.answer(s)
 	}
+}
+
+// decide ends the messages with an id in the order they came, and returns their number.
+func (m *delays) decide(id string, d message.Decision) int {
+	other := func(p delayed) bool { return delayID(p.id) != id }
+	ended := slices.DeleteFunc(slices.Clone(m.pending), other)
+	m.pending = slices.DeleteFunc(m.pending, func(p delayed) bool { return !other(p) })
+	slices.SortFunc(ended, func(a, b delayed) int { return a.id - b.id })
+	for _, p := range ended {
+		if d == message.Release {
+			m.route(p)
+		}
+	}
+	return len(ended)
+}
+
+// delayID gives every other message an id that many have.
+func delayID(serial int) string {
+	if serial%2 == 0 {
+		return fmt.Sprint("shared ", serial%7)
+	}
+	return strconv.Itoa(serial)
 }
 
 func (m *delays) route(d delayed) {
@@ -176,6 +205,10 @@ func (m *delays) observe(b *broker) string {
 	check(err)
 	for _, d := range listed {
 		pending, inOrder = append(pending, delayed{parcel: parcelOf(d.Message), due: d.Due}), append(inOrder, parcelOf(d.Message))
+		byID, _, err := s.ListDelayed(later, queue.Position{}, 1<<20, delayID(parcelOf(d.Message).id))
+		if err != nil || !slices.ContainsFunc(byID, func(other queue.Delayed) bool { return other.Position == d.Position }) {
+			violate("the index lacks %v: %v", parcelOf(d.Message), err)
+		}
 	}
 	routed := drain(s, "due")
 	if len(pending) > 0 {
@@ -184,5 +217,16 @@ func (m *delays) observe(b *broker) string {
 	if got := drain(s, "due"); !slices.Equal(got, inOrder) {
 		violate("of the pending %v, time routes %v", pending, got)
 	}
+	b.checkIndexesEmpty()
 	return fmt.Sprint("pending ", pending, "\nrouted ", routed)
+}
+
+// checkIndexesEmpty is for when nothing waits in the exchange, and no decision stands.
+func (b *broker) checkIndexesEmpty() {
+	check(b.committer.Flush())
+	from := binary.BigEndian.AppendUint16(commit.KindMessages.Key(b.VHost("/").Exchange(later).ID), blocklog.IndexClass)
+	check(b.disk.Scan(persistence.Range{From: from, To: append(slices.Clone(from), 0xff, 0xff), KeysOnly: true}, func(key, _ []byte) bool {
+		violate("with nothing left to find, the index has %x", key)
+		return false
+	}))
 }

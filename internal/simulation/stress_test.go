@@ -15,6 +15,7 @@ import (
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -158,8 +159,8 @@ func (s *stress) operate(delayed *tally) {
 		page, _, err := session.ListDelayed(later, queue.Position{}, 20, "")
 		check(err)
 		if len(page) > 0 {
-			id, release := parcelOf(page[rand.IntN(len(page))].Message).id, rand.IntN(2) == 0
-			if must(session.EndDelay(later, strconv.Itoa(id), release)).Count > 0 && !release {
+			id, d := parcelOf(page[rand.IntN(len(page))].Message).id, message.Cancel+message.Decision(rand.IntN(2))
+			if must(session.Decide(later, strconv.Itoa(id), d)).Count > 0 && d == message.Cancel {
 				s.count(delayed, id)
 			}
 		}

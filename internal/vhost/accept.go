@@ -1,6 +1,7 @@
 package vhost
 
 import (
+	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -29,7 +30,7 @@ type target struct {
 	user    *auth.User
 	deletes uint64
 	topics  *auth.TopicGuard
-	delayed bool
+	holds   *exchange.Definition // of one that Holds
 }
 
 // Accept checks a message, and returns it with the room asked for. The
@@ -65,8 +66,8 @@ func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 			return m, nil, reply.PreconditionFailed.Errorf("invalid expiration '%s': %v", summary.Expiration, err)
 		}
 	}
-	if a.target.delayed {
-		if err := checkDelay(summary.Headers); err != nil {
+	if a.target.holds != nil {
+		if err := a.checkHeld(summary.Headers, o.Properties); err != nil {
 			return m, nil, err
 		}
 	}
@@ -99,7 +100,10 @@ func (a *Access) setTarget(user *auth.User, name string) error {
 	if x.Internal {
 		return reply.AccessRefused.Errorf("cannot publish to internal %s", r)
 	}
-	a.target = target{name: x.Name, user: user, deletes: deletes, delayed: x.Delayed()}
+	a.target = target{name: x.Name, user: user, deletes: deletes}
+	if x.Holds() {
+		a.target.holds = &x.Definition
+	}
 	if x.Matching() == "topic" {
 		a.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
 	}

@@ -1,6 +1,11 @@
 package vhost
 
 import (
+	"cmp"
+	"slices"
+
+	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
@@ -8,13 +13,99 @@ import (
 	"github.com/settmq/settmq/internal/reply"
 )
 
-// openDelay gives a delayed exchange the place for its messages. A durable one's
-// are stored under the exchange's own id.
+// openDelay gives a delayed or a half-message exchange the place for its messages. A durable
+// one's are stored under the exchange's own id.
 func (v *VHost) openDelay(op *queue.Op, x *Exchange) {
-	if !x.Delayed() {
+	if !x.Holds() {
 		return
 	}
-	x.Delay = queue.NewDelay(op, (*host)(v), x.ID, v.Name, x.Name, x.Durable)
+	def := queue.Definition{VHost: v.Name, Name: x.Name, Durable: x.Durable}
+	for _, name := range halfArguments {
+		if value, ok := x.Arguments.Get(name); ok && x.Half() {
+			def.Arguments = def.Arguments.With(name, value)
+		}
+	}
+	x.Delay = queue.NewDelay(op, (*host)(v), x.ID, def)
+}
+
+var halfArguments = []string{argument.HalfType, argument.CheckQueue, argument.CheckInterval, argument.CheckLimit, argument.DecisionWindow}
+
+func (h *host) Onward(exchange string, m message.Message, into []*queue.Queue, passes func(cache *queue.Queue) bool) []*queue.Queue {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	x := h.exchanges.Get(exchange)
+	if x == nil {
+		return into
+	}
+	r := h.routers.Get().(*router)
+	defer h.routers.Put(r)
+	return append(into, r.Onward(h.exchanges, x, m, passes)...)
+}
+
+func (h *host) Named(name string) *queue.Queue { return (*VHost)(h).Queue(name) }
+
+// checkAsking holds who names a check queue to the rights that moving messages there would take.
+func (a *Access) checkAsking(r reply.Resource, def *exchange.Definition) error {
+	if _, named := def.Arguments.Get(argument.CheckQueue); !named || !def.Half() {
+		return nil
+	}
+	return cmp.Or(a.User().Check(auth.Read, r), a.User().Check(auth.Write, a.exchangeResource("")))
+}
+
+// equivalentHold is the part of a second declare that is about holding messages.
+func equivalentHold(r reply.Resource, again, current *exchange.Definition) error {
+	if current.Holds() && again.Matching() != current.Matching() {
+		return r.Inequivalent(current.MatchingArgument(), again.Matching(), current.Matching())
+	}
+	if !current.Half() {
+		return nil
+	}
+	has, _ := argument.HalfOf(current.Arguments) // they were accepted
+	switch asks, err := argument.HalfOf(again.Arguments); {
+	case err != nil:
+		return reply.PreconditionFailed.Errorf("%v", err)
+	case asks.CheckQueue != has.CheckQueue:
+		return r.Inequivalent(argument.CheckQueue, asks.CheckQueue, has.CheckQueue)
+	case asks.CheckInterval != has.CheckInterval:
+		return r.Inequivalent(argument.CheckInterval, asks.CheckInterval.Milliseconds(), has.CheckInterval.Milliseconds())
+	case asks.CheckLimit != has.CheckLimit:
+		return r.Inequivalent(argument.CheckLimit, asks.CheckLimit, has.CheckLimit)
+	case asks.Window != has.Window:
+		return r.Inequivalent(argument.DecisionWindow, asks.Window.Milliseconds(), has.Window.Milliseconds())
+	}
+	return nil
+}
+
+// checkHeld checks a publish to the session's target, which holds messages.
+func (a *Access) checkHeld(headers, properties []byte) error {
+	x, decision := a.target.holds, message.DecisionIn(headers)
+	hasID := len(message.IDIn(properties)) > 0
+	switch {
+	case decision == message.NoDecision && x.Delayed():
+		return checkDelay(headers)
+	case decision == message.NoDecision && !hasID:
+		return reply.PreconditionFailed.Errorf("a message for %s needs a message_id, by which it is decided", a.exchangeResource(x.Name))
+	case decision == message.NoDecision:
+		return nil
+	case x.Delayed() && !decision.ForDelayed(), x.Half() && !decision.ForHalf():
+		v, _ := field.Lookup(headers, message.DecisionHeader)
+		expected := "'cancel' or 'release'"
+		if x.Half() {
+			expected = "'commit' or 'rollback'"
+		}
+		return reply.PreconditionFailed.Errorf("invalid x-decision '%.100v' for %s: expected %s", v, a.exchangeResource(x.Name), expected)
+	case !hasID:
+		return reply.PreconditionFailed.Errorf("x-decision '%v' needs the message_id of what it decides", decision)
+	case a.target.topics != nil:
+		return a.errSomeKeys(x.Name)
+	}
+	return nil
+}
+
+// errSomeKeys refuses a user who has a right to some routing keys, where an id can have any.
+func (a *Access) errSomeKeys(name string) error {
+	return reply.AccessRefused.Errorf("user '%s' has topic permissions on %s, and so no access to all the messages that wait in it",
+		a.User().Name, a.exchangeResource(name))
 }
 
 func checkDelay(headers []byte) error {
@@ -28,27 +119,29 @@ func checkDelay(headers []byte) error {
 	return nil
 }
 
-// delayOf returns where a delayed exchange keeps its messages, for a user who
-// has the rights on the exchange.
-func (a *Access) delayOf(name string, rights ...auth.Right) (*queue.Queue, error) {
+// holdOf returns where a delayed or else a half-message exchange keeps its messages, for a
+// user who has the rights on the exchange.
+func (a *Access) holdOf(name string, half bool, rights ...auth.Right) (*queue.Queue, error) {
+	r := a.exchangeResource(name)
 	for _, right := range rights {
-		if err := a.User().Check(right, a.exchangeResource(name)); err != nil {
+		if err := a.User().Check(right, r); err != nil {
 			return nil, err
 		}
 	}
 	a.vhost.mu.RLock()
 	x, err := a.vhost.exchange(name)
 	a.vhost.mu.RUnlock()
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case half && !x.Half():
+		return nil, reply.PreconditionFailed.Errorf("%s is not of type x-half-message", r)
+	case !half && !x.Delayed():
+		return nil, reply.PreconditionFailed.Errorf("%s is not of type x-delayed-message", r)
 	}
-	if x.Delay == nil {
-		return nil, reply.PreconditionFailed.Errorf("%s is not of type x-delayed-message", a.exchangeResource(name))
-	}
-	// It holds messages under every key, so a right to some keys is not enough.
 	for _, right := range rights {
-		if r := a.exchangeResource(name); x.Matching() == "topic" && a.User().TopicGuard(right, r) != nil {
-			return nil, reply.AccessRefused.Errorf("user '%s' has topic permissions on %s, and so no access to all its delayed messages", a.User().Name, r)
+		if x.Matching() == "topic" && a.User().TopicGuard(right, r) != nil {
+			return nil, a.errSomeKeys(name)
 		}
 	}
 	return x.Delay, nil
@@ -57,21 +150,42 @@ func (a *Access) delayOf(name string, rights ...auth.Right) (*queue.Queue, error
 // ListDelayed returns a page of the messages that wait in a delayed exchange, as
 // queue.Queue.ListDelayed does.
 func (a *Access) ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
-	q, err := a.delayOf(exchange, auth.Read)
+	return a.listHeld(exchange, false, after, count, id)
+}
+
+// ListHalf is ListDelayed for the undecided messages of a half-message exchange.
+func (a *Access) ListHalf(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
+	return a.listHeld(exchange, true, after, count, id)
+}
+
+func (a *Access) listHeld(exchange string, half bool, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error) {
+	q, err := a.holdOf(exchange, half, auth.Read)
 	if err == nil {
 		page, more = q.ListDelayed(after, count, id)
 	}
 	return page, more, err
 }
 
-// EndDelay cancels the delayed messages that have a message_id, or with release
-// routes them at once, as queue.Queue.EndDelay does. Sync comes before the
-// answer.
-func (a *Access) EndDelay(exchange, id string, release bool) (queue.Ended, error) {
-	q, err := a.delayOf(exchange, auth.Read, auth.Write)
+// Decide acts on the messages with a message_id that wait in an exchange, as
+// queue.Queue.Decide does. Sync comes before the answer.
+func (a *Access) Decide(exchange, id string, d message.Decision) (queue.Ended, error) {
+	q, err := a.holdOf(exchange, d.ForHalf(), auth.Read, auth.Write)
 	if err != nil {
 		return queue.Ended{}, err
 	}
-	a.needsSync = q.Stored()
-	return q.EndDelay(&a.op, id, release)
+	a.needsSync = true
+	return q.Decide(&a.op, id, d)
+}
+
+// Holds returns where the vhost's delayed and half-message exchanges keep their messages, by name.
+func (v *VHost) Holds() (holds []*queue.Queue) {
+	v.mu.RLock()
+	for x := range v.exchanges.All() {
+		if x.Delay != nil {
+			holds = append(holds, x.Delay)
+		}
+	}
+	v.mu.RUnlock()
+	slices.SortFunc(holds, func(a, b *queue.Queue) int { return cmp.Compare(a.Name, b.Name) })
+	return holds
 }

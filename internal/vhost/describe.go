@@ -42,7 +42,7 @@ func (a *Access) BindingsLike(def BindingDefinition) (like []BindingDefinition) 
 // otherwise reports whether it delays messages.
 func (a *Access) CheckPublish(exchange string) (delays bool, err error) {
 	err = a.setTarget(a.User(), exchange)
-	return err == nil && a.target.delayed, err
+	return err == nil && a.target.holds != nil && a.target.holds.Delayed(), err
 }
 
 // DropQueue deletes an exclusive queue of the session's, whatever its user may do by now.

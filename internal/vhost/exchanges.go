@@ -42,7 +42,7 @@ func (a *Access) DeclareExchange(def exchange.Definition) (created bool, err err
 		return false, err
 	}
 	a.needsSync = def.Durable
-	forwarding := a.checkForwarding(r, def.Arguments, argAlternate)
+	forwarding := cmp.Or(a.checkForwarding(r, def.Arguments, argAlternate), a.checkAsking(r, &def))
 	var policy field.Table
 	var room admission
 	err = a.declare(func(policies Policies) {
@@ -71,8 +71,8 @@ func equivalentExchange(r reply.Resource, again, current *exchange.Definition) e
 	case again.Internal != current.Internal:
 		return r.Inequivalent("internal", again.Internal, current.Internal)
 	}
-	if current.Delayed() && again.Matching() != current.Matching() {
-		return r.Inequivalent("x-delayed-type", again.Matching(), current.Matching())
+	if err := equivalentHold(r, again, current); err != nil {
+		return err
 	}
 	return r.SameArgument(argAlternate, again.Arguments, current.Arguments)
 }

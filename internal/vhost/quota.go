@@ -16,7 +16,7 @@ func queueCost(def *queue.Definition) int64 {
 
 func exchangeCost(def *exchange.Definition) int64 {
 	bytes := quota.ExchangeBytes + quota.Size(def.Arguments, def.Name)
-	if def.Delayed() {
+	if def.Holds() {
 		bytes += quota.QueueBytes
 	}
 	return bytes

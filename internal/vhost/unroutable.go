@@ -26,6 +26,7 @@ type Origin string
 const (
 	FromPublisher  Origin = "publish"
 	FromDelay      Origin = "delay"
+	FromCommit     Origin = "commit"
 	FromDeadLetter Origin = "dead_letter"
 )
 
@@ -97,7 +98,9 @@ func (a *Access) noteUnroutable(run []Publication, left int) {
 // Lost counts and lists a message whose publisher cannot be told any more.
 func (h *host) Lost(l queue.Loss, now clock.Time) {
 	v, origin := (*VHost)(h), FromDeadLetter
-	if l.Queue == "" {
+	if l.Committed {
+		origin = FromCommit
+	} else if l.Queue == "" {
 		origin = FromDelay
 	}
 	v.traffic.Add(Traffic{Lost: 1})

@@ -1,4 +1,4 @@
-// The messages that wait in a delayed exchange.
+// The messages that wait in a delayed or a half-message exchange.
 import { exchangePath, post } from './api.js';
 import { messageBrowser } from './browser.js';
 import { ask, toast } from './dialog.js';
@@ -8,14 +8,34 @@ import { message } from './message.js';
 import { searchBox } from './paged.js';
 import { actions, button, card, empty, key, muted } from './widgets.js';
 
+const kinds = {
+  'x-delayed-message': {
+    path: 'delayed',
+    title: 'Delayed messages',
+    hint: 'A message waits here for as many milliseconds as its x-delay header says.',
+    route: { action: 'release', verb: 'Release now', effect: 'routed at once' },
+    drop: { action: 'cancel', verb: 'Drop', effect: 'dropped', danger: true },
+  },
+  'x-half-message': {
+    path: 'half',
+    title: 'Undecided messages',
+    hint: 'A message waits here until its sender commits it or rolls it back.',
+    route: { action: 'commit', verb: 'Commit', effect: 'routed at once' },
+    drop: { action: 'rollback', verb: 'Roll back', effect: 'dropped', danger: true },
+  },
+};
+
+// Returns null for an exchange of any other type.
 export function delayed(x) {
-  const from = `${exchangePath(x)}/delayed`;
+  if (!Object.hasOwn(kinds, x.type)) return null;
+  const kind = kinds[x.type];
+  const from = `${exchangePath(x)}/${kind.path}`;
   let wanted = '';
 
-  const settle = (id, action, verb, effect) => ask({
+  const settle = (id, { action, verb, effect, danger = false }) => ask({
     title: `${verb}?`,
     verb,
-    danger: action === 'cancel',
+    danger,
     fields: h('p', {}, 'Every waiting message with the id ', key(id), ` is ${effect}.`),
     async submit() {
       const { count, unroutable } = await post(`${from}/${action}`, { message_id: id });
@@ -25,18 +45,17 @@ export function delayed(x) {
     },
   });
   const tools = ({ properties: { message_id: id } }) => id
-    ? actions(button('Release now', () => settle(id, 'release', 'Release now', 'routed at once')),
-      button('Drop', () => settle(id, 'cancel', 'Drop', 'dropped'), 'danger'))
+    ? actions(button(kind.route.verb, () => settle(id, kind.route)), button(kind.drop.verb, () => settle(id, kind.drop), 'danger'))
     : muted('Only a message with a message_id can be released or dropped.');
 
   const browser = messageBrowser(from, (messages) => messages.length
     ? messages.map((m) => message(x.vhost, m, { tools: tools(m) }))
-    : empty(wanted ? `No waiting message has the id “${wanted}”` : 'No messages are waiting', 'A message waits here for as many milliseconds as its x-delay header says.'),
+    : empty(wanted ? `No waiting message has the id “${wanted}”` : 'No messages are waiting', kind.hint),
   () => ({ message_id: wanted }));
 
   const search = searchBox('Find a message_id', '', (id) => {
     wanted = id;
     browser.reload();
   });
-  return { reload: browser.reload, element: card('Delayed messages', browser.element, search, button('Refresh', browser.reload)) };
+  return { reload: browser.reload, element: card(kind.title, browser.element, search, button('Refresh', browser.reload)) };
 }

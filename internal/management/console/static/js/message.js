@@ -40,6 +40,8 @@ function details(vhost, m) {
     ['Arrived', m.enqueued_at && time(m.enqueued_at)],
     ['Expires', m.expires_at && time(m.expires_at)],
     ['Due', m.due_at && time(m.due_at)],
+    ['Checks', m.checks > 0 && count(m.checks)],
+    ['Next check', m.next_check_at && time(m.next_check_at)],
     ['Deliveries', m.delivery_count > 0 && count(m.delivery_count)],
     ...Object.entries(properties).map(entry),
     ...Object.entries(headers).filter(([name]) => !told(name)).map(([name, value]) => entry([`header ${name}`, value])));
@@ -53,6 +55,7 @@ export function message(vhost, m, { selectable, tools }) {
       h('summary', {},
         muted(`#${m.seq}`), key(m.routing_key),
         death && badge(`${reason(death)} in ${death.queue}`, 'bad'), m.redelivered && badge('redelivered', 'warn'),
+        m.unanswered && badge('unanswered', 'bad'),
         h('span', { class: 'preview' }, m.payload_encoding === 'base64' ? `binary, ${bytes(m.payload_bytes)}` : m.payload.slice(0, 200)),
         muted(m.due_at ? `due ${time(m.due_at)}` : time(m.enqueued_at))),
       pair(h('div', { class: 'stack' }, body(m), past(vhost, m), tools), details(vhost, m))));

@@ -24,5 +24,5 @@ export const story = (vhost, { routed, queues, reason, steps, delayed_by: delaye
   ...(queues?.length ? [notice('good', h('strong', {}, `It reaches ${plural(queues.length, 'queue')}: `), some(queues, (name) => queueLink(vhost, name)))] : []),
   ...(delayedBy.length ? [notice('good', h('strong', {}, 'It is delayed: '), reason)] : []),
   h('ol', { class: 'steps' }, steps.map((step) => h('li', {}, exchangeLink(vhost, step.exchange), muted(` (${step.type}) `),
-    delayedBy.includes(step.exchange) ? 'keeps it until it is due.' : outcome(vhost, step)))),
+    delayedBy.includes(step.exchange) ? `keeps it until it is ${step.type === 'x-half-message' ? 'decided' : 'due'}.` : outcome(vhost, step)))),
 ];

@@ -13,7 +13,7 @@ export async function exchangePage(view) {
   const [vhost, name] = view.names;
   const at = exchangePath({ vhost, name });
   const first = await get(at);
-  const waiting = first.messages_delayed != null ? delayed(first) : null;
+  const waiting = delayed(first);
   const [above, below] = [slot(), slot()];
 
   const destroy = () => confirm(`Delete ${name}?`, `The exchange and its ${waiting ? 'waiting messages and ' : ''}bindings are gone for good.`, 'Delete', async () => {
@@ -48,5 +48,7 @@ function settings(x) {
     ['Type', chips(badge(x.type), x.durable && badge('durable'), flags(x))],
     ['Arguments', Object.keys(x.arguments).length > 0 && fieldChips(x.arguments)],
     ['If nothing matches', alternate && exchangeLink(x.vhost, alternate)],
-    ['Delayed messages', x.messages_delayed != null && count(x.messages_delayed)])));
+    ['Delayed messages', x.messages_delayed != null && count(x.messages_delayed)],
+    ['Undecided messages', x.messages_undecided != null && count(x.messages_undecided)],
+    ['Past their last check', x.messages_unanswered > 0 && count(x.messages_unanswered)])));
 }

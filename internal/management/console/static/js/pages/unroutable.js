@@ -10,6 +10,7 @@ const causes = { refused: 'queue full', cycle: 'would loop' };
 function sender(m) {
   if (m.origin === 'dead_letter') return ['Dead letter of ', queueLink(m.vhost, m.queue)];
   if (m.origin === 'delay') return 'A delay that ended';
+  if (m.origin === 'commit') return 'A half message that was committed';
   return [m.user, ' ', m.connection?.includes(' -> ') ? connectionLink(m.connection, m.connection.split(' -> ')[0]) : muted(m.connection)];
 }
 
