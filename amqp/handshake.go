@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -23,6 +24,24 @@ const (
 	// announcedVersion is the RabbitMQ release whose behaviour clients may count on.
 	announcedVersion = "4.2.0"
 )
+
+// The bounds of Tuning.FrameMax.
+const (
+	LeastFrameMax   = frameMin
+	LargestFrameMax = frameMax
+)
+
+// Tuning is what a server proposes to its clients. A field that is 0 has RabbitMQ's default.
+type Tuning struct {
+	// Heartbeat is negative for none.
+	Heartbeat            time.Duration
+	ChannelMax, FrameMax int
+}
+
+func (t *Tuning) complete() {
+	t.Heartbeat = max(cmp.Or(t.Heartbeat, heartbeatSeconds*time.Second), 0)
+	t.ChannelMax, t.FrameMax = cmp.Or(t.ChannelMax, channelMax), cmp.Or(t.FrameMax, frameMax)
+}
 
 var errProtocolHeader = errors.New("the client does not speak AMQP 0-9-1")
 
@@ -107,23 +126,24 @@ func expect[M wire.Method](c *conn) (want M, err error) {
 }
 
 func (c *conn) tune() error {
-	c.send(0, &wire.ConnectionTune{ChannelMax: channelMax, FrameMax: frameMax, Heartbeat: heartbeatSeconds})
+	offer := &c.config.Tuning
+	c.send(0, &wire.ConnectionTune{ChannelMax: uint16(offer.ChannelMax), FrameMax: uint32(offer.FrameMax), Heartbeat: uint16(offer.Heartbeat.Seconds())})
 	tune, err := expect[*wire.ConnectionTuneOk](c)
 	if err != nil {
 		return err
 	}
 	channels, frame := int(tune.ChannelMax), int(tune.FrameMax)
 	if channels == 0 {
-		channels = channelMax
+		channels = offer.ChannelMax
 	}
 	if frame == 0 {
-		frame = frameMax
+		frame = offer.FrameMax
 	}
 	switch {
-	case channels > channelMax:
-		err = reply.NotAllowed.Errorf("negotiated channel_max = %d is higher than the maximum allowed value (%d)", channels, channelMax)
-	case frame > frameMax:
-		err = reply.NotAllowed.Errorf("negotiated frame_max = %d is higher than the maximum allowed value (%d)", frame, frameMax)
+	case channels > offer.ChannelMax:
+		err = reply.NotAllowed.Errorf("negotiated channel_max = %d is higher than the maximum allowed value (%d)", channels, offer.ChannelMax)
+	case frame > offer.FrameMax:
+		err = reply.NotAllowed.Errorf("negotiated frame_max = %d is higher than the maximum allowed value (%d)", frame, offer.FrameMax)
 	case frame < frameMin:
 		err = reply.NotAllowed.Errorf("negotiated frame_max = %d is lower than the minimum allowed value (%d)", frame, frameMin)
 	default:

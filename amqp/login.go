@@ -17,10 +17,9 @@ import (
 )
 
 func (c *conn) authenticate(certificate *x509.Certificate) (*auth.User, error) {
-	mechanisms := "ANONYMOUS PLAIN AMQPLAIN"
-	if certificate != nil {
-		mechanisms += " EXTERNAL"
-	}
+	mechanisms := strings.Join(slices.DeleteFunc(session.Mechanisms(), func(m string) bool {
+		return !c.config.Broker.Offers(m) || (m == "EXTERNAL" && certificate == nil)
+	}), " ")
 	c.send(0, &wire.ConnectionStart{
 		VersionMinor: 9, ServerProperties: c.config.properties(), Mechanisms: mechanisms, Locales: "en_US",
 	})

@@ -22,10 +22,12 @@ type Config struct {
 	Logger zerolog.Logger
 	// Product is the product named to clients, and Version is settmq's own.
 	Product, Version string
+	Tuning
 }
 
 // NewServer returns a server of AMQP with no connections.
 func NewServer(config Config) *connection.Server {
+	config.complete()
 	return connection.NewServer(config.Broker, config.Logger, func(c *connection.Conn) connection.Protocol {
 		return &conn{Conn: c, config: &config, channels: map[uint16]*channel{}}
 	})

@@ -5,6 +5,7 @@ package broker
 import (
 	"maps"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -20,10 +21,13 @@ type Config struct {
 	DataDir string
 	// InMemory keeps durable state in memory instead, until the broker stops.
 	InMemory bool
+	// ControlDir, if set, is a directory in which the broker makes the socket for
+	// "settmq ctl". The process's own user and root can do everything through it.
+	ControlDir string
 
 	// AMQPAddr is the address for AMQP; the default is "127.0.0.1:5672". With
 	// port 0 a free one is taken, which URL tells. With "off" clients must use
-	// AMQPSAddr.
+	// AMQPSAddr. Each of the addresses may be a list, with commas.
 	AMQPAddr string
 	// AMQPSAddr, if set, is the address for AMQP over TLS.
 	AMQPSAddr string
@@ -39,17 +43,55 @@ type Config struct {
 	// TLSClientCA, if set, names a PEM file of authorities. AMQPS clients must
 	// then show a certificate from one, and can log in with it by SASL EXTERNAL.
 	TLSClientCA string
+	// TLSClientOptional lets in clients that show no certificate too.
+	TLSClientOptional bool
+	// TLSClientChain, if not 0, is the most certificates in a client's chain, with
+	// its own and the authority's.
+	TLSClientChain int
+	// TLSLoginFrom is what names a certificate's user: "subject", "common-name", or
+	// by default "either".
+	TLSLoginFrom string
+	// TLSMinVersion is "1.2", the default, or "1.3".
+	TLSMinVersion string
+	// HTTPSCert and HTTPSKey, if set, replace TLSCert and TLSKey for HTTPS.
+	HTTPSCert, HTTPSKey string
+	// HTTPPathPrefix, if set, is the path under which the API and the console are.
+	HTTPPathPrefix string
 
 	// DefaultVHost, DefaultUser and DefaultPass are the vhost and administrator
 	// that a first start creates; the defaults are "/", "guest" and "guest". Any
 	// other user needs a password.
 	DefaultVHost, DefaultUser, DefaultPass string
+	// DefaultTags, if not nil, are that user's tags in place of "administrator".
+	DefaultTags []string
+	// DefaultConfigure, DefaultWrite and DefaultRead are its permissions; the
+	// default of each is ".*".
+	DefaultConfigure, DefaultWrite, DefaultRead string
+	// DefaultQueueType is given to a vhost that is created with none.
+	DefaultQueueType string
+	// ClusterName is announced to clients, until one is set through the API.
+	ClusterName string
+	// DefinitionsOnly creates no default vhost or user if there are Definitions.
+	DefinitionsOnly bool
 	// Definitions, if set, names a file in the format of RabbitMQ's export, or a
 	// directory of such files, which is imported at every start. If it has users,
 	// no default user is created.
 	Definitions string
 	// RemoteGuest lets the user guest log in from other machines.
 	RemoteGuest bool
+	// LoopbackUsers are further users who may log in only from this one.
+	LoopbackUsers []string
+	// AuthMechanisms, if not empty, are the only SASL mechanisms that are offered.
+	AuthMechanisms []string
+
+	// Heartbeat, ChannelMax and FrameMax are proposed to AMQP clients. The defaults
+	// are a minute, 2047 and 128 KiB. A negative Heartbeat proposes none.
+	Heartbeat            time.Duration
+	ChannelMax, FrameMax int
+	// HandshakeTimeout is how long a client has to log in; the default is 10 s.
+	HandshakeTimeout time.Duration
+	// MaxConnections, if not 0, is the most clients of all protocols together.
+	MaxConnections int
 
 	// ProductName is the product announced to clients. The default is
 	// "RabbitMQ", since some clients behave differently for any other.
@@ -89,19 +131,37 @@ type Broker struct{ node *node.Node }
 // Start starts a broker, and returns once it accepts clients. A cluster member
 // returns once it listens, and serves clients when the cluster has a leader.
 func Start(c Config) (*Broker, error) {
-	n, err := durable.Start(node.Config{
-		DataDir: c.DataDir, InMemory: c.InMemory,
+	n, err := durable.Start(c.ofNode())
+	if err != nil {
+		return nil, err
+	}
+	return &Broker{n}, nil
+}
+
+// Check reports what Start would refuse in c, its TLS files or its definitions. It
+// listens nowhere, and leaves the data directory alone.
+func (c Config) Check() error { return node.Check(c.ofNode()) }
+
+func (c *Config) ofNode() node.Config {
+	return node.Config{
+		DataDir: c.DataDir, InMemory: c.InMemory, ControlDir: c.ControlDir,
+		Clients: node.Clients{
+			Heartbeat: c.Heartbeat, HandshakeTimeout: c.HandshakeTimeout, ChannelMax: c.ChannelMax, FrameMax: c.FrameMax,
+			MaxConnections: c.MaxConnections, LoopbackUsers: slices.Clone(c.LoopbackUsers), AuthMechanisms: slices.Clone(c.AuthMechanisms),
+			TLSClientOptional: c.TLSClientOptional, TLSClientChain: c.TLSClientChain, TLSMinVersion: c.TLSMinVersion, TLSLoginFrom: c.TLSLoginFrom,
+			HTTPSCert: c.HTTPSCert, HTTPSKey: c.HTTPSKey, HTTPPathPrefix: c.HTTPPathPrefix,
+		},
+		FirstStart: node.FirstStart{
+			DefaultTags: slices.Clone(c.DefaultTags), DefaultConfigure: c.DefaultConfigure, DefaultWrite: c.DefaultWrite, DefaultRead: c.DefaultRead,
+			DefinitionsOnly: c.DefinitionsOnly, DefaultQueueType: c.DefaultQueueType, ClusterName: c.ClusterName,
+		},
 		AMQPAddr: c.AMQPAddr, AMQPSAddr: c.AMQPSAddr, TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA,
 		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,
 		MemoryLimit: c.MemoryLimit, DiskFreeLimit: c.DiskFreeLimit, Logger: c.Logger,
 		NodeID: c.NodeID, Peers: maps.Clone(c.Peers), ClusterSecretFile: c.ClusterSecretFile, ClusterAddr: c.ClusterAddr,
-	})
-	if err != nil {
-		return nil, err
 	}
-	return &Broker{n}, nil
 }
 
 // URL returns the AMQP URL of the default vhost, with the default user's name

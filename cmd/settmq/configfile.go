@@ -11,6 +11,8 @@ import (
 
 	"github.com/BurntSushi/toml"
 	"github.com/urfave/cli/v2"
+
+	"github.com/settmq/settmq/internal/textfile"
 )
 
 const configFlag = "config"
@@ -25,7 +27,7 @@ var rabbitKeys = map[string]string{
 // environment has.
 func applyConfigFile(ctx *cli.Context) error {
 	path := ctx.String(configFlag)
-	if path == "" {
+	if path == "" || isRabbitConf(ctx) {
 		return nil
 	}
 	settings, err := readSettings(path)
@@ -41,7 +43,7 @@ func applyConfigFile(ctx *cli.Context) error {
 }
 
 func readSettings(path string) (settings map[string]any, err error) {
-	text, err := readTextFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +138,7 @@ func unknownKey(ctx *cli.Context, key string, value any) error {
 	case settingFlag(ctx, meant) != nil:
 		return fmt.Errorf("unknown key %q; it is spelt %q", key, meant)
 	case rabbitKeys[key] != "":
-		return fmt.Errorf("unknown key %q, which is RabbitMQ's; use %s", key, rabbitKeys[key])
+		return fmt.Errorf("unknown key %q, which is RabbitMQ's; use %s, or name the file rabbitmq.conf", key, rabbitKeys[key])
 	case isTable:
 		return fmt.Errorf("unknown key %q; the file has no sections, and its keys are the flags of settmq serve", key)
 	}

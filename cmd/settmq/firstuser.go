@@ -16,6 +16,12 @@ func firstUserFlags(category string, c *broker.Config) []cli.Flag {
 		textFlag(category, "default-user-file", "", nil, "read that name from `FILE`", "RABBITMQ_DEFAULT_USER_FILE"),
 		textFlag(category, "default-pass", "", &c.DefaultPass, "give it the `PASSWORD`, which every user but guest needs", "RABBITMQ_DEFAULT_PASS"),
 		textFlag(category, "default-pass-file", "", nil, "read that password from `FILE`", "RABBITMQ_DEFAULT_PASS_FILE"),
+		textFlag(category, "default-tags", "administrator", nil, "give it the `TAGS`, separated by commas, or none"),
+		textFlag(category, "default-configure", ".*", &c.DefaultConfigure, "let it configure the names that `PATTERN` matches"),
+		textFlag(category, "default-write", ".*", &c.DefaultWrite, "let it write to the names that `PATTERN` matches"),
+		textFlag(category, "default-read", ".*", &c.DefaultRead, "let it read from the names that `PATTERN` matches"),
+		textFlag(category, "default-queue-type", "", &c.DefaultQueueType, "give a vhost that is created with no default queue type this `TYPE`"),
+		boolFlag(category, "definitions-only", &c.DefinitionsOnly, "with --definitions, create no default vhost or user"),
 	}
 }
 

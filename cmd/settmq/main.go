@@ -28,7 +28,7 @@ func newApp() *cli.App {
 			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
 			publishCommand(), peekCommand(), replayCommand(), explainCommand(), delayedCommand(), halfCommand(), groupsCommand(),
 			usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
-			checkCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
+			checkCommand(), configCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
 		},
 		OnUsageError: usageError,
 		// The default would exit, and with another status than every other failure.

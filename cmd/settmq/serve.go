@@ -19,12 +19,18 @@ import (
 	"github.com/settmq/settmq/internal/listener"
 )
 
-func serveCommand() *cli.Command {
+// The categories of the settings.
+const storage, network, first, limits, clustering = "Storage:", "Network:", "First start:", "Limits:", "Cluster:"
+
+func serveCommand() *cli.Command { return settingsCommand("serve", "run the broker", serve) }
+
+// settingsCommand returns a command that takes the broker's settings.
+func settingsCommand(name, usage string, run func(*cli.Context, *settings) error) *cli.Command {
 	var c broker.Config
 	var logs logOptions
-	const storage, network, first, limits, clustering = "Storage:", "Network:", "First start:", "Limits:", "Cluster:"
 	flags := slices.Concat([]cli.Flag{
-		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from the TOML `FILE`, whose keys are named as these flags"},
+		&cli.StringFlag{Name: configFlag, EnvVars: env(configFlag), TakesFile: true, Usage: "read settings from `FILE`: TOML whose keys are named as these flags, or a rabbitmq.conf"},
+		textFlag("", rabbitDirFlag, "", nil, "read rabbitmq.conf, conf.d and enabled_plugins from `DIR`, as RabbitMQ does from /etc/rabbitmq"),
 
 		textFlag(storage, "data-dir", "settmq-data", &c.DataDir, "keep durable state in `DIR`"),
 		textFlag(storage, "definitions", "", &c.Definitions, "import the users, queues and so on in `PATH`, a RabbitMQ export or a directory of them, at every start"),
@@ -58,16 +64,20 @@ func serveCommand() *cli.Command {
 			Category: limits, Name: "consumer-timeout", EnvVars: env("consumer-timeout"), Value: 30 * time.Minute, Destination: &c.ConsumerTimeout,
 			Usage: "close a channel that leaves a delivery unacknowledged for `DURATION`",
 		},
-	}, firstUserFlags(first, &c), logs.flags())
+	}, firstUserFlags(first, &c), clientFlags(&c), logs.flags())
 
 	return &cli.Command{
-		Name:            "serve",
-		Usage:           "run the broker",
+		Name:            name,
+		Usage:           usage,
 		Flags:           flags,
 		HideHelpCommand: true, SkipFlagParsing: true,
 		Action: withArguments(func(ctx *cli.Context, _ []string) (err error) {
 			if err := applyConfigFile(ctx); err != nil {
 				return err
+			}
+			rabbit, err := applyRabbitConf(ctx)
+			if err != nil {
+				return errors.New(printable(err.Error()))
 			}
 			if err := refuseEmpty(ctx, "data-dir", "product-name", "default-vhost", "default-user", "default-user-file", "default-pass", "default-pass-file"); err != nil {
 				return err
@@ -78,11 +88,14 @@ func serveCommand() *cli.Command {
 			if c.ConsumerTimeout == 0 { // which broker.Config takes for the default
 				return errors.New("the consumer timeout cannot be 0; to all but turn it off, give a long one such as 8760h")
 			}
+			if err := completeClients(ctx, &c); err != nil {
+				return err
+			}
 			c.AMQPAddr = cmp.Or(c.AMQPAddr, listener.Off)
 			if c.Logger, err = logs.logger(os.Stderr); err != nil {
 				return err
 			}
-			return serve(ctx, c)
+			return run(ctx, &settings{c, rabbit})
 		}),
 	}
 }
@@ -99,7 +112,13 @@ func refuseEmpty(ctx *cli.Context, flags ...string) error {
 	return nil
 }
 
-func serve(ctx *cli.Context, c broker.Config) error {
+func serve(ctx *cli.Context, given *settings) error {
+	if err := given.refusal(); err != nil {
+		return err
+	}
+	c := given.Config
+	given.logNotes(c.Logger)
+
 	// Asked for first, so that a signal during the start is a clean stop too.
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -129,6 +148,9 @@ func serve(ctx *cli.Context, c broker.Config) error {
 		if !strings.HasPrefix(name, "amqp") && !strings.HasPrefix(name, "http") {
 			_, _ = fmt.Fprintln(ctx.App.Writer, name, "is at", addrs[name])
 		}
+	}
+	if given.rabbit != nil {
+		_, _ = fmt.Fprintln(ctx.App.Writer, "Server startup complete") // which Testcontainers and many scripts wait for
 	}
 	for {
 		select {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/settmq/settmq/internal/node"
+	"github.com/settmq/settmq/internal/textfile"
 	"github.com/settmq/settmq/internal/tool/apiclient"
 	"github.com/settmq/settmq/internal/tool/reset"
 )
@@ -94,7 +95,7 @@ func (c *call) newPassword() (password string, err error) {
 		_, _ = fmt.Fprintln(c.App.ErrWriter)
 		password, err = string(typed), readErr
 	} else {
-		lines := bufio.NewScanner(decoded(c.App.Reader))
+		lines := bufio.NewScanner(textfile.Decoded(c.App.Reader))
 		lines.Scan()
 		password, err = lines.Text(), lines.Err()
 		if password != strings.TrimSpace(password) { // as the echo of Windows leaves it

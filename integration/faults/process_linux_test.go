@@ -82,7 +82,7 @@ type process struct {
 }
 
 func serveCommand(dir string, flags ...string) []string {
-	return append([]string{*binaryPath, "serve", "--data-dir", dir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"}, flags...)
+	return append([]string{*binaryPath, "serve", "--data-dir", dir, "--control-dir", "off", "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"}, flags...)
 }
 
 func launch(t *testing.T, command []string) *process {

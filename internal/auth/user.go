@@ -62,7 +62,7 @@ func (u *User) HasTag(tags ...string) bool {
 
 // CheckVHost refuses a user who may not open the vhost.
 func (u *User) CheckVHost(vhost string) error {
-	if _, ok := u.Permissions[vhost]; !ok {
+	if _, ok := u.Permissions[vhost]; !ok && !u.IsOperator() {
 		return reply.NotAllowed.Errorf("access to vhost '%s' refused for user '%s'", vhost, u.Name)
 	}
 	return nil
@@ -81,7 +81,7 @@ func (u *User) Check(right Right, r reply.Resource) error {
 	case Read:
 		p = permission.Read
 	}
-	if !allows(p, r.Name) {
+	if !allows(p, r.Name) && !u.IsOperator() {
 		return reply.AccessRefused.Errorf("%s access to %s refused for user '%s'", right, r, u.Name)
 	}
 	return nil

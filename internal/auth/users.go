@@ -109,11 +109,15 @@ func (us *Users) Put(drafts map[string]*User) error {
 	return us.apply(drafts)
 }
 
-// apply makes every change to the users, so none gets past checkChanges.
+// apply makes changes that checkChanges allows.
 func (us *Users) apply(changes map[string]*User) error {
 	if err := us.checkChanges(changes); err != nil {
 		return err
 	}
+	return us.store(changes)
+}
+
+func (us *Users) store(changes map[string]*User) error {
 	records := make(map[string][]byte, len(changes))
 	for name, u := range changes {
 		value, err := json.Marshal(u)
@@ -153,14 +157,19 @@ func copyOf[V any](m map[string]V) map[string]V {
 	return c
 }
 
-// Delete removes a user.
-func (us *Users) Delete(name string) error {
+// Delete removes a user, unless that is the last administrator.
+func (us *Users) Delete(name string) error { return us.delete(name, us.apply) }
+
+// DeleteAny is Delete for the operator, who needs no administrator to get in again.
+func (us *Users) DeleteAny(name string) error { return us.delete(name, us.store) }
+
+func (us *Users) delete(name string, apply func(map[string]*User) error) error {
 	us.mu.Lock()
 	defer us.mu.Unlock()
 	if us.byName[name] == nil {
 		return reply.NotFound.Errorf("user '%s' not found", name)
 	}
-	return us.apply(map[string]*User{name: nil})
+	return apply(map[string]*User{name: nil})
 }
 
 // ForgetVHost takes away every right in a deleted vhost, so that a new one of

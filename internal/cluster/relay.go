@@ -32,6 +32,7 @@ var (
 // Client is what the leader must know of a client of another node.
 type Client struct {
 	HTTP          bool   `json:",omitempty"`
+	Operator      bool   `json:",omitempty"` // it has come in on that node's control socket
 	Service       string `json:",omitempty"` // of any other client; empty for AMQP
 	Remote, Local netip.AddrPort
 	TLS           *TLS `json:",omitempty"`

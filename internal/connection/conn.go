@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"crypto/tls"
 	"net"
 	"sync"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// HandshakeTimeout is how long a client may take to log in.
+	// HandshakeTimeout is how long a client may take to log in, unless the broker says otherwise.
 	HandshakeTimeout = 10 * time.Second
 	// CloseTimeout is how long a closing connection waits for the client to read
 	// what is left and answer.
@@ -98,7 +99,7 @@ func (c *Conn) Log(level zerolog.Level) *zerolog.Event {
 
 // serve is the reader's goroutine, from the first byte to the last.
 func (c *Conn) serve() {
-	c.deadline = time.AfterFunc(HandshakeTimeout, c.Abort)
+	c.deadline = time.AfterFunc(cmp.Or(c.server.broker.HandshakeTimeout(), HandshakeTimeout), c.Abort)
 	var writer sync.WaitGroup
 	writer.Go(c.writeLoop)
 

@@ -97,15 +97,13 @@ func AtStart(d Definitions, logger zerolog.Logger) func(*vhost.Registry, *vhost.
 }
 
 func withSeed(d Definitions, seed *vhost.Seed) *Definitions {
-	if seed == nil {
+	if seed == nil || seed.YieldToDefinitions {
 		return &d
 	}
 	d.VHosts = slices.Insert(slices.Clone(d.VHosts), 0, Entry[vhost.Metadata]{VHost: seed.VHost})
 	if !slices.ContainsFunc(d.Users, func(e Entry[UserChange]) bool { return e.Value.Create }) {
 		d.Creator = seed.User
-		d.Users = slices.Insert(slices.Clone(d.Users), 0, Entry[UserChange]{Value: UserChange{seed.User, true, func(u *auth.User) {
-			u.Password, u.Tags = auth.HashPassword(seed.Password), []string{"administrator"}
-		}}})
+		d.Users = slices.Insert(slices.Clone(d.Users), 0, Entry[UserChange]{Value: UserChange{seed.User, true, seed.Fill}})
 	}
 	return &d
 }

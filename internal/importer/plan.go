@@ -102,6 +102,9 @@ func (p *plan) addVHost(e *Entry[vhost.Metadata]) error {
 	merge := func(m *vhost.Metadata) {
 		old := *m
 		*m = e.Value
+		if m.DefaultQueueType == "" {
+			m.DefaultQueueType = p.registry.DefaultQueueType()
+		}
 		m.Protected = old.Protected || e.Value.Protected
 		if e.Value.Limits == nil {
 			m.Limits = old.Limits

@@ -6,53 +6,96 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 )
 
+// TLS names the PEM files of a node, and says what it asks of clients.
+type TLS struct {
+	Cert, Key string
+	// HTTPCert and HTTPKey, if set, are for HTTP in their place.
+	HTTPCert, HTTPKey string
+	// With a ClientCA, clients must show a certificate from it. With ClientOptional they may show none.
+	ClientCA       string
+	ClientOptional bool
+	// ClientChain, if not 0, is the most certificates from the client's to the authority's.
+	ClientChain int
+	MinVersion  uint16
+}
+
 // Certificates holds what was last read from the TLS files. A reload applies to
 // new connections and leaves open ones alone.
 type Certificates struct {
-	certFile, keyFile, clientCAFile string
-	current                         atomic.Pointer[tls.Config]
+	settings TLS
+	current  atomic.Pointer[tls.Config]
+	web      atomic.Pointer[tls.Certificate]
 }
 
-// LoadCertificates reads the files. With a clientCAFile, clients must show a certificate.
-func LoadCertificates(certFile, keyFile, clientCAFile string) (*Certificates, error) {
-	cs := &Certificates{certFile: certFile, keyFile: keyFile, clientCAFile: clientCAFile}
+// LoadCertificates reads the files.
+func LoadCertificates(settings TLS) (*Certificates, error) {
+	cs := &Certificates{settings: settings}
 	return cs, cs.Reload()
 }
 
 // Reload reads the files again. If that fails, the old ones stay.
 func (cs *Certificates) Reload() error {
-	cert, err := readPEM(cs.certFile)
+	s := &cs.settings
+	pair, err := readPair(s.Cert, s.Key)
+	web := pair
+	if err == nil && s.HTTPCert != "" {
+		web, err = readPair(s.HTTPCert, s.HTTPKey)
+	}
 	if err != nil {
 		return err
 	}
-	key, err := readPEM(cs.keyFile)
-	if err != nil {
-		return err
-	}
-	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("Proc-Type: 4,ENCRYPTED")) {
-		return fmt.Errorf("the key in %s is protected by a passphrase; write it without one, as with openssl pkey", cs.keyFile)
-	}
-	pair, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return fmt.Errorf("cannot use certificate %s with key %s: %w", cs.certFile, cs.keyFile, err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if cs.clientCAFile != "" {
-		authorities, err := readPEM(cs.clientCAFile)
+	config := &tls.Config{Certificates: []tls.Certificate{*pair}, MinVersion: s.MinVersion}
+	if s.ClientCA != "" {
+		authorities, err := readPEM(s.ClientCA)
 		if err != nil {
 			return err
 		}
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		if s.ClientOptional {
+			config.ClientAuth = tls.VerifyClientCertIfGiven
+		}
+		if s.ClientChain > 0 {
+			config.VerifyConnection = s.checkChain
+		}
 		if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-			return fmt.Errorf("%s holds no certificate in PEM form", cs.clientCAFile)
+			return fmt.Errorf("%s holds no certificate in PEM form", s.ClientCA)
 		}
 	}
 	cs.current.Store(config)
+	cs.web.Store(web)
 	return nil
+}
+
+func (s *TLS) checkChain(state tls.ConnectionState) error {
+	short := func(chain []*x509.Certificate) bool { return len(chain) <= s.ClientChain }
+	if len(state.VerifiedChains) > 0 && !slices.ContainsFunc(state.VerifiedChains, short) {
+		return fmt.Errorf("the client's chain has more than %d certificates", s.ClientChain)
+	}
+	return nil
+}
+
+func readPair(certFile, keyFile string) (*tls.Certificate, error) {
+	cert, err := readPEM(certFile)
+	if err != nil {
+		return nil, err
+	}
+	key, err := readPEM(keyFile)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("Proc-Type: 4,ENCRYPTED")) {
+		return nil, fmt.Errorf("the key in %s is protected by a passphrase; write it without one, as with openssl pkey", keyFile)
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use certificate %s with key %s: %w", certFile, keyFile, err)
+	}
+	return &pair, nil
 }
 
 func readPEM(path string) ([]byte, error) {
@@ -71,10 +114,12 @@ func (cs *Certificates) ForClients() *tls.Config {
 // ForHTTP asks for no client certificate: a browser has none, and the API has
 // its own login.
 func (cs *Certificates) ForHTTP() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return &cs.current.Load().Certificates[0], nil
+	return &tls.Config{MinVersion: cs.settings.MinVersion, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return cs.web.Load(), nil
 	}}
 }
 
-// Expiry returns when the certificate runs out.
-func (cs *Certificates) Expiry() time.Time { return cs.current.Load().Certificates[0].Leaf.NotAfter }
+// Expiry returns when the first of the certificates runs out.
+func (cs *Certificates) Expiry() time.Time {
+	return slices.MinFunc([]time.Time{cs.current.Load().Certificates[0].Leaf.NotAfter, cs.web.Load().Leaf.NotAfter}, time.Time.Compare)
+}

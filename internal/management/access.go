@@ -49,6 +49,14 @@ func (r *request) sees(vhost string) bool {
 	return isAdministrator(r.user) || (r.route.access == observer && isMonitor(r.user)) || r.user.CheckVHost(vhost) == nil
 }
 
+// creator returns the user who gets every right in the vhosts that the request makes, or "".
+func (r *request) creator() string {
+	if r.user.IsOperator() {
+		return ""
+	}
+	return r.user.Name
+}
+
 // vhosts returns the vhosts that a list covers.
 func (r *request) vhosts() (visible []*vhost.VHost) {
 	if r.vhost != nil {
@@ -96,6 +104,9 @@ func (s *Server) authorise(r *request) (err error) {
 var errBadLogin = &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
 
 func (s *Server) authenticate(r *request) (*auth.User, error) {
+	if operator := auth.OperatorOf(r.Context()); operator != nil {
+		return operator, nil
+	}
 	if name, password, ok := r.BasicAuth(); ok {
 		return s.checkPassword(r, name, password)
 	}
@@ -115,7 +126,7 @@ func (s *Server) checkPassword(r *request, name, password string) (*auth.User, e
 		return u, nil
 	}
 	s.config.logRefusedLogin(r, name, err)
-	if errors.Is(err, session.ErrRemoteGuest) {
+	if errors.Is(err, session.ErrRemoteGuest) || errors.Is(err, session.ErrLoopbackUser) {
 		return nil, refused("User can only log in via localhost")
 	}
 	return nil, errBadLogin

@@ -66,7 +66,7 @@ func (s *Server) importDefinitions(r *request) error {
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	d.Creator = r.user.Name
+	d.Creator = r.creator()
 	differing, err := importer.Import(s.registry, d)
 	if skipped := append(unsupported, differing...); err == nil && len(skipped) > 0 {
 		return r.ok(object{"skipped": skipped})

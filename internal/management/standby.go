@@ -18,8 +18,9 @@ type StandbyConfig struct {
 	// Alarms returns the reason of each of the node's own alarms, by source.
 	Alarms func() map[string]string
 	// Login checks a password against the node's copy of the users.
-	Login       func(name, password string) (*auth.User, error)
-	RemoteGuest bool
+	Login         func(name, password string) (*auth.User, error)
+	RemoteGuest   bool
+	LoopbackUsers []string
 }
 
 // Standby is the HTTP side of a cluster member that runs no broker. It answers
@@ -90,12 +91,12 @@ func (s *Standby) Answer(w http.ResponseWriter, hr *http.Request) bool {
 }
 
 func (s *Standby) authorise(r *request) error {
-	if r.route.access == anybody {
+	if r.route.access == anybody || auth.OperatorOf(r.Context()) != nil {
 		return nil
 	}
 	name, password, given := r.BasicAuth()
 	u, err := s.config.Login(name, password)
-	if given && err == nil && session.CheckOrigin(u, peerOf(r.Request), s.config.RemoteGuest) == nil {
+	if given && err == nil && session.CheckOrigin(u, peerOf(r.Request), s.config.RemoteGuest, s.config.LoopbackUsers) == nil {
 		return r.route.access.check(u)
 	}
 	if given {

@@ -88,6 +88,9 @@ func (s *Server) putUser(r *request) error {
 }
 
 func (s *Server) deleteUser(r *request) error {
+	if r.user.IsOperator() {
+		return r.deleted(s.registry.DeleteAnyUser(r.PathValue("user")))
+	}
 	return r.deleted(s.registry.DeleteUser(r.PathValue("user")))
 }
 

@@ -81,7 +81,7 @@ func (s *Server) putVHost(r *request) error {
 		return err
 	}
 	created := s.registry.VHost(entry.VHost) == nil
-	_, err = importer.Import(s.registry, &importer.Definitions{VHosts: []importer.Entry[vhost.Metadata]{entry}, Creator: r.user.Name})
+	_, err = importer.Import(s.registry, &importer.Definitions{VHosts: []importer.Entry[vhost.Metadata]{entry}, Creator: r.creator()})
 	return r.put(created, err)
 }
 

@@ -32,8 +32,12 @@ const (
 
 // Config is broker.Config, which documents the fields, with a few more for tests.
 type Config struct {
-	DataDir  string
-	InMemory bool
+	DataDir    string
+	InMemory   bool
+	ControlDir string
+
+	Clients
+	FirstStart
 
 	AMQPAddr, AMQPSAddr          string
 	HTTPAddr, HTTPSAddr          string
@@ -103,7 +107,7 @@ func (c *Config) complete() error {
 	case c.TLSCert == "" && (slices.ContainsFunc(services, func(s service) bool { return s.secureAddr != "" }) || c.TLSClientCA != ""):
 		return errors.New("TLS needs a certificate and its key; set tls-cert and tls-key")
 	}
-	return c.checkCluster()
+	return cmp.Or(c.checkClients(), c.checkCluster())
 }
 
 // readDefinitions returns what is in the definitions file or directory, or nil if none is set.

@@ -14,14 +14,23 @@ import (
 // DefaultMemoryLimit returns 60% of the memory of the container or the machine,
 // or a negative number if that is not known.
 func DefaultMemoryLimit() int64 {
-	total, err := memlimit.FromSystem()
-	if err != nil || total == 0 {
+	total := TotalMemory()
+	if total == 0 {
 		return -1
+	}
+	return max(total/10*6, leastMemoryLimit)
+}
+
+// TotalMemory returns the memory of the container or the machine, or 0 if that is not known.
+func TotalMemory() int64 {
+	total, err := memlimit.FromSystem()
+	if err != nil {
+		return 0
 	}
 	if container, err := memlimit.FromCgroup(); err == nil {
 		total = min(total, container)
 	}
-	return max(int64(total/10*6), leastMemoryLimit)
+	return int64(total)
 }
 
 const (

@@ -11,6 +11,7 @@ import (
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/management/metrics"
+	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -35,6 +36,10 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		n.member.Describe(&api)
 	}
 	api.Commits = metrics.NewCommits()
+	seed, err := c.seed()
+	if err != nil {
+		return nil, err
+	}
 	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	budget := n.budget()
 	in.committer.SetLimits(budget.commit)
@@ -42,10 +47,9 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	if n.definitions != nil {
 		importAtStart = importer.AtStart(*n.definitions, c.Logger)
 	}
-	var err error
 	in.registry, err = vhost.Open(vhost.Config{
 		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
-		Seed:   vhost.Seed{VHost: c.DefaultVHost, User: c.DefaultUser, Password: c.DefaultPass},
+		Seed: seed, DefaultQueueType: queue.Type(c.DefaultQueueType), ClusterName: c.ClusterName, MaxConnections: c.MaxConnections,
 		Import: importAtStart, MaxMessageSize: c.MaxMessageSize,
 		TransactionBytes: budget.transaction, Quota: budget.quota,
 	})
@@ -56,6 +60,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	n.definitions = nil
 	in.broker = session.NewBroker(session.Config{
 		Registry: in.registry, RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
+		LoopbackUsers: c.LoopbackUsers, Mechanisms: c.AuthMechanisms, CertificateLogin: c.TLSLoginFrom, HandshakeTimeout: c.HandshakeTimeout,
 		Incoming: budget.incoming, Outgoing: budget.outgoing,
 	})
 	in.servers = map[string]listener.Server{}

@@ -5,6 +5,7 @@ package node
 
 import (
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -22,17 +23,19 @@ import (
 // Node is a running broker. The store and the listeners last as long as it
 // does, while the instance over them can be replaced.
 type Node struct {
-	config       Config
-	store        persistence.Store
-	disk         Disk // the store, if it is on disk
-	peerRoom     peerRoom
-	sockets      listener.Sockets
-	certificates *listener.Certificates
-	ports        []port
-	web          *listener.HTTPServer
-	login        *url.Userinfo         // for the URLs
-	definitions  *importer.Definitions // until an instance has imported them
-	member       Member                // nil on a single node
+	config        Config
+	store         persistence.Store
+	disk          Disk // the store, if it is on disk
+	peerRoom      peerRoom
+	sockets       listener.Sockets
+	certificates  *listener.Certificates
+	ports         []port
+	web           *listener.HTTPServer
+	operator      *listener.HTTPServer // on controlSocket, if there is one
+	controlSocket net.Listener
+	login         *url.Userinfo         // for the URLs
+	definitions   *importer.Definitions // until an instance has imported them
+	member        Member                // nil on a single node
 
 	running sync.WaitGroup
 	stop    chan struct{}
@@ -77,9 +80,10 @@ func Start(config Config) (*Node, error) {
 	if config.clustered() {
 		handler = func(w http.ResponseWriter, r *http.Request) { n.member.ServeHTTP(w, r) }
 	}
-	n.web = listener.NewHTTPServer(http.HandlerFunc(handler), config.Logger)
+	n.web = listener.NewHTTPServer(underPrefix(config.HTTPPathPrefix, http.HandlerFunc(handler)), config.Logger)
 	if err := n.open(); err != nil {
 		n.closeListeners()
+		n.closeOperator()
 		if n.member != nil {
 			_ = n.member.Close() // it holds nothing that could be lost
 		}
@@ -91,6 +95,7 @@ func Start(config Config) (*Node, error) {
 	n.login = n.defaultLogin()
 	n.warnOfKnownPasswords()
 	n.serve()
+	n.serveOperator(http.HandlerFunc(handler))
 	if n.member != nil {
 		n.running.Go(n.lead)
 	}
@@ -104,10 +109,8 @@ func Start(config Config) (*Node, error) {
 // directory behind.
 func (n *Node) open() (err error) {
 	c := &n.config
-	if c.TLSCert != "" {
-		if n.certificates, err = listener.LoadCertificates(c.TLSCert, c.TLSKey, c.TLSClientCA); err != nil {
-			return err
-		}
+	if n.certificates, err = c.loadCertificates(); err != nil {
+		return err
 	}
 	if n.definitions, err = c.readDefinitions(); err != nil {
 		return err
@@ -137,6 +140,9 @@ func (n *Node) open() (err error) {
 		storeFiles = n.disk.OpenFiles
 	}
 	n.sockets.Limit(storeFiles)
+	if err = n.listenForOperator(); err != nil {
+		return err
+	}
 	if n.member != nil {
 		return n.joinCluster()
 	}
@@ -232,6 +238,7 @@ func (n *Node) shutDown(failure error) {
 			closeErr = in.close(told)
 		}
 		n.web.Close()
+		n.closeOperator()
 		if n.member != nil {
 			closeErr = n.member.Close()
 		}

@@ -31,7 +31,7 @@ func (c *Config) services() []service {
 	all := []service{{
 		name: "amqp", listed: "amqp", secureListed: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
 		protocols: func(b *session.Broker) []listener.Protocol {
-			config := amqp.Config{Broker: b, Logger: c.Logger, Product: c.ProductName, Version: Version}
+			config := amqp.Config{Broker: b, Logger: c.Logger, Product: c.ProductName, Version: Version, Tuning: c.tuningOfAMQP()}
 			return []listener.Protocol{{Server: amqp.NewServer(config), Headers: amqp.Headers()}}
 		},
 		refusal: amqp.Refusal, unavailable: amqp.Unavailable,
@@ -76,15 +76,24 @@ func (p *port) scheme() string {
 	return p.service.name
 }
 
+type address struct {
+	address string
+	secure  bool
+}
+
+// addresses returns where a service listens. Each setting may be a list, with commas.
+func (s *service) addresses() (all []address) {
+	for _, list := range []address{{s.addr, false}, {s.secureAddr, true}} {
+		for one := range strings.FieldsFuncSeq(list.address, func(r rune) bool { return r == ',' }) {
+			all = append(all, address{strings.TrimSpace(one), list.secure})
+		}
+	}
+	return all
+}
+
 func (n *Node) listen() error {
 	for _, s := range n.config.services() {
-		for _, at := range []struct {
-			address string
-			secure  bool
-		}{{s.addr, false}, {s.secureAddr, true}} {
-			if at.address == "" {
-				continue
-			}
+		for _, at := range s.addresses() {
 			p := port{service: s, secure: at.secure}
 			l, err := listener.Listen(strings.ToUpper(p.scheme()), at.address)
 			if err != nil {

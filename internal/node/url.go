@@ -3,6 +3,7 @@ package node
 import (
 	"net"
 	"net/url"
+	"strings"
 
 	"github.com/settmq/settmq/internal/listener"
 )
@@ -46,7 +47,11 @@ func (n *Node) url(scheme string) *url.URL {
 		if addr.IP.IsUnspecified() {
 			addr.IP = net.IPv4(127, 0, 0, 1)
 		}
-		return &url.URL{Scheme: scheme, Host: addr.String()}
+		u := &url.URL{Scheme: scheme, Host: addr.String()}
+		if prefix := strings.Trim(n.config.HTTPPathPrefix, "/"); prefix != "" && p.service.name == "http" {
+			u.Path = "/" + prefix
+		}
+		return u
 	}
 	return nil
 }

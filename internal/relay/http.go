@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/listener"
 )
@@ -29,7 +30,11 @@ type relayedKey struct{}
 func (l *relayedHTTP) open(config Config) {
 	l.conns, l.closed = make(chan net.Conn), make(chan struct{})
 	l.server = listener.NewHTTPServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.TLS = r.Context().Value(relayedKey{}).(*cluster.Relayed).ClientTLS()
+		relayed := r.Context().Value(relayedKey{}).(*cluster.Relayed)
+		r.TLS = relayed.ClientTLS()
+		if relayed.Client.Operator {
+			r = r.WithContext(auth.WithOperator(r.Context()))
+		}
 		config.HTTP.ServeHTTP(w, r)
 	}), config.Logger)
 	l.server.Server.MaxHeaderBytes = http.DefaultMaxHeaderBytes // the other member has held the client to its limit
@@ -66,9 +71,11 @@ func (l *relayedHTTP) Close() error {
 // RouteHTTP has the leader answer a request.
 func (rl *Relay) RouteHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // an earlier request may have left one
-	client := cluster.Client{HTTP: true, TLS: tlsOf(r.TLS)}
-	client.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // the listener is TCP
-	client.Local = r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).AddrPort()
+	client := cluster.Client{HTTP: true, TLS: tlsOf(r.TLS), Operator: auth.OperatorOf(r.Context()) != nil}
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok {
+		client.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // over TCP it is one
+		client.Local = local.AddrPort()
+	}
 	leader, err := rl.cluster.Relay(r.Context(), client)
 	if err == nil {
 		rl.proxy(w, r, leader)

@@ -17,6 +17,14 @@ type Config struct {
 	Registry *vhost.Registry
 	// RemoteGuest lets the user guest log in from other machines.
 	RemoteGuest bool
+	// LoopbackUsers are further users who may not.
+	LoopbackUsers []string
+	// Mechanisms, if not empty, are the only SASL mechanisms that are offered.
+	Mechanisms []string
+	// CertificateLogin is FromSubject or FromCommonName, if only that may name a user.
+	CertificateLogin string
+	// HandshakeTimeout, if not 0, is how long a client may take to log in.
+	HandshakeTimeout time.Duration
 	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its
 	// queue says otherwise.
 	ConsumerTimeout time.Duration
@@ -45,6 +53,9 @@ func NewBroker(config Config) *Broker {
 
 // ClusterName returns the name that is told to clients.
 func (b *Broker) ClusterName() string { return b.config.Registry.ClusterName() }
+
+// HandshakeTimeout returns that of the Config.
+func (b *Broker) HandshakeTimeout() time.Duration { return b.config.HandshakeTimeout }
 
 // MaxMessageSize returns the size of the largest body that is accepted.
 func (b *Broker) MaxMessageSize() int64 { return b.config.Registry.MaxMessageSize() }

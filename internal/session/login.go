@@ -3,8 +3,10 @@ package session
 import (
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/settmq/settmq/internal/auth"
@@ -12,9 +14,37 @@ import (
 
 // These refuse a login whose password or certificate was right.
 var (
-	ErrRemoteGuest = errors.New("the user guest may log in only from loopback")
-	ErrForeignPage = errors.New("a web page from another origin has to log in with the password of a user other than guest")
+	ErrRemoteGuest = errors.New("the user guest may log in only from loopback; " +
+		"to allow it from elsewhere, set SETTMQ_REMOTE_GUEST=true, or loopback_users = none in rabbitmq.conf")
+	ErrLoopbackUser = errors.New("the user may log in only from loopback, as the setting loopback-users says")
+	ErrForeignPage  = errors.New("a web page from another origin has to log in with the password of a user other than guest")
 )
+
+// The parts of a certificate that can name its user.
+const (
+	FromSubject    = "subject"
+	FromCommonName = "common-name"
+)
+
+// Mechanisms returns the SASL mechanisms that there are.
+func Mechanisms() []string { return []string{"ANONYMOUS", "PLAIN", "AMQPLAIN", "EXTERNAL"} }
+
+// Offers reports whether clients may use a SASL mechanism.
+func (b *Broker) Offers(mechanism string) bool {
+	return len(b.config.Mechanisms) == 0 || slices.Contains(b.config.Mechanisms, mechanism)
+}
+
+func (b *Broker) loginByCertificate(c *x509.Certificate) (string, *auth.User, error) {
+	name, user, err := b.config.Registry.Users.LoginByCertificate(c)
+	from := FromCommonName
+	if name == auth.DistinguishedName(c.RawSubject) {
+		from = FromSubject
+	}
+	if only := b.config.CertificateLogin; err == nil && (only == FromSubject || only == FromCommonName) && from != only {
+		return name, nil, fmt.Errorf("the certificate names a user by its %s, but tls-login-from is %s", from, only)
+	}
+	return name, user, err
+}
 
 // Credentials is what a client shows to log in.
 type Credentials struct {
@@ -33,7 +63,7 @@ type Credentials struct {
 func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) {
 	users := b.config.Registry.Users
 	if c.Certificate != nil {
-		name, user, err = users.LoginByCertificate(c.Certificate)
+		name, user, err = b.loginByCertificate(c.Certificate)
 	} else {
 		name = c.User
 		user, err = users.Login(c.User, c.Password)
@@ -53,14 +83,18 @@ func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) 
 
 // CheckOrigin is the function of that name, with the broker's setting.
 func (b *Broker) CheckOrigin(u *auth.User, peer netip.Addr) error {
-	return CheckOrigin(u, peer, b.config.RemoteGuest)
+	return CheckOrigin(u, peer, b.config.RemoteGuest, b.config.LoopbackUsers)
 }
 
 // CheckOrigin refuses the user guest anywhere but on the broker's machine, unless
-// remoteGuest is set.
-func CheckOrigin(u *auth.User, peer netip.Addr, remoteGuest bool) error {
-	if u.Name == auth.Guest && !peer.IsLoopback() && !remoteGuest {
+// remoteGuest is set, and likewise the loopbackUsers.
+func CheckOrigin(u *auth.User, peer netip.Addr, remoteGuest bool, loopbackUsers []string) error {
+	switch {
+	case peer.IsLoopback():
+	case u.Name == auth.Guest && !remoteGuest:
 		return ErrRemoteGuest
+	case slices.Contains(loopbackUsers, u.Name):
+		return ErrLoopbackUser
 	}
 	return nil
 }

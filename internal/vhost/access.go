@@ -50,6 +50,9 @@ type Access struct {
 // that is too short to need telling anything.
 func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Access, error) {
 	s := &Access{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
+	if user.IsOperator() {
+		s.user = user
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.vhost = r.vhosts[vhost]
@@ -103,7 +106,7 @@ func (a *Access) Op() *queue.Op { return &a.op }
 
 // User returns the user as it is now. Once deleted, it has no rights.
 func (a *Access) User() *auth.User {
-	if version := a.registry.Users.Version(); a.user == nil || version != a.userVersion {
+	if version := a.registry.Users.Version(); a.user == nil || (version != a.userVersion && !a.user.IsOperator()) {
 		a.userVersion = version
 		a.user = a.registry.Users.Get(a.userName)
 		if a.user == nil {

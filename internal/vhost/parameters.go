@@ -2,6 +2,7 @@ package vhost
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -99,7 +100,7 @@ func (r *Registry) ClusterName() (name string) {
 	value := r.parameters[ClusterNameParameter]
 	r.mu.RUnlock()
 	if json.Unmarshal(value, &name) != nil {
-		return HostName()
+		return cmp.Or(r.config.ClusterName, HostName())
 	}
 	return name
 }

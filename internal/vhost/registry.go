@@ -43,10 +43,32 @@ type Config struct {
 	// TransactionBytes is the most that a transaction may cost once routed; 0 is no limit.
 	TransactionBytes int64
 	Quota            quota.Limits
+	// MaxConnections is for all vhosts together; 0 is no limit.
+	MaxConnections int
+	// DefaultQueueType is given to a vhost that is created or imported with none.
+	DefaultQueueType queue.Type
+	// ClusterName holds until the parameter of that name is set.
+	ClusterName string
 }
 
-// Seed is the first vhost, and the administrator who may do everything in it.
-type Seed struct{ VHost, User, Password string }
+// Seed is the first vhost and its user.
+type Seed struct {
+	VHost, User, Password string
+	// Tags and Permission are the user's. With nil it is an administrator who may do everything.
+	Tags       []string
+	Permission *auth.Permission
+	// YieldToDefinitions creates neither of the two if there are definitions.
+	YieldToDefinitions bool
+}
+
+// Fill gives the user its password and rights.
+func (s *Seed) Fill(u *auth.User) {
+	u.Password, u.Tags = auth.HashPassword(s.Password), s.Tags
+	if s.Tags == nil {
+		u.Tags = []string{auth.Administrator}
+	}
+	u.Permissions[s.VHost] = *cmp.Or(s.Permission, new(auth.FullPermission()))
+}
 
 // Registry is all the vhosts and users of one broker.
 type Registry struct {
@@ -120,10 +142,9 @@ func (r *Registry) ApplyPolicies() {
 }
 
 func (r *Registry) seed(s Seed) error {
-	r.addVHost(s.VHost, Metadata{})
+	r.addVHost(s.VHost, Metadata{DefaultQueueType: r.config.DefaultQueueType})
 	return r.Users.Update(s.User, func(u *auth.User, _ bool) error {
-		u.Password, u.Tags = auth.HashPassword(s.Password), []string{"administrator"}
-		u.Permissions[s.VHost] = auth.FullPermission()
+		s.Fill(u)
 		return nil
 	})
 }
@@ -160,6 +181,9 @@ func (r *Registry) Stop() {
 
 // MaxMessageSize returns the size of the largest body that is accepted.
 func (r *Registry) MaxMessageSize() int64 { return r.config.MaxMessageSize }
+
+// DefaultQueueType returns that of a vhost that is given none.
+func (r *Registry) DefaultQueueType() queue.Type { return r.config.DefaultQueueType }
 
 // Damaged returns how many times stored data was found damaged since the start.
 func (r *Registry) Damaged() int64 { return r.damaged.Load() + r.Env.Blocks.Damaged() }

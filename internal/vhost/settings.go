@@ -128,6 +128,9 @@ func (v *VHost) queueCount() (n int) {
 
 // checkConnectionLimits refuses a new session. The registry is locked.
 func (a *Access) checkConnectionLimits() error {
+	if most := a.registry.config.MaxConnections; most > 0 && len(a.registry.sessions) >= most {
+		return reply.NotAllowed.Errorf("connection refused: node connection limit (%d) is reached", most)
+	}
 	ofVHost, vhostLimited := limitOf(a.vhost.Metadata().Limits, MaxConnections)
 	ofUser, userLimited := limitOf(a.User().Limits, MaxConnections)
 	if !vhostLimited && !userLimited {

@@ -33,11 +33,16 @@ func (r *Registry) UpdateUser(name string, change func(u *auth.User, exists bool
 }
 
 // DeleteUser deletes a user and closes its sessions.
-func (r *Registry) DeleteUser(name string) error {
+func (r *Registry) DeleteUser(name string) error { return r.deleteUser(name, r.Users.Delete) }
+
+// DeleteAnyUser is DeleteUser for the operator, who may delete the last administrator.
+func (r *Registry) DeleteAnyUser(name string) error { return r.deleteUser(name, r.Users.DeleteAny) }
+
+func (r *Registry) deleteUser(name string, remove func(name string) error) error {
 	return r.durably(func(*queue.Op) error {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
-		if err := r.Users.Delete(name); err != nil {
+		if err := remove(name); err != nil {
 			return err
 		}
 		r.eachClientOf(name, func(c Client) { c.Close(reply.ConnectionForced.Errorf("user '%s' is deleted", name)) })

@@ -64,7 +64,7 @@ func (m *member) Join(host node.Host) (err error) {
 	api := host.API
 	m.Describe(&api)
 	m.standby = management.NewStandby(management.StandbyConfig{
-		Config: api, RemoteGuest: c.RemoteGuest, Alarms: host.Alarms,
+		Config: api, RemoteGuest: c.RemoteGuest, LoopbackUsers: c.LoopbackUsers, Alarms: host.Alarms,
 		Trouble: func() error { return m.cluster.Status().Trouble },
 		Login:   func(name, password string) (*auth.User, error) { return auth.LoginFrom(m.cluster.Get, name, password) },
 	})
