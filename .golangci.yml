@@ -8,21 +8,12 @@ linters:
     - depguard
     - durationcheck
     - errorlint # comparisons that miss a wrapped error
-    - forbidigo
     - gocheckcompilerdirectives
     - nolintlint
   exclusions:
     rules:
       - { path: _test\.go, linters: [errorlint] } # a test may ask for the very error
-      - { path: _test\.go, linters: [forbidigo] }
-      - { path-except: ^internal/management/, linters: [forbidigo] }
   settings:
-    forbidigo:
-      # The HTTP API reads the core for its lists, and administers vhosts and users. With
-      # neither an Access nor an Op, all that a client could do has to go through a session.
-      analyze-types: true
-      forbid:
-        - { pattern: '^(vhost\.(Access|Registry\.Connect)|queue\.Op|auth\.Users\.Login\w*)$', msg: use package session }
     errorlint:
       errorf: false # %v is how a cause is kept from callers on purpose
     nolintlint:
@@ -37,7 +28,9 @@ linters:
       #   amqp, management, relay
       #   connection
       #   session, listener, cluster
+      #   importer
       #   vhost
+      #   backlog, outbox
       #   exchange, queue, auth
       #   argument, stream, quota, blocklog
       #   binding, persistence, wire, commit
@@ -66,17 +59,26 @@ linters:
             - github.com/settmq/settmq/internal/reply
             - github.com/settmq/settmq/internal/session
             - github.com/settmq/settmq/internal/wire
+        http-api:
+          files: ["!$test", "${config-path}/internal/management/**"]
+          deny:
+            - { pkg: github.com/settmq/settmq/internal/vhost, desc: the HTTP API stands on session }
+            - { pkg: github.com/settmq/settmq/internal/queue, desc: the HTTP API stands on session }
+            - { pkg: github.com/settmq/settmq/internal/outbox, desc: the HTTP API stands on session }
+            - { pkg: github.com/settmq/settmq/internal/commit, desc: the HTTP API stands on session }
+            - { pkg: github.com/settmq/settmq/internal/blocklog, desc: the HTTP API stands on session }
+            - { pkg: github.com/settmq/settmq/exchange, desc: the HTTP API stands on session }
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/tool, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
         above-session:
@@ -88,7 +90,7 @@ linters:
         above-vhost:
           files:
             - "!$test"
-            - "${config-path}/{internal/vhost,exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
@@ -97,9 +99,10 @@ linters:
         above-exchange:
           files:
             - "!$test"
-            - "${config-path}/{exchange,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/vhost, desc: imports run downwards }
+            - { pkg: github.com/settmq/settmq/internal/importer, desc: imports run downwards }
         above-binding:
           files:
             - "!$test"

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/auth"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // RabbitMQVersion is the release whose formats and behaviour the API follows.
@@ -18,7 +18,7 @@ const RabbitMQVersion = "4.2.0"
 
 // Export returns the broker's definitions. Each section is an iter.Seq[Map],
 // which makes its entries while they are written.
-func Export(r *vhost.Registry, version string) Map {
+func Export(r *session.Admin, version string) Map {
 	vhosts, users := r.VHosts(), r.Users.All()
 	file := exportFile(vhosts, version, func(Map) {})
 	// A permission in a vhost that came after the list could not be imported.
@@ -36,8 +36,8 @@ func Export(r *vhost.Registry, version string) Map {
 }
 
 // ExportVHost is Export for one vhost, whose entries do not name it.
-func ExportVHost(v *vhost.VHost, version string) Map {
-	file := exportFile([]*vhost.VHost{v}, version, func(entry Map) { delete(entry, "vhost") })
+func ExportVHost(v *session.VHost, version string) Map {
+	file := exportFile([]*session.VHost{v}, version, func(entry Map) { delete(entry, "vhost") })
 	maps.Copy(file, Map{
 		"rabbitmq_definition_format": "single_virtual_host", "original_vhost_name": v.Name, "metadata": VHostMap(v)["metadata"],
 		"description": v.Metadata().Description, "limits": limitsOf(v.Metadata().Limits),
@@ -45,7 +45,7 @@ func ExportVHost(v *vhost.VHost, version string) Map {
 	return file
 }
 
-func exportFile(vhosts []*vhost.VHost, version string, edit func(entry Map)) Map {
+func exportFile(vhosts []*session.VHost, version string, edit func(entry Map)) Map {
 	all := make([]topology, len(vhosts))
 	for i, v := range vhosts {
 		all[i] = topologyOf(v)
@@ -69,30 +69,30 @@ func exportFile(vhosts []*vhost.VHost, version string, edit func(entry Map)) Map
 		"policies":    section(func(t topology) iter.Seq[Map] { return slices.Values(PolicyMaps(t.vhost, false)) }),
 		"queues":      section(func(t topology) iter.Seq[Map] { return Maps(t.queues, QueueMap) }),
 		"exchanges": section(func(t topology) iter.Seq[Map] {
-			return Maps(t.exchanges, func(x *vhost.Exchange) Map { return ExchangeMap(t.vhost.Name, x) })
+			return Maps(t.exchanges, ExchangeMap)
 		}),
 		"bindings": section(func(t topology) iter.Seq[Map] {
-			return Maps(t.bindings, func(b *vhost.Binding) Map { return BindingMap(t.vhost.Name, vhost.BindingOf(b)) })
+			return Maps(t.bindings, func(b session.Binding) Map { return BindingMap(t.vhost.Name, b.Definition()) })
 		}),
 	}
 }
 
 // topology is what an export has of a vhost, by reference.
 type topology struct {
-	vhost     *vhost.VHost
-	exchanges []*vhost.Exchange
-	queues    []*queue.Queue
-	bindings  []*vhost.Binding
+	vhost     *session.VHost
+	exchanges []session.Exchange
+	queues    []*session.Queue
+	bindings  []session.Binding
 }
 
 // topologyOf leaves out what an import would not create: exclusive and
 // server-named queues, built-in exchanges, and the bindings of those queues.
-func topologyOf(v *vhost.VHost) topology {
+func topologyOf(v *session.VHost) topology {
 	t := topology{vhost: v, exchanges: v.Exchanges()}
-	t.queues = slices.DeleteFunc(v.Queues(), func(q *queue.Queue) bool { return q.Owner != 0 || strings.HasPrefix(q.Name, "amq.") })
+	t.queues = slices.DeleteFunc(v.Queues(), func(q *session.Queue) bool { return q.Owner != 0 || strings.HasPrefix(q.Name, "amq.") })
 	// This also drops a binding whose ends were declared since they were listed.
-	t.bindings = slices.DeleteFunc(v.Bindings(), func(of *vhost.Binding) bool {
-		b := vhost.BindingOf(of)
+	t.bindings = slices.DeleteFunc(v.Bindings(), func(of session.Binding) bool {
+		b := of.Definition()
 		if !hasName(t.exchanges, b.Source, exchangeName) {
 			return true
 		}
@@ -101,13 +101,13 @@ func topologyOf(v *vhost.VHost) topology {
 		}
 		return !hasName(t.queues, b.Destination, queueName)
 	})
-	t.exchanges = slices.DeleteFunc(t.exchanges, func(x *vhost.Exchange) bool { return x.Name == "" || strings.HasPrefix(x.Name, "amq.") })
+	t.exchanges = slices.DeleteFunc(t.exchanges, func(x session.Exchange) bool { return x.Name == "" || strings.HasPrefix(x.Name, "amq.") })
 	return t
 }
 
-func vhostName(v *vhost.VHost) string       { return v.Name }
-func exchangeName(x *vhost.Exchange) string { return x.Name }
-func queueName(q *queue.Queue) string       { return q.Name }
+func vhostName(v *session.VHost) string      { return v.Name }
+func exchangeName(x session.Exchange) string { return x.Name }
+func queueName(q *session.Queue) string      { return q.Name }
 
 func hasName[T any](sorted []T, name string, nameOf func(T) string) bool {
 	_, found := slices.BinarySearchFunc(sorted, name, func(item T, name string) int { return strings.Compare(nameOf(item), name) })
@@ -143,9 +143,9 @@ func limitsOf(limits map[string]int64) map[string]int64 {
 func Strings(list []string) []string { return append([]string{}, list...) }
 
 // VHostMap returns the definition of a vhost.
-func VHostMap(v *vhost.VHost) Map {
+func VHostMap(v *session.VHost) Map {
 	m := v.Metadata()
-	metadata := Map{"description": m.Description, "tags": Strings(m.Tags), "default_queue_type": cmp.Or(m.DefaultQueueType, queue.Classic)}
+	metadata := Map{"description": m.Description, "tags": Strings(m.Tags), "default_queue_type": cmp.Or(m.DefaultQueueType, argument.Classic)}
 	out := maps.Clone(metadata)
 	if m.Protected {
 		metadata["protected_from_deletion"] = true
@@ -183,7 +183,7 @@ func TopicPermissionMaps(u *auth.User) (all []Map) {
 }
 
 // GlobalParameterMaps returns the global parameters, by name.
-func GlobalParameterMaps(r *vhost.Registry) []Map {
+func GlobalParameterMaps(r *session.Admin) []Map {
 	all, parameters := []Map{}, r.Parameters()
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		all = append(all, Map{"name": name, "value": parameters[name]})
@@ -192,7 +192,7 @@ func GlobalParameterMaps(r *vhost.Registry) []Map {
 }
 
 // ParameterMaps returns a vhost's limits and operator policies as parameters.
-func ParameterMaps(v *vhost.VHost) (all []Map) {
+func ParameterMaps(v *session.VHost) (all []Map) {
 	if limits := v.Metadata().Limits; len(limits) > 0 {
 		all = append(all, Map{"vhost": v.Name, "component": LimitsComponent, "name": "limits", "value": limits})
 	}
@@ -204,19 +204,19 @@ func ParameterMaps(v *vhost.VHost) (all []Map) {
 	return all
 }
 
-func policyValue(p *vhost.Policy) Map {
+func policyValue(p *session.Policy) Map {
 	return Map{"pattern": p.Pattern.String(), "apply-to": p.ApplyTo, "priority": p.Priority, "definition": TableMap(p.Definition)}
 }
 
 // PolicyMap returns the definition of a policy.
-func PolicyMap(in string, p *vhost.Policy) Map {
+func PolicyMap(in string, p *session.Policy) Map {
 	m := policyValue(p)
 	m["vhost"], m["name"] = in, p.Name
 	return m
 }
 
 // PolicyMaps returns a vhost's policies of one kind.
-func PolicyMaps(v *vhost.VHost, operator bool) (all []Map) {
+func PolicyMaps(v *session.VHost, operator bool) (all []Map) {
 	for _, p := range v.Policies() {
 		if p.Operator == operator {
 			all = append(all, PolicyMap(v.Name, p))
@@ -226,27 +226,27 @@ func PolicyMaps(v *vhost.VHost, operator bool) (all []Map) {
 }
 
 // ExchangeMap returns the definition of an exchange.
-func ExchangeMap(in string, x *vhost.Exchange) Map {
+func ExchangeMap(x session.Exchange) Map {
 	return Map{
-		"vhost": in, "name": x.Name, "type": x.Type, "durable": x.Durable, "auto_delete": x.AutoDelete, "internal": x.Internal,
+		"vhost": x.VHost.Name, "name": x.Name, "type": x.Type, "durable": x.Durable, "auto_delete": x.AutoDelete, "internal": x.Internal,
 		"arguments": TableMap(x.Arguments),
 	}
 }
 
 // QueueMap returns the definition of a queue.
-func QueueMap(q *queue.Queue) Map {
+func QueueMap(q *session.Queue) Map {
 	return Map{"vhost": q.VHost, "name": q.Name, "durable": q.Durable, "auto_delete": q.AutoDelete, "arguments": QueueArguments(q)}
 }
 
 // QueueArguments names the queue's type too, so that it stays the same under any default.
-func QueueArguments(q *queue.Queue) Map {
+func QueueArguments(q *session.Queue) Map {
 	arguments := TableMap(q.Arguments)
 	arguments["x-queue-type"] = string(q.Type)
 	return arguments
 }
 
 // BindingMap returns the definition of a binding.
-func BindingMap(in string, b vhost.BindingDefinition) Map {
+func BindingMap(in string, b session.BindingDefinition) Map {
 	kind := "queue"
 	if b.ToExchange {
 		kind = "exchange"

@@ -7,7 +7,6 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/session"
-	"github.com/settmq/settmq/internal/vhost"
 )
 
 // access is who may use a route.
@@ -58,11 +57,11 @@ func (r *request) creator() string {
 }
 
 // vhosts returns the vhosts that a list covers.
-func (r *request) vhosts() (visible []*vhost.VHost) {
+func (r *request) vhosts() (visible []*session.VHost) {
 	if r.vhost != nil {
-		return []*vhost.VHost{r.vhost}
+		return []*session.VHost{r.vhost}
 	}
-	for _, v := range r.registry.VHosts() {
+	for _, v := range r.admin.VHosts() {
 		if r.sees(v.Name) {
 			visible = append(visible, v)
 		}
@@ -91,7 +90,7 @@ func (s *Server) authorise(r *request) (err error) {
 	if !r.sees(name) {
 		return refused("User not authorised to access virtual host")
 	}
-	r.vhost = s.registry.VHost(name)
+	r.vhost = s.admin.VHost(name)
 	switch {
 	case r.vhost != nil:
 		return nil
@@ -113,7 +112,7 @@ func (s *Server) authenticate(r *request) (*auth.User, error) {
 	if !fromConsole(r.Request) {
 		return nil, &failure{status: http.StatusUnauthorized}
 	}
-	u := s.logins.user(tokenOf(r.Request), s.registry.Users)
+	u := s.logins.user(tokenOf(r.Request), s.admin.Users)
 	if u == nil || s.config.Broker.CheckOrigin(u, peerOf(r.Request)) != nil {
 		return nil, errBadLogin
 	}

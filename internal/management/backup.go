@@ -2,21 +2,18 @@ package management
 
 import (
 	"net/http"
-
-	"github.com/settmq/settmq/internal/backup"
 )
 
 // backup covers all that was done before the request.
 func (s *Server) backup(r *request) error {
-	committer := s.registry.Env.Committer
-	if err := committer.Flush(); err != nil {
+	if err := s.admin.Sync(); err != nil {
 		return err
 	}
 	r.w.Header().Set("Content-Type", "application/octet-stream")
 	if r.Method == http.MethodHead {
 		return nil
 	}
-	if err := backup.Write(r.Context(), r.w, committer.Store()); err != nil {
+	if err := s.admin.Backup(r.Context(), r.w); err != nil {
 		s.config.Logger.Warn().Err(err).Str("user", r.user.Name).Msg("a backup was cut short")
 		panic(http.ErrAbortHandler) // or the answer would end like a whole one
 	}

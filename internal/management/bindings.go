@@ -9,12 +9,10 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
-	"github.com/settmq/settmq/internal/vhost"
 )
 
-func argumentsHash(b vhost.BindingDefinition) string {
+func argumentsHash(b session.BindingDefinition) string {
 	if len(b.Arguments) == 0 {
 		return ""
 	}
@@ -23,7 +21,7 @@ func argumentsHash(b vhost.BindingDefinition) string {
 }
 
 // propertiesKey tells apart the bindings between the same two ends.
-func propertiesKey(b vhost.BindingDefinition) string {
+func propertiesKey(b session.BindingDefinition) string {
 	key, hash := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E"), argumentsHash(b)
 	if key == "" || hash != "" {
 		return key + "~" + hash
@@ -31,35 +29,35 @@ func propertiesKey(b vhost.BindingDefinition) string {
 	return key
 }
 
-func bindingObject(in string, b vhost.BindingDefinition) object {
+func bindingObject(in string, b session.BindingDefinition) object {
 	o := definitions.BindingMap(in, b)
 	o["properties_key"] = propertiesKey(b)
 	return o
 }
 
 // defaultBinding is the one that every queue has from the default exchange.
-func defaultBinding(queue string) vhost.BindingDefinition {
-	return vhost.BindingDefinition{Destination: queue, Key: queue}
+func defaultBinding(queue string) session.BindingDefinition {
+	return session.BindingDefinition{Destination: queue, Key: queue}
 }
 
 // listedBinding refers to a binding, or to the queue of a default binding.
 type listedBinding struct {
-	vhost   *vhost.VHost
-	binding *vhost.Binding
-	queue   *queue.Queue
+	vhost   *session.VHost
+	binding session.Binding
+	queue   *session.Queue
 }
 
-func (b listedBinding) definition() vhost.BindingDefinition {
+func (b listedBinding) definition() session.BindingDefinition {
 	if b.queue != nil {
 		return defaultBinding(b.queue.Name)
 	}
-	return vhost.BindingOf(b.binding)
+	return b.binding.Definition()
 }
 
 // bindingSource gives the queues whose default bindings are meant, and the other bindings.
-type bindingSource func(*vhost.VHost) ([]*queue.Queue, []*vhost.Binding)
+type bindingSource func(*session.VHost) ([]*session.Queue, []session.Binding)
 
-func (of bindingSource) appendTo(all []listedBinding, v *vhost.VHost) []listedBinding {
+func (of bindingSource) appendTo(all []listedBinding, v *session.VHost) []listedBinding {
 	queues, bindings := of(v)
 	all = slices.Grow(all, len(queues)+len(bindings))
 	for _, q := range queues {
@@ -95,22 +93,22 @@ func (r *request) listSomeBindings(of bindingSource) error {
 }
 
 func listBindings(r *request) error {
-	n := vhost.SizeOf(r.vhosts()...)
-	return r.listBindings(n.Queues+n.Bindings, func(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) { return v.Queues(), v.Bindings() })
+	n := session.SizeOf(r.vhosts()...)
+	return r.listBindings(n.Queues+n.Bindings, func(v *session.VHost) ([]*session.Queue, []session.Binding) { return v.Queues(), v.Bindings() })
 }
 
 func listBindingsFrom(r *request) error {
-	name, n := r.exchangeName("exchange"), vhost.SizeOf(r.vhost)
+	name, n := r.exchangeName("exchange"), session.SizeOf(r.vhost)
 	if name == "" {
-		return r.listBindings(n.Queues, func(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) { return v.Queues(), nil })
+		return r.listBindings(n.Queues, func(v *session.VHost) ([]*session.Queue, []session.Binding) { return v.Queues(), nil })
 	}
-	return r.listBindings(n.Bindings, func(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) { return nil, v.BindingsFrom(name) })
+	return r.listBindings(n.Bindings, func(v *session.VHost) ([]*session.Queue, []session.Binding) { return nil, v.BindingsFrom(name) })
 }
 
 func listBindingsTo(r *request) error { return r.listSomeBindings(r.ends().leadingTo) }
 
 func listQueueBindings(r *request) error {
-	if r.vhost.ListedQueue(r.PathValue("queue")) == nil {
+	if r.vhost.Queue(r.PathValue("queue")) == nil {
 		return errNotFound
 	}
 	return listBindingsTo(r)
@@ -119,7 +117,7 @@ func listQueueBindings(r *request) error {
 func listBindingsBetween(r *request) error { return r.listSomeBindings(r.ends().between) }
 
 // ends is the source and destination that a path names.
-type ends vhost.BindingDefinition
+type ends session.BindingDefinition
 
 func (r *request) ends() ends {
 	if r.has("queue") {
@@ -128,19 +126,19 @@ func (r *request) ends() ends {
 	return ends{Source: r.exchangeName("source"), Destination: r.exchangeName("exchange"), ToExchange: true}
 }
 
-func (e ends) leadingTo(v *vhost.VHost) (queues []*queue.Queue, _ []*vhost.Binding) {
-	if q := v.ListedQueue(e.Destination); q != nil && !e.ToExchange {
+func (e ends) leadingTo(v *session.VHost) (queues []*session.Queue, _ []session.Binding) {
+	if q := v.Queue(e.Destination); q != nil && !e.ToExchange {
 		queues = append(queues, q)
 	}
 	return queues, v.BindingsTo(e.Destination, e.ToExchange)
 }
 
-func (e ends) between(v *vhost.VHost) ([]*queue.Queue, []*vhost.Binding) {
+func (e ends) between(v *session.VHost) ([]*session.Queue, []session.Binding) {
 	queues, bindings := e.leadingTo(v)
 	if e.Source != "" {
 		queues = nil
 	}
-	return queues, slices.DeleteFunc(bindings, func(b *vhost.Binding) bool { return vhost.BindingOf(b).Source != e.Source })
+	return queues, slices.DeleteFunc(bindings, func(b session.Binding) bool { return b.Definition().Source != e.Source })
 }
 
 var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}|\+`)
@@ -156,7 +154,7 @@ func unquote(text string) string {
 // binding finds the one that the path's properties key names. That is escaped
 // within the path's own escaping, but clients often escape it only once, so it is
 // compared unescaped, as RabbitMQ does.
-func (r *request) binding() (vhost.BindingDefinition, error) {
+func (r *request) binding() (session.BindingDefinition, error) {
 	key, hash, _ := strings.Cut(r.PathValue("key"), "~")
 	key, hash = unquote(key), unquote(hash)
 	for _, listed := range bindingSource(r.ends().between).appendTo(nil, r.vhost) {
@@ -164,7 +162,7 @@ func (r *request) binding() (vhost.BindingDefinition, error) {
 			return b, nil
 		}
 	}
-	return vhost.BindingDefinition{}, errNotFound
+	return session.BindingDefinition{}, errNotFound
 }
 
 func getBinding(r *request) error {
@@ -176,7 +174,7 @@ func getBinding(r *request) error {
 }
 
 func postBinding(r *request) error {
-	b := vhost.BindingDefinition(r.ends())
+	b := session.BindingDefinition(r.ends())
 	err := r.read(func(o *definitions.Object) { b.Key, b.Arguments = o.Text("routing_key"), o.Table("arguments") })
 	if err == nil {
 		err = r.change(func(s *session.Request) error { return s.Bind(b) })

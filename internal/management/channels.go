@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // channelBytes and connectionBytes are about what describing one takes.
@@ -24,11 +24,11 @@ type channel struct {
 
 // channelState has its time, since a long answer is written long after it.
 type channelState struct {
-	vhost.ChannelDescription
+	session.ChannelState
 	at time.Time
 }
 
-func channelsOf(connections []vhost.Connection) (all []channel) {
+func channelsOf(connections []session.Connection) (all []channel) {
 	for _, of := range connections {
 		c, now := describe(of), time.Now()
 		for _, d := range of.Channels() {
@@ -39,11 +39,11 @@ func channelsOf(connections []vhost.Connection) (all []channel) {
 }
 
 // sizeOfChannels returns about what a list of the connections' channels takes.
-func sizeOfChannels(connections []vhost.Connection) int64 {
+func sizeOfChannels(connections []session.Connection) int64 {
 	return int64(len(connections))*connectionBytes + int64(countChannels(connections))*(channelBytes+itemBytes)
 }
 
-func countChannels(connections []vhost.Connection) (n int) {
+func countChannels(connections []session.Connection) (n int) {
 	for _, c := range connections {
 		n += c.ChannelCount()
 	}
@@ -66,13 +66,13 @@ func (ch channel) subject() subject {
 func (s *Server) watchChannels(r *request, channels []channel) {
 	watch(s.samples, r, channels, channel.subject)
 	slices.SortFunc(channels, func(a, b channel) int { return cmp.Compare(a.connection.ID, b.connection.ID) })
-	var present []vhost.ChannelDescription
+	var present []session.ChannelState
 	var now time.Time
 	for k, ch := range channels {
 		if k == 0 || ch.connection != channels[k-1].connection {
 			present, now = ch.connection.Channels(), time.Now()
 		}
-		i, open := slices.BinarySearchFunc(present, ch.Number, func(d vhost.ChannelDescription, n uint16) int { return cmp.Compare(d.Number, n) })
+		i, open := slices.BinarySearchFunc(present, ch.Number, func(d session.ChannelState, n uint16) int { return cmp.Compare(d.Number, n) })
 		if open && present[i].Serial == ch.Serial {
 			*ch.channelState = channelState{present[i], now}
 		}
@@ -114,7 +114,7 @@ func (s *Server) getChannel(r *request) error {
 		return err
 	}
 	name := r.PathValue("name")
-	channels := channelsOf(slices.DeleteFunc(connections, func(c vhost.Connection) bool { return !strings.HasPrefix(name, c.Name()) }))
+	channels := channelsOf(slices.DeleteFunc(connections, func(c session.Connection) bool { return !strings.HasPrefix(name, c.Name()) }))
 	i := slices.IndexFunc(channels, func(ch channel) bool { return ch.name() == name })
 	if i < 0 {
 		return errNotFound

@@ -7,25 +7,19 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/session"
-	"github.com/settmq/settmq/internal/vhost"
 )
 
 // Config is what a Server is made from.
 type Config struct {
-	// Broker is for all that a client could do, and Registry for listing and administration.
-	Broker   *session.Broker
-	Registry *vhost.Registry
-	Logger   zerolog.Logger
+	Broker *session.Broker
+	Logger zerolog.Logger
 	// Version is that of settmq.
 	Version   string
 	Listeners []Listener
 	Resources func() Resources
 	Commits   *metrics.Commits
-	// Incoming and Outgoing are the pools of AMQP connections, which are only shown.
-	Incoming, Outgoing *commit.Pool
 	// Pprof serves Go's profiles to administrators under /debug/pprof/.
 	Pprof bool
 	// DataDir is empty with no disk.

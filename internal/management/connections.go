@@ -14,16 +14,16 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // connection is a connection with its state at one moment.
 type connection struct {
-	vhost.Connection
-	vhost.Description
+	session.Connection
+	session.Description
 }
 
-func describe(c vhost.Connection) *connection { return &connection{c, c.Describe()} }
+func describe(c session.Connection) *connection { return &connection{c, c.Describe()} }
 
 func hostAndPort(addr net.Addr) (string, uint16) {
 	parsed, err := netip.ParseAddrPort(addr.String())
@@ -40,16 +40,16 @@ func (c *connection) brief() object {
 
 // connections returns those that the path names, of the ones that its user may
 // see: monitoring sees all, and others their own.
-func (r *request) connections() ([]vhost.Connection, error) {
+func (r *request) connections() ([]session.Connection, error) {
 	all := isMonitor(r.user) && (r.Method != http.MethodDelete || isAdministrator(r.user))
 	if r.has("user") && !all && r.PathValue("user") != r.user.Name {
 		return nil, refused("User not authorised to access object")
 	}
-	found := slices.DeleteFunc(r.registry.Connections(), func(c vhost.Connection) bool {
+	found := slices.DeleteFunc(r.admin.Connections(), func(c session.Connection) bool {
 		return (r.vhost != nil && c.VHost != r.vhost.Name) || (r.has("user") && c.User != r.PathValue("user")) ||
 			(r.has("connection") && c.Name() != r.PathValue("connection"))
 	})
-	foreign := func(c vhost.Connection) bool { return !all && c.User != r.user.Name }
+	foreign := func(c session.Connection) bool { return !all && c.User != r.user.Name }
 	switch {
 	case r.has("connection") && len(found) == 0:
 		return nil, errNotFound
@@ -61,7 +61,7 @@ func (r *request) connections() ([]vhost.Connection, error) {
 
 type connectionKey uint64
 
-func byteCounts(n vhost.ClientCounts) []count {
+func byteCounts(n session.ClientCounts) []count {
 	return []count{{"recv_oct", n.ReceivedBytes}, {"send_oct", n.SentBytes}}
 }
 
@@ -69,11 +69,11 @@ func (c *connection) subject() subject {
 	return subject{connectionKey(c.ID), byteCounts(c.ClientCounts)}
 }
 
-func (s *Server) watchConnections(r *request, all []vhost.Connection) {
-	watch(s.samples, r, all, func(c vhost.Connection) subject { return describe(c).subject() })
+func (s *Server) watchConnections(r *request, all []session.Connection) {
+	watch(s.samples, r, all, func(c session.Connection) subject { return describe(c).subject() })
 }
 
-func (s *Server) connectionObject(of vhost.Connection) object {
+func (s *Server) connectionObject(of session.Connection) object {
 	c := describe(of)
 	o := object{
 		"node": s.config.NodeName, "vhost": c.VHost, "user": c.User, "user_who_performed_action": c.User, "type": "network", "state": "running",
@@ -89,7 +89,7 @@ func (s *Server) connectionObject(of vhost.Connection) object {
 	s.samples.rated(c.subject()).addTo(o)
 	if c.Blocked {
 		o["state"] = "blocked"
-	} else if s.registry.Alarm() != "" {
+	} else if s.admin.Alarm() != "" {
 		o["state"] = "blocking"
 	}
 	v, _ := c.Properties.Get("connection_name")
@@ -124,7 +124,7 @@ func tlsMembers(state *tls.ConnectionState) object {
 
 // reservedConnections is connections for a request that keeps them while it
 // answers. bytes says what it needs for them.
-func (r *request) reservedConnections(bytes func([]vhost.Connection) int64) ([]vhost.Connection, error) {
+func (r *request) reservedConnections(bytes func([]session.Connection) int64) ([]session.Connection, error) {
 	all, err := r.connections()
 	if err != nil {
 		return nil, err
@@ -145,14 +145,14 @@ func listSessions(r *request) error {
 }
 
 func (s *Server) listConnections(r *request) error {
-	all, err := r.reservedConnections(func(all []vhost.Connection) int64 { return int64(len(all)) * 2 * itemBytes })
+	all, err := r.reservedConnections(func(all []session.Connection) int64 { return int64(len(all)) * 2 * itemBytes })
 	if err != nil {
 		return err
 	}
-	return listing[vhost.Connection]{
-		items: all, name: vhost.Connection.Name,
-		render: func(c vhost.Connection) value { return s.connectionObject(c) },
-		watch:  func(page []vhost.Connection) { s.watchConnections(r, page) },
+	return listing[session.Connection]{
+		items: all, name: session.Connection.Name,
+		render: func(c session.Connection) value { return s.connectionObject(c) },
+		watch:  func(page []session.Connection) { s.watchConnections(r, page) },
 	}.serve(r)
 }
 

@@ -6,67 +6,59 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 type consumer struct {
 	channel channel
-	*queue.Consumer
+	session.ListedConsumer
 }
 
 // consumersOf returns the consumers on the channels: those of q, unless it is nil.
-func consumersOf(channels []channel, q *queue.Queue) (all []consumer) {
+func consumersOf(channels []channel, q *session.Queue) (all []consumer) {
 	for _, ch := range channels {
 		start := len(all)
-		for _, c := range ch.Consumers() {
-			if q == nil || c.Source() == q {
-				all = append(all, consumer{ch, c})
-			}
+		for _, c := range ch.Consumers(q) {
+			all = append(all, consumer{ch, c})
 		}
-		slices.SortFunc(all[start:], func(a, b consumer) int { return strings.Compare(a.Tag, b.Tag) })
+		slices.SortFunc(all[start:], func(a, b consumer) int { return strings.Compare(a.Tag(), b.Tag()) })
 	}
 	return all
 }
 
 func (s *Server) consumerObject(c consumer) object {
-	ch := c.channel
+	ch, state := c.channel, c.State()
 	details := ch.connection.brief()
 	maps.Copy(details, object{
 		"connection_name": details["name"], "name": ch.name(), "number": ch.Number, "node": s.config.NodeName, "user": ch.connection.User,
 	})
-	single, active := c.Activity()
 	status := "up"
-	if single && active {
+	if state.Single && state.Active {
 		status = "single_active"
-	} else if single {
+	} else if state.Single {
 		status = "waiting"
 	}
-	name := c.Queue.Name
-	if strings.HasPrefix(name, vhost.ReplyTo) {
-		name = vhost.ReplyTo // the rest is a secret address
-	}
-	timeout := c.Timeout()
+	timeout := state.Timeout
 	if timeout < 0 {
 		timeout = s.config.ConsumerTimeout
 	}
 	return object{
-		"consumer_tag": definitions.Text(c.Tag), "queue": object{"name": name, "vhost": c.Queue.VHost}, "channel_details": details,
-		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch, "arguments": definitions.TableMap(c.Arguments),
-		"active": active, "activity_status": status, "consumer_timeout": timeout.Milliseconds(),
+		"consumer_tag": definitions.Text(c.Tag()), "queue": object{"name": state.Queue, "vhost": state.VHost}, "channel_details": details,
+		"ack_required": !state.NoAck, "exclusive": state.Exclusive, "prefetch_count": state.Prefetch, "arguments": definitions.TableMap(state.Arguments),
+		"active": state.Active, "activity_status": status, "consumer_timeout": timeout.Milliseconds(),
 	}
 }
 
 // visibleConnections returns anybody's connections in the vhosts that r covers.
-func (r *request) visibleConnections() []vhost.Connection {
-	return slices.DeleteFunc(r.registry.Connections(), func(c vhost.Connection) bool {
+func (r *request) visibleConnections() []session.Connection {
+	return slices.DeleteFunc(r.admin.Connections(), func(c session.Connection) bool {
 		return !r.sees(c.VHost) || (r.vhost != nil && c.VHost != r.vhost.Name)
 	})
 }
 
 // consumersOfQueue describes one connection at a time, and keeps only what has
 // a consumer of q.
-func (r *request) consumersOfQueue(q *queue.Queue) (all []consumer) {
+func (r *request) consumersOfQueue(q *session.Queue) (all []consumer) {
 	for connection := range slices.Chunk(r.visibleConnections(), 1) {
 		all = append(all, consumersOf(channelsOf(connection), q)...)
 	}

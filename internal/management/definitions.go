@@ -8,15 +8,14 @@ import (
 	"mime/multipart"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/importer"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // referenceBytes is what an export holds for each thing in it.
 const referenceBytes = 16
 
 func (s *Server) exportDefinitions(r *request) error {
-	n := vhost.SizeOf(r.vhosts()...)
+	n := session.SizeOf(r.vhosts()...)
 	if err := r.reserve(int64(n.Queues+n.Exchanges+n.Bindings) * referenceBytes); err != nil {
 		return err
 	}
@@ -26,7 +25,7 @@ func (s *Server) exportDefinitions(r *request) error {
 	if r.vhost != nil {
 		return r.ok(definitions.ExportVHost(r.vhost, s.config.Version))
 	}
-	return r.ok(definitions.Export(s.registry, s.config.Version))
+	return r.ok(definitions.Export(s.admin, s.config.Version))
 }
 
 // readFile returns the body, or of a form its part named file. An import is checked
@@ -67,7 +66,7 @@ func (s *Server) importDefinitions(r *request) error {
 		return badRequest("%v", err)
 	}
 	d.Creator = r.creator()
-	differing, err := importer.Import(s.registry, d)
+	differing, err := s.admin.Import(d)
 	if skipped := append(unsupported, differing...); err == nil && len(skipped) > 0 {
 		return r.ok(object{"skipped": skipped})
 	}

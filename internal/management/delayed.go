@@ -5,9 +5,7 @@ import (
 	"fmt"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
 )
 
@@ -15,14 +13,14 @@ import (
 const positionFormat = "%x-%x"
 
 func listDelayed(r *request) error {
-	return listHeld(r, (*session.Request).ListDelayed, func(m queue.Delayed, o object) {
+	return listHeld(r, (*session.Request).ListDelayed, func(m session.Delayed, o object) {
 		due := m.Due.Std().UnixMilli()
-		o["due_at"], o["enqueued_at"] = due, due-min(m.Message.Delay(), queue.MaxDelay)
+		o["due_at"], o["enqueued_at"] = due, due-min(m.Message.Delay(), session.MaxDelay)
 	})
 }
 
 func listHalf(r *request) error {
-	return listHeld(r, (*session.Request).ListHalf, func(m queue.Delayed, o object) {
+	return listHeld(r, (*session.Request).ListHalf, func(m session.Delayed, o object) {
 		o["enqueued_at"], o["checks"], o["unanswered"], o["next_check_at"] = m.Came.Std().UnixMilli(), m.Checks, m.Due == 0, nil
 		if m.Due != 0 {
 			o["next_check_at"] = m.Due.Std().UnixMilli()
@@ -30,16 +28,16 @@ func listHalf(r *request) error {
 	})
 }
 
-type heldLister func(s *session.Request, exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
+type heldLister func(s *session.Request, exchange string, after session.Position, count int, id string) (page []session.Delayed, more bool, err error)
 
 // listHeld answers with a page of the messages that wait in an exchange, to which describe adds.
-func listHeld(r *request, list heldLister, describe func(queue.Delayed, object)) error {
+func listHeld(r *request, list heldLister, describe func(session.Delayed, object)) error {
 	count, v, err := r.browsing()
 	if err != nil {
 		return err
 	}
 	query := r.URL.Query()
-	var after queue.Position
+	var after session.Position
 	if text := query.Get("after"); text != "" {
 		if _, err := fmt.Sscanf(text, positionFormat+"\n", &after.Due, &after.Seq); err != nil {
 			return badRequest("after: the cursor is not one that an earlier page gave")
@@ -61,7 +59,7 @@ func listHeld(r *request, list heldLister, describe func(queue.Delayed, object))
 		bytes, after = bytes+messageBytes(m.Message), m.Position
 	}
 	r.keep(bytes)
-	items := definitions.Maps(page, func(m queue.Delayed) object {
+	items := definitions.Maps(page, func(m session.Delayed) object {
 		o := v.messageObject(m.Message, false, 0)
 		o["seq"], o["delivery_count"], o["dead_lettered"] = m.Seq, 0, m.Message.DeadLettered()
 		describe(m, o)
@@ -87,7 +85,7 @@ func (s *Server) decide(d message.Decision) func(*request) error {
 		if err != nil {
 			return err
 		}
-		var ended queue.Ended
+		var ended session.Ended
 		name := r.exchangeName("exchange")
 		err = r.change(func(s *session.Request) (err error) {
 			ended, err = s.Decide(name, id, d)
@@ -116,20 +114,11 @@ func (s *Server) decide(d message.Decision) func(*request) error {
 }
 
 // describeHold adds to an exchange the counts of what waits in it.
-func describeHold(o object, stats queue.HoldStats) {
+func describeHold(o object, stats session.HoldStats) {
 	o["messages_waiting_for_room"] = stats.Moving
 	if stats.Half {
 		o["messages_undecided"], o["messages_unanswered"] = stats.Waiting, stats.Unanswered
 	} else {
 		o["messages_delayed"] = stats.Waiting + stats.Moving
 	}
-}
-
-func (s *Server) holdMetrics() (all []metrics.Hold) {
-	for _, v := range s.registry.VHosts() {
-		for _, q := range v.Holds() {
-			all = append(all, metrics.Hold{VHost: v.Name, Exchange: q.Name, HoldStats: q.HoldStats()})
-		}
-	}
-	return all
 }

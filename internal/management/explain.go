@@ -9,8 +9,7 @@ import (
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 func extraKeys(headers field.Table, name string) (keys []string) {
@@ -49,16 +48,13 @@ func explain(r *request) error {
 		return missingAs("exchange_not_found", err)
 	}
 
-	queues, delays := []string{}, takeDelays(&e)
-	for _, q := range e.Queues {
-		queues = append(queues, q.Name)
-	}
+	queues := definitions.Strings(e.Queues)
 	slices.Sort(queues)
 	var steps []object
 	for _, step := range e.Steps {
 		matched := []object{}
 		for _, b := range step.Matched {
-			matched = append(matched, bindingObject(r.vhost.Name, vhost.BindingOf(b)))
+			matched = append(matched, bindingObject(r.vhost.Name, b))
 		}
 		if step.Exchange.Name == "" {
 			for _, name := range queues {
@@ -67,7 +63,7 @@ func explain(r *request) error {
 		}
 		o := object{"exchange": step.Exchange.Name, "type": step.Exchange.Type, "matched": matched, "alternate": nil, "alternate_missing": false}
 		if step.TriedAlternate {
-			o["alternate"], o["alternate_missing"] = step.AlternateName, step.Alternate == nil
+			o["alternate"], o["alternate_missing"] = step.AlternateName, step.AlternateMissing
 		}
 		steps = append(steps, o)
 	}
@@ -75,12 +71,12 @@ func explain(r *request) error {
 	if len(queues) == 0 {
 		answer["reason"] = whyUnroutable(r.vhost, &e, m)
 	}
-	explainDelays(answer, r.vhost, delays, m)
+	explainDelays(answer, r.vhost, e.HeldBy, m)
 	return r.ok(answer)
 }
 
 // whyUnroutable names each exchange at which the message's way ends.
-func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, m message.Message) string {
+func whyUnroutable(v *session.VHost, e *session.Explanation, m message.Message) string {
 	key := m.RoutingKey()
 	var sentences []string
 	for _, step := range e.Steps {
@@ -102,7 +98,7 @@ func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, m message.Message) stri
 		default:
 			why = fmt.Sprintf("No binding of exchange %q (it has %d) matches the routing key %q", x.Name, n, key)
 		}
-		if step.TriedAlternate && step.Alternate == nil {
+		if step.AlternateMissing {
 			why += fmt.Sprintf(", and its alternate exchange %q does not exist", step.AlternateName)
 		} else if step.TriedAlternate {
 			why += fmt.Sprintf(", so the message goes to its alternate exchange %q", step.AlternateName)
@@ -112,31 +108,19 @@ func whyUnroutable(v *vhost.VHost, e *vhost.Explanation, m message.Message) stri
 	return cmp.Or(strings.Join(sentences, " "), "The bindings that match lead round in a circle of exchanges, and to no queue.")
 }
 
-// takeDelays removes from an explanation the places where delayed exchanges keep
-// their messages, and returns the names of those exchanges.
-func takeDelays(e *vhost.Explanation) (exchanges []string) {
-	e.Queues = slices.DeleteFunc(e.Queues, func(q *queue.Queue) bool {
-		if q.Type == queue.Delay {
-			exchanges = append(exchanges, q.Name)
-		}
-		return q.Type == queue.Delay
-	})
-	return exchanges
-}
-
 // explainDelays adds to the answer of explain that exchanges would keep m.
-func explainDelays(answer object, v *vhost.VHost, exchanges []string, m message.Message) {
+func explainDelays(answer object, v *session.VHost, exchanges []string, m message.Message) {
 	if len(exchanges) == 0 {
 		return
 	}
 	answer["routed"], answer["delayed_by"] = true, exchanges
-	switch x := v.Exchange(exchanges[0]); {
-	case x != nil && (x.Half() && m.Decision().ForHalf() || x.Delayed() && m.Decision().ForDelayed()):
+	switch x, found := v.Exchange(exchanges[0]); {
+	case found && (x.Half() && m.Decision().ForHalf() || x.Delayed() && m.Decision().ForDelayed()):
 		answer["reason"] = fmt.Sprintf("Exchange %q takes it as a decision about the waiting messages with its message_id.", x.Name)
-	case x != nil && x.Half():
+	case found && x.Half():
 		answer["reason"] = fmt.Sprintf("Exchange %q keeps the message until it is committed, and then routes it by the bindings of that moment.", x.Name)
 	default:
-		ms := min(m.Delay(), queue.MaxDelay)
+		ms := min(m.Delay(), session.MaxDelay)
 		answer["delay_ms"] = ms
 		answer["reason"] = fmt.Sprintf("Exchange %q keeps the message for %d ms, and then routes it by the bindings of that moment.", exchanges[0], ms)
 	}

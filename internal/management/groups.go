@@ -11,7 +11,7 @@ import (
 
 // listGroups shows counts, and so needs no more rights than the queue's own object.
 func listGroups(r *request) error {
-	q := r.vhost.ListedQueue(r.PathValue("queue"))
+	q := r.vhost.Queue(r.PathValue("queue"))
 	if q == nil {
 		return errNotFound
 	}

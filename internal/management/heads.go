@@ -5,10 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // headCache remembers a figure about the first messages of queues, since finding
@@ -27,7 +25,7 @@ type head struct {
 }
 
 // get calls find unless the queue's version is that of the last call.
-func (c *headCache) get(q *queue.Queue, version uint64, find func() (figure int64, found bool)) int64 {
+func (c *headCache) get(q *session.Queue, version uint64, find func() (figure int64, found bool)) int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.swept) > staleAfter {
@@ -56,12 +54,12 @@ func (c *headCache) sweep() {
 }
 
 // departures changes with every way out of a queue's ready messages, and back in.
-func departures(stats *queue.Stats) uint64 {
+func departures(stats *session.QueueStats) uint64 {
 	return stats.Published - uint64(stats.Ready) + (stats.Delivered+stats.DeliveredNoAck+stats.Got+stats.GotNoAck)<<32
 }
 
 // oldestAge returns how long the oldest ready message has been in its queue.
-func (s *Server) oldestAge(q *queue.Queue, stats *queue.Stats) time.Duration {
+func (s *Server) oldestAge(q *session.Queue, stats *session.QueueStats) time.Duration {
 	if stats.Ready == 0 {
 		return 0
 	}
@@ -72,22 +70,21 @@ func (s *Server) oldestAge(q *queue.Queue, stats *queue.Stats) time.Duration {
 	if enqueued == 0 {
 		return 0
 	}
-	return max(s.registry.Env.Clock.Now().Sub(clock.Time(enqueued)), 0)
+	return max(s.admin.Now().Sub(clock.Time(enqueued)), 0)
 }
 
 // headTimestamp returns the timestamp property of the next message, or nil.
-func (s *Server) headTimestamp(q *queue.Queue, stats *queue.Stats, highPriority int) value {
+func (s *Server) headTimestamp(q *session.Queue, stats *session.QueueStats, highPriority int) value {
 	const none = -1
 	if stats.Ready == 0 {
 		return nil
 	}
 	// A message of higher priority goes to the front though none has left.
 	seconds := s.timestamps.get(q, departures(stats)+uint64(highPriority)<<16, func() (int64, bool) {
-		page, _, _ := backlog.Peek(q, backlog.Cursor{}, 1) // a store that cannot be read is reported by whoever consumes
-		if len(page) == 0 {
+		p, found := q.Head()
+		if !found {
 			return none, false
 		}
-		p, _ := message.DecodeProperties(page[0].Message.Properties()) // validated when published
 		if !p.Timestamp.Present {
 			return none, true
 		}

@@ -31,7 +31,7 @@ func (s *Server) checkAlarms(r *request) error {
 // checkStorage passes once the committer has finished a round, so it fails or
 // hangs exactly when a durable declare would.
 func (s *Server) checkStorage(r *request) error {
-	if err := s.registry.Env.Committer.Flush(); err != nil {
+	if err := s.admin.Sync(); err != nil {
 		return r.health(err.Error(), nil)
 	}
 	return r.health("", nil)
@@ -118,10 +118,10 @@ func (s *Server) checkMember(r *request) error {
 	if err != nil {
 		return err
 	}
-	reason := s.registry.Alarm()
+	reason := s.admin.Alarm()
 	if !m.Running {
 		reason = "the node is not running"
-	} else if err := s.registry.Env.Committer.Flush(); err != nil {
+	} else if err := s.admin.Sync(); err != nil {
 		reason = err.Error()
 	}
 	if reason != "" {

@@ -3,7 +3,7 @@ package management
 import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 func (r *request) readLimit() (value int64, err error) {
@@ -15,7 +15,7 @@ func (r *request) readLimit() (value int64, err error) {
 }
 
 func listVHostLimits(r *request) error {
-	return r.listEach(definitions.MapsOfEach(r.vhosts(), func(v *vhost.VHost) []object {
+	return r.listEach(definitions.MapsOfEach(r.vhosts(), func(v *session.VHost) []object {
 		if limits := v.Metadata().Limits; len(limits) > 0 {
 			return []object{{"vhost": v.Name, "value": limits}}
 		}
@@ -28,11 +28,11 @@ func putVHostLimit(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done(r.vhost.Update(func(m *vhost.Metadata) { m.Limits[r.PathValue("name")] = value }))
+	return r.done(r.vhost.Update(func(m *session.Metadata) { m.Limits[r.PathValue("name")] = value }))
 }
 
 func deleteVHostLimit(r *request) error {
-	return r.done(r.vhost.Update(func(m *vhost.Metadata) { delete(m.Limits, r.PathValue("name")) }))
+	return r.done(r.vhost.Update(func(m *session.Metadata) { delete(m.Limits, r.PathValue("name")) }))
 }
 
 func (s *Server) listUserLimits(r *request) error {
@@ -48,7 +48,7 @@ func (s *Server) putUserLimit(r *request) error {
 	name := r.PathValue("name")
 	value, err := r.readLimit()
 	if err == nil {
-		err = vhost.CheckUserLimit(name)
+		err = session.CheckUserLimit(name)
 	}
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/session"
 )
 
 const (
@@ -79,7 +80,7 @@ func (ls *logins) add(u *auth.User) (cookie string) {
 }
 
 // user returns the user as it is now, or nil if the login has ended.
-func (ls *logins) user(t token, users *auth.Users) *auth.User {
+func (ls *logins) user(t token, users session.Users) *auth.User {
 	ls.mu.Lock()
 	l, ok := ls.byToken[t]
 	ls.mu.Unlock()

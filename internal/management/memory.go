@@ -21,7 +21,7 @@ func (s *Server) memoryOf(node string, relative bool) value {
 	total := metrics.MemoryUsed()
 	unused := metrics.RuntimeCount("/memory/classes/heap/free:bytes") + metrics.RuntimeCount("/memory/classes/heap/unused:bytes")
 	inUse := metrics.RuntimeCount("/memory/classes/heap/objects:bytes") + metrics.RuntimeCount("/memory/classes/heap/stacks:bytes")
-	messages := min(s.registry.Env.Blocks.Resident(), inUse)
+	messages := min(s.admin.MessageBytes(), inUse)
 	parts := map[string]int64{
 		"binary": messages, "other_proc": inUse - messages, "allocated_unused": unused, "other_system": max(total-inUse-unused, 0),
 	}

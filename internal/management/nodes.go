@@ -77,7 +77,7 @@ func (s *Server) nodeObject(r *request, m Member) object {
 	if s.config.Members == nil {
 		delete(o, "cluster")
 	}
-	has, alarms := s.config.Resources(), s.registry.Alarms()
+	has, alarms := s.config.Resources(), s.admin.Alarms()
 	maps.Copy(o, versions())
 	maps.Copy(o, object{
 		"running": true, "os_pid": strconv.Itoa(os.Getpid()), "uptime": time.Since(s.started).Milliseconds(),
@@ -110,7 +110,7 @@ type nodeKey struct{}
 
 func (s *Server) nodeSubject() subject {
 	has, totals := s.config.Resources(), s.brokerTotals()
-	_, clients := s.registry.ClientCounts()
+	_, clients := s.admin.ClientCounts()
 	commits, _ := s.config.Commits.Total()
 	counts := append(churnCounts(totals.Churn, clients), []count{
 		{"mem_used", metrics.MemoryUsed()}, {"disk_free", has.DiskFree}, {"fd_used", int64(has.Descriptors)},
@@ -148,7 +148,7 @@ func (s *Server) authMechanisms() (all []object) {
 }
 
 func (s *Server) alarms() []object {
-	all, alarms := []object{}, s.registry.Alarms()
+	all, alarms := []object{}, s.admin.Alarms()
 	for _, source := range slices.Sorted(maps.Keys(alarms)) {
 		all = append(all, object{"source": source, "reason": alarms[source], "resource": source, "node": s.config.NodeName})
 	}

@@ -8,21 +8,20 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // brokerTotals and totalsOf take turns, since each holds a list of queues while
 // it works, and any number of requests may ask.
-func (s *Server) brokerTotals() vhost.Totals {
+func (s *Server) brokerTotals() session.Totals {
 	s.summing.Lock()
 	defer s.summing.Unlock()
-	return s.registry.Totals()
+	return s.admin.Totals()
 }
 
-func (s *Server) totalsOf(vhosts ...*vhost.VHost) (sum vhost.Totals) {
+func (s *Server) totalsOf(vhosts ...*session.VHost) (sum session.Totals) {
 	s.summing.Lock()
 	defer s.summing.Unlock()
 	for _, v := range vhosts {
@@ -32,12 +31,12 @@ func (s *Server) totalsOf(vhosts ...*vhost.VHost) (sum vhost.Totals) {
 }
 
 // totalCounts is the depths and then the message_stats of some vhosts.
-func totalCounts(t *vhost.Totals, clients vhost.ClientCounts) []count {
+func totalCounts(t *session.Totals, clients session.ClientCounts) []count {
 	return slices.Concat(depthCounts(&t.Stats), flowCounts(&t.Counters, t.Traffic.Published), lossCounts(&t.Counters),
 		publisherCounts(t.Traffic, clients.Confirmed))
 }
 
-func churnCounts(queues vhost.QueueChurn, clients vhost.ClientCounts) []count {
+func churnCounts(queues session.QueueChurn, clients session.ClientCounts) []count {
 	return []count{
 		{"connection_created", clients.ConnectionsOpened}, {"connection_closed", clients.ConnectionsClosed},
 		{"channel_created", clients.ChannelsOpened}, {"channel_closed", clients.ChannelsClosed},
@@ -53,20 +52,20 @@ type overviewKey struct {
 }
 
 // sumsFor returns the sums over the vhosts that the request's user sees.
-func (s *Server) sumsFor(r *request) (overviewKey, vhost.Totals, vhost.ClientCounts) {
-	byVHost, clients := s.registry.ClientCounts()
+func (s *Server) sumsFor(r *request) (overviewKey, session.Totals, session.ClientCounts) {
+	byVHost, clients := s.admin.ClientCounts()
 	if isMonitor(r.user) {
 		return overviewKey{}, s.brokerTotals(), clients
 	}
-	vhosts, clients := r.vhosts(), vhost.ClientCounts{}
+	vhosts, clients := r.vhosts(), session.ClientCounts{}
 	for _, v := range vhosts {
 		clients.Add(byVHost[v])
 	}
-	return overviewKey{r.user.Name, s.registry.Users.Version()}, s.totalsOf(vhosts...), clients
+	return overviewKey{r.user.Name, s.admin.Users.Version()}, s.totalsOf(vhosts...), clients
 }
 
 func (s *Server) overview(r *request) error {
-	var totals vhost.Totals
+	var totals session.Totals
 	var churn []count
 	read := func(r *request) subject {
 		key, t, clients := s.sumsFor(r)
@@ -84,11 +83,11 @@ func (s *Server) overview(r *request) error {
 	}
 	o := object{
 		"product_name": "settmq", "product_version": s.config.Version, "management_version": definitions.RabbitMQVersion,
-		"go_version": runtime.Version(), "cluster_name": s.registry.ClusterName(), "node": s.config.NodeName,
+		"go_version": runtime.Version(), "cluster_name": s.admin.ClusterName(), "node": s.config.NodeName,
 		"cluster_tags": s.clusterTags(), "node_tags": object{},
 		"rates_mode": "basic", "disable_stats": false, "enable_queue_totals": true, "is_op_policy_updating_enabled": true,
 		"sample_retention_policies": object{"global": []int{}, "basic": []int{}, "detailed": []int{}}, "statistics_db_event_queue": 0,
-		"default_queue_type": queue.Classic, "exchange_types": exchangeTypes(), "alarms": s.alarms(),
+		"default_queue_type": argument.Classic, "exchange_types": exchangeTypes(), "alarms": s.alarms(),
 		"queue_totals": queueTotals, "message_stats": flows, "churn_rates": churnRates,
 		"object_totals": object{
 			"queues": totals.Queues, "exchanges": totals.Exchanges, "consumers": totals.Consumers,
@@ -104,7 +103,7 @@ func (s *Server) overview(r *request) error {
 
 // clusterTags returns the global parameter in which RabbitMQ keeps them.
 func (s *Server) clusterTags() value {
-	if tags := s.registry.Parameters()["cluster_tags"]; len(tags) > 0 && tags[0] == '{' {
+	if tags := s.admin.Parameters()["cluster_tags"]; len(tags) > 0 && tags[0] == '{' {
 		return tags
 	}
 	return object{}
@@ -165,7 +164,7 @@ var knownExchangeTypes = []struct{ name, description, plugin string }{
 
 func exchangeTypes() (all []object) {
 	for _, t := range knownExchangeTypes {
-		if exchange.KnownType(t.name) {
+		if session.KnownExchangeType(t.name) {
 			all = append(all, object{"name": t.name, "description": t.description, "enabled": true})
 		}
 	}
@@ -177,7 +176,7 @@ func exchangeTypes() (all []object) {
 func plugins() []string {
 	names := []string{"rabbitmq_management", "rabbitmq_prometheus"}
 	for _, t := range knownExchangeTypes {
-		if t.plugin != "" && exchange.KnownType(t.name) {
+		if t.plugin != "" && session.KnownExchangeType(t.name) {
 			names = append(names, t.plugin)
 		}
 	}

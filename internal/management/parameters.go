@@ -4,13 +4,13 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // parameters returns those that the path names. Limits and operator policies are
 // the only components.
 func (r *request) parameters() objects {
-	return definitions.MapsOfEach(r.vhosts(), func(v *vhost.VHost) []object {
+	return definitions.MapsOfEach(r.vhosts(), func(v *session.VHost) []object {
 		return slices.DeleteFunc(definitions.ParameterMaps(v), func(o object) bool {
 			return (r.has("component") && o["component"] != r.PathValue("component")) || (r.has("name") && o["name"] != r.PathValue("name"))
 		})
@@ -29,7 +29,7 @@ func getParameter(r *request) error {
 func putParameter(r *request) error {
 	switch component := r.PathValue("component"); component {
 	case definitions.OperatorPolicyComponent:
-		var p vhost.Policy
+		var p session.Policy
 		err := r.read(func(o *definitions.Object) {
 			o.Nested("value", func(o *definitions.Object) { p = o.Policy(r.PathValue("name"), true) })
 		})
@@ -39,11 +39,11 @@ func putParameter(r *request) error {
 		return r.put(r.vhost.PutPolicy(p))
 	case definitions.LimitsComponent:
 		var limits map[string]int64
-		if err := r.read(func(o *definitions.Object) { limits = o.Limits("value", vhost.CheckVHostLimit) }); err != nil {
+		if err := r.read(func(o *definitions.Object) { limits = o.Limits("value", session.CheckVHostLimit) }); err != nil {
 			return err
 		}
 		created := len(r.vhost.Metadata().Limits) == 0
-		return r.put(created, r.vhost.Update(func(m *vhost.Metadata) { m.Limits = limits }))
+		return r.put(created, r.vhost.Update(func(m *session.Metadata) { m.Limits = limits }))
 	default:
 		return badRequest("component %s not found: parameters of it are not supported", component)
 	}
@@ -56,16 +56,16 @@ func deleteParameter(r *request) error {
 	case r.PathValue("component") == definitions.OperatorPolicyComponent:
 		return policies{operator: true}.delete(r)
 	}
-	return r.done(r.vhost.Update(func(m *vhost.Metadata) { m.Limits = nil }))
+	return r.done(r.vhost.Update(func(m *session.Metadata) { m.Limits = nil }))
 }
 
 func (s *Server) listGlobalParameters(r *request) error {
-	return r.list(definitions.GlobalParameterMaps(s.registry))
+	return r.list(definitions.GlobalParameterMaps(s.admin))
 }
 
 func (s *Server) getGlobalParameter(r *request) error {
 	name := r.PathValue("name")
-	if value := s.registry.Parameters()[name]; value != nil {
+	if value := s.admin.Parameters()[name]; value != nil {
 		return r.show(object{"name": name, "value": value})
 	}
 	return errNotFound
@@ -74,16 +74,16 @@ func (s *Server) getGlobalParameter(r *request) error {
 // checkGlobalParameter keeps a policymaker from the name that only an
 // administrator may set through its own route.
 func checkGlobalParameter(r *request) error {
-	if r.PathValue("name") == vhost.ClusterNameParameter {
+	if r.PathValue("name") == session.ClusterNameParameter {
 		return administrator.check(r.user)
 	}
 	return nil
 }
 
-func (r *request) readParameter(name, member string) (p vhost.Parameter, err error) {
+func (r *request) readParameter(name, member string) (p session.Parameter, err error) {
 	err = r.read(func(o *definitions.Object) {
 		o.Require(member)
-		p = vhost.Parameter{Name: name, Value: o.Raw(member)}
+		p = session.Parameter{Name: name, Value: o.Raw(member)}
 	})
 	return p, err
 }
@@ -96,24 +96,24 @@ func (s *Server) putGlobalParameter(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.put(s.registry.PutParameter(p))
+	return r.put(s.admin.PutParameter(p))
 }
 
 func (s *Server) deleteGlobalParameter(r *request) error {
 	if err := checkGlobalParameter(r); err != nil {
 		return err
 	}
-	return r.deleted(s.registry.DeleteParameter(r.PathValue("name")))
+	return r.deleted(s.admin.DeleteParameter(r.PathValue("name")))
 }
 
 func (s *Server) getClusterName(r *request) error {
-	return r.ok(object{"name": s.registry.ClusterName()})
+	return r.ok(object{"name": s.admin.ClusterName()})
 }
 
 func (s *Server) putClusterName(r *request) error {
-	p, err := r.readParameter(vhost.ClusterNameParameter, "name")
+	p, err := r.readParameter(session.ClusterNameParameter, "name")
 	if err == nil {
-		_, err = s.registry.PutParameter(p)
+		_, err = s.admin.PutParameter(p)
 	}
 	return r.done(err)
 }

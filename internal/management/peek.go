@@ -3,10 +3,10 @@ package management
 import (
 	"math"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 // reserveMessages is for a request that takes messages until it has bytes. It
 // cannot know their sizes, so it calls keep once it has them.
 func (r *request) reserveMessages(bytes int64) error {
-	return r.reserve(bytes + r.registry.MaxMessageSize())
+	return r.reserve(bytes + r.server.config.Broker.MaxMessageSize())
 }
 
 // messageBytes is what an answer holds for m.
@@ -62,7 +62,7 @@ func peek(r *request) error {
 	}
 	r.keep(bytes)
 	items := definitions.Maps(page, func(m backlog.Peeked) object {
-		if q != nil && q.Type == queue.Stream {
+		if q != nil && q.Type == argument.Stream {
 			m.Seq-- // the offset, which is what a rewind takes
 		}
 		o := v.messageObject(m.Message, m.Redelivered, 0)

@@ -15,11 +15,11 @@ func (s *Server) getPermission(r *request) error { return r.showOfUser(definitio
 // grant gives the path's user a right in the path's vhost.
 func (s *Server) grant(r *request, set func(*auth.User) (created bool)) error {
 	user, in, created := r.PathValue("user"), r.PathValue("in"), false
-	if s.registry.VHost(in) == nil || s.registry.Users.Get(user) == nil {
+	if s.admin.VHost(in) == nil || s.admin.Users.Get(user) == nil {
 		return badRequest("vhost_or_user_not_found")
 	}
 	change := importer.UserChange{Name: user, Apply: func(u *auth.User) { created = set(u) }}
-	_, err := importer.Import(s.registry, &importer.Definitions{Users: []importer.Entry[importer.UserChange]{{VHost: in, Value: change}}})
+	_, err := s.admin.Import(&importer.Definitions{Users: []importer.Entry[importer.UserChange]{{VHost: in, Value: change}}})
 	return r.put(created, err)
 }
 

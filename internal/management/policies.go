@@ -2,14 +2,14 @@ package management
 
 import (
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // policies serves the routes of one kind of policy.
 type policies struct{ operator bool }
 
 func (kind policies) list(r *request) error {
-	return r.listEach(definitions.MapsOfEach(r.vhosts(), func(v *vhost.VHost) []object { return definitions.PolicyMaps(v, kind.operator) }))
+	return r.listEach(definitions.MapsOfEach(r.vhosts(), func(v *session.VHost) []object { return definitions.PolicyMaps(v, kind.operator) }))
 }
 
 func (kind policies) get(r *request) error {
@@ -21,7 +21,7 @@ func (kind policies) get(r *request) error {
 }
 
 func (kind policies) put(r *request) error {
-	var p vhost.Policy
+	var p session.Policy
 	if err := r.read(func(o *definitions.Object) { p = o.Policy(r.PathValue("name"), kind.operator) }); err != nil {
 		return err
 	}

@@ -4,16 +4,14 @@ import (
 	"maps"
 
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
-	"github.com/settmq/settmq/internal/vhost"
 )
 
-func (s *Server) watchQueues(r *request, queues []*queue.Queue) {
-	watch(s.samples, r, queues, func(q *queue.Queue) subject { return queueSubject(q, new(q.Stats())) })
+func (s *Server) watchQueues(r *request, queues []*session.Queue) {
+	watch(s.samples, r, queues, func(q *session.Queue) subject { return queueSubject(q, new(q.Stats())) })
 }
 
-func queuesOf(vhosts []*vhost.VHost) (all []*queue.Queue) {
+func queuesOf(vhosts []*session.VHost) (all []*session.Queue) {
 	for _, v := range vhosts {
 		all = append(all, v.Queues()...)
 	}
@@ -25,34 +23,34 @@ func queuesOf(vhosts []*vhost.VHost) (all []*queue.Queue) {
 func (s *Server) listQueues(detailed bool) func(*request) error {
 	return func(r *request) error {
 		vhosts := r.vhosts()
-		if err := r.reserveItems(vhost.SizeOf(vhosts...).Queues); err != nil {
+		if err := r.reserveItems(session.SizeOf(vhosts...).Queues); err != nil {
 			return err
 		}
 		scope := s.newQueueScope(vhosts)
 		scope.brief = !detailed
-		return listing[*queue.Queue]{
+		return listing[*session.Queue]{
 			items:  queuesOf(vhosts),
-			name:   func(q *queue.Queue) string { return q.Name },
-			render: func(q *queue.Queue) value { return &queueView{Queue: q, scope: scope} },
-			watch:  func(queues []*queue.Queue) { s.watchQueues(r, queues) },
+			name:   func(q *session.Queue) string { return q.Name },
+			render: func(q *session.Queue) value { return &queueView{Queue: q, scope: scope} },
+			watch:  func(queues []*session.Queue) { s.watchQueues(r, queues) },
 		}.serve(r)
 	}
 }
 
 func (s *Server) getQueue(r *request) error {
-	q := r.vhost.ListedQueue(r.PathValue("queue"))
+	q := r.vhost.Queue(r.PathValue("queue"))
 	if q == nil {
 		return errNotFound
 	}
 	if err := r.reserve(int64(q.Stats().Consumers) * channelBytes); err != nil {
 		return err
 	}
-	s.watchQueues(r, []*queue.Queue{q})
+	s.watchQueues(r, []*session.Queue{q})
 	o := maps.Collect((&queueView{Queue: q, scope: s.newQueueScope(r.vhosts())}).members)
 	o["consumer_details"] = lazy(func() value { return definitions.Maps(r.consumersOfQueue(q), s.consumerObject) })
 	o["deliveries"], o["incoming"] = []object{}, []object{}
 	if q.Owner != 0 {
-		for _, c := range s.registry.Connections() {
+		for _, c := range s.admin.Connections() {
 			if c.ID == q.Owner {
 				o["owner_pid_details"] = describe(c).brief()
 			}
@@ -62,16 +60,19 @@ func (s *Server) getQueue(r *request) error {
 }
 
 func putQueue(r *request) error {
-	var def queue.Definition
-	if err := r.read(func(o *definitions.Object) { def = o.Queue(r.PathValue("queue"), false) }); err != nil {
+	var def session.QueueDeclaration
+	if err := r.read(func(o *definitions.Object) {
+		q := o.Queue(r.PathValue("queue"), false)
+		def = session.QueueDeclaration{Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments}
+	}); err != nil {
 		return err
 	}
 	if def.Name == "" {
 		return badRequest("the queue's name is empty")
 	}
-	var status vhost.QueueStatus
+	var status session.QueueStatus
 	err := r.change(func(s *session.Request) (err error) {
-		status, err = s.DeclareQueue(vhost.QueueDeclaration{Name: def.Name, Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments})
+		status, err = s.DeclareQueue(def)
 		return err
 	})
 	return r.put(status.Created, err)
@@ -79,11 +80,11 @@ func putQueue(r *request) error {
 
 func deleteQueue(r *request) error {
 	name := r.PathValue("queue")
-	if r.vhost.ListedQueue(name) == nil {
+	if r.vhost.Queue(name) == nil {
 		return errNotFound
 	}
 	return r.done(r.change(func(s *session.Request) error {
-		_, err := s.DeleteQueue(name, queue.Condition{IfEmpty: r.flag("if-empty"), IfUnused: r.flag("if-unused")})
+		_, err := s.DeleteQueue(name, session.Condition{IfEmpty: r.flag("if-empty"), IfUnused: r.flag("if-unused")})
 		return err
 	}))
 }

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // idleAfter is how long a queue is left alone before it shows idle_since.
@@ -15,14 +15,14 @@ const idleAfter = time.Second
 // queueScope is what the queues of one answer share.
 type queueScope struct {
 	*Server
-	policies       map[string]vhost.Policies // by vhost
+	policies       map[string]session.Policies // by vhost
 	nodes, running []string
 	// brief leaves out what RabbitMQ's short list does, unless it is asked for by name.
 	brief bool
 }
 
-func (s *Server) newQueueScope(vhosts []*vhost.VHost) *queueScope {
-	scope := &queueScope{Server: s, policies: map[string]vhost.Policies{}}
+func (s *Server) newQueueScope(vhosts []*session.VHost) *queueScope {
+	scope := &queueScope{Server: s, policies: map[string]session.Policies{}}
 	for _, v := range vhosts {
 		scope.policies[v.Name] = v.Policies()
 	}
@@ -51,20 +51,20 @@ func (o *once[T]) get(find func() T) *T {
 // queueView is a queue as a computed object. There may be a hundred thousand in a list,
 // so sorting them by one member, or showing two, works out no other.
 type queueView struct {
-	*queue.Queue
+	*session.Queue
 	scope *queueScope
 
-	statsOnce   once[queue.Stats]
-	detailsOnce once[queue.Details]
-	appliedOnce once[vhost.Applied]
+	statsOnce   once[session.QueueStats]
+	detailsOnce once[session.QueueDetails]
+	appliedOnce once[session.Applied]
 	ratedOnce   once[rated]
 }
 
-func (v *queueView) stats() *queue.Stats     { return v.statsOnce.get(v.Stats) }
-func (v *queueView) details() *queue.Details { return v.detailsOnce.get(v.Details) }
+func (v *queueView) stats() *session.QueueStats     { return v.statsOnce.get(v.Stats) }
+func (v *queueView) details() *session.QueueDetails { return v.detailsOnce.get(v.Details) }
 
-func (v *queueView) applied() *vhost.Applied {
-	return v.appliedOnce.get(func() vhost.Applied { return v.scope.policies[v.VHost].ForQueue(v.Name, v.Type) })
+func (v *queueView) applied() *session.Applied {
+	return v.appliedOnce.get(func() session.Applied { return v.scope.policies[v.VHost].ForQueue(v.Name, v.Type) })
 }
 
 func (v *queueView) rated() *rated {
@@ -73,7 +73,7 @@ func (v *queueView) rated() *rated {
 
 type queueKey uint64
 
-func queueSubject(q *queue.Queue, stats *queue.Stats) subject {
+func queueSubject(q *session.Queue, stats *session.QueueStats) subject {
 	return subject{queueKey(q.ID), slices.Concat(depthCounts(stats), flowCounts(&stats.Counters, stats.Published), lossCounts(&stats.Counters))}
 }
 
@@ -100,7 +100,7 @@ func (v *queueView) members(yield func(string, value) bool) {
 type queueMember struct {
 	name string
 	// types have the member; nil is all.
-	types []queue.Type
+	types []argument.Type
 	// find may return omitted.
 	find func(*queueView) value
 }
@@ -119,11 +119,11 @@ func (m *queueMember) of(v *queueView) (value, bool) {
 func always(v value) func(*queueView) value { return func(*queueView) value { return v } }
 
 var (
-	classic    = []queue.Type{queue.Classic}
-	quorum     = []queue.Type{queue.Quorum}
-	stream     = []queue.Type{queue.Stream}
-	notStream  = []queue.Type{queue.Classic, queue.Quorum}
-	replicated = []queue.Type{queue.Quorum, queue.Stream}
+	classic    = []argument.Type{argument.Classic}
+	quorum     = []argument.Type{argument.Quorum}
+	stream     = []argument.Type{argument.Stream}
+	notStream  = []argument.Type{argument.Classic, argument.Quorum}
+	replicated = []argument.Type{argument.Quorum, argument.Stream}
 )
 
 var queueMembers = []queueMember{
@@ -222,7 +222,7 @@ func orNull(name string) value {
 	return name
 }
 
-func tagOrNull(c *queue.Consumer) value {
+func tagOrNull(c *session.Subscription) value {
 	if c == nil {
 		return nil
 	}
@@ -231,7 +231,7 @@ func tagOrNull(c *queue.Consumer) value {
 
 func (v *queueView) idleSince() value {
 	changed := v.details().Changed
-	if v.scope.registry.Env.Clock.Now().Sub(changed) < idleAfter {
+	if v.scope.admin.Now().Sub(changed) < idleAfter {
 		return omitted{}
 	}
 	return changed.Std().UTC().Format("2006-01-02T15:04:05.000-07:00")
@@ -241,7 +241,7 @@ func (v *queueView) deliveryLimit() value {
 	switch limit := v.details().DeliveryLimit; {
 	case limit >= 0:
 		return limit
-	case v.Type == queue.Quorum:
+	case v.Type == argument.Quorum:
 		return "unlimited"
 	}
 	return omitted{}

@@ -3,16 +3,17 @@ package management
 import (
 	"net/http"
 
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // RabbitMQ places each queue on some of its nodes. Here every queue is on every
 // member, and all have the cluster's leader. So a request for more replicas or for
 // balance is met already, and one for fewer is refused.
 
-func (r *request) pathQueue() (*queue.Queue, error) {
-	q := r.vhost.ListedQueue(r.PathValue("queue"))
+func (r *request) pathQueue() (*session.Queue, error) {
+	q := r.vhost.Queue(r.PathValue("queue"))
 	switch {
 	case q != nil:
 		return q, nil
@@ -28,11 +29,11 @@ func (s *Server) getQuorumStatus(r *request) error {
 	if err != nil {
 		return err
 	}
-	if q.Type != queue.Quorum {
+	if q.Type != argument.Quorum {
 		return r.health(string(q.Type)+"_queue_not_supported", nil)
 	}
 	var all []object
-	last := s.registry.Env.Committer.Store().Last()
+	last := s.admin.LastCommit()
 	for _, m := range s.members() {
 		state, membership, has := m.Role, "voter", last-min(m.Lag, last)
 		if m.Role == "learner" {

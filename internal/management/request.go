@@ -9,7 +9,6 @@ import (
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
-	"github.com/settmq/settmq/internal/vhost"
 )
 
 type object = definitions.Map
@@ -17,12 +16,12 @@ type object = definitions.Map
 // request is one request that has found its route.
 type request struct {
 	*http.Request
-	w        http.ResponseWriter
-	registry *vhost.Registry
-	route    *route
-	user     *auth.User
-	vhost    *vhost.VHost // if the path has one
-	opened   *session.Request
+	w      http.ResponseWriter
+	admin  *session.Admin
+	route  *route
+	user   *auth.User
+	vhost  *session.VHost // if the path has one
+	opened *session.Request
 
 	server                 *Server // nil on a standby, like client
 	client                 *client

@@ -74,7 +74,7 @@ func (s *Server) find(w http.ResponseWriter, r *http.Request) (*route, error) {
 
 func (s *Server) serveAPI(w *client, hr *http.Request) {
 	setAPIHeaders(w)
-	r := &request{Request: hr, w: w, client: w, server: s, registry: s.registry}
+	r := &request{Request: hr, w: w, client: w, server: s, admin: s.admin}
 	defer r.close()
 	var err error
 	if r.route, err = s.find(w, hr); err == nil {

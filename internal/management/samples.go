@@ -9,8 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 const (
@@ -197,12 +196,12 @@ func (r rated) addTo(o object) { maps.Insert(o, r.members) }
 // depths is the number of counts that depthCounts gives.
 const depths = 3
 
-func depthCounts(s *queue.Stats) []count {
+func depthCounts(s *session.QueueStats) []count {
 	return []count{{"messages", int64(s.Ready + s.Unacked + s.Scheduled + s.Moving)}, {"messages_ready", int64(s.Ready)}, {"messages_unacknowledged", int64(s.Unacked)}}
 }
 
 // flowCounts is message_stats, given what counts as published.
-func flowCounts(n *queue.Counters, published uint64) []count {
+func flowCounts(n *session.Counters, published uint64) []count {
 	return []count{
 		{"publish", int64(published)},
 		{"deliver_get", int64(n.Delivered + n.DeliveredNoAck + n.Got + n.GotNoAck)},
@@ -213,11 +212,11 @@ func flowCounts(n *queue.Counters, published uint64) []count {
 }
 
 // lossCounts is what message_stats has beyond RabbitMQ's.
-func lossCounts(n *queue.Counters) []count {
+func lossCounts(n *session.Counters) []count {
 	return []count{{"dead_letter", int64(n.DeadLettered)}, {"drop", int64(n.Dropped)}, {"duplicate", int64(n.Duplicates)}}
 }
 
 // publisherCounts is what message_stats has where it is about publishers.
-func publisherCounts(t vhost.Traffic, confirmed int64) []count {
+func publisherCounts(t session.Traffic, confirmed int64) []count {
 	return []count{{"confirm", confirmed}, {"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped + t.Lost)}}
 }

@@ -10,8 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/settmq/settmq/internal/management/metrics"
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // compressFrom is the number of queues whose metrics are worth compressing.
@@ -28,8 +27,8 @@ func (s *Server) getTotalMetrics(r *request) error {
 }
 
 func (s *Server) getMetrics(r *request) error {
-	vhosts := s.registry.VHosts()
-	n := vhost.SizeOf(vhosts...).Queues
+	vhosts := s.admin.VHosts()
+	n := session.SizeOf(vhosts...).Queues
 	compress, bytes := n >= compressFrom && acceptsGzip(r.Header), int64(n)*int64(unsafe.Sizeof(metrics.Queue{})+referenceBytes)
 	if compress {
 		bytes += gzipBytes
@@ -39,7 +38,7 @@ func (s *Server) getMetrics(r *request) error {
 	}
 	queues := queuesOf(vhosts)
 	all := make([]metrics.Queue, len(queues))
-	var stats queue.Stats
+	var stats session.QueueStats
 	for i, q := range queues {
 		stats = q.Stats()
 		all[i] = metrics.QueueOf(q, &stats, s.oldestAge(q, &stats))
@@ -51,15 +50,15 @@ func (s *Server) getMetrics(r *request) error {
 }
 
 // writeBrokerMetrics writes all but the metrics of queues, and returns their sums.
-func (s *Server) writeBrokerMetrics(x *metrics.Writer) vhost.Totals {
-	totals, node := s.brokerTotals(), s.config.nodeMetrics(s.registry.Alarms())
-	_, clients := s.registry.ClientCounts()
+func (s *Server) writeBrokerMetrics(x *metrics.Writer) session.Totals {
+	totals, node := s.brokerTotals(), s.config.nodeMetrics(s.admin.Alarms())
+	_, clients := s.admin.ClientCounts()
 	x.Broker(&metrics.Broker{
-		Node: node, Totals: totals, Clients: clients, Damaged: s.registry.Damaged(), Uptime: time.Since(s.started),
-		ClusterName: s.registry.ClusterName(), NodeName: s.config.NodeName,
-		Shares: s.shares(), WaitingForRoom: int64(s.registry.Env.Committer.Waiting()), Commits: s.config.Commits,
+		Node: node, Totals: totals, Clients: clients, Damaged: s.admin.Damaged(), Uptime: time.Since(s.started),
+		ClusterName: s.admin.ClusterName(), NodeName: s.config.NodeName,
+		Shares: s.admin.Shares(), WaitingForRoom: int64(s.admin.WaitingForRoom()), Commits: s.config.Commits,
 	})
-	x.Holds(s.holdMetrics())
+	x.Holds(s.admin.Holds())
 	s.config.writeMemberMetrics(x, true)
 	return totals
 }

@@ -17,19 +17,19 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/management/console"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // Server serves the HTTP side of one broker instance.
 type Server struct {
-	config   Config
-	registry *vhost.Registry
-	started  time.Time
-	routes   []route
-	origins  http.CrossOriginProtection
-	console  func() http.Handler
-	logins   logins
-	samples  *sampler
+	config  Config
+	admin   *session.Admin
+	started time.Time
+	routes  []route
+	origins http.CrossOriginProtection
+	console func() http.Handler
+	logins  logins
+	samples *sampler
 
 	// A request that needs both takes its share of bodies first.
 	bodies, answers    *budget
@@ -44,8 +44,8 @@ type Server struct {
 
 // New returns a Server. It starts no goroutine.
 func New(config Config) *Server {
-	config.NodeName = cmp.Or(config.NodeName, vhost.HostName())
-	s := &Server{config: config, registry: config.Registry, started: time.Now(), console: sync.OnceValue(console.Handler)}
+	config.NodeName = cmp.Or(config.NodeName, session.HostName())
+	s := &Server{config: config, admin: config.Broker.Admin(), started: time.Now(), console: sync.OnceValue(console.Handler)}
 	s.samples = newSampler()
 	s.answers, s.bodies = newBudgets(config.Resources().MemoryLimit)
 	s.stopping, s.stop = context.WithCancel(context.Background())

@@ -27,7 +27,9 @@ import (
 // fixture is a Server with no socket. Every user's password is its name.
 type fixture struct {
 	*Server
-	tb testing.TB
+	tb       testing.TB
+	registry *vhost.Registry
+	outgoing *commit.Pool
 }
 
 func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *fixture {
@@ -39,17 +41,17 @@ func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *f
 	for _, change := range changes {
 		change(&core)
 	}
-	var err error
-	config.Registry, err = vhost.Open(core)
+	registry, err := vhost.Open(core)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	config.Broker = session.NewBroker(session.Config{Registry: config.Registry})
+	outgoing := commit.NewPool(2000)
+	config.Broker = session.NewBroker(session.Config{Registry: registry, Incoming: commit.NewPool(1000), Outgoing: outgoing})
 	config.Commits = metrics.NewCommits()
 	if config.Resources == nil {
 		config.Resources = func() Resources { return Resources{} }
 	}
-	f := &fixture{New(config), tb}
+	f := &fixture{New(config), tb, registry, outgoing}
 	tb.Cleanup(func() {
 		f.Close()
 		if err := j.Close(); err != nil {

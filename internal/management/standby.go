@@ -10,7 +10,7 @@ import (
 	"github.com/settmq/settmq/internal/session"
 )
 
-// StandbyConfig is what a Standby is made from. Config's Broker and Registry are nil.
+// StandbyConfig is what a Standby is made from. Config's Broker is nil.
 type StandbyConfig struct {
 	Config
 	// Trouble returns why the node cannot serve clients, or nil.
@@ -27,7 +27,7 @@ type StandbyConfig struct {
 // what is about that node, which must work with no leader too.
 type Standby struct {
 	config StandbyConfig
-	server Server // for its routing, and the checks that need no registry
+	server Server // for its routing, and the checks that need no broker
 }
 
 // NewStandby returns a Standby. It starts no goroutine.

@@ -8,7 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 type unroutable struct {
 	vhost string
-	vhost.Unroutable
+	session.Unroutable
 }
 
 // listUnroutable shows a message's key and headers only to those who could have
@@ -45,7 +45,7 @@ func listUnroutable(r *request) error {
 func (u unroutable) object() value {
 	headers, _ := field.Decode(u.Headers) // validated when published
 	connection := u.Connection
-	if u.Origin == vhost.FromPublisher {
+	if u.Origin == session.FromPublisher {
 		connection = cmp.Or(connection, "HTTP API")
 	}
 	return object{

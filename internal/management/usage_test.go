@@ -39,10 +39,10 @@ func (f *fixture) refuses(status int, line, body, reason string) {
 
 func TestTheQuotaIsShownAndItsRefusalsNameIt(t *testing.T) {
 	const limit, reason = 64 << 10, "the broker's limit of 64 KiB for queues, exchanges, bindings and consumer groups is reached; it follows from the memory limit"
-	f := newFixture(t, Config{Incoming: commit.NewPool(1000), Outgoing: commit.NewPool(2000)}, func(c *vhost.Config) {
+	f := newFixture(t, Config{}, func(c *vhost.Config) {
 		c.Quota = quota.Limits{Topology: limit, Total: 3 * limit, Source: "the memory limit"}
 	})
-	f.config.Outgoing.Open(nil, nil).Force(7)
+	f.outgoing.Open(nil, nil).Force(7)
 	topology := func() (u struct{ Used, Limit int64 }) {
 		var nodes []struct{ Budget map[string]json.RawMessage }
 		if json.Unmarshal(f.expect(200, "guest", "GET /api/nodes?columns=budget", "").Body.Bytes(), &nodes) != nil || json.Unmarshal(nodes[0].Budget["topology"], &u) != nil {

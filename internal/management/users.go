@@ -13,9 +13,9 @@ import (
 // users returns the user that the path names, or all if it names none.
 func (r *request) users() ([]*auth.User, error) {
 	if !r.has("user") {
-		return r.registry.Users.All(), nil
+		return r.admin.Users.All(), nil
 	}
-	if u := r.registry.Users.Get(r.PathValue("user")); u != nil {
+	if u := r.admin.Users.Get(r.PathValue("user")); u != nil {
 		return []*auth.User{u}, nil
 	}
 	return nil, errNotFound
@@ -78,20 +78,20 @@ func (s *Server) putUser(r *request) error {
 	if err != nil {
 		return err
 	}
-	created := s.registry.Users.Get(change.Name) == nil
+	created := s.admin.Users.Get(change.Name) == nil
 	changes := []importer.Entry[importer.UserChange]{{Value: change}}
 	if created { // as in RabbitMQ
 		changes = append(changes, grants...)
 	}
-	_, err = importer.Import(s.registry, &importer.Definitions{Users: changes})
+	_, err = s.admin.Import(&importer.Definitions{Users: changes})
 	return r.put(created, err)
 }
 
 func (s *Server) deleteUser(r *request) error {
 	if r.user.IsOperator() {
-		return r.deleted(s.registry.DeleteAnyUser(r.PathValue("user")))
+		return r.deleted(s.admin.DeleteAnyUser(r.PathValue("user")))
 	}
-	return r.deleted(s.registry.DeleteUser(r.PathValue("user")))
+	return r.deleted(s.admin.DeleteUser(r.PathValue("user")))
 }
 
 func (s *Server) deleteUsers(r *request) error {
@@ -101,7 +101,7 @@ func (s *Server) deleteUsers(r *request) error {
 		names = o.List("users")
 	})
 	for i := 0; i < len(names) && err == nil; i++ {
-		if err = s.registry.DeleteUser(names[i]); err != nil && reply.From(err).Code == reply.NotFound {
+		if err = s.admin.DeleteUser(names[i]); err != nil && reply.From(err).Code == reply.NotFound {
 			err = nil
 		}
 	}
@@ -111,7 +111,7 @@ func (s *Server) deleteUsers(r *request) error {
 // updateUser changes the path's user, or returns absent if there is none or
 // change finds nothing to change.
 func (s *Server) updateUser(r *request, absent error, change func(*auth.User) (found bool)) error {
-	return s.registry.UpdateUser(r.PathValue("user"), func(u *auth.User, exists bool) error {
+	return s.admin.UpdateUser(r.PathValue("user"), func(u *auth.User, exists bool) error {
 		if !exists || !change(u) {
 			return absent
 		}

@@ -9,30 +9,30 @@ import (
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/reply"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // vhostView has a vhost's counts.
 type vhostView struct {
 	*Server
-	clients map[*vhost.VHost]vhost.ClientCounts
+	clients map[*session.VHost]session.ClientCounts
 	read    time.Time // when clients was
 }
 
 // subject is the bytes, the depths and then the message_stats.
-func (view *vhostView) subject(v *vhost.VHost) subject {
+func (view *vhostView) subject(v *session.VHost) subject {
 	// Counting clients looks at every connection, so it is not done for each vhost.
 	if time.Since(view.read) > firstWindow/4 {
-		view.clients, _ = view.registry.ClientCounts()
+		view.clients, _ = view.admin.ClientCounts()
 		view.read = time.Now()
 	}
 	clients := view.clients[v]
 	return subject{weak.Make(v), append(byteCounts(clients), totalCounts(new(view.totalsOf(v)), clients)...)}
 }
 
-func (view *vhostView) object(v *vhost.VHost) value {
+func (view *vhostView) object(v *session.VHost) value {
 	o := definitions.VHostMap(v)
-	own, flows := view.samples.rated(view.subject(v)).cut(len(byteCounts(vhost.ClientCounts{})) + depths)
+	own, flows := view.samples.rated(view.subject(v)).cut(len(byteCounts(session.ClientCounts{})) + depths)
 	own.addTo(o)
 	o["message_stats"], o["tracing"], o["protected_from_deletion"] = flows, false, v.Metadata().Protected
 	states := object{}
@@ -49,15 +49,15 @@ func (view *vhostView) object(v *vhost.VHost) value {
 func (s *Server) listVHosts(r *request) error {
 	all := r.vhosts()
 	if isMonitor(r.user) {
-		all = s.registry.VHosts()
+		all = s.admin.VHosts()
 	}
 	if err := r.reserve(int64(len(all)) * 2 * itemBytes); err != nil {
 		return err
 	}
 	view := &vhostView{Server: s}
-	return listing[*vhost.VHost]{
-		items: all, name: func(v *vhost.VHost) string { return v.Name }, render: view.object,
-		watch: func(page []*vhost.VHost) { watch(s.samples, r, page, view.subject) },
+	return listing[*session.VHost]{
+		items: all, name: func(v *session.VHost) string { return v.Name }, render: view.object,
+		watch: func(page []*session.VHost) { watch(s.samples, r, page, view.subject) },
 	}.serve(r)
 }
 
@@ -70,7 +70,7 @@ func (s *Server) getVHost(r *request) error {
 // putVHost is an import, so that a new vhost and its creator's permissions are
 // one commit.
 func (s *Server) putVHost(r *request) error {
-	entry := importer.Entry[vhost.Metadata]{VHost: r.PathValue("name")}
+	entry := importer.Entry[session.Metadata]{VHost: r.PathValue("name")}
 	err := r.read(func(o *definitions.Object) {
 		entry.Value = o.VHost()
 		if o.Bool("tracing", false) {
@@ -80,13 +80,13 @@ func (s *Server) putVHost(r *request) error {
 	if err != nil {
 		return err
 	}
-	created := s.registry.VHost(entry.VHost) == nil
-	_, err = importer.Import(s.registry, &importer.Definitions{VHosts: []importer.Entry[vhost.Metadata]{entry}, Creator: r.creator()})
+	created := s.admin.VHost(entry.VHost) == nil
+	_, err = s.admin.Import(&importer.Definitions{VHosts: []importer.Entry[session.Metadata]{entry}, Creator: r.creator()})
 	return r.put(created, err)
 }
 
 func (s *Server) deleteVHost(r *request) error {
-	err := s.registry.DeleteVHost(r.vhost.Name)
+	err := s.admin.DeleteVHost(r.vhost.Name)
 	if err != nil && reply.From(err).Code == reply.PreconditionFailed {
 		return &failure{http.StatusPreconditionFailed, "precondition_failed", reply.From(err).Detail}
 	}
@@ -94,5 +94,5 @@ func (s *Server) deleteVHost(r *request) error {
 }
 
 func protectVHost(r *request) error {
-	return r.done(r.vhost.Update(func(m *vhost.Metadata) { m.Protected = r.Method == http.MethodPost }))
+	return r.done(r.vhost.Update(func(m *session.Metadata) { m.Protected = r.Method == http.MethodPost }))
 }

@@ -70,7 +70,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		}
 	}
 	in.budget = budget
-	api.Broker, api.Registry, api.Incoming, api.Outgoing = in.broker, in.registry, budget.incoming, budget.outgoing
+	api.Broker = in.broker
 	in.management = management.New(api)
 	in.clock.Start()
 	return in, nil

@@ -2,7 +2,8 @@
 // runs of messages and get their outcomes in order, subscribe, give credit, settle and
 // transact. A protocol turns bytes into these calls, and their results into bytes.
 //
-// A connection has a Session, with one Channel or more. An HTTP request has a Request.
+// A connection has a Session, with one Channel or more. An HTTP request has a Request for
+// what a client could do, and Admin for lists and administration.
 package session
 
 import (

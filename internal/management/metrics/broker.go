@@ -3,20 +3,19 @@ package metrics
 import (
 	"time"
 
-	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/vhost"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // Queue is a queue at one moment. The format wants each metric's series
 // together, so all queues are read before any is written.
 type Queue struct {
-	queue  *queue.Queue
+	queue  *session.Queue
 	values [len(queueMetrics)]float64
 	age    time.Duration
 }
 
 // QueueOf returns the figures of a queue whose oldest ready message has the given age.
-func QueueOf(q *queue.Queue, stats *queue.Stats, age time.Duration) Queue {
+func QueueOf(q *session.Queue, stats *session.QueueStats, age time.Duration) Queue {
 	figures := Queue{queue: q, age: age}
 	for i, m := range queueMetrics {
 		figures.values[i] = m.value(stats)
@@ -34,7 +33,7 @@ func (x *Writer) Queues(all []Queue) {
 }
 
 // QueueTotals writes the same metrics for all queues together.
-func (x *Writer) QueueTotals(sum *queue.Stats) {
+func (x *Writer) QueueTotals(sum *session.QueueStats) {
 	for _, m := range queueMetrics {
 		x.single(metric{m.name, m.help, m.value(sum)})
 	}
@@ -53,20 +52,13 @@ func (x *Writer) byQueue(name, help string, all []Queue, value func(*Queue) floa
 type Broker struct {
 	Node
 	ClusterName, NodeName string
-	Totals                vhost.Totals
-	Clients               vhost.ClientCounts
+	Totals                session.Totals
+	Clients               session.ClientCounts
 	Damaged               int64
 	Uptime                time.Duration
-	Shares                []Share
+	Shares                []session.Share
 	WaitingForRoom        int64
 	Commits               *Commits
-}
-
-// Share is how much is taken of one of the parts into which the broker divides its
-// memory and disk. A limit of 0 is none.
-type Share struct {
-	Name        string
-	Used, Limit int64
 }
 
 // Broker writes all but the metrics of queues and members.
@@ -110,31 +102,31 @@ func (x *Writer) Broker(b *Broker) {
 }
 
 func (x *Writer) budget(b *Broker) {
-	byShare := func(name, help string, value func(Share) int64) {
+	byShare := func(name, help string, value func(session.Share) int64) {
 		x.family(name, help)
 		for _, u := range b.Shares {
 			x.series(name, float64(value(u)), "share", u.Name)
 		}
 	}
-	byShare("settmq_budget_used_bytes", "What is taken of a share of the broker's memory.", func(u Share) int64 { return u.Used })
-	byShare("settmq_budget_limit_bytes", "The size of that share, or 0 for no limit.", func(u Share) int64 { return u.Limit })
+	byShare("settmq_budget_used_bytes", "What is taken of a share of the broker's memory.", func(u session.Share) int64 { return u.Used })
+	byShare("settmq_budget_limit_bytes", "The size of that share, or 0 for no limit.", func(u session.Share) int64 { return u.Limit })
 	x.single(metric{"settmq_queues_waiting_for_room", "Queues and delayed exchanges whose work waits for room on the disk.", float64(b.WaitingForRoom)})
 }
 
 var queueMetrics = [...]struct {
 	name, help string
-	value      func(*queue.Stats) float64
+	value      func(*session.QueueStats) float64
 }{
-	{"rabbitmq_queue_messages", "Messages ready or unacknowledged.", func(s *queue.Stats) float64 { return float64(s.Ready + s.Unacked) }},
-	{"rabbitmq_queue_messages_ready", "Messages waiting for a consumer.", func(s *queue.Stats) float64 { return float64(s.Ready) }},
-	{"rabbitmq_queue_messages_unacked", "Messages delivered and not yet settled.", func(s *queue.Stats) float64 { return float64(s.Unacked) }},
-	{"rabbitmq_queue_messages_bytes", "Body bytes ready or unacknowledged.", func(s *queue.Stats) float64 { return float64(s.ReadyBytes + s.UnackedBytes) }},
-	{"rabbitmq_queue_messages_ready_bytes", "Body bytes waiting for a consumer.", func(s *queue.Stats) float64 { return float64(s.ReadyBytes) }},
-	{"rabbitmq_queue_messages_unacked_bytes", "Body bytes delivered and not yet settled.", func(s *queue.Stats) float64 { return float64(s.UnackedBytes) }},
-	{"settmq_queue_messages_waiting_for_room", "Dead letters and returned messages that wait to be written elsewhere.", func(s *queue.Stats) float64 { return float64(s.Moving) }},
-	{"rabbitmq_queue_consumers", "Consumers subscribed.", func(s *queue.Stats) float64 { return float64(s.Consumers) }},
-	{"rabbitmq_queue_messages_published_total", "Messages put in the queue.", func(s *queue.Stats) float64 { return float64(s.Published) }},
-	{"rabbitmq_queue_messages_acked_total", "Messages acknowledged by consumers.", func(s *queue.Stats) float64 { return float64(s.Acked) }},
+	{"rabbitmq_queue_messages", "Messages ready or unacknowledged.", func(s *session.QueueStats) float64 { return float64(s.Ready + s.Unacked) }},
+	{"rabbitmq_queue_messages_ready", "Messages waiting for a consumer.", func(s *session.QueueStats) float64 { return float64(s.Ready) }},
+	{"rabbitmq_queue_messages_unacked", "Messages delivered and not yet settled.", func(s *session.QueueStats) float64 { return float64(s.Unacked) }},
+	{"rabbitmq_queue_messages_bytes", "Body bytes ready or unacknowledged.", func(s *session.QueueStats) float64 { return float64(s.ReadyBytes + s.UnackedBytes) }},
+	{"rabbitmq_queue_messages_ready_bytes", "Body bytes waiting for a consumer.", func(s *session.QueueStats) float64 { return float64(s.ReadyBytes) }},
+	{"rabbitmq_queue_messages_unacked_bytes", "Body bytes delivered and not yet settled.", func(s *session.QueueStats) float64 { return float64(s.UnackedBytes) }},
+	{"settmq_queue_messages_waiting_for_room", "Dead letters and returned messages that wait to be written elsewhere.", func(s *session.QueueStats) float64 { return float64(s.Moving) }},
+	{"rabbitmq_queue_consumers", "Consumers subscribed.", func(s *session.QueueStats) float64 { return float64(s.Consumers) }},
+	{"rabbitmq_queue_messages_published_total", "Messages put in the queue.", func(s *session.QueueStats) float64 { return float64(s.Published) }},
+	{"rabbitmq_queue_messages_acked_total", "Messages acknowledged by consumers.", func(s *session.QueueStats) float64 { return float64(s.Acked) }},
 }
 
 // Node is what a node has whether or not it runs a broker. A limit of 0 is none.

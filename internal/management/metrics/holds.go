@@ -2,32 +2,26 @@ package metrics
 
 import (
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/session"
 )
-
-// Hold is a delayed or a half-message exchange at one moment.
-type Hold struct {
-	VHost, Exchange string
-	queue.HoldStats
-}
 
 var holdMetrics = [...]struct {
 	name, help    string
 	delayed, half bool // the exchanges that have it
-	value         func(*Hold) float64
+	value         func(*session.Hold) float64
 }{
-	{"settmq_exchange_messages_delayed", "Messages that are not due yet.", true, false, func(h *Hold) float64 { return float64(h.Waiting) }},
-	{"settmq_exchange_messages_undecided", "Half messages that wait for a decision.", false, true, func(h *Hold) float64 { return float64(h.Waiting) }},
-	{"settmq_exchange_messages_unanswered", "Undecided half messages that have had their last check.", false, true, func(h *Hold) float64 { return float64(h.Unanswered) }},
-	{"settmq_exchange_messages_pending", "Decisions and half messages that are stored and yet to be looked up.", true, true, func(h *Hold) float64 { return float64(h.Pending) }},
-	{"settmq_exchange_messages_resent_total", "Half messages dropped because their id was waiting or decided.", false, true, func(h *Hold) float64 { return float64(h.Resent) }},
-	{"settmq_exchange_decisions_unmatched_total", "Decisions that found no waiting message.", true, true, func(h *Hold) float64 { return float64(h.Ignored) }},
-	{"settmq_exchange_checks_total", "Checks put in the check queue.", false, true, func(h *Hold) float64 { return float64(h.Checks) }},
-	{"settmq_exchange_checks_lost_total", "Checks that found the check queue missing or full.", false, true, func(h *Hold) float64 { return float64(h.LostChecks) }},
+	{"settmq_exchange_messages_delayed", "Messages that are not due yet.", true, false, func(h *session.Hold) float64 { return float64(h.Waiting) }},
+	{"settmq_exchange_messages_undecided", "Half messages that wait for a decision.", false, true, func(h *session.Hold) float64 { return float64(h.Waiting) }},
+	{"settmq_exchange_messages_unanswered", "Undecided half messages that have had their last check.", false, true, func(h *session.Hold) float64 { return float64(h.Unanswered) }},
+	{"settmq_exchange_messages_pending", "Decisions and half messages that are stored and yet to be looked up.", true, true, func(h *session.Hold) float64 { return float64(h.Pending) }},
+	{"settmq_exchange_messages_resent_total", "Half messages dropped because their id was waiting or decided.", false, true, func(h *session.Hold) float64 { return float64(h.Resent) }},
+	{"settmq_exchange_decisions_unmatched_total", "Decisions that found no waiting message.", true, true, func(h *session.Hold) float64 { return float64(h.Ignored) }},
+	{"settmq_exchange_checks_total", "Checks put in the check queue.", false, true, func(h *session.Hold) float64 { return float64(h.Checks) }},
+	{"settmq_exchange_checks_lost_total", "Checks that found the check queue missing or full.", false, true, func(h *session.Hold) float64 { return float64(h.LostChecks) }},
 }
 
 // Holds writes the metrics of each delayed and half-message exchange.
-func (x *Writer) Holds(all []Hold) {
+func (x *Writer) Holds(all []session.Hold) {
 	for _, m := range holdMetrics {
 		begun := false
 		for i := range all {
