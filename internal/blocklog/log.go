@@ -44,6 +44,7 @@ type Log struct {
 	scanFrom, scanTo             uint64   // none is passed from the one up to the other
 	lastPassed                   uint64
 	scanPosition                 int
+	lingering                    []*segment // that may collapse once they are stored
 
 	dirty     []*segment // with something to write
 	writtenAt int64      // Store.written after its last block

@@ -79,11 +79,13 @@ func (l *Log) PeekPassed(from uint64) (e *Entry, known bool) {
 }
 
 // TakePassed takes the message that PeekPassed has just returned.
-func (l *Log) TakePassed() Ref {
-	s := l.scan
+func (l *Log) TakePassed() Ref { return l.takePassed(l.scan, l.scanPosition) }
+
+func (l *Log) takePassed(s *segment, position int) Ref {
 	var r Ref
-	s.fillRef(&r, l.scanPosition)
-	s.passedAt.clear(l.scanPosition)
+	s.fillRef(&r, position)
+	s.passedAt.clear(position)
+	l.takenTo = max(l.takenTo, r.seq)
 	l.countPassed(s, -1, -r.BodySize())
 	l.group.taken++
 	l.dropEmptySpans()
@@ -106,7 +108,7 @@ func (l *Log) dropEmptySpans() {
 // the spans beside it. It never removes the segment after s.
 func (l *Log) collapse(s *segment) {
 	if !s.behind {
-		if s.passed == 0 || s.passed != s.live || s.lost || !s.stored() {
+		if s.passed == 0 || s.passed != s.live || s.cursors > 0 || s.lost || !s.stored() {
 			return
 		}
 		// The store has to tell which messages are settled from now on.

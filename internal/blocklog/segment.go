@@ -62,6 +62,7 @@ type segment struct {
 	live        int // unread, taken or passed over
 	passed      int
 	passedAt    *bitmap
+	cursors     int // that stand in it
 
 	settled bitmap
 	returns map[uint16]uint32 // how often a message came back, where that is counted
@@ -71,6 +72,7 @@ type segment struct {
 	final      bool // its block is not worth merging
 	hasRecord  bool // an ack record is stored beside the block
 	dirty      bool // in log.dirty
+	lingers    bool // in log.lingering
 	span       bool
 	behind     bool // a span of messages that are passed over; it has no counts
 	unreadable bool // it stands for a block that was found damaged

@@ -9,6 +9,7 @@ import (
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/selector"
 	"github.com/settmq/settmq/internal/stream"
 )
 
@@ -22,6 +23,8 @@ type Subscription struct {
 	NoAck, Exclusive bool
 	Prefetch         int // 0 for no limit
 	Arguments        field.Table
+	// Selector chooses the consumer's messages. With none, x-selector in Arguments does.
+	Selector *selector.Selector
 	// Replies says that it is for direct reply-to, which no prefetch holds up.
 	Replies bool
 	// Credited says that it is sent only what it is granted; see Grant.
@@ -45,6 +48,8 @@ type Consumer struct {
 	started     bool
 	stopped     bool
 	cancelled   bool
+	view        *view     // of its selector
+	idle        bool      // nothing that it wants is ready
 	returning   bool      // its channel has gone, and its oldest delivery is back
 	place       int32     // among the candidates
 	serial      uint64    // rises with each consumer of the queue
@@ -69,6 +74,11 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 			return nil, q.declaration().Invalid(argPriority, argument.Integer(v))
 		}
 	}
+	var err error
+	c.Selector, err = q.selectorOf(&s)
+	if err != nil {
+		return nil, err
+	}
 	if err := op.Client.Check(quota.Clients, c.cost(), "add a consumer to "+q.Resource().String()); err != nil {
 		return nil, err
 	}
@@ -92,7 +102,9 @@ func (q *Queue) Subscribe(op *Op, s Subscription, limiter *Limiter) (*Consumer, 
 	return q.add(op, c)
 }
 
-func (c *Consumer) cost() int64 { return quota.ConsumerBytes + quota.Size(c.Arguments, c.Tag) }
+func (c *Consumer) cost() int64 {
+	return quota.ConsumerBytes + quota.Size(c.Arguments, c.Tag) + c.Selector.Size()
+}
 
 func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 	q.lock()
@@ -106,6 +118,7 @@ func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 		return nil, reply.AccessRefused.Errorf("%s in exclusive use", q.Resource())
 	}
 	q.consumers.add(c)
+	q.joinView(c)
 	q.host.Tenant().Add(quota.Clients, c.cost())
 	return c, nil
 }
@@ -152,6 +165,7 @@ func (c *Consumer) Cancel(op *Op) (abandoned bool) {
 	}
 	c.stopped, c.cancelled, q.idleSince = true, true, op.Now
 	q.consumers.remove(c)
+	q.leaveView(c)
 	q.host.Tenant().Add(quota.Clients, -c.cost())
 	c.recipient.mu.Lock()
 	c.unstall()

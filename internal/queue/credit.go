@@ -77,10 +77,10 @@ func (cs *consumers) setDraining(c *Consumer, draining bool) {
 // the consumer for its connection, since either ends with another dispatch.
 func (q *Queue) finishDrains(op *Op) {
 	cs := &q.consumers
-	busy := q.reading() || q.step.spent() || q.moves.waiting() >= moveBacklog
+	busy := q.reading() || q.step.spent() || op.judged >= opJudging || q.moves.waiting() >= moveBacklog
 	cs.draining = slices.DeleteFunc(cs.draining, func(c *Consumer) bool {
 		standsBy := q.rules.singleActive && cs.active != c
-		if c.room() > 0 && !standsBy && (busy || c.next == nil) {
+		if c.room() > 0 && !standsBy && !c.idle && (busy || c.next == nil) {
 			return false
 		}
 		c.used, c.draining = max(c.used, c.limit), false

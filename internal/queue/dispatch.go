@@ -68,6 +68,10 @@ func (d *Delivery) Properties(scratch *[]byte) []byte {
 // dispatch moves messages to outboxes while both last. That it happens under
 // the queue's lock is what keeps a consumer's deliveries in order.
 func (q *Queue) dispatch(op *Op) {
+	if q.ready.selection != nil && q.selecting() {
+		q.dispatchSelected(op)
+		return
+	}
 	if len(q.consumers.tiers) == 0 || q.env.stopping.Load() || q.moves.waiting() >= moveBacklog {
 		return
 	}
@@ -81,23 +85,32 @@ func (q *Queue) dispatch(op *Op) {
 		if c == nil || (plain && !q.take(op, &t)) || (!plain && !q.next(op, op.Now-1, &t)) {
 			return
 		}
-		if !c.recipient.outbox.Afford(t.entry.Message) {
-			q.ready.insert(t.returned, false)
-			c.stall(op)
-			q.consumers.leave(c)
+		if !q.send(op, c, &t) {
 			continue
 		}
 		n--
 		if n == 0 || !plain {
 			n = q.ready.takeable()
 		}
-		q.consumers.tiers[0].turn = c.next
-		if !c.NoAck {
-			c.limiter.unacked++
-			c.recipient.unacked++
-		}
-		c.recipient.push(op, q.deliver(c, &t))
 	}
+}
+
+// send ends the turn of a consumer whose outbox is locked. If that cannot pay for the
+// message, the message goes back.
+func (q *Queue) send(op *Op, c *Consumer, t *taken) bool {
+	if !c.recipient.outbox.Afford(t.entry.Message) {
+		q.ready.insert(t.returned, false)
+		c.stall(op)
+		q.consumers.leave(c)
+		return false
+	}
+	q.consumers.tiers[0].turn = c.next
+	if !c.NoAck {
+		c.limiter.unacked++
+		c.recipient.unacked++
+	}
+	c.recipient.push(op, q.deliver(c, t))
+	return true
 }
 
 // next takes the next message that may be delivered, discarding on the way those

@@ -54,7 +54,8 @@ func (q *Queue) oneByOne() bool {
 // nobody takes. A new message would only wait behind that to be dropped, and RabbitMQ's
 // classic queues do not count it.
 func (q *Queue) dropsArrivals() bool {
-	return q.rules.ttl == 0 && q.Type == Classic && q.rules.deadLetter == nil && len(q.consumers.tiers) == 0 && q.ready.len() > 0
+	return q.rules.ttl == 0 && q.Type == Classic && q.rules.deadLetter == nil && len(q.consumers.tiers) == 0 && q.ready.len() > 0 &&
+		!q.hasSelectors()
 }
 
 // screen accepts the items that are no duplicates and have room.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/selector"
 	"github.com/settmq/settmq/internal/stream"
 )
 
@@ -20,6 +21,7 @@ type feed struct {
 	next           uint64 // sequence number in the stream
 	touched        bool   // the committer will ask for the position
 	filter         stream.Filter
+	selector       *selector.Selector
 
 	run              []blocklog.Entry // being delivered from, until the reader is unlocked
 	window           stream.Window
@@ -58,12 +60,16 @@ func (f *feed) pull(op *Op) bool {
 		return false
 	}
 
-	n := min(last+1-from, pullPointers)
-	if c := r.consumers.tiers[0].turn; f.lone() && f.filter.Values == nil {
+	if f.selector != nil && op.judged >= opJudging {
+		r.unfinished = true
+		return false
+	}
+	n, filtered := min(last+1-from, pullPointers), f.filter.Values != nil || f.selector != nil
+	if c := r.consumers.tiers[0].turn; f.lone() && !filtered {
 		n = min(n, max(c.room(), 1)) // so that one which stalls holds none
 	}
 	var run []blocklog.Entry
-	if f.filter.Values != nil {
+	if filtered {
 		var state lookup
 		run, state = f.messagesFrom(op, from)
 		switch state {
@@ -86,7 +92,11 @@ func (f *feed) pull(op *Op) bool {
 	}
 	log := r.ready.log(r.logs, 0, r.Stored())
 	for i := range n {
-		if run == nil || f.filter.Wants(run[i].Message) {
+		if f.selector != nil && op.judged >= opJudging {
+			n = i
+			break
+		}
+		if run == nil || (f.filter.Wants(run[i].Message) && (f.selector == nil || op.judge(f.selector, run[i].Message))) {
 			stream.Point(log, from+i, int(n-1-i))
 		} else {
 			r.step.count(int64(run[i].Message.BodySize()))

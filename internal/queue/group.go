@@ -9,6 +9,7 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/selector"
 	"github.com/settmq/settmq/internal/stream"
 )
 
@@ -147,6 +148,9 @@ func LoadGroups(op *Op, streams func(id uint64) *Queue, damaged func(key []byte,
 		q := streams(g.Stream)
 		if q == nil || q.stream == nil {
 			return errors.New("the stream of a consumer group is missing")
+		}
+		if _, err := selector.FromArguments(g.Arguments); err != nil {
+			return err
 		}
 		q.mu.Lock()
 		defer q.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 func (q *Queue) fits(items []blocklog.Item, indexes []int32) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.ready.len() == 0 && len(q.consumers.tiers) > 0 {
+	if q.ready.len() == 0 && len(q.consumers.tiers) > 0 && !q.hasSelectors() {
 		return !slices.ContainsFunc(indexes, func(i int32) bool { return q.refuses(1, int64(items[i].Message.BodySize())) })
 	}
 	var bytes int64

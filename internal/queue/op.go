@@ -67,6 +67,7 @@ type Op struct {
 	reservation commit.Reservation
 	prepaid     int64 // reserved, and not yet spent
 	share       int64 // of work left
+	judged      int64 // the work that selectors have done
 	// turnEnds, if not 0, is when a timer's operation leaves the rest to the next.
 	turnEnds clock.Time
 
@@ -95,7 +96,7 @@ type Op struct {
 // Begin starts an operation that has reserved nothing.
 func (op *Op) Begin() {
 	op.Env.Committer.Enter()
-	op.Now, op.share = op.Env.Clock.Now(), op.Env.Committer.StepBytes()
+	op.Now, op.share, op.judged = op.Env.Clock.Now(), op.Env.Committer.StepBytes(), 0
 	op.stored, op.awaitCommit, op.again, op.atomic = false, false, false, false
 }
 

@@ -63,6 +63,7 @@ type freed struct {
 
 // setOrder begins, ends or changes the ordering.
 func (q *Queue) setOrder(header string) {
+	before := q.order
 	if old := q.order; old != nil && old.header != header {
 		for _, k := range old.keys {
 			for len(k.waiting) > 0 {
@@ -73,6 +74,9 @@ func (q *Queue) setOrder(header string) {
 	}
 	if q.order == nil && header != "" {
 		q.order = &order{header: header, block: q.env.Blocks.BlockMessages(), queue: q, ready: &q.ready, keys: map[string]*key{}, holders: map[uint64]*key{}, unscanned: true}
+	}
+	if q.order != before {
+		q.restartSelection()
 	}
 }
 

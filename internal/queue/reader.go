@@ -8,6 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/selector"
 	"github.com/settmq/settmq/internal/stream"
 )
 
@@ -20,7 +21,7 @@ const (
 )
 
 // readerArguments are those that all consumers of a group must agree on.
-var readerArguments = []string{argFilter, argUnfiltered, argOrder}
+var readerArguments = []string{argFilter, argUnfiltered, argOrder, selector.Argument}
 
 // subscribeReader adds a consumer of the stream to the reader that it belongs to.
 func (q *Queue) subscribeReader(op *Op, c *Consumer) (*Consumer, error) {
@@ -42,6 +43,13 @@ func (q *Queue) subscribeReader(op *Op, c *Consumer) (*Consumer, error) {
 	settings, err := q.readerSettings(s.Arguments)
 	if err != nil {
 		return nil, err
+	}
+
+	if name != "" && s.Selector != nil {
+		if !s.Selector.Portable() {
+			return nil, q.declaration().Invalid(argGroup, "a group can have a JMS selector, but no other filter")
+		}
+		settings = settings.With(selector.Argument, field.String(s.Selector.String()))
 	}
 
 	// A group is there to see every message; a lone consumer starts, as in
@@ -112,7 +120,12 @@ func readerCost(group string, settings field.Table) (quota.Kind, int64) {
 	if group == "" {
 		kind = quota.Clients
 	}
-	return kind, quota.ReaderBytes + quota.Size(settings, group)
+	return kind, quota.ReaderBytes + quota.Size(settings, group) + groupSelector(settings).Size()
+}
+
+func groupSelector(settings field.Table) *selector.Selector {
+	s, _ := selector.FromArguments(settings) // checked when the group was made or loaded
+	return s
 }
 
 // readerSettings checks a consumer's arguments, and returns those that shape
@@ -165,7 +178,7 @@ func filterValues(v field.Value) string {
 // since nobody else can reach that one yet.
 func (q *Queue) openReader(op *Op, g stream.Group) *Queue {
 	s := q.stream
-	f := &feed{stream: q, group: g.Name, next: g.Next, index: len(s.readers)}
+	f := &feed{stream: q, group: g.Name, next: g.Next, index: len(s.readers), selector: groupSelector(g.Arguments)}
 	filter, _ := g.Arguments.Get(argFilter)
 	f.filter.Values = filterOf(filter)
 	unfiltered, _ := g.Arguments.Get(argUnfiltered)

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"container/heap"
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
@@ -38,6 +37,8 @@ type ready struct {
 	// unpassFrom, if not 0, says that the messages passed over from this sequence
 	// number on wait for no key any more, since the ordering has changed.
 	unpassFrom uint64
+
+	selection *selection // nil unless consumers choose, or have chosen
 }
 
 // taken is a message that has just left ready. Inserting its returned undoes that.
@@ -92,6 +93,14 @@ func (r *ready) len() int {
 	return n
 }
 
+func (r *ready) passed() (n int) {
+	for l := range r.logs {
+		passed, _ := l.Passed()
+		n += passed
+	}
+	return n
+}
+
 func (r *ready) bytes() int64 {
 	n := r.returnedBytes + r.asideBytes
 	for l := range r.logs {
@@ -103,7 +112,7 @@ func (r *ready) bytes() int64 {
 
 // takeable returns how many messages are not known to wait behind their keys.
 func (r *ready) takeable() int {
-	if r.unpassFrom != 0 {
+	if r.unpassFrom != 0 || r.selection.inPlace() {
 		return r.len() - r.aside
 	}
 	n := len(r.returned)
@@ -156,6 +165,10 @@ func (r *ready) headExpires() clock.Time {
 	if !r.expiring() || !r.unpass() {
 		return 0
 	}
+	if r.selection.inPlace() {
+		c, _ := r.first()
+		return c.expires
+	}
 	if l := r.source(); l != nil {
 		if head, known := l.Head(); known {
 			return head.Expires
@@ -170,6 +183,9 @@ func (r *ready) headExpires() clock.Time {
 // It steps over those that are damaged.
 func (q *Queue) take(op *Op, t *taken) bool {
 	r := &q.ready
+	if r.selection.inPlace() {
+		return q.takeAny(op, t)
+	}
 	for r.unpass() {
 		if l := r.source(); l != nil {
 			entry := l.Peek()
@@ -186,19 +202,35 @@ func (q *Queue) take(op *Op, t *taken) bool {
 		if len(r.returned) == 0 {
 			return false
 		}
-		entry, gone := r.returned[0].ref.Load()
-		if entry == nil && !gone {
-			return false
+		if ok, gone := q.takeReturned(op, 0, t); !gone {
+			return ok
 		}
-		*t = taken{returned: r.returned.pop(), entry: entry}
-		r.returnedBytes -= t.ref.BodySize()
-		if !gone {
-			q.noteTaken(entry)
-			return true
-		}
-		q.lose(op, t.ref)
 	}
 	return false
+}
+
+// takeReturned fails if the message has to be read first, or is gone by damage.
+func (q *Queue) takeReturned(op *Op, index int, t *taken) (ok, gone bool) {
+	entry, gone := q.ready.returned[index].ref.Load()
+	if entry == nil && !gone {
+		return false, false
+	}
+	*t = taken{returned: q.ready.remove(index), entry: entry}
+	if gone {
+		q.lose(op, t.ref)
+		return false, true
+	}
+	q.noteTaken(entry)
+	return true, false
+}
+
+// remove takes out a returned message. Only a selection can take any but the first.
+func (r *ready) remove(index int) returned {
+	r.returnedBytes -= r.returned[index].ref.BodySize()
+	if r.selection != nil {
+		return r.selection.returned.remove(index)
+	}
+	return r.returned.pop()
 }
 
 // firstPassed returns the oldest message that is passed over from a sequence number
@@ -226,7 +258,9 @@ func (r *ready) unpass() bool {
 	switch {
 	case e != nil:
 		r.unpassFrom = e.Seq + 1
-		r.insert(inPlace(l.TakePassed(), e.Expires), false)
+		m := inPlace(l.TakePassed(), e.Expires)
+		r.insert(m, false)
+		r.selection.noteUnadmitted(m)
 	case known:
 		r.unpassFrom = 0
 	}
@@ -242,8 +276,11 @@ func (r *ready) insert(m returned, inOrder bool) {
 	}
 	r.returnedTimed = m.expires != 0 || (r.returnedTimed && len(r.returned) > 0)
 	r.returnedBytes += m.ref.BodySize()
-	r.returned = append(r.returned, m)
-	heap.Fix(&r.returned, len(r.returned)-1)
+	if r.selection != nil {
+		r.selection.returned.add(m)
+	} else {
+		r.returned.add(m)
+	}
 }
 
 func (r *ready) purge() {
@@ -251,6 +288,7 @@ func (r *ready) purge() {
 		m.ref.Settle()
 	}
 	r.returned, r.returnedBytes, r.turn, r.unpassFrom = nil, 0, 0, 0
+	r.selection.followReturned()
 	for l := range r.logs {
 		l.Purge()
 	}

@@ -40,6 +40,11 @@ func (h *returnedHeap) Push(x any) { *h = append(*h, x.(returned)) }
 
 func (h *returnedHeap) Pop() any { return dropLast((*[]returned)(h)) }
 
+func (h *returnedHeap) add(m returned) {
+	*h = append(*h, m)
+	heap.Fix(h, len(*h)-1)
+}
+
 func (h *returnedHeap) pop() returned {
 	h.Swap(0, len(*h)-1)
 	first := dropLast((*[]returned)(h))
@@ -76,6 +81,7 @@ func (q *Queue) withdraw(pick func(returned) bool) {
 	ready := &q.ready
 	ready.returned = without(ready.returned, &ready.returnedBytes)
 	heap.Init(&ready.returned)
+	ready.selection.followReturned()
 	if q.order == nil {
 		return
 	}

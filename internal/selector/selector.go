@@ -142,6 +142,7 @@ func (s *Selector) Judge(m message.Message, now clock.Time) (matches bool, work 
 	e.now, e.work = now, int64(len(m.Properties()))*headerWork
 	e.fields.read(&s.layout, m)
 	if s.source != nil {
+		e.work += int64(len(m.Native().Bytes)) * headerWork
 		s.source.Read(m, &e.fields)
 	}
 	matches, work = e.truth(s.root) == yes, e.work

@@ -2,13 +2,16 @@ package vhost
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/outbox"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/selector"
 )
 
 // ReplyTo is the pseudo-queue of direct reply-to. Behind each of its consumers
@@ -28,7 +31,8 @@ func (a *Access) Subscribe(name string, sub queue.Subscription, limiter *queue.L
 	case !sub.NoAck:
 		err = reply.PreconditionFailed.Errorf("reply consumer cannot acknowledge")
 	default:
-		sub.Arguments, sub.Replies = nil, true
+		sub.Arguments = slices.DeleteFunc(slices.Clone(sub.Arguments), func(f field.Field) bool { return f.Name != selector.Argument })
+		sub.Replies = true
 		def := queue.Definition{VHost: a.vhost.Name, Name: newReplyAddress(), AutoDelete: true, Owner: a.id}
 		err = a.change(func(*VHost) (err error) {
 			if err := a.admit(queueCost(&def), false).check("add a consumer of replies"); err != nil {
