@@ -15,7 +15,8 @@ func NewTopic[T comparable]() Index[T] {
 
 // topicIndex is a trie of patterns with one edge for each word.
 type topicIndex[T comparable] struct {
-	root topicNode[T]
+	root    topicNode[T]
+	filters Filters[T] // the bindings that are MQTT's subscriptions
 }
 
 // Every topicNode but the root has a binding at or below it.
@@ -54,6 +55,10 @@ func (n *topicNode[T]) wildcard(word string) **topicNode[T] {
 }
 
 func (x *topicIndex[T]) Add(b Binding[T]) {
+	if filter := Filter(b.Key, b.Arguments); filter != "" {
+		x.filters.Add(filter, b.Value)
+		return
+	}
 	n := &x.root
 	for _, word := range patternWords(b.Key) {
 		child := n.wildcard(word)
@@ -70,6 +75,10 @@ func (x *topicIndex[T]) Add(b Binding[T]) {
 }
 
 func (x *topicIndex[T]) Remove(b Binding[T]) {
+	if filter := Filter(b.Key, b.Arguments); filter != "" {
+		x.filters.Remove(filter, b.Value)
+		return
+	}
 	x.root.remove(patternWords(b.Key), b.Value)
 }
 
@@ -88,10 +97,13 @@ func (n *topicNode[T]) remove(words []string, v T) bool {
 	return n.bound.empty() && n.words.empty() && n.star == nil && n.hash == nil
 }
 
-func (x *topicIndex[T]) Match(keys []string, _ message.Message, s *Scratch[T]) []T {
+func (x *topicIndex[T]) Match(keys []string, m message.Message, s *Scratch[T]) []T {
 	s.matches = s.matches[:0]
 	for _, key := range keys {
 		s.matches = s.topic.match(&x.root, key, s.matches)
+	}
+	if !x.filters.Empty() {
+		s.matches = x.filters.Match(keys, m, s.matches)
 	}
 	return s.matches
 }

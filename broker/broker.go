@@ -35,6 +35,14 @@ type Config struct {
 	HTTPAddr string
 	// HTTPSAddr, if set, is the address for the same over TLS.
 	HTTPSAddr string
+	// MQTTAddr, MQTTSAddr, WebMQTTAddr and WebMQTTSAddr, if set, are the addresses for
+	// MQTT: plain, over TLS, over WebSocket at /ws, and over both. Addrs tells their ports.
+	MQTTAddr, MQTTSAddr, WebMQTTAddr, WebMQTTSAddr string
+	// MQTTExchange is the topic exchange that MQTT goes through; the default is "amq.topic".
+	MQTTExchange string
+	// MQTTMaxSessionExpiry is the longest that an MQTT session outlasts its connection;
+	// the default is a day.
+	MQTTMaxSessionExpiry time.Duration
 	// Pprof serves Go's profiles to administrators, under /debug/pprof/.
 	Pprof bool
 	// TLSCert and TLSKey name the PEM files of the broker's certificate chain
@@ -156,6 +164,8 @@ func (c *Config) ofNode() node.Config {
 			DefinitionsOnly: c.DefinitionsOnly, DefaultQueueType: c.DefaultQueueType, ClusterName: c.ClusterName,
 		},
 		AMQPAddr: c.AMQPAddr, AMQPSAddr: c.AMQPSAddr, TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA,
+		MQTTAddr: c.MQTTAddr, MQTTSAddr: c.MQTTSAddr, WebMQTTAddr: c.WebMQTTAddr, WebMQTTSAddr: c.WebMQTTSAddr,
+		MQTTExchange: c.MQTTExchange, MQTTMaxSessionExpiry: c.MQTTMaxSessionExpiry,
 		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,

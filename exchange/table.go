@@ -126,6 +126,9 @@ func (t *Table[Q]) Bind(source *Exchange[Q], dest Destination[Q], key string, ar
 	source.outgoing = append(source.outgoing, b)
 	t.incoming[dest] = append(t.incoming[dest], b)
 	source.index.Add(t.indexed(b))
+	if binding.Filter(key, arguments) != "" {
+		source.reads = max(source.reads, readsProperties) // several topics have one key
+	}
 	t.version++
 	return b, true, nil
 }

@@ -29,7 +29,11 @@ type Server struct {
 // New starts a broker, or fails the test.
 func New(t TB) *Server {
 	t.Helper()
-	n, err := node.Start(node.Config{InMemory: true, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MemoryLimit: -1})
+	const free = "127.0.0.1:0"
+	n, err := node.Start(node.Config{
+		InMemory: true, AMQPAddr: free, HTTPAddr: free, MemoryLimit: -1,
+		MQTTAddr: free, WebMQTTAddr: free,
+	})
 	if err != nil {
 		t.Fatalf("brokertest: %v", err)
 	}
@@ -47,6 +51,12 @@ func (s *Server) URL() string { return s.node.URL().String() }
 // HTTPURL returns the address of the HTTP API and the console, such as
 // "http://127.0.0.1:41234". The user guest logs in with the password guest.
 func (s *Server) HTTPURL() string { return s.node.HTTPURL().String() }
+
+// MQTTAddr returns the HOST:PORT at which MQTT clients connect.
+func (s *Server) MQTTAddr() string { return s.node.Addrs()["mqtt"] }
+
+// WebMQTTURL returns where they connect over WebSocket, such as "ws://127.0.0.1:41234/ws".
+func (s *Server) WebMQTTURL() string { return s.node.WebSocketURL("web-mqtt") }
 
 // Advance moves the broker's clock, which otherwise follows real time, forward
 // by d. It visits each deadline on the way in order, so a whole chain of TTLs

@@ -99,6 +99,12 @@ type TopicGuard struct {
 
 // TopicGuard returns the guard for the Write or Read right on a topic exchange.
 func (u *User) TopicGuard(right Right, exchange reply.Resource) *TopicGuard {
+	return u.ClientTopicGuard(right, exchange, "")
+}
+
+// ClientTopicGuard is TopicGuard for an MQTT client, whose identifier {client_id} stands for.
+// One that holds a wildcard would be allowed the topics of all, and counts as none.
+func (u *User) ClientTopicGuard(right Right, exchange reply.Resource, clientID string) *TopicGuard {
 	permission, ok := u.Topics[exchange.VHost][exchange.Name]
 	if !ok {
 		return nil
@@ -107,7 +113,11 @@ func (u *User) TopicGuard(right Right, exchange reply.Resource) *TopicGuard {
 	if right == Write {
 		keys = permission.Write
 	}
-	names := strings.NewReplacer("{username}", regexp.QuoteMeta(u.Name), "{vhost}", regexp.QuoteMeta(exchange.VHost))
+	client := regexp.QuoteMeta(clientID)
+	if clientID == "" || strings.ContainsAny(clientID, "*+#") {
+		client = "{client_id}"
+	}
+	names := strings.NewReplacer("{username}", regexp.QuoteMeta(u.Name), "{vhost}", regexp.QuoteMeta(exchange.VHost), "{client_id}", client)
 	// As in RabbitMQ, the empty pattern allows the empty key.
 	if source := cmp.Or(names.Replace(keys.String()), "^$"); source != keys.String() {
 		keys, _ = pattern.Compile(source) // what does not compile allows nothing

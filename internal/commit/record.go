@@ -28,6 +28,8 @@ const (
 	KindPolicy    Kind = 'p'
 	KindQueue     Kind = 'q'
 	KindRaft      Kind = 'R'
+	KindRetained  Kind = 'k'
+	KindSession   Kind = 'c'
 	KindSpill     Kind = 't'
 	KindSweep     Kind = 's'
 	KindUser      Kind = 'u'

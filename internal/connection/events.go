@@ -128,7 +128,8 @@ func (c *Conn) expectsInput(timedOut bool) bool {
 	return true
 }
 
-func (c *Conn) catchUp() {
+// CatchUp returns once the reader has acted on what has reached the socket, as far as it can.
+func (c *Conn) CatchUp() {
 	caughtUp := make(chan struct{})
 	c.Mu.Lock()
 	c.events.watchers = append(c.events.watchers, caughtUp)

@@ -69,7 +69,7 @@ func (s *Server) Connections() []*Conn {
 // socket, as far as it can. With it a test can publish and then move the clock.
 func (s *Server) CatchUp() {
 	for _, c := range s.Connections() {
-		c.catchUp()
+		c.CatchUp()
 	}
 }
 

@@ -44,6 +44,10 @@ type Config struct {
 	TLSCert, TLSKey, TLSClientCA string
 	Pprof                        bool
 
+	MQTTAddr, MQTTSAddr, WebMQTTAddr, WebMQTTSAddr string
+	MQTTExchange                                   string
+	MQTTMaxSessionExpiry                           time.Duration
+
 	DefaultVHost, DefaultUser, DefaultPass string
 	Definitions                            string
 	RemoteGuest                            bool
@@ -94,6 +98,8 @@ func (c *Config) complete() error {
 		return errors.New("plain AMQP is off and there is no address for AMQP over TLS, so no client could connect; set amqps-addr")
 	case c.MaxMessageSize < 0 || c.MaxMessageSize > LargestMessageSize:
 		return fmt.Errorf("the largest message size is %d bytes, but must be between 1 byte and %s", c.MaxMessageSize, humanize.IBytes(LargestMessageSize))
+	case c.MQTTMaxSessionExpiry < 0:
+		return fmt.Errorf("the longest MQTT session expiry is %v, but must be positive", c.MQTTMaxSessionExpiry)
 	case c.ConsumerTimeout < 0:
 		return fmt.Errorf("the consumer timeout is %v, but must be positive", c.ConsumerTimeout)
 	case c.MemoryLimit > 0 && c.MemoryLimit < leastMemoryLimit:

@@ -38,6 +38,7 @@ func (c *Config) services() []service {
 	}, {
 		name: "http", listed: "http", secureListed: "https", addr: c.HTTPAddr, secureAddr: c.HTTPSAddr,
 	}}
+	all = append(all, c.mqttServices()...)
 	for i := range all {
 		all[i].addr, all[i].secureAddr = unlessOff(all[i].addr), unlessOff(all[i].secureAddr)
 	}

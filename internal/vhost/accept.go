@@ -105,7 +105,7 @@ func (a *Access) setTarget(user *auth.User, name string) error {
 		a.target.holds = &x.Definition
 	}
 	if x.Matching() == "topic" {
-		a.target.topics = user.TopicGuard(auth.Write, reply.Exchange(v.Name, x.Name))
+		a.target.topics = user.ClientTopicGuard(auth.Write, reply.Exchange(v.Name, x.Name), a.clientID)
 	}
 	return nil
 }

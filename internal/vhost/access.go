@@ -33,6 +33,7 @@ type Access struct {
 	client   Client
 	id       uint64
 	userName string
+	clientID string // of an MQTT client
 
 	user        *auth.User
 	userVersion uint64

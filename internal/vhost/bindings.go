@@ -134,7 +134,7 @@ func (a *Access) checkBinding(def *BindingDefinition) error {
 // checkTopic refuses a key that the user may not bind with, should the source turn out
 // to be a topic exchange. It matches a pattern, and so comes before any lock.
 func (a *Access) checkTopic(def BindingDefinition) error {
-	return a.User().TopicGuard(auth.Read, a.exchangeResource(def.Source)).Check(def.Key)
+	return a.User().ClientTopicGuard(auth.Read, a.exchangeResource(def.Source), a.clientID).Check(def.Key)
 }
 
 func (a *Access) checkEnds(source *Exchange, dest destination, topic error) error {

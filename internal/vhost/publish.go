@@ -29,7 +29,14 @@ type Publication struct {
 
 // Publish routes a run of messages, reserves what they cost and enqueues them, in as
 // many steps as that takes. It reports whether confirming them has to wait for a commit.
-func (a *Access) Publish(run []Publication) (stored bool) {
+func (a *Access) Publish(run []Publication) (stored bool) { return a.publish(run, a.enqueue) }
+
+func (a *Access) enqueue(routed *queue.Routed, step []Publication) (stored bool, err error) {
+	return a.op.Publish(routed, func(i int) { step[i].Refused = true })
+}
+
+// publish has enqueue make one operation of each step.
+func (a *Access) publish(run []Publication, enqueue func(*queue.Routed, []Publication) (stored bool, err error)) (stored bool) {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 	stepBytes := a.registry.Env.Committer.StepBytes()
@@ -37,7 +44,7 @@ func (a *Access) Publish(run []Publication) (stored bool) {
 	for len(run) > 0 {
 		sorted.routed.Reset()
 		step := run[:sorted.sort(a.vhost, run, fillsStep)]
-		stepStored, err := a.op.Publish(&sorted.routed, func(i int) { step[i].Refused = true })
+		stepStored, err := enqueue(&sorted.routed, step)
 		run[0].Blocked = err != nil
 		if err != nil {
 			return stored

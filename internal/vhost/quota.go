@@ -1,6 +1,7 @@
 package vhost
 
 import (
+	"github.com/settmq/settmq/binding"
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
@@ -24,7 +25,7 @@ func exchangeCost(def *exchange.Definition) int64 {
 
 // bindingCost counts a key by its words too, each of which a topic index may have to keep.
 func bindingCost(key string, arguments field.Table) int64 {
-	bytes := quota.BindingBytes + 2*quota.Size(arguments, key)
+	bytes := quota.BindingBytes + 2*quota.Size(arguments, key) + int64(binding.ExtraLevels(binding.Filter(key, arguments)))*quota.WordBytes
 	for i := range len(key) {
 		if key[i] == '.' {
 			bytes += quota.WordBytes

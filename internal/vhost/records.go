@@ -190,7 +190,7 @@ func (r *Registry) load(op *queue.Op) error {
 			return part.load(byID[vhost], op, id, rec, arguments)
 		}))
 	}
-	if err = errors.Join(err, r.loadGroups(op)); err != nil {
+	if err = errors.Join(err, r.loadGroups(op), r.loadMQTT(byID)); err != nil {
 		return fmt.Errorf("reading the topology: %w", err)
 	}
 	for _, v := range byID {

@@ -78,10 +78,11 @@ type Registry struct {
 	ids    ids
 	quota  *quota.Quota
 
-	alarm      atomic.Pointer[string]
-	damaged    atomic.Int64
-	sessionIDs atomic.Uint64
-	admitting  sync.Mutex // held from counting a user's channels to adding one
+	alarm         atomic.Pointer[string]
+	damaged       atomic.Int64
+	sessionIDs    atomic.Uint64
+	retainedBytes atomic.Int64
+	admitting     sync.Mutex // held from counting a user's channels to adding one
 
 	mu         sync.RWMutex // guards the rest
 	vhosts     map[string]*VHost
@@ -212,6 +213,7 @@ func (r *Registry) addVHost(name string, m Metadata) *VHost {
 func (r *Registry) DeleteVHost(name string) error {
 	if v := r.VHost(name); v != nil && !v.Metadata().Protected {
 		v.thinOut()
+		v.thinOutRetained()
 	}
 	return r.durably(func(op *queue.Op) error {
 		r.mu.Lock()

@@ -54,6 +54,7 @@ type VHost struct {
 	traffic     Meter
 	meters      sync.Map // *Exchange to *Meter, for those that were published to
 	unroutables unroutables
+	mqtt        mqttState
 	departed    ClientCounts // of closed sessions; guarded by the registry's mutex
 	applying    sync.Mutex   // held, outside the gate, while policies are applied
 	replaying   sync.Mutex   // held, outside the gate, for each step of a replay
@@ -87,6 +88,7 @@ func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 		_, _ = v.exchanges.Add(def) // valid, and the table is empty
 		v.tenant.Add(quota.Topology, exchangeCost(&def))
 	}
+	v.openMQTT()
 	r.vhosts[name] = v
 	return v
 }
@@ -144,6 +146,7 @@ func (v *VHost) delete(op *queue.Op) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.deleted = true
+	v.deleteMQTT()
 	for _, q := range v.queues {
 		_, _ = v.deleteQueue(op, q, queue.Condition{}) // with no condition it cannot fail
 	}

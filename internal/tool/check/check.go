@@ -215,12 +215,15 @@ func (r *Report) Repair(store persistence.Store) error {
 }
 
 func definitionName(key []byte) string {
-	if commit.Kind(key[0]) == commit.KindUser {
+	switch commit.Kind(key[0]) {
+	case commit.KindUser:
 		return fmt.Sprintf("user %q", key[1:])
+	case commit.KindRetained:
+		return "a retained message"
 	}
 	return "the definition of " + cmp.Or(map[commit.Kind]string{
 		commit.KindBinding: "a binding", commit.KindExchange: "an exchange", commit.KindQueue: "a queue",
 		commit.KindVHost: "a vhost", commit.KindPolicy: "a policy", commit.KindParameter: "a parameter",
-		commit.KindGroup: "a consumer group",
+		commit.KindGroup: "a consumer group", commit.KindSession: "an MQTT session",
 	}[commit.Kind(key[0])], "something")
 }

@@ -1,0 +1,204 @@
+package mqtt
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/settmq/settmq/internal/mqtt/packet"
+	"github.com/settmq/settmq/internal/packetid"
+	"github.com/settmq/settmq/internal/session"
+)
+
+// A message from the session's own queue gets its packet identifier from its sequence number
+// there. So it is sent again under the same one, after a crash too, and nothing has to be
+// written before it is first sent. Each QoS has a range of its own, since an acknowledgement
+// of QoS 1 is not synced. The last range is for any other message.
+const (
+	exactlyOnceIDs = 1 << 14
+	atLeastOnceIDs = 1 << 15
+	firstSpareID   = 1 + exactlyOnceIDs + atLeastOnceIDs
+	spareIDs       = 1<<16 - firstSpareID
+)
+
+func exactlyOnceID(seq uint64) uint16 { return uint16(1 + seq%exactlyOnceIDs) }
+func atLeastOnceID(seq uint64) uint16 { return uint16(1 + exactlyOnceIDs + seq%atLeastOnceIDs) }
+
+// flight is a message that has been sent, and that the client has yet to be done with.
+type flight struct {
+	tag, seq uint64
+	awaits   packet.Type
+}
+
+// flights is the broker's messages in flight.
+type flights struct {
+	byID  map[uint16]flight
+	spare uint16 // counts those that were given a spare identifier
+	// unreceived has the sequence numbers of the QoS 2 messages that earlier connections have
+	// sent and had no answer to. The client may be keeping their identifiers.
+	unreceived map[uint16]uint64
+	// completed has identifiers that the store may still show as released until completedAt.
+	// A crash would have them released again, and with them any message that reused one.
+	completed   packetid.Set
+	completedAt session.Epoch
+}
+
+func (f *flights) add(id uint16, added flight) {
+	if f.byID == nil {
+		f.byID = map[uint16]flight{}
+	}
+	f.byID[id] = added
+}
+
+// resumeFlights takes up where the session's last connection has left off.
+func (c *client) resumeFlights() {
+	released, unreceived := c.mqtt.InFlight()
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	for _, id := range released {
+		c.release(id)
+	}
+	f := &c.outbound.flights
+	f.unreceived = make(map[uint16]uint64, len(unreceived))
+	for _, seq := range unreceived {
+		f.unreceived[exactlyOnceID(seq)] = seq
+	}
+}
+
+// release sends a PUBREL that has nothing to wait for. It needs the mutex.
+func (c *client) release(id uint16) {
+	c.outbound.add(id, flight{awaits: packet.TypePubcomp})
+	c.answers = append(c.answers, answer{Ack: packet.Ack{Type: packet.TypePubrel, ID: id}})
+}
+
+// leftUnreceived returns what the next connection has to know as unreceived.
+func (f *flights) leftUnreceived() []uint64 {
+	seqs := slices.Collect(maps.Values(f.unreceived))
+	for _, sent := range f.byID {
+		if sent.awaits == packet.TypePubrec {
+			seqs = append(seqs, sent.seq)
+		}
+	}
+	return seqs
+}
+
+// wasSent reports whether an earlier connection has sent the message with QoS 2.
+func (f *flights) wasSent(d *session.Delivery) bool {
+	if len(f.unreceived) == 0 || !d.Redelivered {
+		return false
+	}
+	seq, ok := f.unreceived[exactlyOnceID(d.Seq())]
+	return ok && seq == d.Seq()
+}
+
+// freeID returns the packet identifier for a delivery, or 0 if that has to wait. It needs the mutex.
+func (c *client) freeID(d *session.Delivery, qos uint8, own bool) uint16 {
+	f := &c.outbound.flights
+	if len(f.byID) >= c.window {
+		return 0
+	}
+	if qos == 2 {
+		return c.freeExactlyOnceID(d)
+	}
+	id := atLeastOnceID(d.Seq())
+	for _, taken := f.byID[id]; taken || !own; _, taken = f.byID[id] {
+		f.spare = (f.spare + 1) % spareIDs
+		id, own = firstSpareID+f.spare, true
+	}
+	return id
+}
+
+func (c *client) freeExactlyOnceID(d *session.Delivery) uint16 {
+	f, id := &c.outbound.flights, exactlyOnceID(d.Seq())
+	if _, taken := f.byID[id]; taken || (f.completed.Has(id) && !c.Session.Committed(f.completedAt)) {
+		return 0
+	}
+	if _, kept := f.unreceived[id]; kept && !f.wasSent(d) {
+		// That message has expired or been purged, and the client would take this one for it.
+		delete(f.unreceived, id)
+		c.release(id)
+		c.encodeAnswers()
+		return 0
+	}
+	return id
+}
+
+// ackRun is the acknowledgements that have not gone to the core yet.
+type ackRun struct {
+	packets []packet.Ack
+	// The rest is scratch.
+	tags    []uint64
+	steps   session.MQTTAcks
+	answers []packet.Ack
+}
+
+// flushAcks acts on the run. PUBREL and PUBCOMP go out only once the step that they answer
+// is on disk: the client forgets the identifier then, and may use it again.
+func (c *client) flushAcks() {
+	run := &c.acks
+	if len(run.packets) == 0 {
+		return
+	}
+	c.Mu.Lock()
+	for _, a := range run.packets {
+		c.sortAck(a)
+	}
+	c.Mu.Unlock()
+	c.mqtt.Acknowledge(run.tags, &run.steps)
+	c.complete(run.steps.Pubcomp)
+	c.answer(c.mqtt.Stored(), run.answers...)
+
+	steps := &run.steps
+	steps.Pubrec, steps.Pubrel, steps.Pubcomp = steps.Pubrec[:0], steps.Pubrel[:0], steps.Pubcomp[:0]
+	run.packets, run.tags, run.answers = run.packets[:0], run.tags[:0], run.answers[:0]
+}
+
+// sortAck needs the mutex. It ignores an acknowledgement of nothing in flight, which is from
+// an earlier connection: the message is about to be sent again.
+func (c *client) sortAck(a packet.Ack) {
+	run, f := &c.acks, &c.outbound.flights
+	if a.Type == packet.TypePubrel {
+		answer := packet.Ack{Type: packet.TypePubcomp, ID: a.ID}
+		if !c.mqtt.Received(a.ID) {
+			answer.Code = packet.UnknownPacketID
+		}
+		run.steps.Pubrel, run.answers = append(run.steps.Pubrel, a.ID), append(run.answers, answer)
+		return
+	}
+	switch sent := f.byID[a.ID]; {
+	case a.Type == packet.TypePubrec && sent.awaits == packet.TypePubcomp:
+		run.answers = append(run.answers, packet.Ack{Type: packet.TypePubrel, ID: a.ID})
+	case a.Type != sent.awaits:
+	case a.Type == packet.TypePubcomp:
+		run.steps.Pubcomp = append(run.steps.Pubcomp, a.ID)
+	case a.Type == packet.TypePuback || a.Code.Failed():
+		delete(f.byID, a.ID)
+		run.tags = append(run.tags, sent.tag)
+	default:
+		f.byID[a.ID] = flight{awaits: packet.TypePubcomp}
+		run.tags, run.steps.Pubrec = append(run.tags, sent.tag), append(run.steps.Pubrec, a.ID)
+		run.answers = append(run.answers, packet.Ack{Type: packet.TypePubrel, ID: a.ID})
+	}
+}
+
+// complete frees identifiers that the session has just forgotten, and lets deliveries go
+// that have waited for room.
+func (c *client) complete(ids []uint16) {
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	f := &c.outbound.flights
+	if len(ids) > 0 && c.mqtt.Stored() {
+		if c.Session.Committed(f.completedAt) {
+			f.completed = packetid.Set{}
+		}
+		f.completedAt = c.Session.NextCommit()
+		for _, id := range ids {
+			f.completed.Add(id)
+		}
+	}
+	for _, id := range ids {
+		delete(f.byID, id)
+	}
+	if len(c.outbound.held) > 0 {
+		c.WakeWriter()
+	}
+}
