@@ -51,6 +51,7 @@ linters:
           allow: # a protocol stands on session, and reaches nothing of the core below it
             - $gostd
             - github.com/rs/zerolog
+            - github.com/settmq/settmq/internal/amqp10
             - github.com/settmq/settmq/internal/auth
             - github.com/settmq/settmq/internal/connection
             - github.com/settmq/settmq/internal/field

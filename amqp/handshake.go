@@ -153,7 +153,8 @@ func (c *conn) tune() error {
 	return during(tune.ID(), err)
 }
 
-func (c *Config) properties() field.Table {
+// Properties returns what clients are told about the broker.
+func (c *Config) Properties() field.Table {
 	var capabilities field.Table
 	for _, name := range []string{
 		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ func (c *conn) authenticate(certificate *x509.Certificate) (*auth.User, error) {
 		return !c.config.Broker.Offers(m) || (m == "EXTERNAL" && certificate == nil)
 	}), " ")
 	c.send(0, &wire.ConnectionStart{
-		VersionMinor: 9, ServerProperties: c.config.properties(), Mechanisms: mechanisms, Locales: "en_US",
+		VersionMinor: 9, ServerProperties: c.config.Properties(), Mechanisms: mechanisms, Locales: "en_US",
 	})
 	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {
@@ -72,11 +71,7 @@ func readCredentials(start *wire.ConnectionStartOk, certificate *x509.Certificat
 	case "ANONYMOUS":
 		c.User, c.Password = auth.Guest, auth.Guest
 	case "PLAIN":
-		parts := strings.SplitN(start.Response, "\x00", 3)
-		if len(parts) != 3 || (parts[0] != "" && parts[0] != parts[1]) {
-			return c, errors.New("malformed response")
-		}
-		c.User, c.Password = parts[1], parts[2]
+		c.User, c.Password, err = auth.ParsePlain(start.Response)
 	case "AMQPLAIN":
 		table, err := field.Decode([]byte(start.Response))
 		if err != nil {
@@ -89,5 +84,5 @@ func readCredentials(start *wire.ConnectionStartOk, certificate *x509.Certificat
 	case "EXTERNAL":
 		c.Certificate = certificate
 	}
-	return c, nil
+	return c, err
 }

@@ -39,7 +39,7 @@ func TestProtocolHeader(t *testing.T) {
 func TestAnyWrongProtocolHeaderIsToldOurs(t *testing.T) {
 	ours(t, "RabbitMQ answers with the header of AMQP 1.0")
 	e := newEnv(t)
-	for _, header := range []string{"GET / HT", "AMQP\x01\x01\x08\x00", "AMQP\x00\x01\x00\x00", "AMQP\x03\x01\x00\x00"} {
+	for _, header := range []string{"GET / HT", "AMQP\x01\x01\x08\x00", "AMQP\x02\x01\x00\x00"} {
 		e.equal(fmt.Sprintf("answer to %q", header), e.answerToHeader(header), wire.ProtocolHeader)
 	}
 }

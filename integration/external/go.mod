@@ -6,11 +6,13 @@ module github.com/settmq/settmq/integration/external
 go 1.26.0
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/michaelklishin/rabbit-hole/v3 v3.5.0
 	github.com/prometheus/common v0.72.0
 	github.com/rabbitmq/amqp091-go v1.17.0
+	github.com/rabbitmq/rabbitmq-amqp-go-client v0.4.0
 	github.com/settmq/settmq v0.0.0
 )
 
@@ -28,6 +30,7 @@ require (
 	github.com/gofrs/flock v0.13.2 // indirect
 	github.com/google/btree v1.1.3 // indirect
 	github.com/google/flatbuffers v25.2.10+incompatible // indirect
+	github.com/google/uuid v1.6.0 // indirect
 	github.com/klauspost/compress v1.20.1 // indirect
 	github.com/mattn/go-colorable v0.1.14 // indirect
 	github.com/mattn/go-isatty v0.0.20 // indirect

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/amqp"
+	"github.com/settmq/settmq/internal/amqp10"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/session"
 )
@@ -32,7 +33,10 @@ func (c *Config) services() []service {
 		name: "amqp", listed: "amqp", secureListed: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
 		protocols: func(b *session.Broker) []listener.Protocol {
 			config := amqp.Config{Broker: b, Logger: c.Logger, Product: c.ProductName, Version: Version, Tuning: c.tuningOfAMQP()}
-			return []listener.Protocol{{Server: amqp.NewServer(config), Headers: amqp.Headers()}}
+			return []listener.Protocol{
+				{Server: amqp.NewServer(config), Headers: amqp.Headers()},
+				{Server: amqp10.NewServer(amqp10.Config{Broker: b, Logger: c.Logger, Properties: config.Properties}), Headers: amqp10.Headers()},
+			}
 		},
 		refusal: amqp.Refusal, unavailable: amqp.Unavailable,
 	}, {

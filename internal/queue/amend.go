@@ -26,3 +26,17 @@ func (op *Op) ApplyInSteps(s Settlement) {
 	op.SettleInSteps(s.Receipts, s.Outcome)
 	op.amendment = nil
 }
+
+// keepingKeys returns the message of a letter. One that stays in the queue goes without an
+// amendment that would change a key by which the queue knows it.
+func (q *Queue) keepingKeys(l *letter) message.Message {
+	m := l.entry.Message
+	if l.unamended.IsZero() || l.kind == moveDeadLetter {
+		return m
+	}
+	changes := func(header string) bool { return headerText(m, header) != headerText(l.unamended, header) }
+	if changes(message.DeduplicationHeader) || (q.order != nil && changes(q.order.header)) {
+		return l.unamended
+	}
+	return m
+}

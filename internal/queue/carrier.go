@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/message"
 )
 
 // carrier takes a few moves out of one queue. It loads them under that queue's lock,
@@ -28,6 +29,8 @@ type letter struct {
 	entry blocklog.Entry
 	gone  bool // it cannot be read
 	sent  bool // it has somewhere to go
+
+	unamended message.Message // if the move has an amendment
 
 	routed bool // it is the message with this index in the carrier's routed
 	index  int
@@ -93,7 +96,7 @@ func (c *carrier) route(work int64) {
 
 func (c *carrier) routeOne(l *letter) {
 	if l.amendment != nil {
-		l.entry.Message = l.amendment.Apply(l.entry.Message)
+		l.unamended, l.entry.Message = l.entry.Message, l.amendment.Apply(l.entry.Message)
 	}
 	q, m := c.from, l.entry.Message
 	c.targets = c.targets[:0]

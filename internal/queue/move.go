@@ -211,7 +211,7 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 	for i := range c.letters {
 		l := &c.letters[i]
 		due = due || l.atOnce
-		it := blocklog.Item{Message: l.entry.Message}
+		it := blocklog.Item{Message: q.keepingKeys(l)}
 		switch {
 		case l.kind == moveParked:
 			q.parked.tried(op.Now, l)

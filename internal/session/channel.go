@@ -14,7 +14,6 @@ type Channel struct {
 
 	// The reader's own.
 	replyConsumer *queue.Consumer
-	declared      int   // open transactions
 	halfSent      int64 // the size of the message that is on its way in
 
 	// Written by the reader under the session's mutex.
@@ -25,6 +24,7 @@ type Channel struct {
 	consumers map[string]*queue.Consumer
 	lastTag   uint64
 	unacked   unacked
+	unsent    []Delivery // see Return
 	confirms  confirms
 }
 
@@ -53,7 +53,7 @@ func (ch *Channel) Release(outcome Outcome) {
 	ch.rollback()
 
 	s.mu.Lock()
-	unsent := s.outbox.Withdraw(func(consumer *queue.Consumer) bool { return consumer.Channel == ch.number })
+	unsent := ch.withdraw(func(consumer *queue.Consumer) bool { return consumer.Channel == ch.number })
 	receipts := ch.unacked.takeAll()
 	ch.consumers = nil
 	ch.dropConfirms()

@@ -1,13 +1,6 @@
 package session
 
-import (
-	"slices"
-
-	"github.com/settmq/settmq/internal/reply"
-)
-
-// maxDeclared is how many transactions a channel may have open.
-const maxDeclared = 256
+import "slices"
 
 // Transaction is one that a client declares and names in each of its steps, so a channel
 // can have several, and work outside them too. The protocol ends each before it releases
@@ -20,12 +13,8 @@ type Transaction struct {
 }
 
 // Declare begins a transaction.
-func (ch *Channel) Declare() (*Transaction, error) {
-	if ch.declared >= maxDeclared {
-		return nil, reply.ResourceError.Errorf("%d transactions are open, which is the limit", ch.declared)
-	}
-	ch.declared++
-	return &Transaction{channel: ch, forgotten: map[uint64]bool{}}, nil
+func (ch *Channel) Declare() *Transaction {
+	return &Transaction{channel: ch, forgotten: map[uint64]bool{}}
 }
 
 // Publish adds a whole message. After an error the transaction can only be rolled back.
@@ -54,14 +43,10 @@ func (t *Transaction) Forget(span Span) {
 
 // Commit carries out all of the transaction, and ends it. After an error nothing is done,
 // and it is still open. Sync comes before the answer.
-func (t *Transaction) Commit() error {
-	ch := t.channel
-	if err := ch.commit(&t.work); err != nil {
-		return err
-	}
-	ch.declared--
-	return nil
-}
+func (t *Transaction) Commit() error { return t.channel.commit(&t.work) }
+
+// Abandon ends the transaction of a channel that is about to be released.
+func (t *Transaction) Abandon() { t.channel.undo(&t.work) }
 
 // Rollback ends the transaction. A delivery that it has settled is unsettled again, unless
 // the client has forgotten it or its consumer has gone: that goes back to its queue.
@@ -79,7 +64,6 @@ func (t *Transaction) Rollback() {
 	})
 	s.mu.Unlock()
 	ch.undo(&t.work)
-	ch.declared--
 	slices.SortFunc(returned, byTag)
 	s.access.Op().SettleInSteps(appendReceipts(nil, returned), Requeue)
 }

@@ -29,6 +29,8 @@ type Nodes interface {
 	BindingsLike(BindingDefinition) []BindingDefinition
 	CheckPublish(exchange string) (delays bool, err error)
 	DropQueue(name string)
+	AddLink() error
+	RemoveLink()
 }
 
 // Nodes returns those of the open session's vhost.
@@ -53,13 +55,12 @@ func (ch *Channel) Grant(consumer *Consumer, g Grant) {
 	consumer.Grant(op, g)
 }
 
-// Detach ends a consumer, and returns all that it holds to its queue. giveUp runs under the
-// mutex, and returns those of its deliveries that the protocol was holding.
-func (ch *Channel) Detach(consumer *Consumer, giveUp func() []Delivery) {
+// Detach ends a consumer, and returns all that it holds to its queue.
+func (ch *Channel) Detach(consumer *Consumer) {
 	s := ch.session
 	s.access.Stop(consumer)
 	s.mu.Lock()
-	unsent := append(giveUp(), s.outbox.Withdraw(func(other *Consumer) bool { return other == consumer })...)
+	unsent := ch.withdraw(func(other *Consumer) bool { return other == consumer })
 	receipts := ch.unacked.takeOf(consumer)
 	delete(ch.consumers, consumer.Tag)
 	s.mu.Unlock()
@@ -69,7 +70,7 @@ func (ch *Channel) Detach(consumer *Consumer, giveUp func() []Delivery) {
 }
 
 // Due is Deliveries for a protocol that may have to hold some back. It gives no tags: the
-// protocol calls Send for each once it begins to write it, or gives it up in Detach.
+// protocol calls Send for each once it begins to write it, or else Return.
 func (s *Session) Due() []Delivery {
 	due, wait := s.outbox.Take(s.env.Committer, s.spare)
 	s.spare = due
@@ -85,7 +86,30 @@ func (s *Session) Due() []Delivery {
 	return due
 }
 
-// Send gives its tag to a delivery from Due. It needs the mutex.
+// Return takes back a delivery from Due whose consumer is about to end. It goes back to its
+// queue at Detach or Release. It needs the mutex.
+func (ch *Channel) Return(d *Delivery) {
+	if !d.Message.IsZero() {
+		ch.unsent = append(ch.unsent, *d)
+	}
+}
+
+// withdraw takes the deliveries that were never written. It needs the mutex.
+func (ch *Channel) withdraw(pick func(*Consumer) bool) (unsent []Delivery) {
+	var kept []Delivery
+	for _, d := range ch.unsent {
+		if pick(d.Consumer) {
+			unsent = append(unsent, d)
+		} else {
+			kept = append(kept, d)
+		}
+	}
+	ch.unsent = kept
+	return append(unsent, ch.session.outbox.Withdraw(pick)...)
+}
+
+// Send gives its tag to a delivery from Due. held says that it was not the last Due that
+// returned it. It needs the mutex.
 func (ch *Channel) Send(d *Delivery, held bool) {
 	s := ch.session
 	if held {

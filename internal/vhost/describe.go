@@ -1,6 +1,9 @@
 package vhost
 
-import "github.com/settmq/settmq/internal/queue"
+import (
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/quota"
+)
 
 // QueueDescription is a queue as any user of its vhost may see it.
 type QueueDescription struct {
@@ -44,6 +47,21 @@ func (a *Access) CheckPublish(exchange string) (delays bool, err error) {
 	err = a.setTarget(a.User(), exchange)
 	return err == nil && a.target.holds != nil && a.target.holds.Delayed(), err
 }
+
+// linkBytes is what a link of AMQP 1.0 counts for, with its address and beside its consumer.
+const linkBytes = 1024
+
+// AddLink counts a link against the quota, until RemoveLink or Close.
+func (a *Access) AddLink() error {
+	if err := a.op.Client.Check(quota.Clients, linkBytes, "attach a link"); err != nil {
+		return err
+	}
+	a.addClientBytes(linkBytes)
+	return nil
+}
+
+// RemoveLink follows AddLink.
+func (a *Access) RemoveLink() { a.addClientBytes(-linkBytes) }
 
 // DropQueue deletes an exclusive queue of the session's, whatever its user may do by now.
 func (a *Access) DropQueue(name string) {

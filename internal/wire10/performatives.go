@@ -119,6 +119,8 @@ type Flow struct {
 	IncomingWindow, NextOutgoingID, OutgoingWindow uint32
 	Handle, DeliveryCount, LinkCredit, Available   Optional[uint32]
 	Drain, Echo                                    bool
+	// Transactional says that it asks for deliveries as a part of a transaction.
+	Transactional bool
 }
 
 // Decode fills p from v.
@@ -129,6 +131,7 @@ func (p *Flow) Decode(v Value) error {
 		NextOutgoingID: f.mandatoryUint("next-outgoing-id"), OutgoingWindow: f.mandatoryUint("outgoing-window"),
 		Handle: f.uint(), DeliveryCount: f.uint(), LinkCredit: f.uint(), Available: f.uint(), Drain: f.bool(), Echo: f.bool(),
 	}
+	_, p.Transactional = f.typed(Map).Lookup("txn-id")
 	return f.finish(DescFlow)
 }
 

@@ -187,16 +187,10 @@ func (m *Message) add(v Value, d Descriptor) error {
 
 // Value returns the content of an amqp-value section, or null if the body is not one.
 func (m *Message) Value() Value {
-	v := m.Body
-	if v.Descriptor() != DescValue {
+	if m.Body.Descriptor() != DescValue {
 		return Value{}
 	}
-	_, inner, _ := Cut(v.descriptor[1:]) // it has been cut before
-	v.descriptor = nil
-	if len(inner) > 0 {
-		v.descriptor = inner
-	}
-	return v
+	return m.Body.Undescribed()
 }
 
 // CutDataHead returns the start of the data section that b begins with, up to its content,

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math"
 	"unicode/utf8"
+
+	"github.com/settmq/settmq/internal/field"
 )
 
 // Type is a primitive type, whichever of its encodings a value has.
@@ -108,8 +110,9 @@ func width(code byte) int { return int(widths[code>>4]) }
 
 func sized(code byte) bool { return code >= codeBinary8 }
 
-// MaxDepth bounds the nesting of lists, maps and arrays.
-const MaxDepth = 32
+// MaxDepth bounds the nesting of lists, maps and arrays. It is that of field tables, so that
+// either can become the other.
+const MaxDepth = field.MaxDepth
 
 var (
 	errShort   = errors.New("a value is longer than what holds it")
@@ -274,6 +277,17 @@ func (v Value) Float() (float64, bool) {
 
 // Described reports whether v has a descriptor.
 func (v Value) Described() bool { return v.descriptor != nil }
+
+// Undescribed returns what v describes.
+func (v Value) Undescribed() Value {
+	if v.descriptor != nil {
+		_, v.descriptor, _ = Cut(v.descriptor[1:]) // it has been cut before
+	}
+	if len(v.descriptor) == 0 {
+		v.descriptor = nil
+	}
+	return v
+}
 
 // Descriptor returns the code of v's descriptor, also if that is given by its name. It
 // returns 0 for none, and for a name that this package does not know.
