@@ -40,6 +40,7 @@ type Exchange[Q comparable] struct {
 	reads     reads
 	sifts     bool // it Deduplicates
 	outgoing  []*Binding[Q]
+	selecting int // how many of those have selectors
 	alternate string
 	// hasAlternate tells an alternate named "" from none.
 	hasAlternate bool

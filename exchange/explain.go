@@ -17,6 +17,8 @@ type Step[Q comparable] struct {
 	// Matched holds the bindings that match, each once. It is empty for the
 	// default exchange, which has none.
 	Matched []*Binding[Q]
+	// Refused holds those that would match but for their selectors.
+	Refused []*Binding[Q]
 	// TriedAlternate says that nothing matched and that the exchange names an
 	// alternate, AlternateName. Alternate is that exchange, or nil if missing.
 	TriedAlternate bool
@@ -37,16 +39,19 @@ func (e *Explanation[Q]) record(x *Exchange[Q], matches []*Binding[Q], alternate
 	if e == nil {
 		return
 	}
-	step := Step[Q]{Exchange: x}
-	listed := make(map[*Binding[Q]]bool)
-	for _, b := range matches {
-		if !listed[b] {
-			listed[b] = true
-			step.Matched = append(step.Matched, b)
-		}
-	}
+	step := Step[Q]{Exchange: x, Matched: distinct(matches)}
 	if len(matches) == 0 && x.hasAlternate && x.index != nil {
 		step.TriedAlternate, step.AlternateName, step.Alternate = true, x.alternate, alternate
 	}
 	e.Steps = append(e.Steps, step)
+}
+
+func distinct[Q comparable](bindings []*Binding[Q]) (each []*Binding[Q]) {
+	listed := make(map[*Binding[Q]]bool)
+	for _, b := range bindings {
+		if !listed[b] {
+			listed[b], each = true, append(each, b)
+		}
+	}
+	return each
 }

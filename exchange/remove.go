@@ -101,6 +101,10 @@ func (t *Table[Q]) unbind(b *Binding[Q], removed *Removed[Q]) {
 	if len(t.incoming[dest]) == 0 {
 		delete(t.incoming, dest)
 	}
+	if b.selector != nil {
+		t.selectors.remove(b.selector)
+		source.selecting--
+	}
 	removed.Bindings = append(removed.Bindings, b)
 	t.version++
 

@@ -1,6 +1,8 @@
 package exchange
 
 import (
+	"slices"
+
 	"github.com/settmq/settmq/binding"
 	"github.com/settmq/settmq/internal/message"
 )
@@ -12,6 +14,7 @@ type Router[Q comparable] struct {
 	exchanges visited[*Exchange[Q]]
 	keys      []string
 	scratch   binding.Scratch[*Binding[Q]]
+	narrowing narrowing[Q]
 	last      lastRoute[Q]
 	passes    func(cache Q) bool // set during Sift
 	onward    bool               // set during Onward
@@ -32,7 +35,8 @@ type lastRoute[Q comparable] struct {
 // and the queues that m reaches both if it is a duplicate and if it is not. Sift decides.
 //
 // Route allocates nothing once the Router has grown to fit, except to decode
-// CC and BCC keys, a hashed property, or a table or array that is matched on.
+// CC and BCC keys, a hashed property, or a table or array that is matched on, and
+// to index long headers for many selectors.
 func (r *Router[Q]) Route(t *Table[Q], x *Exchange[Q], m message.Message) []Q {
 	key, oneKey := m.RoutingKey(), !m.HasExtraKeys()
 	last := &r.last
@@ -88,6 +92,7 @@ func (r *Router[Q]) walk(t *Table[Q], start *Exchange[Q], m message.Message, exp
 		explanation.record(start, nil, nil)
 	} else {
 		read = r.follow(t, start, m, explanation)
+		r.narrowing.end()
 	}
 	for i := range r.keys {
 		r.keys[i] = "" // they alias the message
@@ -124,6 +129,11 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 			}
 		}
 		matches := x.index.Match(r.keys, m, &r.scratch)
+		var refused []*Binding[Q]
+		if x.selecting > 0 && slices.ContainsFunc(matches, (*Binding[Q]).selects) {
+			read = readsProperties
+			matches, refused = r.narrowing.narrow(t, matches, m)
+		}
 		undecided := false
 		if x.sifts && bringsKey(m) {
 			undecided = r.passes == nil
@@ -151,6 +161,7 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 		}
 		if explanation != nil {
 			explanation.record(x, matches, alternate)
+			explanation.Steps[len(explanation.Steps)-1].Refused = distinct(refused)
 		}
 	}
 	return read

@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/binding"
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/selector"
 )
 
 // Destination is where a binding leads: a queue or an exchange, with the other
@@ -27,6 +29,7 @@ type Binding[Q comparable] struct {
 	// ID is for the caller's use.
 	ID uint64
 
+	selector *sharedSelector // or nil
 	// Its places in Source.outgoing and in the table's incoming list.
 	outgoingAt, incomingAt int
 	// destinationSerial is shared by exactly the bindings to one destination.
@@ -43,6 +46,9 @@ type identity[Q comparable] struct {
 // Table holds the exchanges and bindings of one virtual host. It keeps the
 // strings and arguments it is given, so they must not alias a reused buffer.
 type Table[Q comparable] struct {
+	// Now gives selectors the time. The caller may replace it before the first route.
+	Now func() clock.Time
+
 	lookup    func(name string) (Q, bool)
 	queueName func(Q) string
 	exchanges map[string]*Exchange[Q]
@@ -53,6 +59,8 @@ type Table[Q comparable] struct {
 	// version grows with every change that can alter a route. That also makes
 	// it the source of serial numbers.
 	version uint64
+
+	selectors selectors
 }
 
 // NewTable returns a table that holds only the default exchange, "", which
@@ -60,6 +68,7 @@ type Table[Q comparable] struct {
 // consistent hash needs it to choose the same queues after a restart.
 func NewTable[Q comparable](lookup func(name string) (Q, bool), name func(Q) string) *Table[Q] {
 	t := &Table[Q]{
+		Now:       func() clock.Time { return 0 },
 		lookup:    lookup,
 		queueName: name,
 		exchanges: make(map[string]*Exchange[Q]),
@@ -101,13 +110,32 @@ func (t *Table[Q]) Add(def Definition) (*Exchange[Q], error) {
 }
 
 // Bind adds a binding, or returns the one that has the same source, destination
-// and key, and equal arguments. It fails as ValidateBinding does, or if either
-// end is the default exchange or a deleted one.
+// and key, and equal arguments. It fails as ValidateBinding does, if either end is
+// the default exchange or a deleted one, or if the table has too many selectors.
 func (t *Table[Q]) Bind(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) (b *Binding[Q], created bool, err error) {
+	s, err := selectorOf(source.Matching(), arguments)
+	if err == nil {
+		err = t.selectors.check(s)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return t.bind(source, dest, key, arguments, s)
+}
+
+// Restore is Bind for a binding that was stored. Release 0.1.0 kept any x-selector unread,
+// so one that is not valid is returned as ignored, and its binding passes what it always has.
+func (t *Table[Q]) Restore(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table) (b *Binding[Q], created bool, ignored, err error) {
+	s, ignored := selectorOf(source.Matching(), arguments)
+	b, created, err = t.bind(source, dest, key, arguments, s)
+	return b, created, ignored, err
+}
+
+func (t *Table[Q]) bind(source *Exchange[Q], dest Destination[Q], key string, arguments field.Table, s *selector.Selector) (b *Binding[Q], created bool, err error) {
 	if !t.bindable(source) || dest.Exchange != nil && !t.bindable(dest.Exchange) {
 		return nil, false, errors.New("the default exchange and deleted ones cannot be bound")
 	}
-	if err := ValidateBinding(source.Matching(), key, arguments); err != nil {
+	if err := validateMatching(source.Matching(), key, arguments); err != nil {
 		return nil, false, err
 	}
 	id := identity[Q]{source, dest, key, arguments.Canonical()}
@@ -121,6 +149,10 @@ func (t *Table[Q]) Bind(source *Exchange[Q], dest Destination[Q], key string, ar
 	}
 	if others := t.incoming[dest]; len(others) > 0 {
 		b.destinationSerial = others[0].destinationSerial
+	}
+	if s != nil {
+		b.selector = t.selectors.add(s, t.version)
+		source.selecting++
 	}
 	t.bindings[id] = b
 	source.outgoing = append(source.outgoing, b)
@@ -139,6 +171,9 @@ func (t *Table[Q]) bindable(x *Exchange[Q]) bool {
 
 func (t *Table[Q]) indexed(b *Binding[Q]) binding.Binding[*Binding[Q]] {
 	entry := binding.Binding[*Binding[Q]]{Key: b.Key, Arguments: b.Arguments, Value: b}
+	if b.selector != nil {
+		entry.Arguments = b.Arguments.Without(selector.Argument) // all-with-x would take it for a header
+	}
 	if matching := b.Source.Matching(); matching != typeConsistentHash && matching != typeModulusHash {
 		return entry
 	}

@@ -20,6 +20,7 @@ const (
 	typeLocalRandom    = "x-local-random"
 	typeDelayed        = "x-delayed-message"
 	typeHalf           = "x-half-message"
+	typeJMSTopic       = "x-jms-topic"
 	typeDeduplication  = "x-message-deduplication"
 )
 
@@ -82,6 +83,13 @@ func validateCache(arguments field.Table) error {
 // ValidateBinding checks the key and arguments of a binding whose source has
 // the given Matching type. An error's text is the detail of the 406 that refuses it.
 func ValidateBinding(sourceType, key string, arguments field.Table) error {
+	if _, err := selectorOf(sourceType, arguments); err != nil {
+		return err
+	}
+	return validateMatching(sourceType, key, arguments)
+}
+
+func validateMatching(sourceType, key string, arguments field.Table) error {
 	switch sourceType {
 	case typeHeaders:
 		return binding.ValidateHeaders(arguments)
@@ -107,7 +115,7 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 	switch def.Matching() {
 	case typeDirect:
 		return binding.NewKey[T](), readsKeys, nil
-	case typeFanout:
+	case typeFanout, typeJMSTopic:
 		return binding.NewFanout[T](), readsNothing, nil
 	case typeDeduplication:
 		return binding.NewFanout[T](), readsProperties, validateCache(def.Arguments)

@@ -29,16 +29,26 @@ func (v *visited[T]) add(serial uint64, item T) {
 
 // claim records a serial number and reports whether it is new in this round.
 func (v *visited[T]) claim(serial uint64) bool {
+	s := v.slotOf(serial)
+	if s.round == v.round {
+		return false
+	}
+	*s = slot{serial, v.round}
+	return true
+}
+
+// slotOf returns the slot that has a serial number, or else the free one that it would get.
+func (v *visited[T]) slotOf(serial uint64) *slot {
 	mask := uint64(len(v.slots) - 1)
 	for i := serial * 0x9e3779b97f4a7c15 >> 32; ; i++ {
-		switch s := &v.slots[i&mask]; {
-		case s.round != v.round:
-			*s = slot{serial, v.round}
-			return true
-		case s.serial == serial:
-			return false
+		if s := &v.slots[i&mask]; s.round != v.round || s.serial == serial {
+			return s
 		}
 	}
+}
+
+func (v *visited[T]) has(serial uint64) bool {
+	return len(v.slots) > 0 && v.slotOf(serial).round == v.round
 }
 
 func (v *visited[T]) grow() {

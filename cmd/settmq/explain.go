@@ -53,6 +53,9 @@ func printStep(p *printer, step apiclient.Object) {
 			p.linef("  %s %s\t-> %s %s", b["routing_key"], b["arguments"], b["destination_type"], b["destination"])
 		}
 	}
+	for _, b := range objects(step["refused"]) {
+		p.linef("  %s\tnot to %s %s, whose selector is not true: %s", b["routing_key"], b["destination_type"], b["destination"], b["selector"])
+	}
 	switch {
 	case step["alternate_missing"] == true:
 		p.linef("  no binding matches, and its alternate exchange %s does not exist", step["alternate"])

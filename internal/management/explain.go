@@ -27,7 +27,7 @@ func explain(r *request) error {
 	to := message.Envelope{Exchange: r.exchangeName("exchange")}
 	var p message.Properties
 	err := r.read(func(o *definitions.Object) {
-		// Properties matter to a consistent hash of one.
+		// Properties matter to selectors, and to a consistent hash of one.
 		o.Nested("properties", func(o *definitions.Object) { p, _ = message.DecodeProperties(readProperties(o)) })
 		to.RoutingKey = readRoutingKey(o)
 		if o.Has("headers") {
@@ -61,7 +61,13 @@ func explain(r *request) error {
 				matched = append(matched, bindingObject(r.vhost.Name, defaultBinding(name)))
 			}
 		}
-		o := object{"exchange": step.Exchange.Name, "type": step.Exchange.Type, "matched": matched, "alternate": nil, "alternate_missing": false}
+		refused := []object{}
+		for _, b := range step.Refused {
+			o := bindingObject(r.vhost.Name, b.BindingDefinition)
+			o["selector"] = definitions.Text(b.Selector)
+			refused = append(refused, o)
+		}
+		o := object{"exchange": step.Exchange.Name, "type": step.Exchange.Type, "matched": matched, "refused": refused, "alternate": nil, "alternate_missing": false}
 		if step.TriedAlternate {
 			o["alternate"], o["alternate_missing"] = step.AlternateName, step.AlternateMissing
 		}
@@ -91,6 +97,10 @@ func whyUnroutable(v *session.VHost, e *session.Explanation, m message.Message) 
 		switch n := len(v.BindingsFrom(x.Name)); {
 		case x.Holds() && (x.Half() || m.Decision().ForDelayed()):
 			why = fmt.Sprintf("Exchange %q takes a half message only with a message_id, and a decision only if it has one and is published there", x.Name)
+		case len(step.Refused) == 1:
+			why = fmt.Sprintf("The selector of the one binding of exchange %q that matches is not true for the message: %.200s", x.Name, step.Refused[0].Selector)
+		case len(step.Refused) > 1:
+			why = fmt.Sprintf("None of the selectors of the %d bindings of exchange %q that match is true for the message", len(step.Refused), x.Name)
 		case n == 0:
 			why = fmt.Sprintf("Exchange %q has no bindings", x.Name)
 		case x.Matching() == "headers":

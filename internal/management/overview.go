@@ -156,6 +156,7 @@ var knownExchangeTypes = []struct{ name, description, plugin string }{
 	{"x-consistent-hash", "Spreads keys over bindings", "rabbitmq_consistent_hash_exchange"},
 	{"x-delayed-message", "Routes after a delay", "rabbitmq_delayed_message_exchange"},
 	{"x-half-message", "Routes once the sender has committed", ""},
+	{"x-jms-topic", "Routes by the selectors of RabbitMQ's JMS client", "rabbitmq_jms_topic_exchange"},
 	{"x-local-random", "Routes to one binding at random", ""},
 	{"x-message-deduplication", "Routes to every binding, and drops duplicates", "rabbitmq_message_deduplication"},
 	{"x-modulus-hash", "Spreads keys over a fixed set of bindings", ""},

@@ -119,10 +119,14 @@ func (f *Fields) SetProperty(p Property, v Value) {
 	}
 }
 
-func (f *Fields) read(l *layout, m message.Message) {
+func (f *Fields) read(l *layout, m message.Message, index map[string]Value) {
 	f.layout = l
 	f.values = slices.Grow(f.values[:0], l.places)[:l.places]
-	if f.WantsHeaders() {
+	if index != nil {
+		for name, place := range l.headers {
+			f.values[place] = index[name]
+		}
+	} else if f.WantsHeaders() {
 		f.readHeaders(m.RawHeaders())
 	}
 	if f.WantsProperties() {

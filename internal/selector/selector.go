@@ -45,14 +45,15 @@ const (
 // Selector is a condition on messages. It never changes, so any number of goroutines may
 // use it. A nil *Selector matches every message.
 type Selector struct {
-	text    string
-	key     string
-	dialect dialect
-	root    *node
-	layout  layout
-	source  Source
-	size    int64
-	timed   bool // it calls UTC()
+	text     string
+	key      string
+	dialect  dialect
+	root     *node
+	layout   layout
+	source   Source
+	size     int64
+	searches int
+	timed    bool // it calls UTC()
 }
 
 // Error says what is wrong with a selector, and where.
@@ -114,6 +115,9 @@ func (s *Selector) Size() int64 {
 	return s.size
 }
 
+// Searches returns how many of its conditions count against MaxSearches.
+func (s *Selector) Searches() int { return s.searches }
+
 // Reading returns a selector that has source correct what it reads from each message.
 func (s *Selector) Reading(source Source) *Selector {
 	if s == nil {
@@ -135,12 +139,20 @@ var evaluations = sync.Pool{New: func() any { return new(evaluation) }}
 // Judge is Matches for a caller that bounds its work. A unit of work takes about a
 // nanosecond.
 func (s *Selector) Judge(m message.Message, now clock.Time) (matches bool, work int64) {
+	return s.judge(m, now, nil)
+}
+
+// judge takes the headers from an index, unless that is nil.
+func (s *Selector) judge(m message.Message, now clock.Time, headers map[string]Value) (matches bool, work int64) {
 	if s == nil {
 		return true, 0
 	}
 	e := evaluations.Get().(*evaluation)
-	e.now, e.work = now, int64(len(m.Properties()))*headerWork
-	e.fields.read(&s.layout, m)
+	e.now, e.work = now, int64(s.layout.places+4)*nodeWork
+	if headers == nil {
+		e.work += int64(len(m.Properties())) * headerWork
+	}
+	e.fields.read(&s.layout, m, headers)
 	if s.source != nil {
 		e.work += int64(len(m.Native().Bytes)) * headerWork
 		s.source.Read(m, &e.fields)

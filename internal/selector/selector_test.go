@@ -46,19 +46,21 @@ func sample(t testing.TB) message.Message {
 // truthFor tells false from unknown, which Matches does not.
 func truthFor(s *Selector, m message.Message) truth {
 	e := evaluation{now: noon}
-	e.fields.read(&s.layout, m)
+	e.fields.read(&s.layout, m, nil)
 	return e.truth(s.root)
 }
 
 func checkTruths(t *testing.T, parse func(string) (*Selector, error), cases map[truth][]string) {
 	t.Helper()
 	m := sample(t)
+	var candidate Candidate
+	candidate.Reset(m, noon)
 	for want, texts := range cases {
 		for _, text := range texts {
 			s, err := parse(text)
 			if err != nil {
 				t.Errorf("%s: %v", text, err)
-			} else if got := truthFor(s, m); got != want || s.Matches(m, noon) != (want == yes) {
+			} else if got := truthFor(s, m); got != want || s.Matches(m, noon) != (want == yes) || candidate.Matches(s) != (want == yes) {
 				names := []string{"false", "unknown", "true"}
 				t.Errorf("%s is %s, want %s", text, names[got], names[want])
 			}
@@ -255,7 +257,7 @@ func TestJudgingAllocatesNothing(t *testing.T) {
 	s, _ := Parse("colour IN ('a', 'red') AND n * 2 > price AND JMSType LIKE '%a_d%' AND list IS NOT NULL")
 	var e evaluation // not from the pool, which drops things under the race detector
 	allocations := testing.AllocsPerRun(100, func() {
-		e.fields.read(&s.layout, m)
+		e.fields.read(&s.layout, m, nil)
 		if e.truth(s.root) != yes {
 			t.Fatal("no match")
 		}

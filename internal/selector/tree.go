@@ -113,7 +113,6 @@ func (n *node) searches() (passes int) {
 func compile(d dialect, text string, root *node) (s *Selector, offset int, err error) {
 	s = &Selector{text: text, key: strconv.Itoa(int(d)) + text, dialect: d}
 	s.size = 512 + 3*int64(len(text))
-	searches := 0
 	var place func(n *node) *node
 	place = func(n *node) *node {
 		placed := *n
@@ -126,8 +125,8 @@ func compile(d dialect, text string, root *node) (s *Selector, offset int, err e
 		case opNow:
 			s.timed = true
 		}
-		searches += n.searches()
-		if searches > MaxSearches && err == nil {
+		s.searches += n.searches()
+		if s.searches > MaxSearches && err == nil {
 			offset = n.offset
 			err = fmt.Errorf("more than %d conditions search a text or compare two fields", MaxSearches)
 		}

@@ -145,9 +145,17 @@ type RoutingStep struct {
 	Exchange ExchangeDefinition
 	// Matched is empty for the default exchange, which has no bindings.
 	Matched []BindingDefinition
+	// Refused has the bindings that would match but for their selectors.
+	Refused []RefusedBinding
 	// TriedAlternate says that nothing matched and that the exchange names an alternate.
 	TriedAlternate, AlternateMissing bool
 	AlternateName                    string
+}
+
+// RefusedBinding is a binding with the text of the selector that has refused a message.
+type RefusedBinding struct {
+	BindingDefinition
+	Selector string
 }
 
 // Explain routes m without publishing it.
@@ -156,6 +164,7 @@ func (v *VHost) Explain(m message.Message) (e Explanation, err error) {
 	for _, step := range routed.Steps {
 		e.Steps = append(e.Steps, RoutingStep{
 			Exchange: step.Exchange.Definition, Matched: each(step.Matched, vhost.BindingOf),
+			Refused:        each(step.Refused, func(b *vhost.Binding) RefusedBinding { return RefusedBinding{vhost.BindingOf(b), b.Selector()} }),
 			TriedAlternate: step.TriedAlternate, AlternateMissing: step.TriedAlternate && step.Alternate == nil, AlternateName: step.AlternateName,
 		})
 	}

@@ -53,7 +53,7 @@ func (a *Access) Bind(def BindingDefinition) error {
 			return err
 		}
 		a.needsSync = bothDurable(source, dest)
-		return v.bind(source, dest, def)
+		return v.bind(&a.op, source, dest, def)
 	})
 }
 
@@ -68,7 +68,7 @@ func checkLocal(q *queue.Queue) error {
 	return nil
 }
 
-func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) error {
+func (v *VHost) bind(op *queue.Op, source *Exchange, dest destination, def BindingDefinition) error {
 	if err := checkSize(def.Arguments, def.Key); err != nil {
 		return err
 	}
@@ -85,6 +85,9 @@ func (v *VHost) bind(source *Exchange, dest destination, def BindingDefinition) 
 	}
 	if created && source.AutoDelete && source.BindingCount() == 1 {
 		v.storeExchange(source)
+	}
+	for _, old := range v.exchanges.Replaced(b) {
+		v.forget(op, v.exchanges.Unbind(source, dest, old.Key, old.Arguments))
 	}
 	return nil
 }

@@ -116,6 +116,6 @@ func (e *Edit) Bind(vhost string, def BindingDefinition) error {
 		if err != nil {
 			return err
 		}
-		return v.bind(source, dest, def)
+		return v.bind(e.op, source, dest, def)
 	})
 }

@@ -40,7 +40,7 @@ func (a *Access) publish(run []Publication, enqueue func(*queue.Routed, []Public
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
 	stepBytes := a.registry.Env.Committer.StepBytes()
-	fillsStep := func(r *queue.Routed) bool { return r.Fills(stepBytes) }
+	fillsStep := func(r *queue.Routed) bool { return r.Fills(stepBytes) || sorted.judged > lockJudging }
 	for len(run) > 0 {
 		sorted.routed.Reset()
 		step := run[:sorted.sort(a.vhost, run, fillsStep)]

@@ -25,7 +25,7 @@ func exchangeCost(def *exchange.Definition) int64 {
 
 // bindingCost counts a key by its words too, each of which a topic index may have to keep.
 func bindingCost(key string, arguments field.Table) int64 {
-	bytes := quota.BindingBytes + 2*quota.Size(arguments, key) + int64(binding.ExtraLevels(binding.Filter(key, arguments)))*quota.WordBytes
+	bytes := quota.BindingBytes + 2*quota.Size(arguments, key) + exchange.SelectorBytes(arguments) + int64(binding.ExtraLevels(binding.Filter(key, arguments)))*quota.WordBytes
 	for i := range len(key) {
 		if key[i] == '.' {
 			bytes += quota.WordBytes

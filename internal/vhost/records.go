@@ -142,7 +142,11 @@ func (v *VHost) loadBinding(_ *queue.Op, id uint64, rec record, arguments field.
 	if err != nil {
 		return err
 	}
-	b, created, err := v.exchanges.Bind(source, dest, def.Key, arguments)
+	b, created, ignored, err := v.exchanges.Restore(source, dest, def.Key, arguments)
+	if ignored != nil {
+		v.registry.config.Logger.Warn().Err(ignored).Str("vhost", v.Name).Str("source", def.Source).Str("destination", def.Destination).
+			Msg("a stored binding has a selector that is not valid, and routes as if it had none; bind it anew")
+	}
 	if err == nil {
 		b.ID = id
 	}

@@ -11,7 +11,11 @@ import (
 type sorter struct {
 	router router
 	routed queue.Routed
+	judged int64 // the work of selectors under the present lock
 }
+
+// lockJudging is how much work selectors may do before a change to the vhost gets its turn.
+const lockJudging = 8 << 20
 
 var sorters = sync.Pool{New: func() any { return new(sorter) }}
 
@@ -23,9 +27,15 @@ func (s *sorter) sort(v *VHost, run []Publication, enough func(*queue.Routed) bo
 	defer v.mu.RUnlock()
 	var x *Exchange
 	var queues []*queue.Queue
+	s.judged = 0
 	for i := range run {
 		if enough(&s.routed) {
 			return i
+		}
+		if s.judged > lockJudging { // in a transaction, which cannot end here
+			v.mu.RUnlock()
+			v.mu.RLock()
+			s.judged, x = 0, nil
 		}
 		p := &run[i]
 		if name := p.Message.Exchange(); x == nil || x.Name != name {
@@ -38,6 +48,7 @@ func (s *sorter) sort(v *VHost, run []Publication, enough func(*queue.Routed) bo
 			queues = nil
 		case i == 0 || run[i-1].Destination != "" || !sameQueueName(p.Message, run[i-1].Message):
 			queues = s.router.Route(v.exchanges, x, p.Message)
+			s.judged += s.router.Judged()
 		}
 		s.routed.Add(p.Message, queues)
 	}

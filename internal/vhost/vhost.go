@@ -82,6 +82,7 @@ func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 		q, ok := v.queues[name]
 		return q, ok
 	}, func(q *queue.Queue) string { return q.Name })
+	v.exchanges.Now = r.Env.Clock.Now
 
 	for _, def := range builtInExchanges(name) {
 		def.Durable = true

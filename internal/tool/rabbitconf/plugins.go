@@ -40,6 +40,7 @@ var Plugins = []Plugin{
 	{Name: "rabbitmq_consistent_hash_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_delayed_message_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_federation_management", Needs: "rabbitmq_management"},
+	{Name: "rabbitmq_jms_topic_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_management", Support: Listening, Protocol: "http"},
 	{Name: "rabbitmq_management_agent", Support: BuiltIn},
 	{Name: "rabbitmq_message_deduplication", Support: BuiltIn},

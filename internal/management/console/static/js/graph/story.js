@@ -19,10 +19,13 @@ function outcome(vhost, step) {
   return ['has no binding that matches, so it tries its alternate exchange ', exchangeLink(vhost, step.alternate), step.alternate_missing && ', which does not exist', '.'];
 }
 
+const refusals = (step) => step.refused?.length > 0 &&
+  [' A selector keeps it from ', some(step.refused, (b) => [destinationLink(b), ': ', key(b.selector)]), '.'];
+
 export const story = (vhost, { routed, queues, reason, steps, delayed_by: delayedBy = [] }) => [
   ...(routed ? [] : [notice('bad', h('strong', {}, 'It reaches no queue: '), reason)]),
   ...(queues?.length ? [notice('good', h('strong', {}, `It reaches ${plural(queues.length, 'queue')}: `), some(queues, (name) => queueLink(vhost, name)))] : []),
   ...(delayedBy.length ? [notice('good', h('strong', {}, 'It is delayed: '), reason)] : []),
   h('ol', { class: 'steps' }, steps.map((step) => h('li', {}, exchangeLink(vhost, step.exchange), muted(` (${step.type}) `),
-    delayedBy.includes(step.exchange) ? `keeps it until it is ${step.type === 'x-half-message' ? 'decided' : 'due'}.` : outcome(vhost, step)))),
+    delayedBy.includes(step.exchange) ? `keeps it until it is ${step.type === 'x-half-message' ? 'decided' : 'due'}.` : outcome(vhost, step), refusals(step)))),
 ];
