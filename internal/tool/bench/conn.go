@@ -15,6 +15,7 @@ import (
 
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/wire"
+	"github.com/settmq/settmq/internal/wire10"
 )
 
 const (
@@ -49,6 +50,7 @@ func (e endpoint) address() string { return net.JoinHostPort(e.uri.Host, strconv
 type conn struct {
 	socket   net.Conn
 	patience time.Duration
+	amqp10   bool
 	frameMax int
 	buf      []byte
 	unread   []byte // the part of buf that is not parsed yet
@@ -56,6 +58,18 @@ type conn struct {
 
 // dial returns a connection that lasts until ctx ends.
 func (e endpoint) dial(ctx context.Context, readBufferSize int) (*conn, error) {
+	c, err := e.connect(ctx, readBufferSize)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.handshake(e.uri); err != nil {
+		return nil, fmt.Errorf("handshake: %w", err)
+	}
+	return c, nil
+}
+
+// connect is dial up to the handshake.
+func (e endpoint) connect(ctx context.Context, readBufferSize int) (*conn, error) {
 	plain := &net.Dialer{Timeout: e.patience}
 	dial := plain.DialContext
 	if e.uri.Scheme == "amqps" {
@@ -66,11 +80,7 @@ func (e endpoint) dial(ctx context.Context, readBufferSize int) (*conn, error) {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = socket.Close() })
-	c := &conn{socket: socket, patience: e.patience, frameMax: frameMax, buf: make([]byte, readBufferSize)}
-	if err := c.handshake(e.uri); err != nil {
-		return nil, fmt.Errorf("handshake: %w", err)
-	}
-	return c, nil
+	return &conn{socket: socket, patience: e.patience, frameMax: frameMax, buf: make([]byte, readBufferSize)}, nil
 }
 
 func (c *conn) handshake(uri amqp.URI) error {
@@ -164,7 +174,7 @@ func (c *conn) next() (f wire.Frame, ok bool, err error) {
 
 // fill reads from the socket once. Call it only after next has found no frame.
 func (c *conn) fill() error {
-	if size := wire.FrameSize(c.unread); size > len(c.buf) {
+	if size := wire.FrameSize(c.unread); !c.amqp10 && size > len(c.buf) {
 		c.buf = make([]byte, size)
 	}
 	kept := copy(c.buf, c.unread)
@@ -184,6 +194,15 @@ func (c *conn) explain(err error) error {
 		return fmt.Errorf("the broker did not answer within %v", c.patience)
 	}
 	return fmt.Errorf("lost the connection: %w", err)
+}
+
+// sayGoodbye starts an orderly close. A failure shows on the reading side.
+func (c *conn) sayGoodbye() {
+	out := goodbye()
+	if c.amqp10 {
+		out = appendFrames10(nil, wire10.Close{})
+	}
+	_ = c.write(out)
 }
 
 // goodbye is the frame that starts an orderly close.

@@ -29,11 +29,19 @@ type consumer struct {
 	latencies   reservoir
 }
 
-func (r *run) newConsumer(first int) (*consumer, error) {
+func (r *run) dialConsumer() (*conn, error) {
+	if r.AMQP10 {
+		return r.dialConsumer10()
+	}
 	conn, err := r.topology.endpoint.dial(r.ctx, 4*frameMax)
 	if err == nil && !r.AutoAck {
 		err = conn.call(&wire.BasicQos{PrefetchCount: uint16(r.Prefetch)})
 	}
+	return conn, err
+}
+
+func (r *run) newConsumer(first int) (*consumer, error) {
+	conn, err := r.dialConsumer()
 	c := &consumer{run: r, conn: conn, subscribed: make(chan struct{}), expect: wire.FrameMethod}
 	for queue := first; queue < r.Queues; queue += consumerConnections {
 		c.checkers = append(c.checkers, newChecker(r.Workload, queue, r.noise))
@@ -43,6 +51,9 @@ func (r *run) newConsumer(first int) (*consumer, error) {
 
 // subscribe leaves the answers to consume, since deliveries may come among them.
 func (c *consumer) subscribe() error {
+	if c.run.AMQP10 {
+		return c.subscribe10()
+	}
 	var out []byte
 	for i, checker := range c.checkers {
 		out = wire.AppendMethod(out, channel, &wire.BasicConsume{
@@ -74,6 +85,9 @@ func (c *consumer) consume() error {
 // takeFrames handles all that is buffered, and counts the complete deliveries.
 func (c *consumer) takeFrames() (deliveries int64, err error) {
 	r := c.run
+	if r.AMQP10 {
+		return c.takeFrames10()
+	}
 	now, measuring := time.Since(r.began), r.measuring.Load()
 	for {
 		f, ok, err := c.conn.next()

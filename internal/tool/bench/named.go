@@ -57,6 +57,9 @@ func Workloads() []Workload {
 		func(w *Workload) { w.Stream, w.Phase, w.Count = true, PhaseDrain, 1_000_000 })
 	add("delayed", "memory for 5 million safe 256 B delayed messages, and lateness at 10,000 due a second; no peer", safe,
 		func(w *Workload) { w.BodySize, w.Route, w.Count, w.DueRate = 256, RouteFanout, 5_000_000, 10_000 })
+	add("amqp10-transient", "as transient, over AMQP 1.0", transient, func(w *Workload) { w.AMQP10 = true })
+	add("amqp10-safe-1k", "as safe-1k, over AMQP 1.0", safe, func(w *Workload) { w.AMQP10 = true })
+	add("amqp10-quorum", "as quorum, over AMQP 1.0", safe, func(w *Workload) { w.AMQP10, w.Quorum = true, true })
 	return all
 }
 

@@ -50,15 +50,33 @@ type publisher struct {
 	wake chan struct{}
 
 	sent, confirmed atomic.Uint64
-	confirms        confirms // owned by whoever calls receive
+	// allowed is how many messages the broker's credit and window let it send in all.
+	allowed atomic.Uint64
+
+	// Owned by whoever calls receive.
+	confirms   confirms
+	creditEnds uint64
 }
 
-func (r *run) newPublisher(id int) (*publisher, error) {
+func (r *run) dialPublisher() (*conn, error) {
+	if r.AMQP10 {
+		return r.dialPublisher10()
+	}
 	c, err := r.topology.endpoint.dial(r.ctx, 32<<10)
 	if err == nil && r.Unconfirmed > 0 {
 		err = c.call(&wire.ConfirmSelect{})
 	}
+	return c, err
+}
+
+func (r *run) newPublisher(id int) (*publisher, error) {
+	c, err := r.dialPublisher()
 	p := &publisher{run: r, id: id, conn: c, quota: math.MaxUint64, wake: make(chan struct{}, 1)}
+	if !r.AMQP10 {
+		p.allowed.Store(math.MaxUint64)
+	} else if err == nil {
+		err = p.take10() // the credit may have come with the attach
+	}
 	if r.Count > 0 {
 		p.quota = uint64((r.Count + r.Publishers - 1 - id) / r.Publishers)
 	}
@@ -109,10 +127,11 @@ func (p *publisher) publish() error {
 // room returns how many messages may be sent now.
 func (p *publisher) room() uint64 {
 	r, sent := p.run, p.sent.Load()
+	left := min(p.quota, max(p.allowed.Load(), sent)) - sent
 	if r.Unconfirmed > 0 {
-		return min(p.quota-sent, uint64(r.Unconfirmed)-(sent-p.confirmed.Load()))
+		return min(left, uint64(r.Unconfirmed)-(sent-p.confirmed.Load()))
 	}
-	return min(p.quota-sent, r.windowRoom())
+	return min(left, r.windowRoom())
 }
 
 // pace returns how many messages are due, after a short sleep if none is. The
@@ -132,6 +151,9 @@ func (p *publisher) pace() uint64 {
 // appendBatch appends up to limit messages, and counts them as sent.
 func (p *publisher) appendBatch(out []byte, limit uint64) []byte {
 	r := p.run
+	if r.AMQP10 {
+		return p.appendBatch10(out, limit)
+	}
 	first := p.sent.Load()
 	now := max(time.Since(r.began), 1)
 	target, untilSample := int(first%uint64(len(r.templates))), -first%r.sampleEvery
@@ -198,17 +220,24 @@ func (p *publisher) listen() error {
 	}
 }
 
+func (p *publisher) countConfirms() {
+	count := p.confirms.count()
+	p.run.confirmed.Add(int64(count - p.confirmed.Load()))
+	p.confirmed.Store(count)
+}
+
 // receive reads from the socket once, and takes in the confirms.
 func (p *publisher) receive() error {
 	if err := p.conn.fill(); err != nil {
 		return err
 	}
+	if p.run.AMQP10 {
+		return p.take10()
+	}
 	for {
 		f, ok, err := p.conn.next()
 		if !ok {
-			count := p.confirms.count()
-			p.run.confirmed.Add(int64(count - p.confirmed.Load()))
-			p.confirmed.Store(count)
+			p.countConfirms()
 			return err
 		}
 		if f.Type == wire.FrameHeartbeat {

@@ -116,10 +116,10 @@ func (r *run) execute() (map[Phase]Result, error) {
 		if p.readsInline() {
 			read(p.listen)
 		}
-		_ = p.conn.write(goodbye()) // a failure shows on the reading side
+		p.conn.sayGoodbye()
 	}
 	for _, c := range r.consumers {
-		_ = c.conn.write(goodbye())
+		c.conn.sayGoodbye()
 	}
 	readers.Wait()
 	if got, want := r.delivered.Load(), r.expected(); got != want {

@@ -43,6 +43,9 @@ type Workload struct {
 	Summary string `json:"summary,omitempty"`
 	Phase   Phase  `json:"phase,omitempty"`
 
+	// AMQP10 publishes and consumes over AMQP 1.0.
+	AMQP10 bool `json:"amqp10,omitempty"`
+
 	BodySize   int  `json:"body_size"`
 	Persistent bool `json:"persistent"`
 	Publishers int  `json:"publishers"`
@@ -111,7 +114,7 @@ func (w Workload) validate() error {
 	case w.Phase != PhaseFlow && (w.Count == 0 || w.Unconfirmed == 0):
 		return errors.New("filling a queue needs a count and confirms")
 	}
-	return nil
+	return w.validate10()
 }
 
 // sharesRunWith reports whether w and other are the two phases of one backlog.
