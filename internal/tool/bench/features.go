@@ -9,14 +9,14 @@ import (
 )
 
 // This file has the arguments and headers that the workloads for streams,
-// deduplication, per-key order and delays add to the plain ones.
+// deduplication, history, per-key order and delays add to the plain ones.
 
 const keyHeader = "key"
 
 // forPeer returns the workload that the peer runs, which has none of settmq's own
 // features, and whether there is one.
 func (w Workload) forPeer() (Workload, bool) {
-	w.Deduplicate, w.Keys = false, 0
+	w.Deduplicate, w.History, w.Keys = false, false, 0
 	return w, w.DueRate == 0
 }
 
@@ -30,6 +30,9 @@ func (w Workload) queueArguments() field.Table {
 	arguments := field.Table{{Name: "x-queue-type", Value: field.String(queueType)}}
 	if w.Deduplicate {
 		arguments = arguments.With("x-message-deduplication", field.Bool(true)).With("x-cache-ttl", field.Int(600_000))
+	}
+	if w.History {
+		arguments = arguments.With("x-history-age", field.String("1h"))
 	}
 	if w.Keys > 0 {
 		arguments = arguments.With("x-message-group-header", field.String(keyHeader))

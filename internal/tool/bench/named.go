@@ -51,6 +51,8 @@ func Workloads() []Workload {
 		func(w *Workload) { w.Route, w.OtherBindings = RouteHeaders, 999 })
 	add("dedup", "as safe-1k, deduplicated by a new key on each message; a peer runs safe-1k", safe,
 		func(w *Workload) { w.Deduplicate = true })
+	add("history", "as safe-1k, with history on and a new message_id on each message; a peer runs safe-1k", safe,
+		func(w *Workload) { w.History = true })
 	add("ordered", "as safe-1k, in order by 10,000 random keys; a peer runs safe-1k", safe,
 		func(w *Workload) { w.Keys = 10_000 })
 	add("stream", "read a stream of 1 million safe 1 KiB messages from the start", safe,

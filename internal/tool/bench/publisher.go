@@ -17,7 +17,7 @@ const writeSize = 128 << 10
 type template struct {
 	frames []byte
 	keyEnd int // the offset just past the routing key
-	ownEnd int // the offset just past the value of Workload.ownHeader, or 0
+	ownEnd int // the offset just past the value of Workload.ownHeader or the message_id, or 0
 }
 
 // templates returns one for each target, and how much body its frame takes.
@@ -32,6 +32,9 @@ func templates(t topology, frameMax int) (all []template, firstFrame int) {
 		ownEnd := 0
 		if t.workload.ownHeader() != nil {
 			ownEnd = len(frames) - 2 // the delivery mode and the frame end follow
+		}
+		if t.workload.History {
+			ownEnd = len(frames) - 1 // the message_id is the last property
 		}
 		all = append(all, template{wire.AppendFrameHeader(frames, wire.FrameBody, channel, firstFrame), keyEnd, ownEnd})
 	}

@@ -52,6 +52,9 @@ func (t topology) address(target int) (key string, p message.Properties) {
 	case RouteHeaders:
 		p.Headers.Set(tenantHeaders(target))
 	}
+	if t.workload.History {
+		p.MessageID.Set(uniqueWord)
+	}
 	if own := t.workload.ownHeader(); own != nil {
 		p.Headers.Set(append(p.Headers.Value, own...))
 	}

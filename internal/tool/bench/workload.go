@@ -73,6 +73,8 @@ type Workload struct {
 	// A workload has at most one of the rest, and then one publisher and queue.
 	// Deduplicate gives each message a deduplication key of its own.
 	Deduplicate bool `json:"deduplicate,omitempty"`
+	// History has the queue record each message, under a message_id of its own.
+	History bool `json:"history,omitempty"`
 	// Keys is the number of keys by which the queue keeps messages in order.
 	Keys int `json:"keys,omitempty"`
 	// DueRate has a delayed exchange keep all Count messages, of which so many
@@ -107,7 +109,7 @@ func (w Workload) validate() error {
 		return errors.New("other bindings need a topic or headers exchange")
 	case w.UniqueKeys && w.Route != RouteTopic:
 		return errors.New("unique keys need a topic exchange")
-	case w.ownHeader() != nil && (w.Publishers != 1 || w.Queues != 1 || !w.Persistent):
+	case (w.ownHeader() != nil || w.History) && (w.Publishers != 1 || w.Queues != 1 || !w.Persistent):
 		return errors.New("keys and delays need persistent messages, one publisher and one queue")
 	case w.DueRate > 0 && (w.Count == 0 || w.Route != RouteFanout):
 		return errors.New("delays need a count and a fanout exchange")
