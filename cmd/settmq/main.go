@@ -26,7 +26,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			serveCommand(), benchCommand(),
 			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
-			publishCommand(), peekCommand(), replayCommand(), explainCommand(), delayedCommand(), halfCommand(), groupsCommand(),
+			publishCommand(), peekCommand(), replayCommand(), traceCommand(), resendCommand(), explainCommand(), delayedCommand(), halfCommand(), groupsCommand(),
 			usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
 			checkCommand(), configCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
 		},

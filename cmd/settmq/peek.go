@@ -20,20 +20,46 @@ func browseFlags(more ...cli.Flag) []cli.Flag {
 }
 
 func peekCommand() *cli.Command {
-	return apiCommand("peek QUEUE", "show a queue's ready messages without changing anything", browseFlags(), func(c *call) error {
-		return c.browse(c.inVHost("queues", c.args[0], "messages"), url.Values{})
+	return apiCommand("peek QUEUE", "show a queue's ready messages without changing anything", browseFlags(
+		&cli.Uint64Flag{Name: "offset", Usage: "start at the message with this `NUMBER`, which in a stream is its offset", DefaultText: "the first"},
+		&cli.StringFlag{Name: "since", Usage: "only messages that arrived from this " + momentUsage},
+		&cli.StringFlag{Name: "key", Usage: "only messages with this `KEY`: a message id, correlation id, trace id or history header"},
+		&cli.StringFlag{Name: "selector", Usage: "only messages that match this `CONDITION`, such as \"total > 100\""},
+	), func(c *call) error {
+		return c.browse(c.inVHost("queues", c.args[0], "messages"), c.query("offset", "since", "key", "selector"))
 	})
 }
 
-// browse shows one page of messages.
-func (c *call) browse(path string, query url.Values) error {
-	for _, name := range []string{"count", "after", "truncate"} {
+// query returns those of the named flags that have a value.
+func (c *call) query(flags ...string) url.Values {
+	query := url.Values{}
+	for _, name := range flags {
 		if value := c.String(name); value != "" {
 			query.Set(name, value)
 		}
 	}
-	var page apiclient.Object
-	if err := c.api.Get(c.ctx, path+"?"+query.Encode(), &page); err != nil {
+	return query
+}
+
+// page returns the page that browseFlags ask for. It goes on past those that a long search
+// has left empty.
+func (c *call) page(path string, query url.Values) (apiclient.Object, error) {
+	maps.Copy(query, c.query("count", "after", "truncate"))
+	for {
+		var page apiclient.Object
+		err := c.api.Get(c.ctx, path+"?"+query.Encode(), &page)
+		next, more := page["next"].(string)
+		if err != nil || !more || len(objects(page["items"])) > 0 {
+			return page, err
+		}
+		query.Set("after", next)
+	}
+}
+
+// browse shows one page of messages.
+func (c *call) browse(path string, query url.Values) error {
+	page, err := c.page(path, query)
+	if err != nil {
 		return err
 	}
 	return c.show(page, func(p *printer) {

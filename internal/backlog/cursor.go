@@ -18,6 +18,21 @@ type Cursor struct {
 	seen                  map[uint64]uint64 // the last sequence number, by priority
 }
 
+// passage is how one message moves a cursor: among the loose ones, or in the lane of a priority.
+type passage struct {
+	loose             bool
+	turn, class, rank uint64
+}
+
+func (c *Cursor) pass(p passage) {
+	c.turn = p.turn
+	if p.loose {
+		c.looseClass, c.looseRank = p.class, p.rank
+	} else {
+		c.seen[p.class] = p.rank
+	}
+}
+
 // String returns the text that ParseCursor reads.
 func (c Cursor) String() string {
 	numbers := []uint64{c.turn, c.looseClass, c.looseRank}

@@ -17,6 +17,8 @@ type Peeked struct {
 	// Returns is how often it has come back, where the queue counts that.
 	Returns     uint32
 	Redelivered bool
+
+	passed passage
 }
 
 // Peek returns up to count ready messages after a cursor, in the order in which
@@ -100,13 +102,16 @@ func (p *preview) source() *reader {
 func (p *preview) take(r *reader) (m Peeked, ok bool) {
 	if r != nil {
 		m = r.next()
-		p.cursor.seen[uint64(r.priority)], p.cursor.turn = m.Seq, uint64(p.turn().Next())+1
+		m.passed = passage{turn: uint64(p.turn().Next()) + 1, class: uint64(r.priority), rank: m.Seq}
+		p.cursor.pass(m.passed)
 		return m, true
 	}
 	first := p.loose[0]
-	p.loose, p.cursor.looseClass, p.cursor.looseRank = p.loose[1:], classOf(first), first.Rank
+	passed := passage{loose: true, turn: p.cursor.turn, class: classOf(first), rank: first.Rank}
+	p.loose = p.loose[1:]
+	p.cursor.pass(passed)
 	if e := p.view.LoadUnlocking(first); e != nil {
-		return Peeked{*e, first.Ref.Returns(), first.Redelivered}, true
+		return Peeked{*e, first.Ref.Returns(), first.Redelivered, passed}, true
 	}
 	return m, false
 }

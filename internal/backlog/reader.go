@@ -4,6 +4,8 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 )
 
+const stepMessages = 2048
+
 // step bounds the messages that one page or one operation goes through.
 type step struct{ messages, bytes int }
 
@@ -12,7 +14,7 @@ func (s *step) count(bytes int) {
 	s.bytes += bytes
 }
 
-func (s *step) spent() bool { return s.messages >= 2048 || s.bytes >= 4<<20 }
+func (s *step) spent() bool { return s.messages >= stepMessages || s.bytes >= 4<<20 }
 
 // reader goes through the waiting messages of a log, and takes none. A nil reader has none.
 type reader struct {
@@ -35,7 +37,7 @@ func (r *reader) has() bool {
 	}
 	bytes := 0
 	err := r.browse(r.from, func(e *blocklog.Entry, returns uint32) bool {
-		r.ahead, r.from = append(r.ahead, Peeked{*e, returns, r.log.Recovered(e.Seq)}), e.Seq+1
+		r.ahead, r.from = append(r.ahead, Peeked{Entry: *e, Returns: returns, Redelivered: r.log.Recovered(e.Seq)}), e.Seq+1
 		bytes += e.Message.Size()
 		return len(r.ahead) < 256 && bytes < 32<<10
 	})

@@ -55,6 +55,9 @@ func NewAudit(store persistence.Store) *Audit {
 // GroupOpened implements Observer.
 func (a *Audit) GroupOpened(group uint64, label string) { a.names[group] = label }
 
+// Name returns the label of a group that belongs to somebody, or "".
+func (a *Audit) Name(group uint64) string { return a.names[group] }
+
 // KeysListed implements Observer.
 func (a *Audit) KeysListed(group uint64, class uint16) { a.keyLogs[group] = class }
 

@@ -16,6 +16,10 @@ const (
 	// openPageBytes is the size under which the next commit adds to a page and writes it
 	// again. Otherwise a trickle would leave a key for each event.
 	openPageBytes = 2 << 10
+	// maxOpenPages is how many of those all histories together keep in memory.
+	maxOpenPages = 2048
+	// CommitBytes is about what a history adds to each commit that changes it, beyond its events.
+	CommitBytes = openPageBytes/2 + 2*commit.KeyBytes
 	// reportBytes is how much is recorded between two looks at the budget.
 	reportBytes = 64 << 10
 )
@@ -47,6 +51,7 @@ type Recorder struct {
 	gap     gap    // since the last commit
 	gapSeq  uint64 // the highest sequence number that came into use in it
 	deleted bool
+	listed  bool // in the store's withOpenPage
 
 	// Not yet reported.
 	bytes, unreserved int64
@@ -177,6 +182,9 @@ func (r *Recorder) Report() {
 		return
 	}
 	s := r.store
+	if !r.touched {
+		r.bytes += CommitBytes
+	}
 	r.touch()
 	s.committer.Grow(r.bytes)
 	s.unreserved.Add(r.unreserved)
@@ -225,5 +233,20 @@ func (r *Recorder) collect(now clock.Time) changes {
 		}
 	}
 	r.closed, r.gap, r.touched = nil, gap{}, false
+	if r.open != nil && !r.listed {
+		r.listed, r.store.withOpenPage = true, append(r.store.withOpenPage, r)
+	}
 	return c
+}
+
+// closeOldPages comes after collect, when all that the pages hold is in a commit.
+func (s *Store) closeOldPages() {
+	for len(s.withOpenPage) > maxOpenPages {
+		r := s.withOpenPage[0]
+		s.withOpenPage[0], s.withOpenPage = nil, s.withOpenPage[1:]
+		if r.open != nil {
+			r.closePage()
+		}
+		r.listed, r.closed = false, nil
+	}
 }

@@ -39,7 +39,9 @@ type Store struct {
 
 	events, omitted, droppedEarly, damaged atomic.Int64
 
-	scratch []posting // the committer's own
+	// The committer's own.
+	scratch      []posting
+	withOpenPage []*Recorder // longest first; some have closed theirs since
 
 	mu        sync.Mutex      // guards the rest; taken after a queue's
 	unclaimed map[uint64]*log // by queue, until Start
@@ -193,6 +195,7 @@ func (s *Store) Collect(batch *commit.Batch) {
 			all[i] = l.recorder.collect(now)
 		}
 	}
+	s.closeOldPages()
 	s.unreserved.Store(0)
 	batch.Later(func() error {
 		// Those that get no turn are touched again first, and so go first next time.

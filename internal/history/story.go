@@ -61,28 +61,24 @@ type narrator struct {
 	last    position
 	firstAt clock.Time
 	lastAt  clock.Time
+	// coming is the next purge and the next restart, if they lie after last.
+	coming [2]struct {
+		Event
+		at position
+	}
 }
+
+// never comes after every position.
+var never = position{page: math.MaxUint64}
 
 // story returns nil if the message has no description, or no event within the age.
 func (r *reader) story(seq uint64, now clock.Time) *Story {
-	n := &narrator{reader: r, Story: Story{Queue: r.recorder.owner.Name, Seq: seq, Incomplete: true}}
-	for seq != 0 {
-		n.LastSeq, seq = seq, 0
-		r.scan(r.pagesWith(seqTerm(n.LastSeq)), n.last, func(p *page, rec *record) bool {
-			if rec.seq != n.LastSeq {
-				return true
-			}
-			n.take(p, rec)
-			if rec.next > rec.seq {
-				seq = rec.next
-			}
-			return seq == 0
-		})
-	}
+	n := &narrator{reader: r, Story: Story{Queue: r.recorder.owner.Name, Seq: seq, LastSeq: seq, Incomplete: true}}
+	n.follow()
 	if !n.described {
 		return nil
 	}
-	n.inferUntil(position{page: math.MaxUint64}, true)
+	n.inferUntil(never, true)
 	until := clock.Time(math.MaxInt64)
 	if n.Gone {
 		until = n.lastAt
@@ -93,6 +89,26 @@ func (r *reader) story(seq uint64, now clock.Time) *Story {
 	}
 	n.shorten()
 	return &n.Story
+}
+
+// follow takes the message's records, under each sequence number that it has had.
+func (n *narrator) follow() {
+	for from, moved := uint64(0), true; moved; {
+		moved = false
+		n.scan(n.pagesWith(seqTerm(n.LastSeq)), position{page: from}, func(p *page, rec *record) bool {
+			if moved && p.number >= from {
+				return false // the new number has other pages
+			}
+			if rec.seq != n.LastSeq {
+				return true
+			}
+			n.take(p, rec)
+			if rec.next > rec.seq {
+				n.LastSeq, from, moved = rec.next, p.number+1, true
+			}
+			return true
+		})
+	}
 }
 
 func (n *narrator) take(p *page, rec *record) {
@@ -202,15 +218,21 @@ func (n *narrator) inferUntil(end position, mayEnd bool) {
 
 // firstOf returns the first event of the whole queue between the message's last and end, or
 // nil and end.
-func (n *narrator) firstOf(kind Kind, end position) (e *Event, at position) {
-	at = end
-	n.scan(n.pagesWith(kindTerm(kind)), n.last, func(_ *page, rec *record) bool {
-		if rec.kind == kind && rec.before(end) {
-			e, at = new(rec.event()), rec.position
-		}
-		return e == nil && rec.before(end)
-	})
-	return e, at
+func (n *narrator) firstOf(kind Kind, end position) (*Event, position) {
+	next := &n.coming[oneIf(kind == Restarted)]
+	if !n.last.before(next.at) {
+		next.at = never
+		n.scan(n.pagesWith(kindTerm(kind)), n.last, func(_ *page, rec *record) bool {
+			if rec.kind == kind && n.last.before(rec.position) {
+				next.Event, next.at = rec.event(), rec.position
+			}
+			return next.at == never
+		})
+	}
+	if !next.at.before(end) {
+		return nil, end
+	}
+	return new(next.Event), next.at
 }
 
 func (n *narrator) add(e Event) {

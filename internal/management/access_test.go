@@ -35,6 +35,8 @@ func mayUse(line, user string) bool {
 		return (admin || tag == "policymaker") && reaches
 	case under("operator-policies/{vhost}/{name}", "queues/{vhost}/{queue}/actions"), !reads && under("queues/quorum"):
 		return admin
+	case under("history"):
+		return inside
 	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed") || strings.HasSuffix(path, "/half")):
 		return inside // even an administrator needs permissions to change things or see messages
 	case under("queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhosts/{vhost}/connections", "vhosts/{vhost}/channels"),
@@ -50,7 +52,7 @@ func mayUse(line, user string) bool {
 
 // walkBody is valid for every route that a refusal could hide behind a 400.
 const walkBody = `{"durable":true,"routing_key":"k","payload":"secret","payload_encoding":"string","count":1,"ackmode":"ack_requeue_true","encoding":"auto",
-	"message_id":"m","offset":0}`
+	"message_id":"m","offset":0,"queue":"thing","seq":1}`
 
 func newWalk(t *testing.T) *fixture {
 	f := newFixture(t, Config{Pprof: true, AdminRoutes: map[string]http.Handler{"POST /api/cluster/members/{id}": http.NotFoundHandler()}})
@@ -106,7 +108,7 @@ func TestNoRouteIsOpenThatShouldNotBe(t *testing.T) {
 			if allowed && (strings.HasSuffix(line, "pprof/profile") || strings.HasSuffix(line, "pprof/trace")) {
 				continue // these run for seconds
 			}
-			w := f.send(user, request+"?disable_stats=true", walkBody)
+			w := f.send(user, request+"?disable_stats=true&key=m", walkBody)
 			if allowed == (w.Code == 401) || w.Code == 500 {
 				t.Errorf("%s as %s: got %d %.100s, and allowed is %v", line, user, w.Code, w.Body, allowed)
 			}

@@ -7,6 +7,7 @@ import (
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/message"
+	"github.com/settmq/settmq/internal/selector"
 )
 
 const (
@@ -34,24 +35,44 @@ func (r *request) browsing() (count int, v view, err error) {
 	return count, v, err
 }
 
+func (r *request) search(count int) (s backlog.Search, err error) {
+	query := r.URL.Query()
+	s.Count, s.Key = count, query.Get("key")
+	if s.After, err = backlog.ParseCursor(query.Get("after")); err != nil {
+		return s, badRequest("after: %v", err)
+	}
+	if text := query.Get("selector"); text != "" {
+		if s.Selector, err = selector.Parse(text); err != nil {
+			return s, badRequest("selector: %v", err)
+		}
+	}
+	offset, err := r.number("offset", 0, 0, math.MaxInt)
+	if err != nil {
+		return s, err
+	}
+	s.Offset = uint64(offset)
+	s.Since, err = r.moment("since")
+	return s, err
+}
+
 // peek shows a page of a queue's ready messages, and changes nothing.
 func peek(r *request) error {
 	count, v, err := r.browsing()
 	if err != nil {
 		return err
 	}
-	after, err := backlog.ParseCursor(r.URL.Query().Get("after"))
+	search, err := r.search(count)
 	if err != nil {
-		return badRequest("after: %v", err)
+		return err
 	}
 	opened, err := r.session()
 	if err != nil {
 		return err
 	}
-	if err := r.reserveMessages(pageBytes); err != nil {
+	if err := r.reserveMessages(2 * pageBytes); err != nil {
 		return err
 	}
-	page, next, err := opened.Peek(r.PathValue("queue"), after, count)
+	page, next, err := opened.Peek(r.Context(), r.PathValue("queue"), search)
 	if err != nil {
 		return r.deleted(err)
 	}

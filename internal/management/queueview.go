@@ -164,6 +164,7 @@ var queueMembers = []queueMember{
 	{"messages_retrying", nil, func(v *queueView) value { return v.stats().Scheduled }},
 	{"messages_waiting_for_key", nil, func(v *queueView) value { return v.stats().WaitingForKey }},
 	{"messages_waiting_for_room", nil, func(v *queueView) value { return v.stats().Moving }},
+	{"history_bytes", notStream, (*queueView).historyBytes},
 	{"messages_ready_high", quorum, func(v *queueView) value { return v.details().HighPriority }},
 	{"messages_ready_returned", quorum, func(v *queueView) value { return v.details().Returned }},
 	{"messages_ready_normal", quorum, func(v *queueView) value {

@@ -146,6 +146,9 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET unroutable", manager, listUnroutable)
 	add("GET unroutable/{vhost}", manager, listUnroutable)
 
+	add("GET history/{vhost}", manager, findHistory)
+	add("POST history/{vhost}/resend", manager, s.resend)
+
 	add("GET queues", observer, s.listQueues(false))
 	add("GET queues/detailed", observer, s.listQueues(true))
 	add("GET queues/{vhost}", observer, s.listQueues(false))

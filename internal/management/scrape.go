@@ -46,6 +46,7 @@ func (s *Server) getMetrics(r *request) error {
 	return r.expose(compress, func(x *metrics.Writer) {
 		s.writeBrokerMetrics(x)
 		x.Queues(all)
+		x.HistorySizes(s.admin.HistorySizes())
 	})
 }
 
@@ -59,6 +60,7 @@ func (s *Server) writeBrokerMetrics(x *metrics.Writer) session.Totals {
 		Shares: s.admin.Shares(), WaitingForRoom: int64(s.admin.WaitingForRoom()), Commits: s.config.Commits,
 	})
 	x.Holds(s.admin.Holds())
+	x.History(s.admin.HistoryStats())
 	s.config.writeMemberMetrics(x, true)
 	return totals
 }

@@ -141,12 +141,12 @@ func (c *carrier) send(op *Op) {
 	// Consumers see a delayed message once its leaving is committed, or a crash could
 	// have it fall due a second time with no flag to say so.
 	op.awaitCommit = op.awaitCommit || (first.kind == moveDue && c.from.Stored())
-	op.again, op.branching = false, c.branching
+	op.again, op.branching, op.origin = false, c.branching, c.origin()
 	if first.kind != moveParked {
 		a.Enqueue(func(int) {})
 		c.reportLosses()
 	} else if !a.EnqueueWhole() {
 		first.sent = false
 	}
-	op.branching = false
+	op.branching, op.origin = false, origin{}
 }

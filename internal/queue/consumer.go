@@ -7,6 +7,7 @@ import (
 
 	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/selector"
@@ -42,6 +43,7 @@ type Consumer struct {
 	shares    bool // its channel's global prefetch applies to it
 
 	// Guarded by the queue's mutex.
+	actor       *history.Actor // see actorIn
 	unacked     int
 	used, limit uint64 // of its credit
 	draining    bool
@@ -109,7 +111,7 @@ func (c *Consumer) cost() int64 {
 func (q *Queue) add(op *Op, c *Consumer) (*Consumer, error) {
 	q.lock()
 	defer q.unlock(op)
-	c.Queue = q
+	c.Queue, c.actor = q, op.Actor
 	all := q.consumers.all
 	switch {
 	case q.deleted:

@@ -4,14 +4,16 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 )
 
 // deathBytes is about what a death adds to a message's headers.
 const deathBytes = 512
 
-// discard dead-letters or drops a taken message.
-func (q *Queue) discard(op *Op, ref blocklog.Ref, why reason) {
+// discard dead-letters or drops a taken message. by is nil unless a consumer has returned it.
+func (q *Queue) discard(op *Op, ref blocklog.Ref, why reason, by *Consumer) {
+	q.recordDiscard(op, by, ref, why)
 	q.twins.release(ref.Seq())
 	if q.rules.deadLetter == nil {
 		q.counters.Dropped++
@@ -31,6 +33,7 @@ func (q *Queue) mayDiscard(branching bool) bool {
 func (q *Queue) deadLetterRefused(op *Op, it blocklog.Item) {
 	if q.rules.deadLetter == nil {
 		q.counters.Dropped++
+		q.recordTurnedAway(op, history.Dropped, string(Refused), it.Message)
 		return
 	}
 	q.counters.DeadLettered++

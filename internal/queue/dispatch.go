@@ -5,6 +5,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/stream"
 )
@@ -109,7 +110,7 @@ func (q *Queue) send(op *Op, c *Consumer, t *taken) bool {
 		c.limiter.unacked++
 		c.recipient.unacked++
 	}
-	c.recipient.push(op, q.deliver(c, t))
+	c.recipient.push(op, q.deliver(op, c, t))
 	return true
 }
 
@@ -179,7 +180,7 @@ func (q *Queue) consumerWithRoom(op *Op, lock *outboxLock) *Consumer {
 	return nil
 }
 
-func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
+func (q *Queue) deliver(op *Op, c *Consumer, t *taken) Delivery {
 	d := Delivery{
 		Receipt:     Receipt{Consumer: c, ref: t.ref, expires: t.expires},
 		Message:     t.entry.Message,
@@ -201,6 +202,9 @@ func (q *Queue) deliver(c *Consumer, t *taken) Delivery {
 		q.twins.release(t.ref.Seq()) // the consumer may send it again before it is settled
 	}
 	q.counters.CountDelivery(c, d.Redelivered)
+	if q.history != nil {
+		q.recordEntry(op, t.ref.Seq(), t.entry, t.ref.Log().Durable(), history.Event{Kind: history.Delivered, By: c.actorIn(op)})
+	}
 	return d
 }
 

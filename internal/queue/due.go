@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/settmq/settmq/internal/clock"
+import (
+	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/clock"
+)
 
 // dueLimit is how many returned messages a queue may have before retries that
 // are due are left in the schedule, where they cost no memory.
@@ -26,7 +29,8 @@ func (q *Queue) releaseDue(op *Op) {
 		q.forgetRulings(op)
 	}
 	s := q.schedule
-	s.advance(op.Now, func(bytes int64) bool { return q.payToRewrite(op, bytes) })
+	pay := func(bytes int64) bool { return q.payToRewrite(op, bytes) }
+	s.advance(op.Now, pay, func(e *blocklog.Entry, durable bool) { q.recordRescheduled(op, e, durable) })
 	for work := (step{}); !work.spent() && q.takesDue(); {
 		ref, ok := s.due(op.Now)
 		if !ok {

@@ -3,6 +3,8 @@ package queue
 import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/history"
+	"github.com/settmq/settmq/internal/message"
 )
 
 // Publish is a publisher's whole operation: it waits for room, enters the gate, gives
@@ -65,18 +67,22 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 		m := items[i].Message
 		key, newKey, duplicate := q.duplicate(op, m)
 		if duplicate {
+			q.recordTurnedAway(op, history.Duplicate, "", m)
 			continue
 		}
 		if oneByOne && refused != nil && q.refuses(1, int64(m.BodySize())) {
 			refused(int(i))
 			if q.rules.overflow == rejectPublishDLX {
 				q.deadLetterRefused(op, items[i])
+			} else {
+				q.recordTurnedAway(op, history.Dropped, string(Refused), m)
 			}
 			continue
 		}
 		if drops {
 			q.counters.Published++
 			q.counters.Dropped++
+			q.recordTurnedAway(op, history.Expired, "", m)
 			continue
 		}
 		if newKey {
@@ -98,11 +104,18 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 func (q *Queue) accept(op *Op, it blocklog.Item, more int) {
 	q.counters.Published++
 	op.stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.stored
+	if q.history != nil {
+		q.recordArrival(op, history.Event{Kind: history.Enqueued}, it.Message, q.stores(it.Message))
+	}
+}
+
+func (q *Queue) stores(m message.Message) bool {
+	return q.Stored() && (q.rules.storeAll || m.Persistent())
 }
 
 // append reports whether the message went to a durable log.
 func (q *Queue) append(it blocklog.Item, enqueued, expires clock.Time, returns uint32, more int) bool {
-	stored := q.Stored() && (q.rules.storeAll || it.Message.Persistent())
+	stored := q.stores(it.Message)
 	q.ready.log(q.logs, q.rules.priorityOf(it.Message.Priority()), stored).Append(it, enqueued, expires, returns, more)
 	return stored
 }

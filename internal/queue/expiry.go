@@ -57,7 +57,7 @@ func (q *Queue) discardHead(op *Op, why reason) bool {
 		return false
 	}
 	q.step.count(t.ref.BodySize())
-	q.discard(op, t.ref, why)
+	q.discard(op, t.ref, why, nil)
 	return true
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -65,8 +66,9 @@ func (q *Queue) get(op *Op, noAck bool, afford func(message.Message) bool) (d De
 	if q.getter == nil || q.getter.NoAck != noAck {
 		q.getter = &Consumer{Subscription: Subscription{NoAck: noAck}, Queue: q}
 	}
-	d = q.deliver(q.getter, &t)
+	d = q.deliver(op, q.getter, &t)
 	if noAck {
+		q.recordBy(op, q.getter, t.ref, history.Acked, "")
 		q.finish(op, t.ref)
 		q.dispatch(op) // its key may have passed on
 	}

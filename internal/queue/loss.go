@@ -39,16 +39,21 @@ func (c *carrier) reportLosses() {
 		if l.sent || l.checkOf() > 0 {
 			continue
 		}
-		loss := Loss{Message: c.routed.items[l.index].Message, Exchange: q.Name, Cause: NoRoute}
+		loss := Loss{Message: c.routed.items[l.index].Message, Exchange: q.Name, Cause: c.causeOfLoss(l)}
 		loss.Committed = q.hold != nil && q.hold.half != nil
 		if l.kind != moveDue {
 			loss.Exchange, loss.Queue = c.rule.exchange, q.Name
 		}
-		if f.queues > 0 {
-			loss.Cause = Refused
-		} else if l.cycles {
-			loss.Cause = Cycle
-		}
 		q.host.Lost(loss, c.now)
 	}
+}
+
+func (c *carrier) causeOfLoss(l *letter) Cause {
+	switch {
+	case c.routed.fates[l.index].queues > 0:
+		return Refused
+	case l.cycles:
+		return Cycle
+	}
+	return NoRoute
 }

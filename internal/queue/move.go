@@ -4,6 +4,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 )
 
 // move is a message that has to be written somewhere else: a dead letter, a delayed
@@ -214,6 +215,9 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 		it := blocklog.Item{Message: q.keepingKeys(l)}
 		switch {
 		case l.kind == moveParked:
+			if l.sent {
+				q.recordSent(op, c, l)
+			}
 			q.parked.tried(op.Now, l)
 			continue
 		case l.gone:
@@ -227,13 +231,19 @@ func (q *Queue) completeMoves(op *Op, c *carrier) {
 			q.sentOn(l)
 		case l.kind == moveDeadLetter && c.parks():
 			q.park(op, it)
+			q.recordRewrite(op, l, 0, true)
+		case l.kind == moveDeadLetter:
+			q.recordSent(op, c, l)
 		case l.kind == moveRetry:
 			q.order.suspend(l.ref)
 			q.twins.forget(l.ref.Seq())
-			q.scheduled().add(it, op.Now, q.retryAt(op.Now, &l.move), l.entry.Expires, l.returns, l.ref.Log().Durable())
+			at, durable := q.retryAt(op.Now, &l.move), l.ref.Log().Durable()
+			q.scheduled().add(it, op.Now, at, l.entry.Expires, l.returns, durable)
+			q.recordRewrite(op, l, at, durable)
 		case l.kind == moveToBack:
 			q.twins.forget(l.ref.Seq())
-			q.append(it, l.entry.Enqueued, l.entry.Expires, l.returns, 0)
+			durable := q.append(it, l.entry.Enqueued, l.entry.Expires, l.returns, 0)
+			q.recordRewrite(op, l, 0, durable)
 		}
 		q.finish(op, l.ref)
 	}
@@ -274,6 +284,7 @@ func (q *Queue) purgeMoves(op *Op) (n int) {
 			if m.kind == moveParked {
 				q.parked.forget(m.ref)
 			}
+			q.record(op, m.ref, history.Event{Kind: history.Purged, Final: true, By: op.Actor})
 			q.finish(op, m.ref)
 			n++
 		}
@@ -288,6 +299,9 @@ func (q *Queue) sendLater(op *Op, it blocklog.Item) {
 		q.outgoing = q.logs.NewLog(classOutgoing, q.Stored())
 	}
 	q.outgoing.Append(it, op.Now, 0, 0, 0)
+	if q.history != nil {
+		q.recordArrival(op, history.Event{Kind: history.Rejected, Reason: string(Refused)}, it.Message, q.Stored())
+	}
 	q.takeOutgoing(op)
 }
 

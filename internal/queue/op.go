@@ -8,6 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/quota"
 )
@@ -17,6 +18,7 @@ type Env struct {
 	Committer *commit.Committer
 	Clock     *clock.Clock
 	Blocks    *blocklog.Store
+	History   *history.Store
 	// NewID returns a queue id that was never used. It is called inside the gate.
 	NewID func() uint64
 	// TimeoutChanged, if it is given a Fire, fires after the consumer timeout has
@@ -61,6 +63,8 @@ type Op struct {
 	Env *Env
 	// Client is asked for the consumers and groups that the operation adds.
 	Client quota.Client
+	// Actor is who a history names for the operation, or nil for the broker itself.
+	Actor *history.Actor
 	// Now is the time of the whole operation.
 	Now clock.Time
 
@@ -79,6 +83,7 @@ type Op struct {
 	lookedUpFor *Queue // whose next moves they are for
 
 	// These say how the operation enqueues.
+	origin      origin
 	awaitCommit bool // consumers see the messages only once they are committed
 	again       bool // they have been in their queues before, so none is a duplicate
 	branching   bool // they are dead letters that multiply; see moves

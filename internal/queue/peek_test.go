@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -40,7 +41,7 @@ func (c *core) peekAll(name string, pageSize int) (all []backlog.Peeked) {
 	for after := ""; ; {
 		cursor, err := backlog.ParseCursor(after)
 		c.must(err)
-		page, next, err := c.session.Peek(name, cursor, pageSize)
+		page, next, err := c.session.Peek(context.Background(), name, backlog.Search{After: cursor, Count: pageSize})
 		c.must(err)
 		all = append(all, page...)
 		if next == nil {

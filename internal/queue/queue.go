@@ -15,6 +15,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 )
@@ -48,6 +49,7 @@ type Queue struct {
 	seen     *blocklog.ListedKeys
 	twins    *twins
 	order    *order
+	history  *history.Recorder
 	closes   map[uint64]uint8 // by sequence number; see takeBack
 	releases []*release
 	hold     *hold        // set at the start, for a delayed or a half-message exchange
@@ -157,6 +159,9 @@ func (q *Queue) unlock(op *Op) {
 		q.feed.run = nil
 	}
 	q.handOverFetches(op)
+	if q.history != nil {
+		q.history.Report()
+	}
 	q.logs.SetIdle(q.unread())
 	q.logs.Report()
 	q.mu.Unlock()
@@ -226,6 +231,7 @@ func (q *Queue) Purge(op *Op) int {
 
 func (q *Queue) purge(op *Op) int {
 	n := q.purgeMoves(op) + q.ready.len()
+	q.recordPurge(op)
 	q.purgeTwins()
 	q.closes = nil
 	q.order.purge()
@@ -273,6 +279,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 	q.consumers, q.ready = consumers{}, ready{}
 	q.moves, q.outgoing, q.parked, q.schedule, q.seen, q.twins, q.order = nil, nil, nil, nil, nil, nil, nil
 	q.stream.closeReaders(op)
+	q.setHistory(nil)
 	q.logs.Delete()
 	q.env.Clock.Stop(&q.timer)
 	return n, nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/argument"
+	"github.com/settmq/settmq/internal/history"
 )
 
 // longestDelay is the longest that a message is delayed or waits for a retry.
@@ -53,7 +54,8 @@ func (r *retryRule) wait(n uint32) time.Duration {
 }
 
 // retryLater moves a returned message to the schedule. It keeps its key.
-func (q *Queue) retryLater(op *Op, receipt *Receipt, returns uint32) {
+func (q *Queue) retryLater(op *Op, receipt *Receipt, returns uint32, outcome Outcome) {
+	q.recordReturn(op, receipt, history.Retrying, outcome)
 	q.startMove(op, move{ref: receipt.ref, kind: moveRetry, returns: returns})
 }
 
@@ -77,14 +79,16 @@ func (q *Queue) takeBack(op *Op, receipt *Receipt, outcome Outcome) {
 	case q.rules.retry == nil:
 		q.requeue(op, receipt, Lost)
 	case outcome == Closed && (!oldest || q.countClose(receipt)):
+		q.recordReturn(op, receipt, history.Requeued, outcome)
 		q.putBack(receipt, true)
 	case outcome == Closed && limit >= 0:
-		q.discard(op, receipt.ref, reasonDeliveryLimit)
+		q.discard(op, receipt.ref, reasonDeliveryLimit, c)
 	case oldest || limit < 0 || int64(returns) < limit:
 		q.requeue(op, receipt, Lost)
 	case q.rules.retry.covers(Lost) && returns > 0:
-		q.retryLater(op, receipt, returns)
+		q.retryLater(op, receipt, returns, outcome)
 	default:
+		q.recordReturn(op, receipt, history.Requeued, outcome)
 		q.putBack(receipt, true)
 	}
 }

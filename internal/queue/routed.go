@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 )
 
@@ -71,6 +72,9 @@ func (r *Routed) Add(m message.Message, queues []*Queue) {
 		b.indexes = append(b.indexes, index)
 		weight := q.weight.Load()
 		r.cost += int64(weight.cost)
+		if weight.history != nil {
+			r.cost += weight.history.Cost(m)
+		}
 		r.work += int64(weight.work)
 		set += scatter(q.ID)
 	}
@@ -99,6 +103,9 @@ func (r *Routed) batchOf(q *Queue) *batch {
 		r.byQueue[q] = i
 		extend(&r.batches).queue = q
 		r.cost += blocklog.LogBytes
+		if q.weight.Load().history != nil {
+			r.cost += history.CommitBytes
+		}
 		r.keyed = r.keyed || q.weight.Load().dedup != nil
 		if q.Type == Cache {
 			r.caches = q.host
@@ -253,10 +260,11 @@ func (a Admitted) enqueue(refused func(index int)) {
 type weight struct {
 	cost, work int32
 	dedup      *dedupRule
+	history    *history.Rule
 }
 
 func (r *rules) weight() *weight {
-	w := weight{cost: blocklog.CopyBytes, dedup: r.dedup}
+	w := weight{cost: blocklog.CopyBytes, dedup: r.dedup, history: r.history}
 	if r.dedup != nil {
 		w.cost += 3 * commit.KeyBytes
 	}

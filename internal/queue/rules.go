@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/stream"
 )
 
@@ -35,6 +36,7 @@ type rules struct {
 	deadLetter                    *deadLetterRule
 	retry                         *retryRule
 	dedup                         *dedupRule
+	history                       *history.Rule
 	maxAge                        time.Duration // of a stream's messages
 
 	maxPriority   uint8
@@ -83,6 +85,8 @@ func (q *Queue) setRules(policy field.Table) {
 	if q.feed != nil {
 		r.storeAll, r.dropReturns = true, q.feed.lone()
 	}
+	r.history = q.historyRule(s)
+	q.setHistory(r.history)
 	q.rules, q.ready.twoClasses = r, r.twoClasses
 	q.weight.Store(r.weight())
 	q.setOrder(header)

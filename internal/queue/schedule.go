@@ -181,15 +181,15 @@ func (s *schedule) survey(now clock.Time) (first *blocklog.Log) {
 }
 
 // advance moves one step's worth of messages out of the slots that have opened. pay
-// is asked before one is written again.
-func (s *schedule) advance(now clock.Time, pay func(bytes int64) bool) {
+// is asked before one is written again, and moved is told after.
+func (s *schedule) advance(now clock.Time, pay func(bytes int64) bool, moved func(e *blocklog.Entry, durable bool)) {
 	if at := s.moveAt(); at == 0 || at > now {
 		return
 	}
 	var work step
 	l := s.survey(now)
 	for going := true; l != nil && going; l = s.survey(now) {
-		going = s.empty(l, now, &work, pay)
+		going = s.empty(l, now, &work, pay, moved)
 	}
 	rest := moveRest
 	if l != nil {
@@ -202,7 +202,7 @@ func (s *schedule) advance(now clock.Time, pay func(bytes int64) bool) {
 }
 
 // empty moves the messages out of a slot, and reports whether it got to their end.
-func (s *schedule) empty(l *blocklog.Log, now clock.Time, work *step, pay func(bytes int64) bool) bool {
+func (s *schedule) empty(l *blocklog.Log, now clock.Time, work *step, pay func(bytes int64) bool, moved func(e *blocklog.Entry, durable bool)) bool {
 	for level := levelOf(l); l.Len() > 0; {
 		e := l.Peek()
 		if e == nil || work.spent() || len(s.soon) >= soonLimit {
@@ -226,6 +226,7 @@ func (s *schedule) empty(l *blocklog.Log, now clock.Time, work *step, pay func(b
 		}
 		work.count(4 * ref.BodySize()) // it is written again
 		s.add(blocklog.Item{Message: entry.Message}, now, entry.Enqueued, s.hold.carried(&entry), ref.Returns(), l.Durable())
+		moved(&entry, l.Durable())
 		ref.Settle()
 	}
 	return true

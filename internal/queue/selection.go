@@ -226,7 +226,7 @@ func (q *Queue) nextFor(op *Op, v *view, t *taken) searchState {
 			return searchBlocked
 		case expired:
 			q.step.count(t.ref.BodySize())
-			q.discard(op, t.ref, reasonExpired)
+			q.discard(op, t.ref, reasonExpired, nil)
 		case q.order == nil || q.order.admit(t):
 			op.sync = op.sync || !op.Env.Committer.Done(t.epoch)
 			return searchFound

@@ -5,6 +5,7 @@ import (
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 )
 
 // Outcome is what became of a delivery.
@@ -142,14 +143,18 @@ func (q *Queue) settle(op *Op, receipts []Receipt, outcome Outcome) {
 			if !c.NoAck {
 				q.counters.Acked++
 			}
+			if q.history != nil {
+				q.recordBy(op, c, receipt.ref, history.Acked, "")
+			}
 			q.finish(op, receipt.ref)
 		case Reject:
-			q.discard(op, receipt.ref, reasonRejected)
+			q.discard(op, receipt.ref, reasonRejected, c)
 		case Requeue, Nack:
 			q.requeue(op, receipt, outcome)
 		case Closed, Lost:
 			q.takeBack(op, receipt, outcome)
 		default:
+			q.record(op, receipt.ref, history.Event{Kind: history.Unsent})
 			q.putBack(receipt, outcome == unsentRedelivered)
 		}
 		if c.next == nil && (i+1 == len(receipts) || receipts[i+1].Consumer != c) {
@@ -205,21 +210,25 @@ func (q *Queue) requeue(op *Op, receipt *Receipt, outcome Outcome) {
 		return
 	}
 	if !q.rules.countReturns {
+		q.recordReturn(op, receipt, history.Requeued, outcome)
 		q.putBack(receipt, true)
 		return
 	}
 	returns := receipt.ref.Returns() + 1
 	switch {
 	case q.rules.outOfTries(returns):
-		q.discard(op, receipt.ref, reasonDeliveryLimit)
+		q.discard(op, receipt.ref, reasonDeliveryLimit, receipt.Consumer)
 	case q.rules.retry.covers(outcome):
-		q.retryLater(op, receipt, returns)
+		q.retryLater(op, receipt, returns, outcome)
 	case q.rules.returnToBack && outcome != Lost:
 		// What a channel leaves behind goes to the front all the same.
+		q.recordReturn(op, receipt, history.Requeued, outcome)
 		q.startMove(op, move{ref: receipt.ref, kind: moveToBack, returns: returns})
 	case op.amendment != nil:
+		q.recordReturn(op, receipt, history.Requeued, outcome)
 		q.startMove(op, move{ref: receipt.ref, kind: moveRetry, returns: returns, atOnce: true})
 	default:
+		q.recordReturn(op, receipt, history.Requeued, outcome)
 		receipt.ref.SetReturns(returns)
 		q.putBack(receipt, true)
 	}

@@ -65,7 +65,7 @@ func (v View) Loose() (all []Loose) {
 // LoadUnlocking returns a loose message, or nil if it cannot be read. It is for Look only.
 func (v View) LoadUnlocking(m Loose) *blocklog.Entry { return v.queue.loadUnlocking(m.Ref) }
 
-// ResendCost is the most that Resend spends on a message of the given size.
+// ResendCost is what Resend spends on a message of the given size, if its target keeps no history.
 func ResendCost(size int) int64 { return ownCost(size) }
 
 // Resending takes ready messages out of a locked queue and sends them to others.
@@ -83,8 +83,9 @@ func (q *Queue) Resend(op *Op, method string, choose func(*Resending)) error {
 	if err := r.takeOut(method, choose); err != nil {
 		return err
 	}
-	op.again = true
+	op.again, op.origin = true, origin{reason: "replayed", queue: q}
 	Admitted{op, &r.routed}.enqueue(nil)
+	op.origin = origin{}
 	return nil
 }
 
@@ -121,11 +122,15 @@ func (r *Resending) takeOut(method string, choose func(*Resending)) error {
 // e is not loose, the caller removes it from its log before choose returns.
 func (r *Resending) Send(e *blocklog.Entry, loose bool, m message.Message, to *Queue) error {
 	cost := ResendCost(e.Message.Size())
+	if rule := to.weight.Load().history; rule != nil {
+		cost += rule.Cost(m)
+	}
 	if err := r.op.spend(commit.Move, cost, cost); err != nil {
 		return err
 	}
 	r.queue.noteTaken(e)
 	r.queue.twins.release(e.Seq)
+	r.queue.recordReplay(r.op, e, to)
 	r.routed.Add(m, []*Queue{to})
 	if loose {
 		r.loose[e.Seq] = true

@@ -6,6 +6,7 @@ import (
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
@@ -58,7 +59,9 @@ type Topology interface {
 
 // Tools is what an operator can do to messages that lie in queues.
 type Tools interface {
-	Peek(name string, after backlog.Cursor, count int) ([]backlog.Peeked, *backlog.Cursor, error)
+	Peek(ctx context.Context, name string, search backlog.Search) ([]backlog.Peeked, *backlog.Cursor, error)
+	History(ctx context.Context, name string, query history.Query) ([]*history.Story, *history.Cursor, error)
+	Resend(ctx context.Context, name string, seq uint64) error
 	Replay(ctx context.Context, name string, selection backlog.Selection) (backlog.Replayed, error)
 	ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
 	ListHalf(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)

@@ -3,6 +3,7 @@ package vhost
 import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
@@ -43,14 +44,17 @@ type Access struct {
 	exclusive   map[*queue.Queue]struct{}
 	target      target
 	metered     lastMeter
-	clientBytes int64  // that it counts for in the quota
-	clientName  string // once it has been asked for
+	clientBytes int64 // that it counts for in the quota
 }
 
 // Connect opens a session for a user who has logged in. client is nil for one
 // that is too short to need telling anything.
 func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Access, error) {
 	s := &Access{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
+	s.op.Actor = &history.Actor{User: user.Name}
+	if client != nil {
+		s.op.Actor.Connection = client.Name()
+	}
 	if user.IsOperator() {
 		s.user = user
 	}

@@ -126,13 +126,13 @@ func (v *VHost) Explain(m message.Message) (Explanation, error) {
 	return e, nil
 }
 
-// Peek returns a page of a queue's ready messages, as backlog.Peek does.
-func (a *Access) Peek(name string, after backlog.Cursor, count int) ([]backlog.Peeked, *backlog.Cursor, error) {
+// Peek returns a page of a queue's ready messages, as backlog.Find does.
+func (a *Access) Peek(ctx context.Context, name string, search backlog.Search) ([]backlog.Peeked, *backlog.Cursor, error) {
 	q, err := a.readableQueue(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	return backlog.Peek(q, after, count)
+	return backlog.Find(ctx, q, search, a.registry.Env.Clock.Now())
 }
 
 // Replay moves dead letters from the named queue to where they died. That is a

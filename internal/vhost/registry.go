@@ -22,6 +22,7 @@ import (
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
@@ -107,7 +108,11 @@ func Open(config Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Env = &queue.Env{Committer: config.Committer, Clock: config.Clock, Blocks: blocks, NewID: r.ids.next}
+	histories, err := history.Recover(config.Committer, config.Clock, config.Logger)
+	if err != nil {
+		return nil, err
+	}
+	r.Env = &queue.Env{Committer: config.Committer, Clock: config.Clock, Blocks: blocks, History: histories, NewID: r.ids.next}
 	if r.Users, err = auth.Load(config.Committer, r.reportDamage); err != nil {
 		return nil, err
 	}
@@ -129,6 +134,7 @@ func Open(config Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
+	histories.Start(r.damaged.Load() > 0)
 	r.ApplyPolicies()
 	return r, blocks.Start()
 }
@@ -187,7 +193,9 @@ func (r *Registry) MaxMessageSize() int64 { return r.config.MaxMessageSize }
 func (r *Registry) DefaultQueueType() queue.Type { return r.config.DefaultQueueType }
 
 // Damaged returns how many times stored data was found damaged since the start.
-func (r *Registry) Damaged() int64 { return r.damaged.Load() + r.Env.Blocks.Damaged() }
+func (r *Registry) Damaged() int64 {
+	return r.damaged.Load() + r.Env.Blocks.Damaged() + r.Env.History.Damaged()
+}
 
 // VHost returns the named vhost, or nil.
 func (r *Registry) VHost(name string) *VHost {

@@ -75,9 +75,6 @@ func (r *unroutables) add(exchange string, m message.Message, now clock.Time) *U
 }
 
 func (a *Access) noteUnroutable(run []Publication, left int) {
-	if a.clientName == "" && a.client != nil {
-		a.clientName = a.client.Name()
-	}
 	ring := &a.vhost.unroutables
 	ring.mu.Lock()
 	defer ring.mu.Unlock()
@@ -91,7 +88,7 @@ func (a *Access) noteUnroutable(run []Publication, left int) {
 			continue
 		}
 		u := ring.add(p.Message.Exchange(), p.Message, a.op.Now)
-		u.Origin, u.Cause, u.Mandatory, u.User, u.Connection = FromPublisher, queue.NoRoute, p.Mandatory, a.userName, a.clientName
+		u.Origin, u.Cause, u.Mandatory, u.User, u.Connection = FromPublisher, queue.NoRoute, p.Mandatory, a.userName, a.op.Actor.Connection
 	}
 }
 

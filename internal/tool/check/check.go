@@ -20,6 +20,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 	"github.com/settmq/settmq/persistence/diskstore"
@@ -178,7 +179,9 @@ func runPass(store persistence.Store) (p pass, err error) {
 			})
 		}
 	}
-	return p, p.audit.Run(j)
+	ofHistories, err := history.Audit(store, p.audit.Name)
+	p.audit.Findings = append(p.audit.Findings, ofHistories...)
+	return p, errors.Join(err, p.audit.Run(j))
 }
 
 // amendedStore is a store as some remedies would leave it.
