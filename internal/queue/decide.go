@@ -18,7 +18,7 @@ const (
 	// inbox empties it too, and is slowed by that.
 	requestWork = blocklog.PostingBytes
 	// clearedKeys bounds hold.cleared.
-	clearedKeys = 256
+	clearedKeys = 64
 )
 
 // request is a decision or a half message. It stays in the inbox until it has had its whole
@@ -39,23 +39,31 @@ type request struct {
 func (q *Queue) decide(op *Op) {
 	h := q.hold
 	if h.round == nil {
-		q.nextRound()
+		q.nextRound(op)
 	}
 	if h.round != nil {
 		h.round.join(op)
 	}
 }
 
-func (q *Queue) nextRound() {
+// nextRound starts a round if it can. Where that has to wait for a commit or a block, so does a
+// publisher, which would otherwise go back to filling the inbox.
+func (q *Queue) nextRound(op *Op) {
 	h := q.hold
 	if h.refused {
 		h.refused, q.unfinished = false, true // the timer gets in line for room
+		if op.turnEnds == 0 {
+			op.reads = append(op.reads, read{q, op.awaitRoom, func() {}})
+		}
 		return
 	}
 	if q.logs.Failing() {
 		return
 	}
 	h.takeRequests()
+	if f := q.logs.Missed(); f != nil && len(h.requests) == 0 && h.inbox.Len() > 0 {
+		op.reads = append(op.reads, q.readOf(f))
+	}
 	switch {
 	case h.indexing != nil && (len(h.requests) == 0 || !h.requests[0].indexed):
 		q.nextIndexingRound()
@@ -63,6 +71,11 @@ func (q *Queue) nextRound() {
 		h.congested = false
 		q.startRound((*round).readRequests, (*round).serveRequests)
 	}
+}
+
+func (op *Op) awaitRoom() int64 {
+	op.Env.Committer.Throttle()
+	return chainBytes / 16
 }
 
 // requestsStuck reports whether the oldest request waits for room on the disk.
