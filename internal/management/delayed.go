@@ -115,7 +115,7 @@ func (s *Server) decide(d message.Decision) func(*request) error {
 
 // describeHold adds to an exchange the counts of what waits in it.
 func describeHold(o object, stats session.HoldStats) {
-	o["messages_waiting_for_room"] = stats.Moving
+	o["messages_pending"], o["messages_waiting_for_room"] = stats.Pending, stats.Moving
 	if stats.Half {
 		o["messages_undecided"], o["messages_unanswered"] = stats.Waiting, stats.Unanswered
 	} else {

@@ -18,8 +18,8 @@ import (
 
 // BenchmarkDecision times a published decision about one of so many messages of 256 B on disk,
 // picked at random, up to its sync. work-ns/op is the part before the sync, and heap-MiB all that
-// the process then holds. The store has been reopened, so no message is in memory. Run it with
-// -benchtime 500x, which is half of the smaller backlog.
+// the process held once they were published. The store has been reopened since, so no message is in
+// memory. Run it with -benchtime 500x, which is half of the smaller backlog.
 func BenchmarkDecision(b *testing.B) {
 	half := halfExchange
 	half.Arguments = half.Arguments.With("x-check-interval", field.Int(3_600_000))
@@ -35,6 +35,9 @@ func BenchmarkDecision(b *testing.B) {
 				began := time.Now()
 				c.hold(0, n, 256, func(int) time.Duration { return time.Hour + time.Duration(random.Int64N(int64(24*time.Hour))) })
 				filling := time.Since(began)
+				var memory runtime.MemStats
+				runtime.GC()
+				runtime.ReadMemStats(&memory)
 				c.must(c.committer.Close())
 				c.must(c.store.Close())
 				c.store = openDisk(b, dir)
@@ -56,14 +59,32 @@ func BenchmarkDecision(b *testing.B) {
 				if found := c.holdStats().Decided[kind.d]; found != uint64(b.N) {
 					b.Skipf("only %d of %d decisions found a message; give -benchtime 500x", found, b.N)
 				}
-				var memory runtime.MemStats
-				runtime.GC()
-				runtime.ReadMemStats(&memory)
 				b.ReportMetric(float64(work)/float64(b.N), "work-ns/op")
 				b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "heap-MiB")
 				b.ReportMetric(float64(n)/filling.Seconds(), "filled/s")
 			})
 		}
+	}
+}
+
+// BenchmarkDelaying times storing a delayed message of 256 B, with a key in the index and without.
+func BenchmarkDelaying(b *testing.B) {
+	for _, indexed := range []bool{false, true} {
+		b.Run(fmt.Sprint("message_id=", indexed), func(b *testing.B) {
+			c := newCore(b, openDisk(b, b.TempDir()), blocklog.DefaultTuning()).holding(delayedExchange)
+			var run []vhost.Publication
+			id, body := "", string(make([]byte, 256))
+			for i := 0; b.Loop(); i++ {
+				if indexed {
+					id = strconv.Itoa(i)
+				}
+				run = append(run, toKeep(id, body, time.Hour))
+				if len(run) == 500 {
+					c.session.Publish(run)
+					run = run[:0]
+				}
+			}
+		})
 	}
 }
 
