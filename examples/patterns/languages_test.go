@@ -25,15 +25,17 @@ var printed = map[string]string{
 	"exactly_once":      "payments: 1\nreceipts: 1\n",
 }
 
-func TestPython(t *testing.T) {
+func TestPython(t *testing.T) { runRecipes(t, "../python", ".py", pythonWithPika(t), "-B") }
+
+func pythonWithPika(t *testing.T) string {
 	// Debian's packages are seen only by Debian's Python, which need not be first on PATH.
 	for _, python := range []string{"python3", "/usr/bin/python3"} {
 		if exec.CommandContext(t.Context(), python, "-c", "import pika").Run() == nil {
-			runRecipes(t, "../python", ".py", python, "-B")
-			return
+			return python
 		}
 	}
 	missing(t, "Python 3.10 or later with pika")
+	return ""
 }
 
 func TestNode(t *testing.T) {

@@ -97,6 +97,29 @@ func Example_delay() {
 	// after 14 days: the trial ends today
 }
 
+// A publish with x-decision cancels the delayed messages that have its message_id.
+func Example_cancelADelay() {
+	s := start()
+	defer s.stop()
+	ch := s.connect(10)
+	check(ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "direct"}))
+	declare(ch, "timeouts", nil)
+	check(ch.QueueBind("timeouts", "unpaid", "later", false, nil))
+	send := func(key string, m amqp.Publishing) {
+		confirm, err := ch.PublishWithDeferredConfirm("later", key, false, false, m)
+		check(err)
+		confirm.Wait()
+	}
+
+	inHalfAnHour := amqp.Table{"x-delay": (30 * time.Minute).Milliseconds()}
+	send("unpaid", amqp.Publishing{MessageId: "order-7", Headers: inHalfAnHour, DeliveryMode: amqp.Persistent})
+	send("unpaid", amqp.Publishing{MessageId: "order-8", Headers: inHalfAnHour, DeliveryMode: amqp.Persistent})
+	send("", amqp.Publishing{MessageId: "order-7", Headers: amqp.Table{"x-decision": "cancel"}})
+	s.Advance(30 * time.Minute)
+	fmt.Println(ready(ch, "timeouts"), "timed out:", (<-consume(ch, "timeouts", nil)).MessageId)
+	// Output: 1 timed out: order-8
+}
+
 // Three tries with growing waits, and then the dead-letter queue.
 func Example_retry() {
 	s := start()
