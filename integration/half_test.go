@@ -240,6 +240,22 @@ func TestAMissingCheckQueueLosesNoMessage(t *testing.T) {
 	c.holds(q, "a")
 }
 
+func TestAFullQueueRefusesChecksButNoCommittedMessage(t *testing.T) {
+	ours(t, noHalves)
+	c := start(t)
+	one := table{"x-max-length": 1, "x-overflow": "reject-publish"}
+	checks, q := c.queue(one), c.queue(one)
+	x := c.exchange(halfType, table{"x-half-type": "fanout", "x-check-queue": checks})
+	c.bind(q, x, "", nil)
+	c.script(x, "a b c")
+	c.advance(time.Minute)
+	c.script(x, "commit:a commit:b commit:c")
+	c.nacked(q, "d")
+	c.holds(checks, "a")
+	c.holds(q, "a b c")
+	c.hasMetrics(x, map[string]int{"checks_total": 1, "checks_lost_total": 2})
+}
+
 func TestBadHalfMessagesAndDecisionsAreRefused(t *testing.T) {
 	ours(t, noHalves)
 	c := start(t)

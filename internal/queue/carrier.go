@@ -74,6 +74,10 @@ func (c *carrier) load(moves []move, depth int, get func(blocklog.Ref) (e *block
 			break
 		}
 		c.letters = append(c.letters, letter{move: m, entry: *e})
+		if last := len(c.letters) - 1; c.from.commits(&c.letters[last]) != c.from.commits(&c.letters[0]) {
+			dropLast(&c.letters) // they are sent in different ways
+			break
+		}
 	}
 	c.loaded = len(c.letters)
 	return c.loaded > 0
@@ -142,10 +146,14 @@ func (c *carrier) send(op *Op) {
 	// have it fall due a second time with no flag to say so.
 	op.awaitCommit = op.awaitCommit || (first.kind == moveDue && c.from.Stored())
 	op.again, op.branching, op.origin = false, c.branching, c.origin()
-	if first.kind != moveParked {
+	switch {
+	case c.from.commits(first):
+		a.enqueuePastLimits()
+		c.reportLosses()
+	case first.kind != moveParked:
 		a.Enqueue(func(int) {})
 		c.reportLosses()
-	} else if !a.EnqueueWhole() {
+	case !a.EnqueueWhole():
 		first.sent = false
 	}
 	op.branching, op.origin = false, origin{}

@@ -195,6 +195,19 @@ func (q *Queue) check(op *Op, ref blocklog.Ref) bool {
 	return true
 }
 
+// commits reports whether a letter is a half message that has been committed. A full queue
+// takes that all the same: its sender's transaction is over, and nobody would send it again.
+func (q *Queue) commits(l *letter) bool {
+	return q.hold != nil && q.hold.half != nil && l.checkOf() == 0
+}
+
+// enqueuePastLimits is Enqueue that no queue refuses.
+func (a Admitted) enqueuePastLimits() {
+	s := a.sift()
+	a.enqueue(nil)
+	s.end(true, nil)
+}
+
 // routeCheck returns the copy of a half message for a check, and appends the check queue.
 func (q *Queue) routeCheck(m message.Message, check int, into []*Queue) (message.Message, []*Queue) {
 	m = m.WithHeader(checkCountHeader, field.Int(int64(check))).WithHeader(checkExchangeHeader, field.String(q.Name))

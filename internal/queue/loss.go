@@ -40,7 +40,7 @@ func (c *carrier) reportLosses() {
 			continue
 		}
 		loss := Loss{Message: c.routed.items[l.index].Message, Exchange: q.Name, Cause: c.causeOfLoss(l)}
-		loss.Committed = q.hold != nil && q.hold.half != nil
+		loss.Committed = q.commits(l)
 		if l.kind != moveDue {
 			loss.Exchange, loss.Queue = c.rule.exchange, q.Name
 		}
