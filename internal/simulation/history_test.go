@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -283,12 +284,7 @@ func (m *stories) observe(b *broker) (all string) {
 		if q == nil {
 			break
 		}
-		var found []*history.Story
-		for after := new(history.Cursor); after != nil; {
-			page, next, err := s.History(context.Background(), name, history.Query{After: *after, Count: 50})
-			check(err)
-			found, after = append(found, page...), next
-		}
+		found := allStories(s, name)
 		all += name + ":\n" + tell(found)
 
 		open := slices.DeleteFunc(found, func(s *history.Story) bool { return s.Gone })
@@ -304,4 +300,38 @@ func (m *stories) observe(b *broker) (all string) {
 		}
 	}
 	return all
+}
+
+func allStories(s *vhost.Access, name string) (found []*history.Story) {
+	for after := new(history.Cursor); after != nil; {
+		page, next, err := s.History(context.Background(), name, history.Query{After: *after, Count: 50})
+		check(err)
+		found, after = append(found, page...), next
+	}
+	return found
+}
+
+// possibleLife is the orders in which events can come.
+var possibleLife = regexp.MustCompile(`^(duplicate |dropped |rejected (dead_lettered |dropped )|enqueued ` +
+	`(delivered (requeued |retrying )|delivered rejected requeued |(expired )?requeued )*` +
+	`(delivered acked |(delivered )?(rejected |expired )?(dead_lettered |dropped )|delivered rejected |expired |purged |replayed ))$`)
+
+// checkAllStoriesEnd is for a queue that is empty. Each story has to be possible and over,
+// unless it owns up to a gap.
+func (b *broker) checkAllStoriesEnd(name string) (acks, incomplete int) {
+	for _, s := range allStories(b.session(), name) {
+		events := ""
+		for _, e := range s.Events {
+			events += e.Kind.String() + " "
+		}
+		switch {
+		case s.Incomplete:
+			incomplete++
+		case !s.Gone || (s.Omitted == 0 && !possibleLife.MatchString(events)):
+			violate("%s is empty, and has the story %s: %+v", name, events, s)
+		case strings.HasSuffix(events, "acked "):
+			acks++
+		}
+	}
+	return acks, incomplete
 }

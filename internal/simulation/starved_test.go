@@ -101,6 +101,7 @@ type starved struct {
 	small      *smallDisk
 	stages     []*stage
 	persistent bool // all messages are, so the run can crash
+	recorded   bool // the queues keep histories, with bodies
 	serial     int
 	waited     bool
 }
@@ -134,7 +135,11 @@ func (s *starved) declare() {
 		must(session.DeclareExchange(exchange.Definition{Name: levelExchange(level), Type: "fanout", Durable: true}))
 		for i := range 1 + s.IntN(4) {
 			q := &stage{name: fmt.Sprint(level, "-", i), level: level, arrived: map[int]int{}, acked: map[int]int{}}
-			declare(session, q.name, s.rulesFor(level)...)
+			rules := s.rulesFor(level)
+			if s.recorded {
+				rules = append(rules, text("x-history-age", "1Y"), text("x-history-headers", "key"), number("x-history-bodies", int64(i%2)))
+			}
+			declare(session, q.name, rules...)
 			check(session.Bind(vhost.BindingDefinition{Source: levelExchange(level), Destination: q.name}))
 			if level == 0 {
 				check(session.Bind(vhost.BindingDefinition{Source: later, Destination: q.name}))
@@ -270,6 +275,9 @@ func (s *starved) play() {
 	}
 	s.checkBudget()
 	s.checkLedger()
+	for _, q := range s.stages {
+		s.checkAllStoriesEnd(q.name)
+	}
 	if report := must(storecheck.Store(s.small.Clone())); len(report.Findings) > 0 {
 		violate("the check of the store finds %+v", report.Findings)
 	}
@@ -303,7 +311,7 @@ func TestATinyBudgetIsNeverOverrunAndEverythingDrains(t *testing.T) {
 	first := max(*onlySeed, 1)
 	for seed := first; seed < first+*starvedSeeds; seed++ {
 		synctest.Test(t, func(t *testing.T) {
-			s := &starved{world: &world{Rand: rand.New(rand.NewPCG(seed, 1))}, persistent: seed%3 > 0}
+			s := &starved{world: &world{Rand: rand.New(rand.NewPCG(seed, 1))}, persistent: seed%3 > 0, recorded: seed%2 == 0}
 			s.tuning = blocklog.Tuning{Budget: tinyMemory, DurableWindow: 4 << 10, SpillWindow: 4 << 10, BlockMessages: pick(s.world, 4, 64), Refs: 1000}
 			s.boot(persistence.NewMemory(), start)
 			defer func() { s.close() }()

@@ -15,6 +15,7 @@ import (
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
@@ -111,11 +112,12 @@ func (s *stress) declare() {
 		Name: later, Type: "x-delayed-message", Durable: true, Arguments: field.Table{text("x-delayed-type", "fanout")},
 	}))
 	window := number("x-cache-ttl", year.Milliseconds())
-	declare(session, "work", once, window, text("x-message-group-header", "key"), text("x-delayed-retry-type", "all"), number("x-delayed-retry-min", 100))
+	recorded := text("x-history-age", "1Y")
+	declare(session, "work", once, window, recorded, text("x-message-group-header", "key"), text("x-delayed-retry-type", "all"), number("x-delayed-retry-min", 100))
 	declare(session, "log", once, window, text("x-queue-type", "stream"))
 	declare(session, "brief", once, number("x-cache-ttl", 50), text("x-queue-type", "stream"), text("x-max-age", "5s"), number("x-max-length-bytes", 50_000))
-	declare(session, "due", text("x-dead-letter-exchange", ""), text("x-dead-letter-routing-key", "dead"))
-	declare(session, "dead")
+	declare(session, "due", recorded, text("x-dead-letter-exchange", ""), text("x-dead-letter-routing-key", "dead"))
+	declare(session, "dead", recorded)
 	for name, source := range map[string]string{"work": fanout, "log": fanout, "brief": fanout, "due": later} {
 		check(session.Bind(vhost.BindingDefinition{Source: source, Destination: name}))
 	}
@@ -165,6 +167,8 @@ func (s *stress) operate(delayed *tally) {
 			}
 		}
 		must(session.Replay(context.Background(), "dead", backlog.Selection{}))
+		_, _, err = session.History(context.Background(), "", history.Query{Key: strconv.Itoa(rand.IntN(*stressMessages)), Count: 5})
+		check(err)
 		for _, q := range session.VHost().Queues() {
 			_, _, err := backlog.Peek(q, backlog.Cursor{}, 5)
 			check(err)
@@ -220,6 +224,15 @@ func TestEveryFeatureAtOnce(t *testing.T) {
 	}
 	again := open(s.disk.Memory, tuning, s.clock.Now())
 	defer again.close()
+	if err := catch(func() {
+		if acks, incomplete := again.checkAllStoriesEnd("work"); acks != *stressMessages || incomplete > 0 {
+			violate("the history of work has %d acks, and %d incomplete stories", acks, incomplete)
+		}
+		again.checkAllStoriesEnd("due")
+		again.checkAllStoriesEnd("dead")
+	}); err != nil {
+		t.Error(err)
+	}
 	for name, want := range map[string]int{"work": 0, "due": 0, "dead": 0, "log": *stressMessages} {
 		if stats := again.VHost("/").Queue(name).Stats(); stats.Ready+stats.Scheduled != want {
 			t.Errorf("%s is left with %+v, want %d messages", name, stats, want)
