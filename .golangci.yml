@@ -32,7 +32,7 @@ linters:
       #   vhost
       #   backlog, outbox
       #   exchange, queue, auth
-      #   argument, stream, quota, blocklog
+      #   history, argument, stream, quota, blocklog
       #   binding, persistence, wire, commit
       #   message
       #   field
@@ -72,14 +72,14 @@ linters:
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/tool, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
         above-session:
@@ -91,7 +91,7 @@ linters:
         above-vhost:
           files:
             - "!$test"
-            - "${config-path}/{internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }
@@ -100,14 +100,14 @@ linters:
         above-exchange:
           files:
             - "!$test"
-            - "${config-path}/{exchange,internal/backlog,internal/outbox,internal/queue,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/vhost, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/importer, desc: imports run downwards }
         above-binding:
           files:
             - "!$test"
-            - "${config-path}/{internal/argument,internal/stream,internal/quota,internal/blocklog,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/exchange, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/queue, desc: imports run downwards }
