@@ -2,7 +2,9 @@ package cli
 
 import (
 	"bytes"
+	"compress/gzip"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -115,7 +117,11 @@ func TestKilledRestoreDoesNotStart(t *testing.T) {
 	s.piping(string(make([]byte, 3<<20))).run("publish", "", "q")
 	file, dir := filepath.Join(t.TempDir(), "backup"), t.TempDir()
 	s.run("backup", file)
-	whole, err := os.ReadFile(file)
+	saved, err := os.ReadFile(file)
+	must(t, err)
+	unpacked, err := gzip.NewReader(bytes.NewReader(saved)) // so that it is larger than a pipe
+	must(t, err)
+	whole, err := io.ReadAll(unpacked)
 	must(t, err)
 
 	restore := s.command("restore - --data-dir", dir)

@@ -2,6 +2,7 @@ package backup_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -168,7 +169,33 @@ func TestSaveKeepsTheOldFileUnlessTheNewIsWhole(t *testing.T) {
 	}
 	saved, err := os.ReadFile(path)
 	must(t, err)
+	unpacked, err := gzip.NewReader(bytes.NewReader(saved))
+	must(t, err)
+	saved, err = io.ReadAll(unpacked)
+	must(t, err)
 	if left, _ := os.ReadDir(dir); len(left) != 1 || !bytes.Equal(saved, whole) {
 		t.Errorf("the directory holds %v, and the file %d of %d bytes", left, len(saved), len(whole))
+	}
+}
+
+func TestASavedFileShowsAnyDamage(t *testing.T) {
+	path, whole := filepath.Join(t.TempDir(), "backup"), backUp(t, filled(t, 3))
+	want, err := backup.Save(t.Context(), bytes.NewReader(whole), path)
+	must(t, err)
+	saved, err := os.ReadFile(path)
+	must(t, err)
+	if got, err := backup.Verify(t.Context(), bytes.NewReader(saved)); got != want || err != nil {
+		t.Fatalf("the file has %+v, %v; want %+v", got, err, want)
+	}
+	for at := 0; at < len(saved); at += 1 + len(saved)/200 {
+		if _, err := backup.Verify(t.Context(), bytes.NewReader(saved[:len(saved)-1-at])); err == nil {
+			t.Errorf("it passes without its last %d bytes", at+1)
+		}
+		flipped := bytes.Clone(saved)
+		flipped[at] ^= 0x10
+		// Some bits of gzip, such as those of its time, are no part of the content.
+		if got, err := backup.Verify(t.Context(), bytes.NewReader(flipped)); err == nil && got != want {
+			t.Errorf("with byte %d changed it passes as %+v", at, got)
+		}
 	}
 }

@@ -2,6 +2,8 @@ package backup
 
 import (
 	"bufio"
+	"compress/flate"
+	"compress/gzip"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -31,6 +33,9 @@ func Verify(ctx context.Context, r io.Reader) (Summary, error) {
 // Read hands put each key and value, in buffers that it reuses.
 func Read(ctx context.Context, r io.Reader, put func(key, value []byte) error) (s Summary, err error) {
 	in := reader{from: bufio.NewReaderSize(r, bufferBytes)}
+	if err := in.unpack(); err != nil {
+		return s, err
+	}
 	if err := in.header(); err != nil {
 		return s, err
 	}
@@ -63,15 +68,37 @@ type reader struct {
 
 var errCutShort = errors.New("the backup is cut short")
 
+// unpack reads on through gzip if the backup is compressed, as a saved file is.
+func (r *reader) unpack() error {
+	if start, _ := r.from.Peek(2); string(start) != "\x1f\x8b" { // reading the header meets a failure again
+		return nil
+	}
+	unpacked, err := gzip.NewReader(r.from)
+	if err != nil {
+		return r.explain(err)
+	}
+	r.from = bufio.NewReaderSize(unpacked, bufferBytes)
+	return nil
+}
+
+// explain puts a failure to read into words, if the fault is the backup's.
+func (r *reader) explain(err error) error {
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	switch {
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%w after %d bytes", errCutShort, r.offset)
+	case corrupt || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader):
+		return fmt.Errorf("the backup is damaged: %w", err)
+	}
+	return err
+}
+
 // next returns n bytes, valid until it is called again.
 func (r *reader) next(n int) ([]byte, error) {
 	r.buffer = slices.Grow(r.buffer[:0], n)[:n]
 	got, err := io.ReadFull(r.from, r.buffer)
 	r.offset += int64(got)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = fmt.Errorf("%w after %d bytes", errCutShort, r.offset)
-	}
-	return r.buffer[:got], err
+	return r.buffer[:got], r.explain(err)
 }
 
 func (r *reader) header() error {
@@ -119,7 +146,7 @@ func (r *reader) end(value []byte) (uint64, error) {
 	if _, err := r.from.ReadByte(); err == nil {
 		return 0, fmt.Errorf("the backup is damaged: more follows its end at byte %d", r.offset)
 	} else if err != io.EOF {
-		return 0, err
+		return 0, r.explain(err)
 	}
 	return binary.BigEndian.Uint64(value), nil
 }

@@ -1,6 +1,8 @@
 package backup
 
 import (
+	"bufio"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -9,16 +11,19 @@ import (
 	"runtime"
 )
 
-// Save copies a backup to a file that only its owner can read. The file gets
+// Save copies a backup, with gzip, to a file that only its owner can read. The file gets
 // its name, replacing any other, only once it is verified and synced.
 func Save(ctx context.Context, r io.Reader, path string) (Summary, error) {
 	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if err != nil {
 		return Summary{}, err
 	}
-	s, err := Verify(ctx, io.TeeReader(r, f))
+	// The broker reclaims no space while it is read, so speed counts for more than size.
+	buffered := bufio.NewWriterSize(f, bufferBytes)
+	packed, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // the level is valid
+	s, err := Verify(ctx, io.TeeReader(r, packed))
 	if err == nil {
-		err = f.Sync()
+		err = errors.Join(packed.Close(), buffered.Flush(), f.Sync())
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
