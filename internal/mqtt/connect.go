@@ -148,7 +148,7 @@ func (c *client) logIn(connect *packet.Connect) error {
 	case colon >= 0:
 		vhost, credentials.User = strings.Clone(connect.User[:colon]), connect.User[colon+1:]
 	case connect.User != "" || connect.Password != "":
-	case certificate != nil:
+	case certificate != nil && c.Broker.Offers("EXTERNAL"):
 		c.mechanism, credentials.Certificate = "EXTERNAL", certificate
 		vhost = c.Broker.MappedVHost(vhostByCertificate, auth.DistinguishedName(certificate.RawSubject))
 	case !c.Broker.Offers("ANONYMOUS"):

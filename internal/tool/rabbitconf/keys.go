@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// plainKeys each become one flag.
+// plainKeys each become one flag. Of two for the same flag, the first holds.
 var plainKeys = []struct {
 	key, flag string
 	convert   conversion
@@ -29,6 +29,9 @@ var plainKeys = []struct {
 	{"channel_max", "channel-max", countUpTo(math.MaxUint16)},
 	{"connection_max", "max-connections", countUpTo(0)},
 	{"max_message_size", "max-message-size", count},
+	{"mqtt.exchange", "mqtt-exchange", text},
+	{"mqtt.max_session_expiry_interval_seconds", "mqtt-max-session-expiry", duration(time.Second)},
+	{"mqtt.subscription_ttl", "mqtt-max-session-expiry", duration(time.Millisecond)},
 }
 
 func (t *translation) plainKeys() {
@@ -36,6 +39,10 @@ func (t *translation) plainKeys() {
 		e := t.take(k.key)
 		if strings.HasPrefix(e.value, `"`) && strings.HasSuffix(e.value, `"`) {
 			t.note(e, "as in RabbitMQ, the double quotes are part of its value; only single quotes are not")
+		}
+		if e.found() && t.hasSetting(k.flag) {
+			t.note(e, "the key that has replaced it overrules it")
+			continue
 		}
 		t.setFrom(k.flag, e, k.convert)
 	}
@@ -61,6 +68,9 @@ var rules = []rule{
 	{keys: "proxy_protocol *.proxy_protocol", met: "false", guards: true,
 		reason: "the proxy protocol is not supported, and without it clients would all have the proxy's address"},
 	{keys: "*.crl_check", met: "false", guards: true, reason: "lists of revoked certificates are not checked"},
+	{keys: "*.ws_path", met: "/ws", guards: true, reason: "WebSockets are served only at /ws, so clients would not find them"},
+	{keys: "mqtt.ssl_cert_client_id_from", guards: true, reason: "a client's identifier is not checked against its certificate"},
+	{keys: "mqtt.default_user mqtt.default_pass", met: "guest", reason: "an anonymous client can only be guest"},
 	{keys: "ssl_cert_login_san_*", reason: "alternative names do not log a client in"},
 	{keys: "management.oauth_enabled management.disable_basic_auth", met: "false", guards: true,
 		reason: "the HTTP API has no OAuth 2, and would take passwords"},

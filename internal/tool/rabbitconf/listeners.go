@@ -29,7 +29,7 @@ type form int
 const (
 	// listed is listeners.tcp.NAME and listeners.ssl.NAME, with the certificate of ssl_options.
 	listed form = iota
-	// web is tcp.port, ssl.port and so on, with a certificate of its own.
+	// web is tcp.port, ssl.port and so on, with keys of its own for the certificate.
 	web
 	// api is web, except that keys for TLS alone turn the plain port off.
 	api
@@ -38,6 +38,8 @@ const (
 var services = []service{
 	{"", "", "amqp-addr", "amqps-addr", 5672, 5671, listed},
 	{"rabbitmq_management", "management.", "http-addr", "https-addr", 15672, 15671, api},
+	{"rabbitmq_mqtt", "mqtt.", "mqtt-addr", "mqtts-addr", 1883, 8883, listed},
+	{"rabbitmq_web_mqtt", "web_mqtt.", "web-mqtt-addr", "web-mqtts-addr", 15675, 15676, web},
 }
 
 // ports is where a service listens.
@@ -57,6 +59,7 @@ func (t *translation) listeners() {
 			}
 			continue
 		}
+		t.serves[s.plugin] = true
 		var plain, secure ports
 		if s.form == listed {
 			plain, secure = t.listedPorts(s.prefix+"listeners.tcp", s.port), t.listedPorts(s.prefix+"listeners.ssl", 0)

@@ -30,7 +30,7 @@ type Plugin struct {
 	Support Support
 	// Protocol is the HTTP API's name for the plain listener of a Listening plugin.
 	Protocol string
-	// Needs is a plugin that this one enables too.
+	// Needs are the plugins that this one enables too, separated by spaces.
 	Needs string
 }
 
@@ -41,9 +41,10 @@ var Plugins = []Plugin{
 	{Name: "rabbitmq_delayed_message_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_federation_management", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_jms_topic_exchange", Support: BuiltIn},
-	{Name: "rabbitmq_management", Support: Listening, Protocol: "http"},
+	{Name: "rabbitmq_management", Support: Listening, Protocol: "http", Needs: "rabbitmq_management_agent rabbitmq_web_dispatch"},
 	{Name: "rabbitmq_management_agent", Support: BuiltIn},
 	{Name: "rabbitmq_message_deduplication", Support: BuiltIn},
+	{Name: "rabbitmq_mqtt", Support: Listening, Protocol: "mqtt"},
 	{Name: "rabbitmq_random_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_shovel_management", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_stream_management", Needs: "rabbitmq_management"},
@@ -51,6 +52,8 @@ var Plugins = []Plugin{
 	{Name: "rabbitmq_tracing", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_trust_store", Support: Guarding},
 	{Name: "rabbitmq_web_dispatch", Support: BuiltIn},
+	{Name: "rabbitmq_web_mqtt", Support: Listening, Protocol: "http/web-mqtt", Needs: "rabbitmq_mqtt"},
+	{Name: "rabbitmq_web_mqtt_examples", Needs: "rabbitmq_web_mqtt"},
 }
 
 // FindPlugin returns a Missing one for a name that it does not know.
@@ -59,6 +62,16 @@ func FindPlugin(name string) Plugin {
 		return Plugins[i]
 	}
 	return Plugin{Name: name}
+}
+
+// WithNeeds returns the plugins with all that they enable, by name.
+func WithNeeds(names []string) []string {
+	all := slices.Clone(names)
+	for _, name := range names {
+		all = append(all, WithNeeds(strings.Fields(FindPlugin(name).Needs))...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // Supported reports whether the broker does the plugin's work.
@@ -105,9 +118,9 @@ func (t *translation) readPlugins() error {
 		}
 	}
 	t.enabled = map[string]bool{}
-	for _, name := range names {
+	for _, name := range WithNeeds(names) {
 		p, e := FindPlugin(name), entry{key: name, origin: origin}
-		t.enabled[name], t.enabled[p.Needs] = true, true
+		t.enabled[name] = true
 		switch p.Support {
 		case Missing:
 			t.note(e, "this plugin is not supported")

@@ -66,6 +66,8 @@ type translation struct {
 	envFile map[string]string
 	// enabled has the plugins that are on, and is nil if there is no list of them.
 	enabled map[string]bool
+	// serves has the plugins whose ports are open.
+	serves map[string]bool
 }
 
 // Load returns nil if the sources name no configuration, and an error if it cannot be read.
@@ -73,7 +75,7 @@ func Load(s Sources) (*Result, error) {
 	if s.File+s.Dir+s.Getenv("RABBITMQ_CONFIG_FILE")+s.Getenv("RABBITMQ_CONFIG_FILES") == "" {
 		return nil, nil
 	}
-	t := &translation{Sources: s, entries: map[string]entry{}}
+	t := &translation{Sources: s, entries: map[string]entry{}, serves: map[string]bool{}}
 	for _, read := range []func() error{t.readEnvFile, t.readMainFile, t.readAdditionalFiles, t.readAdvancedFile, t.readPlugins, t.resolve} {
 		if err := read(); err != nil {
 			return nil, err

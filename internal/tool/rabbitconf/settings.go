@@ -50,12 +50,23 @@ func (t *translation) mechanisms() {
 	} else if password.found() && password.value != auth.Guest {
 		t.note(password, "an anonymous client is let in only while guest has the password guest")
 	}
+	changedBy := cmp.Or(append(listed, user)...)
+	// The protocols share one list.
+	if e := t.take("mqtt.allow_anonymous"); !t.flag(e, true) && t.serves["rabbitmq_mqtt"] {
+		offered, changedBy = slices.DeleteFunc(offered, func(m string) bool { return m == "ANONYMOUS" }), cmp.Or(changedBy, e)
+	}
+	for _, key := range []string{"mqtt.ssl_cert_login", "stomp.ssl_cert_login"} {
+		if e := t.take(key); t.flag(e, false) && !slices.Contains(offered, "EXTERNAL") {
+			offered, changedBy = append(offered, "EXTERNAL"), cmp.Or(changedBy, e)
+			t.note(e, "a certificate then logs a client in with any protocol")
+		}
+	}
 	if len(offered) == 0 {
 		t.refuse(user, "it leaves no mechanism to log in with")
 	}
 	verifies := t.hasSetting("tls-client-ca")
-	if len(listed) > 0 || user.found() || verifies {
-		t.set("auth-mechanisms", strings.Join(offered, ","), cmp.Or(append(listed, user)...))
+	if changedBy.found() || verifies {
+		t.set("auth-mechanisms", strings.Join(offered, ","), changedBy)
 	}
 	if from := t.take("ssl_cert_login_from"); from.found() {
 		t.setFrom("tls-login-from", from, oneOf(map[string]string{"distinguished_name": "subject", "common_name": "common-name"}))
@@ -122,13 +133,14 @@ func (t *translation) limits() {
 		}
 	}
 	for _, limit := range []struct{ key, flag string }{{"vm_memory_high_watermark", "memory-limit"}, {"disk_free_limit", "disk-free-limit"}} {
+		absolute := t.entries[limit.key+".absolute"].found()
 		e := t.take(limit.key+".absolute", limit.key+".relative")
 		if !e.found() && limit.flag == "memory-limit" && memory != t.Memory {
 			e = entry{key: "total_memory_available_override_value", value: "0.6"}
 		}
 		t.setFrom(limit.flag, e, func(value string) (string, error) {
 			n, err := size(value)
-			if !strings.HasSuffix(e.key, ".absolute") {
+			if !absolute {
 				n, err = share(value, memory)
 			}
 			return strconv.FormatInt(max(n, 1), 10), err

@@ -6,8 +6,8 @@ import (
 	"strconv"
 )
 
-// tls maps the certificates of the services that have a TLS port. There is one for messaging
-// and one for HTTP.
+// tls maps the certificates of the services that have a TLS port. There is one for messaging,
+// also over WebSocket, and one for HTTP.
 func (t *translation) tls(secured []service) {
 	var main, site pair
 	var prefixes []string
@@ -25,12 +25,17 @@ func (t *translation) tls(secured []service) {
 		if required, from := t.takeVerification(prefix); required {
 			t.refuse(from, "this port cannot require client certificates")
 		}
-		switch p := t.takePair(prefix); {
-		case !p.cert.found():
-		case !site.cert.found():
-			site = p
-		case p.cert.value != site.cert.value:
-			t.refuse(p.cert, "all HTTP and WebSocket ports share one certificate, and "+site.cert.key+" names another")
+		shared, p := &site, t.takePair(prefix)
+		if s.form == web {
+			shared = &main
+			if t.hasSetting("tls-client-ca") {
+				t.note(p.cert, "this port asks for client certificates as ssl_options says")
+			}
+		}
+		if !shared.cert.found() {
+			*shared = p
+		} else if p.cert.found() && p.cert.value != shared.cert.value {
+			t.refuse(p.cert, "this port has the certificate of "+shared.cert.key+", which names another")
 		}
 	}
 	if !main.cert.found() && !t.IsSet("tls-cert") {

@@ -76,6 +76,9 @@ func countUpTo(most uint64) conversion {
 func duration(unit time.Duration) conversion {
 	const century = 100 * 365 * 24 * time.Hour
 	return func(value string) (string, error) {
+		if strings.EqualFold(value, "infinity") {
+			return century.String(), nil
+		}
 		n, err := whole(value)
 		return (time.Duration(min(n, uint64(century/unit))) * unit).String(), err
 	}
