@@ -12,6 +12,9 @@ import (
 
 func main() {
 	unsetEmptyVariables()
+	if tool := calledAsTool(); tool != "" {
+		os.Exit(runCtl(tool, os.Args[1:]))
+	}
 	if err := newApp().Run(os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, "settmq:", err)
 		os.Exit(1)
@@ -28,7 +31,7 @@ func newApp() *cli.App {
 			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
 			publishCommand(), peekCommand(), replayCommand(), traceCommand(), resendCommand(), explainCommand(), delayedCommand(), halfCommand(), groupsCommand(),
 			usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
-			checkCommand(), configCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
+			checkCommand(), configCommand(), ctlCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
 		},
 		OnUsageError: usageError,
 		// The default would exit, and with another status than every other failure.

@@ -7,12 +7,15 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/tool/rabbitconf"
 )
 
 // rabbitDir writes files, by name and text, into a new directory.
@@ -164,4 +167,60 @@ func TestTOMLMayEndInConf(t *testing.T) {
 	if conn.Config.Heartbeat != 3*time.Second {
 		t.Errorf("the heartbeat is %v", conn.Config.Heartbeat)
 	}
+}
+
+func TestConfigCheckStartsNothing(t *testing.T) {
+	t.Parallel()
+	dir := rabbitDir(t, "rabbitmq.conf", "default_user = app\ndefault_pass = secret\nhipe_compile = true\nmax_message_size = 1000",
+		"enabled_plugins", rabbitconf.FormatPlugins(supportedPlugins()),
+		"bad.conf", "load_definitions = DIR/d.json", "d.json", `{"queues":[{"vhost":"absent","name":"q"}]}`)
+	c := spawn(t, "SETTMQ_HTTP_ADDR=", "config", "check", "--rabbitmq-dir", dir)
+	out := c.succeeds()
+	for _, want := range []string{"max-message-size = 1000, from max_message_size", "http-addr = :15672", "mqtt-addr = :1883", "note     hipe_compile", "sound"} {
+		if !strings.Contains(out, want) || strings.Contains(out, "secret") {
+			t.Errorf("want %q and no password in:\n%s", want, out)
+		}
+	}
+	if left, _ := os.ReadDir(c.cmd.Dir); len(left) > 0 {
+		t.Errorf("it has made %v", left)
+	}
+	bad := spawn(t, "config", "check", "--config", filepath.Join(dir, "bad.conf"))
+	if bad.exitCode() != 1 || !strings.Contains(bad.stderr.String(), "absent") {
+		t.Errorf("definitions that cannot be imported give: %s", &bad.stderr)
+	}
+}
+
+func supportedPlugins() (names []string) {
+	for _, p := range rabbitconf.Plugins {
+		if p.Supported() {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+func TestTheBinaryActsAsRabbitMQsCommands(t *testing.T) {
+	t.Parallel()
+	c := spawn(t, "serve", "--http-addr=off")
+	c.url("amqp")
+	link := filepath.Join(t.TempDir(), "rabbitmq-diagnostics")
+	c.must(os.Symlink(c.cmd.Path, link))
+	ping := exec.Command(link, "-q", "ping")
+	ping.Dir, ping.Env = c.cmd.Dir, c.cmd.Env
+	if out, err := ping.CombinedOutput(); err != nil || string(out) != "Ping succeeded\n" {
+		t.Errorf("ping: %s, %v", out, err)
+	}
+	dir, err := os.MkdirTemp("", "ctl") // a test's own may be too long for a socket
+	c.must(err)
+	defer func() { c.must(os.RemoveAll(dir)) }()
+	variable := "SETTMQ_CONTROL_DIR=" + dir
+	spawn(t, variable, "health").failsWith("no broker is running")
+	other := spawn(t, variable, "serve", "--in-memory")
+	other.url("amqp")
+	spawn(t, variable, "health").succeeds()
+	if code := spawn(t, variable, "ctl", "change_password", "nobody", "x").exitCode(); code != 67 {
+		t.Errorf("the exit code for a missing user is %d", code)
+	}
+	spawn(t, variable, "ctl", "stop").succeeds()
+	other.succeeds()
 }

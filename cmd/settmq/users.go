@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -86,28 +87,39 @@ func resetUser(c *call) error {
 }
 
 // newPassword returns the second argument, or else a line of standard input.
-func (c *call) newPassword() (password string, err error) {
+func (c *call) newPassword() (string, error) {
 	if len(c.args) > 1 {
-		password = c.args[1]
-	} else if f, ok := c.App.Reader.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		_, _ = fmt.Fprint(c.App.ErrWriter, "New password: ")
+		return c.args[1], checkPassword(c.args[1])
+	}
+	return readPassword(c.App.Reader, c.App.ErrWriter)
+}
+
+func readPassword(in io.Reader, prompt io.Writer) (password string, err error) {
+	if f, ok := in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		_, _ = fmt.Fprint(prompt, "Password: ")
 		typed, readErr := term.ReadPassword(int(f.Fd()))
-		_, _ = fmt.Fprintln(c.App.ErrWriter)
+		_, _ = fmt.Fprintln(prompt)
 		password, err = string(typed), readErr
 	} else {
-		lines := bufio.NewScanner(textfile.Decoded(c.App.Reader))
+		lines := bufio.NewScanner(textfile.Decoded(in))
 		lines.Scan()
 		password, err = lines.Text(), lines.Err()
 		if password != strings.TrimSpace(password) { // as the echo of Windows leaves it
 			err = errors.New("the password on standard input starts or ends with white space; remove that, or if it is meant give it as an argument")
 		}
 	}
-	switch {
-	case err != nil:
-	case password == "":
-		err = errors.New("the password is empty")
-	case !utf8.ValidString(password) || strings.ContainsRune(password, 0):
-		err = errors.New("the password is not text in UTF-8")
+	if err != nil {
+		return "", err
 	}
-	return password, err
+	return password, checkPassword(password)
+}
+
+func checkPassword(password string) error {
+	switch {
+	case password == "":
+		return errors.New("the password is empty")
+	case !utf8.ValidString(password) || strings.ContainsRune(password, 0):
+		return errors.New("the password is not text in UTF-8")
+	}
+	return nil
 }

@@ -29,13 +29,13 @@ const (
 
 // Node is what a node tells of itself at NodePath.
 type Node struct {
-	Name      string
-	Version   string
-	PID       int
-	Uptime    time.Duration
-	DataDir   string
-	Clustered bool
-	Listeners []Listener
+	Name, Host string
+	Version    string
+	PID        int
+	Uptime     time.Duration
+	DataDir    string
+	Clustered  bool
+	Listeners  []Listener
 	// Alarms has the reason of each of this node's own alarms, by source.
 	Alarms map[string]string
 

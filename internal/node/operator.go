@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"time"
@@ -45,14 +46,25 @@ func (n *Node) serveOperator(api http.Handler) {
 			_ = json.NewEncoder(w).Encode(n.describe(started)) // it fails only if the client has left
 		case "POST /api/" + control.StopPath:
 			n.config.Logger.Info().Msg("stopping at the operator's command")
-			w.WriteHeader(http.StatusNoContent)
-			_ = http.NewResponseController(w).Flush() // it fails only if the client has left
-			go n.shutDown(nil)                        // which waits for this request
+			n.stopFor(w)
 		default:
 			api.ServeHTTP(w, r.WithContext(auth.WithOperator(r.Context())))
 		}
 	}), n.config.Logger)
 	n.operator.Serve(n.controlSocket)
+}
+
+// stopFor answers with an empty body that ends once the node has stopped. The connection leaves
+// its server first, since stopping waits for that.
+func (n *Node) stopFor(w http.ResponseWriter) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n") // the stop goes ahead if the client has left
+	n.shutDown(nil)
+	_ = conn.Close() // nothing is lost
 }
 
 func (n *Node) closeOperator() {
@@ -72,6 +84,7 @@ func (n *Node) describe(started time.Time) control.Node {
 		MemoryUsed: metrics.MemoryUsed(), MemoryLimit: has.MemoryLimit, DiskFree: has.DiskFree, DiskFreeLimit: has.DiskFreeLimit,
 		Descriptors: has.Descriptors, DescriptorLimit: has.DescriptorLimit,
 	}
+	d.Host, _ = os.Hostname() // it is only compared with
 	if n.disk != nil {
 		d.DataDir = n.config.DataDir
 	}

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -34,6 +35,8 @@ type Client struct {
 	user, password string
 	tls            *tls.Config
 	http           *http.Client
+	header         http.Header
+	local          bool // it calls a control socket
 }
 
 // New checks c. It makes no request.
@@ -137,11 +140,17 @@ func (c *Client) Open(ctx context.Context, method, path string, content []byte) 
 	if err != nil {
 		return nil, err
 	}
-	request.SetBasicAuth(c.user, c.password)
+	maps.Copy(request.Header, c.header)
+	if !c.local {
+		request.SetBasicAuth(c.user, c.password)
+	}
 	if content != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := c.http.Do(request)
+	if err != nil && c.local {
+		return nil, errors.Unwrap(err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("no answer from a management API at %s: %w", c.URL(), unreachable(errors.Unwrap(err)))
 	}
