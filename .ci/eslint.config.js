@@ -7,5 +7,5 @@ export default [
   { rules: { 'no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
   { files: ['**/static/**'], languageOptions: { globals: globals.browser } },
   { files: ['examples/node/**'], languageOptions: { globals: globals.nodeBuiltin } },
-  { files: ['integration/clients/**'], languageOptions: { sourceType: 'commonjs', globals: globals.node } },
+  { files: ['integration/clients/**'], ignores: ['**/static/**'], languageOptions: { sourceType: 'commonjs', globals: globals.node } },
 ];

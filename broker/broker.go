@@ -43,6 +43,9 @@ type Config struct {
 	// MQTTMaxSessionExpiry is the longest that an MQTT session outlasts its connection;
 	// the default is a day.
 	MQTTMaxSessionExpiry time.Duration
+	// STOMPAddr, STOMPSAddr, WebSTOMPAddr and WebSTOMPSAddr, if set, are the addresses for
+	// STOMP: plain, over TLS, over WebSocket at /ws, and over both.
+	STOMPAddr, STOMPSAddr, WebSTOMPAddr, WebSTOMPSAddr string
 	// Pprof serves Go's profiles to administrators, under /debug/pprof/.
 	Pprof bool
 	// TLSCert and TLSKey name the PEM files of the broker's certificate chain
@@ -166,6 +169,7 @@ func (c *Config) ofNode() node.Config {
 		AMQPAddr: c.AMQPAddr, AMQPSAddr: c.AMQPSAddr, TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA,
 		MQTTAddr: c.MQTTAddr, MQTTSAddr: c.MQTTSAddr, WebMQTTAddr: c.WebMQTTAddr, WebMQTTSAddr: c.WebMQTTSAddr,
 		MQTTExchange: c.MQTTExchange, MQTTMaxSessionExpiry: c.MQTTMaxSessionExpiry,
+		STOMPAddr: c.STOMPAddr, STOMPSAddr: c.STOMPSAddr, WebSTOMPAddr: c.WebSTOMPAddr, WebSTOMPSAddr: c.WebSTOMPSAddr,
 		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,

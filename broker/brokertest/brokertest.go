@@ -32,7 +32,7 @@ func New(t TB) *Server {
 	const free = "127.0.0.1:0"
 	n, err := node.Start(node.Config{
 		InMemory: true, AMQPAddr: free, HTTPAddr: free, MemoryLimit: -1,
-		MQTTAddr: free, WebMQTTAddr: free,
+		MQTTAddr: free, WebMQTTAddr: free, STOMPAddr: free, WebSTOMPAddr: free,
 	})
 	if err != nil {
 		t.Fatalf("brokertest: %v", err)
@@ -58,6 +58,12 @@ func (s *Server) MQTTAddr() string { return s.node.Addrs()["mqtt"] }
 // WebMQTTURL returns where they connect over WebSocket, such as "ws://127.0.0.1:41234/ws".
 func (s *Server) WebMQTTURL() string { return s.node.WebSocketURL("web-mqtt") }
 
+// STOMPAddr returns the HOST:PORT at which STOMP clients connect.
+func (s *Server) STOMPAddr() string { return s.node.Addrs()["stomp"] }
+
+// WebSTOMPURL returns where they connect over WebSocket.
+func (s *Server) WebSTOMPURL() string { return s.node.WebSocketURL("web-stomp") }
+
 // Advance moves the broker's clock, which otherwise follows real time, forward
 // by d. It visits each deadline on the way in order, so a whole chain of TTLs
 // and dead-letter hops has fired when it returns. Messages published before the
@@ -77,7 +83,7 @@ func (s *Server) Restart() {
 	}
 }
 
-// DropConnections cuts every AMQP connection with no closing handshake, as a
+// DropConnections cuts every messaging connection with no closing handshake, as a
 // network fault would. When it returns, their unacknowledged messages are
 // requeued and their exclusive queues gone.
 func (s *Server) DropConnections() { s.node.DropConnections() }

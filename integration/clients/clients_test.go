@@ -37,18 +37,23 @@ func TestClients(t *testing.T) {
 	for _, client := range clients {
 		t.Run(client.name, func(t *testing.T) {
 			t.Parallel()
-			if output, err := run(t, client.probe); err != nil {
-				report := t.Skipf
-				if os.Getenv("SETTMQ_TEST_CLIENTS") == "required" {
-					report = t.Fatalf
-				}
-				report("%s is not installed (run integration/clients/install.sh): %v\n%s", client.name, err, output)
-			}
+			require(t, client.name, client.probe)
 			output, err := run(t, client.job, "AMQP_URL="+brokerURL(t), "JOB_NAME="+client.name+"-"+rand.Text()[:10])
 			if err != nil || !strings.HasSuffix("\n"+output, "\nok\n") {
 				t.Fatalf("the job failed: %v\n%s", err, output)
 			}
 		})
+	}
+}
+
+// require skips the test if a client is not installed, or in CI fails it.
+func require(t *testing.T, name string, probe []string) {
+	if output, err := run(t, probe); err != nil {
+		report := t.Skipf
+		if os.Getenv("SETTMQ_TEST_CLIENTS") == "required" {
+			report = t.Fatalf
+		}
+		report("%s is not installed (run integration/clients/install.sh): %v\n%s", name, err, output)
 	}
 }
 

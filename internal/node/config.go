@@ -44,6 +44,8 @@ type Config struct {
 	TLSCert, TLSKey, TLSClientCA string
 	Pprof                        bool
 
+	STOMPAddr, STOMPSAddr, WebSTOMPAddr, WebSTOMPSAddr string
+
 	MQTTAddr, MQTTSAddr, WebMQTTAddr, WebMQTTSAddr string
 	MQTTExchange                                   string
 	MQTTMaxSessionExpiry                           time.Duration

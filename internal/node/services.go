@@ -43,6 +43,7 @@ func (c *Config) services() []service {
 		name: "http", listed: "http", secureListed: "https", addr: c.HTTPAddr, secureAddr: c.HTTPSAddr,
 	}}
 	all = append(all, c.mqttServices()...)
+	all = append(all, c.stompServices()...)
 	for i := range all {
 		all[i].addr, all[i].secureAddr = unlessOff(all[i].addr), unlessOff(all[i].secureAddr)
 	}

@@ -72,6 +72,7 @@ func TestConsole(t *testing.T) {
 		"held back":    testHeldBack,
 		"every page":   testEveryPage,
 		"plain user":   testPlainUser,
+		"stomp.js":     testStompJS,
 		"lost contact": testLostContact,
 	} {
 		t.Run(name, func(t *testing.T) { flow(newPage(t, browser)) })

@@ -30,9 +30,11 @@ type endpoint struct {
 	uri amqp.URI
 	// patience is how long the broker may stay silent when it owes an answer.
 	patience time.Duration
+	stomp    bool
 }
 
 func parseEndpoint(raw string, patience time.Duration) (endpoint, error) {
+	raw, stomp := asAMQPURL(raw)
 	uri, err := amqp.ParseURI(raw)
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
 		err = quoting.Err // the whole URL may hold a password
@@ -40,7 +42,7 @@ func parseEndpoint(raw string, patience time.Duration) (endpoint, error) {
 	if err != nil {
 		return endpoint{}, fmt.Errorf("bad broker URL: %w", err)
 	}
-	return endpoint{uri, patience}, nil
+	return endpoint{uri, patience, stomp}, nil
 }
 
 func (e endpoint) address() string { return net.JoinHostPort(e.uri.Host, strconv.Itoa(e.uri.Port)) }
@@ -51,6 +53,7 @@ type conn struct {
 	socket   net.Conn
 	patience time.Duration
 	amqp10   bool
+	stomp    bool
 	frameMax int
 	buf      []byte
 	unread   []byte // the part of buf that is not parsed yet
@@ -62,7 +65,11 @@ func (e endpoint) dial(ctx context.Context, readBufferSize int) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.handshake(e.uri); err != nil {
+	handshake := c.handshake
+	if e.stomp {
+		c.stomp, handshake = true, c.connectSTOMP
+	}
+	if err := handshake(e.uri); err != nil {
 		return nil, fmt.Errorf("handshake: %w", err)
 	}
 	return c, nil
@@ -174,8 +181,10 @@ func (c *conn) next() (f wire.Frame, ok bool, err error) {
 
 // fill reads from the socket once. Call it only after next has found no frame.
 func (c *conn) fill() error {
-	if size := wire.FrameSize(c.unread); !c.amqp10 && size > len(c.buf) {
+	if size := wire.FrameSize(c.unread); !c.amqp10 && !c.stomp && size > len(c.buf) {
 		c.buf = make([]byte, size)
+	} else if c.stomp && len(c.unread) == len(c.buf) {
+		c.buf = make([]byte, 2*len(c.buf))
 	}
 	kept := copy(c.buf, c.unread)
 	n, err := c.socket.Read(c.buf[kept:])
@@ -201,6 +210,8 @@ func (c *conn) sayGoodbye() {
 	out := goodbye()
 	if c.amqp10 {
 		out = appendFrames10(nil, wire10.Close{})
+	} else if c.stomp {
+		out = []byte(stompGoodbye)
 	}
 	_ = c.write(out)
 }

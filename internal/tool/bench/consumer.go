@@ -34,7 +34,7 @@ func (r *run) dialConsumer() (*conn, error) {
 		return r.dialConsumer10()
 	}
 	conn, err := r.topology.endpoint.dial(r.ctx, 4*frameMax)
-	if err == nil && !r.AutoAck {
+	if err == nil && !r.AutoAck && !conn.stomp {
 		err = conn.call(&wire.BasicQos{PrefetchCount: uint16(r.Prefetch)})
 	}
 	return conn, err
@@ -51,6 +51,9 @@ func (r *run) newConsumer(first int) (*consumer, error) {
 
 // subscribe leaves the answers to consume, since deliveries may come among them.
 func (c *consumer) subscribe() error {
+	if c.conn.stomp {
+		return c.subscribeSTOMP()
+	}
 	if c.run.AMQP10 {
 		return c.subscribe10()
 	}
@@ -87,6 +90,9 @@ func (c *consumer) takeFrames() (deliveries int64, err error) {
 	r := c.run
 	if r.AMQP10 {
 		return c.takeFrames10()
+	}
+	if c.conn.stomp {
+		return c.takeMessages()
 	}
 	now, measuring := time.Since(r.began), r.measuring.Load()
 	for {
@@ -134,10 +140,7 @@ func (c *consumer) takeFrames() (deliveries int64, err error) {
 func (c *consumer) takeMethod(f wire.Frame) error {
 	id := wire.PeekMethodID(f.Payload)
 	if id == wire.IDBasicConsumeOk {
-		c.accepted++
-		if c.accepted == len(c.checkers) {
-			close(c.subscribed)
-		}
+		c.noteAccepted()
 		return nil
 	}
 	if id != wire.IDBasicDeliver {
@@ -147,10 +150,22 @@ func (c *consumer) takeMethod(f wire.Frame) error {
 	if err != nil {
 		return err
 	}
+	c.deliveryTag, c.expect = deliveryTag, wire.FrameHeader
+	c.current, err = c.checkerOf(tag)
+	return err
+}
+
+func (c *consumer) noteAccepted() {
+	c.accepted++
+	if c.accepted == len(c.checkers) {
+		close(c.subscribed)
+	}
+}
+
+func (c *consumer) checkerOf(tag []byte) (*checker, error) {
 	i, err := strconv.Atoi(string(tag))
 	if err != nil || i < 0 || i >= len(c.checkers) {
-		return fmt.Errorf("got a delivery for unknown consumer %q", tag)
+		return nil, fmt.Errorf("got a delivery for unknown consumer %q", tag)
 	}
-	c.current, c.deliveryTag, c.expect = c.checkers[i], deliveryTag, wire.FrameHeader
-	return nil
+	return c.checkers[i], nil
 }

@@ -66,7 +66,7 @@ func (r *run) dialPublisher() (*conn, error) {
 		return r.dialPublisher10()
 	}
 	c, err := r.topology.endpoint.dial(r.ctx, 32<<10)
-	if err == nil && r.Unconfirmed > 0 {
+	if err == nil && r.Unconfirmed > 0 && !c.stomp {
 		err = c.call(&wire.ConfirmSelect{})
 	}
 	return c, err
@@ -179,6 +179,10 @@ func (p *publisher) appendBatch(out []byte, limit uint64) []byte {
 			sent, untilSample = now, r.sampleEvery
 		}
 		untilSample--
+		if p.conn.stomp {
+			out = p.appendSend(out, sequence, sent)
+			continue
+		}
 		if t.ownEnd > 0 {
 			sent = max(sent, r.setOwnHeader(out[:len(out)-len(t.frames)+t.ownEnd], sequence, now))
 		}
@@ -236,6 +240,9 @@ func (p *publisher) receive() error {
 	}
 	if p.run.AMQP10 {
 		return p.take10()
+	}
+	if p.conn.stomp {
+		return p.takeReceipts()
 	}
 	for {
 		f, ok, err := p.conn.next()

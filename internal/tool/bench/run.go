@@ -143,6 +143,10 @@ func (r *run) connect() error {
 		}
 		r.consumers = append(r.consumers, c)
 	}
+	if r.topology.endpoint.stomp {
+		r.templates = stompTemplates(r.topology)
+		return nil
+	}
 	r.templates, r.firstFrame = templates(r.topology, r.publishers[0].conn.frameMax)
 	return nil
 }
