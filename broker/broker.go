@@ -46,6 +46,11 @@ type Config struct {
 	// STOMPAddr, STOMPSAddr, WebSTOMPAddr and WebSTOMPSAddr, if set, are the addresses for
 	// STOMP: plain, over TLS, over WebSocket at /ws, and over both.
 	STOMPAddr, STOMPSAddr, WebSTOMPAddr, WebSTOMPSAddr string
+	// PrometheusAddr and PrometheusTLSAddr, if set, are the addresses that serve metrics
+	// with no login, as RabbitMQ's port 15692 does. Addrs tells their ports.
+	PrometheusAddr, PrometheusTLSAddr string
+	// PrometheusPerObject has /metrics there answer like /metrics/per-object.
+	PrometheusPerObject bool
 	// Pprof serves Go's profiles to administrators, under /debug/pprof/.
 	Pprof bool
 	// TLSCert and TLSKey name the PEM files of the broker's certificate chain
@@ -170,6 +175,7 @@ func (c *Config) ofNode() node.Config {
 		MQTTAddr: c.MQTTAddr, MQTTSAddr: c.MQTTSAddr, WebMQTTAddr: c.WebMQTTAddr, WebMQTTSAddr: c.WebMQTTSAddr,
 		MQTTExchange: c.MQTTExchange, MQTTMaxSessionExpiry: c.MQTTMaxSessionExpiry,
 		STOMPAddr: c.STOMPAddr, STOMPSAddr: c.STOMPSAddr, WebSTOMPAddr: c.WebSTOMPAddr, WebSTOMPSAddr: c.WebSTOMPSAddr,
+		PrometheusAddr: c.PrometheusAddr, PrometheusTLSAddr: c.PrometheusTLSAddr, PrometheusPerObject: c.PrometheusPerObject,
 		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,

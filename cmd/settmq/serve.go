@@ -64,7 +64,7 @@ func settingsCommand(name, usage string, run func(*cli.Context, *settings) error
 			Category: limits, Name: "consumer-timeout", EnvVars: env("consumer-timeout"), Value: 30 * time.Minute, Destination: &c.ConsumerTimeout,
 			Usage: "close a channel that leaves a delivery unacknowledged for `DURATION`",
 		},
-	}, firstUserFlags(first, &c), clientFlags(&c), mqttFlags(&c), logs.flags(),
+	}, firstUserFlags(first, &c), clientFlags(&c), mqttFlags(&c), monitoringFlags(&c), logs.flags(),
 		listenerFlags("STOMP:", "STOMP", &c.STOMPAddr, &c.STOMPSAddr, &c.WebSTOMPAddr, &c.WebSTOMPSAddr))
 
 	return &cli.Command{

@@ -22,6 +22,8 @@ type Config struct {
 	Commits   *metrics.Commits
 	// Pprof serves Go's profiles to administrators under /debug/pprof/.
 	Pprof bool
+	// PerObjectMetrics has /metrics on the port for Prometheus list each object.
+	PerObjectMetrics bool
 	// DataDir is empty with no disk.
 	DataDir         string
 	ConsumerTimeout time.Duration

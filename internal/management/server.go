@@ -72,6 +72,11 @@ func (s *Server) admit() bool {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.serve(w, r, s.serveAPIOrConsole)
+}
+
+// serve gives a request its deadlines, and has Close end it and wait for it.
+func (s *Server) serve(w http.ResponseWriter, r *http.Request, handle func(*client, *http.Request)) {
 	if !s.admit() {
 		Unavailable(w, "the broker is stopping")
 		return
@@ -88,7 +93,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.Body = timedBody{r.Body, c}
 	}
 	defer context.AfterFunc(s.stopping, func() { c.interrupt(closeGrace) })()
+	handle(c, r)
+}
 
+func (s *Server) serveAPIOrConsole(c *client, r *http.Request) {
 	if first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); first == "api" || first == "metrics" || first == "debug" {
 		s.serveAPI(c, r)
 	} else {

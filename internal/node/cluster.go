@@ -34,6 +34,8 @@ type Member interface {
 	// Route and ServeHTTP give a client to the leader, here or on another node.
 	Route(service string, conn *listener.Conn, secure *tls.Config, unavailable func(why string) []byte)
 	http.Handler
+	// ServePrometheus gives the metrics of a node that has no instance.
+	ServePrometheus(http.ResponseWriter, *http.Request)
 	// CutClients ends the routing of this node's own clients.
 	CutClients()
 	// Close follows the end of Lead, or a start that failed before it.

@@ -50,6 +50,9 @@ type Config struct {
 	MQTTExchange                                   string
 	MQTTMaxSessionExpiry                           time.Duration
 
+	PrometheusAddr, PrometheusTLSAddr string
+	PrometheusPerObject               bool
+
 	DefaultVHost, DefaultUser, DefaultPass string
 	Definitions                            string
 	RemoteGuest                            bool

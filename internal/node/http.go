@@ -18,10 +18,28 @@ func (n *Node) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	api.ServeHTTP(w, r)
 }
 
+// prometheus names the service that gives metrics with no login.
+const prometheus = "prometheus"
+
+// servePrometheus answers for this node alone, whether or not it leads.
+func (n *Node) servePrometheus(w http.ResponseWriter, r *http.Request) {
+	var api *management.Server
+	n.with(func(in *instance) { api = in.management })
+	switch {
+	case api != nil:
+		api.ServePrometheus(w, r)
+	case n.member != nil:
+		n.member.ServePrometheus(w, r)
+	default:
+		management.Unavailable(w, "the broker has stopped")
+	}
+}
+
 // managementConfig is the part of an instance's API that the node knows.
 func (n *Node) managementConfig() management.Config {
 	c := management.Config{Logger: n.config.Logger, Version: Version, Pprof: n.config.Pprof, Resources: n.resources}
 	c.DataDir, c.ConsumerTimeout, c.ClientCertificates = n.config.DataDir, n.config.ConsumerTimeout, n.config.TLSClientCA != ""
+	c.PerObjectMetrics = n.config.PrometheusPerObject
 	for _, p := range n.ports {
 		name := p.service.listed
 		if p.secure {

@@ -31,6 +31,7 @@ type Node struct {
 	certificates  *listener.Certificates
 	ports         []port
 	web           *listener.HTTPServer
+	scrapes       *listener.HTTPServer // on the ports for Prometheus
 	operator      *listener.HTTPServer // on controlSocket, if there is one
 	controlSocket net.Listener
 	login         *url.Userinfo         // for the URLs
@@ -81,6 +82,7 @@ func Start(config Config) (*Node, error) {
 		handler = func(w http.ResponseWriter, r *http.Request) { n.member.ServeHTTP(w, r) }
 	}
 	n.web = listener.NewHTTPServer(underPrefix(config.HTTPPathPrefix, http.HandlerFunc(handler)), config.Logger)
+	n.scrapes = listener.NewHTTPServer(http.HandlerFunc(n.servePrometheus), config.Logger)
 	if err := n.open(); err != nil {
 		n.closeListeners()
 		n.closeOperator()
@@ -238,6 +240,7 @@ func (n *Node) shutDown(failure error) {
 			closeErr = in.close(told)
 		}
 		n.web.Close()
+		n.scrapes.Close()
 		n.closeOperator()
 		if n.member != nil {
 			closeErr = n.member.Close()

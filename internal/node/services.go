@@ -41,6 +41,8 @@ func (c *Config) services() []service {
 		refusal: amqp.Refusal, unavailable: amqp.Unavailable,
 	}, {
 		name: "http", listed: "http", secureListed: "https", addr: c.HTTPAddr, secureAddr: c.HTTPSAddr,
+	}, {
+		name: prometheus, listed: "http/prometheus", secureListed: "https/prometheus", addr: c.PrometheusAddr, secureAddr: c.PrometheusTLSAddr,
 	}}
 	all = append(all, c.mqttServices()...)
 	all = append(all, c.stompServices()...)
@@ -76,10 +78,13 @@ type port struct {
 }
 
 func (p *port) scheme() string {
-	if p.secure {
-		return p.service.name + "s"
+	switch {
+	case !p.secure:
+		return p.service.name
+	case p.service.name == prometheus:
+		return prometheus + "-tls"
 	}
-	return p.service.name
+	return p.service.name + "s"
 }
 
 type address struct {
@@ -120,13 +125,17 @@ func (n *Node) listen() error {
 func (n *Node) serve() {
 	httpConns := listener.NewHTTPConns(n.config.MemoryLimit)
 	for _, p := range n.ports {
+		web := n.web
+		if p.service.name == prometheus {
+			web = n.scrapes
+		}
 		switch {
 		case p.service.protocols != nil:
 			n.running.Go(func() { n.accept(p) })
 		case p.secure:
-			n.web.Serve(tls.NewListener(httpConns.Cap(p.Listener), n.certificates.ForHTTP()))
+			web.Serve(tls.NewListener(httpConns.Cap(p.Listener), n.certificates.ForHTTP()))
 		default:
-			n.web.Serve(httpConns.Cap(p.Listener))
+			web.Serve(httpConns.Cap(p.Listener))
 		}
 	}
 }

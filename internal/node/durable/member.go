@@ -116,6 +116,10 @@ func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (m *member) ServePrometheus(w http.ResponseWriter, r *http.Request) {
+	m.standby.ServePrometheus(w, r)
+}
+
 func (m *member) Close() error {
 	if m.cluster == nil {
 		return m.listener.Close()
