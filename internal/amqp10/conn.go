@@ -36,6 +36,7 @@ type conn struct {
 	// Guarded by Mu.
 	outbound convert.Outbound
 	failed   []*link
+	answers  int // the cost of the replies and reports that wait for the client
 }
 
 // Attend implements connection.Protocol.
@@ -81,6 +82,7 @@ func (c *conn) Unfinished() int { return c.unfinished + c.begun }
 func (c *conn) DescribeLogin(d *session.Description) {
 	l := &c.login
 	d.Protocol, d.Mechanism, d.Properties = "AMQP 1-0", l.mechanism, l.properties
+	d.ContainerID = l.containerID
 	d.ChannelMax, d.FrameMax, d.Heartbeat = int(l.channelMax), frameMax, idleTimeout
 }
 

@@ -19,7 +19,7 @@ import (
 const (
 	handshakeFrameMax = 8192
 	frameMax          = 128 << 10
-	channelMax        = 63
+	channelMax        = 2047
 
 	// idleTimeout is how long a client may be silent. As the specification advises, it is
 	// told half of that.
@@ -33,11 +33,12 @@ var errRefused = errors.New("connection refused")
 
 // login is what the handshake settled.
 type login struct {
-	mechanism  string
-	properties field.Table
-	channelMax uint16
-	frameMax   int  // of what the broker sends
-	opened     bool // the broker has sent its open
+	mechanism   string
+	containerID string
+	properties  field.Table
+	channelMax  uint16
+	frameMax    int  // of what the broker sends
+	opened      bool // the broker has sent its open
 }
 
 // Handshake implements connection.Protocol.
@@ -190,6 +191,7 @@ func (c *conn) open(user *auth.User, v wire10.Value) error {
 	}
 	l := &c.login
 	l.channelMax, l.frameMax, l.properties = min(open.ChannelMax, channelMax), int(min(open.MaxFrameSize, frameMax)), properties
+	l.containerID = open.ContainerID
 	vhost, named := strings.CutPrefix(open.Hostname, "vhost:")
 	if !named {
 		vhost = "/"

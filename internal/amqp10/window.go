@@ -16,7 +16,6 @@ type window struct {
 	rest     *sending // of the message on which the window closed
 	restCost int
 	held     []due
-	answers  int // the cost of the replies and reports that wait
 	paused   bool
 }
 
@@ -50,7 +49,7 @@ func (ch *channel) moveWindow(f *wire10.Flow) error {
 func (ch *channel) checkHeld() error {
 	ch.conn.Mu.Lock()
 	defer ch.conn.Mu.Unlock()
-	if n := ch.window.answers; n > maxAnswerBytes {
+	if n := ch.conn.answers; n > maxAnswerBytes {
 		return channelError{wire10.ResourceLimitExceeded.Errorf("answers of %d bytes wait for the client's window or credit", n)}
 	}
 	return nil
@@ -77,7 +76,7 @@ func (ch *channel) offer(d *due) {
 func (ch *channel) charge(d *due, sign int) {
 	ch.conn.Session.Hold(sign * d.cost())
 	if d.delivery.Message.IsZero() {
-		ch.window.answers += sign * d.cost()
+		ch.conn.answers += sign * d.cost()
 	}
 }
 

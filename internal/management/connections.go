@@ -92,6 +92,9 @@ func (s *Server) connectionObject(of session.Connection) object {
 	} else if s.admin.Alarm() != "" {
 		o["state"] = "blocking"
 	}
+	if c.ContainerID != "" {
+		o["container_id"] = c.ContainerID
+	}
 	v, _ := c.Properties.Get("connection_name")
 	if name, ok := v.AsString(); ok {
 		o["user_provided_name"] = definitions.Text(name)

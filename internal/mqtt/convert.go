@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,6 +121,11 @@ func (c *client) appendProperties(ps packet.Properties, d *session.Delivery, h *
 	basic, _ := message.DecodeProperties(d.Message.Properties()) // they were checked when it was published
 	if d.Message.Native().Protocol == message.AMQP10 && basic.Type.Value == "amqp-1.0" {
 		basic.ContentType.Set("message/vnd.rabbitmq.amqp") // the body is still encoded
+	}
+	if key, ok := strings.CutPrefix(basic.ReplyTo.Value, "/exchanges/"+c.config.Exchange+"/"); ok && d.Message.Native().Protocol == message.AMQP10 {
+		if key, err := url.PathUnescape(key); err == nil {
+			basic.Headers.Value = basic.Headers.Value.With(responseHeader, field.String(key))
+		}
 	}
 	return appendConverted(ps, &basic)
 }

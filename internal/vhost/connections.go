@@ -40,6 +40,8 @@ type Description struct {
 	ChannelMax, FrameMax int
 	Heartbeat            time.Duration
 	Since                time.Time
+	// ContainerID is what a client of AMQP 1.0 calls itself.
+	ContainerID string
 	// Blocked says that an alarm holds its publishes back.
 	Blocked bool
 	// Unsent is the bytes that wait to be written to it.

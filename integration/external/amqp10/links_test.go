@@ -3,6 +3,8 @@ package amqp10
 import (
 	"bytes"
 	"crypto/rand"
+	"io"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -231,7 +233,7 @@ func TestPermissions(t *testing.T) {
 
 func TestTheConnectionIsListedAndCanBeClosed(t *testing.T) {
 	e := newEnv(t)
-	conn := e.dial(e.url, amqp.ConnOptions{Properties: map[string]any{"connection_name": "mine"}})
+	conn := e.dial(e.url, amqp.ConnOptions{ContainerID: "box", Properties: map[string]any{"connection_name": "mine"}})
 	var name string
 	e.eventually("AMQP 1-0", func() any {
 		for _, c := range must(e.api.ListVhostConnections(e.vhost)) {
@@ -242,6 +244,11 @@ func TestTheConnectionIsListedAndCanBeClosed(t *testing.T) {
 		}
 		return nil
 	})
+	request := must(http.NewRequestWithContext(e.ctx, http.MethodGet, e.api.Endpoint+"/api/connections/"+url.PathEscape(name), nil))
+	request.SetBasicAuth(e.api.Username, e.api.Password)
+	response := must(http.DefaultClient.Do(request))
+	e.equal(bytes.Contains(must(io.ReadAll(response.Body)), []byte(`"container_id":"box"`)), true)
+	e.ok(response.Body.Close())
 	e.ok(must(e.api.CloseConnection(name)).Body.Close())
 	select {
 	case <-conn.Done():
