@@ -17,7 +17,7 @@ func listColumns() map[string]string {
 	const policy = "vhost name pattern apply-to priority definition"
 	return map[string]string{
 		"queues": "vhost name type messages_ready:ready messages_unacknowledged:unacked ?messages_retrying:retrying " +
-			"?messages_waiting_for_key:waiting ?messages_waiting_for_room:moving ?message_stats.duplicate:duplicates " +
+			"?messages_waiting_for_key:waiting ?held_keys:held ?messages_waiting_for_room:moving ?message_stats.duplicate:duplicates " +
 			"consumers ?oldest_message_age_ms:oldest ?policy",
 		"exchanges":         "vhost name type durable ?auto_delete ?internal ?messages_delayed:delayed ?messages_undecided:undecided ?messages_unanswered:unanswered ?policy",
 		"bindings":          "vhost source destination_type:to destination routing_key:key ?arguments",

@@ -29,7 +29,7 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			serveCommand(), benchCommand(),
 			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
-			publishCommand(), peekCommand(), replayCommand(), traceCommand(), resendCommand(), explainCommand(), delayedCommand(), halfCommand(), groupsCommand(),
+			publishCommand(), peekCommand(), replayCommand(), traceCommand(), resendCommand(), explainCommand(), delayedCommand(), halfCommand(), heldCommand(), groupsCommand(),
 			usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
 			checkCommand(), configCommand(), ctlCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),
 		},

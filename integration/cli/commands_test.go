@@ -159,6 +159,26 @@ func TestDelayed(t *testing.T) {
 	s.has(s.run("peek q"), "body-b")
 }
 
+func TestHeldKeys(t *testing.T) {
+	s, broker := start(t)
+	ch := channel(t, broker.URL(), "/")
+	_, err := ch.QueueDeclare("orders", true, false, false, false, amqp.Table{"x-message-group-header": "order", "x-message-group-hold": true})
+	must(t, err)
+	for _, key := range []string{"first", "second", "third"} {
+		s.run("publish --header order="+key, "", "orders", "paid")
+		d, _, err := ch.Get("orders", false)
+		must(t, err)
+		must(t, d.Reject(false))
+	}
+	must(t, ch.Close())
+	s.has(s.run("held list orders"), "2 first 20", "4 second", "rejected")
+	s.has(s.fails("held release orders"), "exactly one")
+	s.has(s.run("held release orders --key first"), "Released 1.")
+	s.has(s.fails("held release orders --key first"), "no such key is held")
+	s.has(s.run("held release orders --id 4"), "Released 1.")
+	s.has(s.run("held release orders --all"), "Released 1.")
+}
+
 func TestGroups(t *testing.T) {
 	s, broker := start(t)
 	s.run("declare queue log --type stream")

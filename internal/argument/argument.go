@@ -113,6 +113,7 @@ var arguments = []argument{
 	{"x-deduplication-property", everyType, dedupProperty},
 	{CacheTTL, everyType, window},
 	{GroupHeader, everyType, ShortName},
+	{"x-message-group-hold", queueTypes, boolean},
 	{"x-history-age", queueTypes, historyAge},
 	{"x-history-max-bytes", queueTypes, historyBytes},
 	{"x-history-headers", queueTypes, historyHeaders},
@@ -198,6 +199,9 @@ func (s Settings) senseless() (name, fault string) {
 	// x-cache-ttl may stand alone, since a policy can turn deduplication on.
 	if on, _ := s.Value("message-deduplication"); s.Has("deduplication-property") && !IsOn(on) {
 		return "deduplication-property", "it needs x-message-deduplication to be true"
+	}
+	if on, _ := s.Value("message-group-hold"); IsOn(on) && !s.Has("message-group-header") {
+		return "message-group-hold", "it needs x-message-group-header"
 	}
 	return s.conflict()
 }

@@ -48,6 +48,7 @@ var policyKeys = []policyKey{
 	{"history-max-bytes", everyType, true, historyBytes},
 	{"message-deduplication", everyType, false, boolean},
 	{"message-group-header", everyType, false, ShortName},
+	{"message-group-hold", everyType, false, boolean},
 
 	// The keys of RabbitMQ's deduplication plugin. All but the first are for exchanges.
 	{argDeduplication, everyType, false, boolean},

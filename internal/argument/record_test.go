@@ -20,7 +20,7 @@ func TestRecordOfArguments(t *testing.T) {
 			lines = append(lines, fmt.Sprint("policy ", key.name, " ", typ))
 		}
 	}
-	for _, name := range []string{stream.OffsetHeader, StreamGroup, ConsumerPriority, StreamFilter, StreamUnfiltered, GroupHeader} {
+	for _, name := range []string{stream.OffsetHeader, StreamGroup, ConsumerPriority, StreamFilter, StreamUnfiltered, GroupHeader, "x-selector"} {
 		lines = append(lines, "consume "+name)
 	}
 	record.Check(t, "arguments.txt", lines)

@@ -219,7 +219,7 @@ func (r *Replay) judge(l *letter, s *sender) verdict {
 		fault = "the queue where it died, '" + death.Queue + "', no longer exists"
 	case target == r.from:
 		fault = "it is in the queue where it died"
-	case target.HasRoom(sent.messages+1, sent.bytes+size):
+	case target.HasRoom(sent.messages+1, sent.bytes+size) || target.Awaits(l.Message):
 		s.refused = s.out.Send(&l.Entry, l.in == nil, revived(l.Message, death), target)
 		if s.refused != nil {
 			return waits

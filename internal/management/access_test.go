@@ -37,7 +37,7 @@ func mayUse(line, user string) bool {
 		return admin
 	case under("history"):
 		return inside
-	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed") || strings.HasSuffix(path, "/half")):
+	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed") || strings.HasSuffix(path, "/half") || strings.HasSuffix(path, "/held-keys")):
 		return inside // even an administrator needs permissions to change things or see messages
 	case under("queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhosts/{vhost}/connections", "vhosts/{vhost}/channels"),
 		under("health/checks/quorum-queues-without-elected-leaders"),

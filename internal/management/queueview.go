@@ -163,6 +163,7 @@ var queueMembers = []queueMember{
 	{"messages_unacknowledged_details", nil, func(v *queueView) value { return v.rated().changes[2] }},
 	{"messages_retrying", nil, func(v *queueView) value { return v.stats().Scheduled }},
 	{"messages_waiting_for_key", nil, func(v *queueView) value { return v.stats().WaitingForKey }},
+	{"held_keys", notStream, func(v *queueView) value { return v.stats().HeldKeys }},
 	{"messages_waiting_for_room", nil, func(v *queueView) value { return v.stats().Moving }},
 	{"history_bytes", notStream, (*queueView).historyBytes},
 	{"messages_ready_high", quorum, func(v *queueView) value { return v.details().HighPriority }},

@@ -160,6 +160,8 @@ func (s *Server) allRoutes() (routes []route) {
 	add("POST queues/{vhost}/{queue}/get", manager, get)
 	add("GET queues/{vhost}/{queue}/messages", manager, peek)
 	add("POST queues/{vhost}/{queue}/replay", manager, s.replay)
+	add("GET queues/{vhost}/{queue}/held-keys", manager, listHeldKeys)
+	add("POST queues/{vhost}/{queue}/held-keys/release", manager, s.releaseHeldKeys)
 	add("GET queues/{vhost}/{queue}/groups", observer, listGroups)
 	add("POST queues/{vhost}/{queue}/groups/{group}/rewind", manager, rewindGroup)
 	add("DELETE queues/{vhost}/{queue}/groups/{group}", manager, deleteGroup)

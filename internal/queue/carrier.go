@@ -21,6 +21,8 @@ type carrier struct {
 	targets   []*Queue
 	own       int64 // what the moves cost that stay within the queue
 	branching bool
+	holdsKeys bool
+	judged    int64 // the work of selectors in routing
 }
 
 // letter is a move with its message.
@@ -63,7 +65,7 @@ func (c *carrier) load(moves []move, depth int, get func(blocklog.Ref) (e *block
 	if depth == maxDepth {
 		limit = 1 // a parked letter travels alone, since all its targets have to take it or none
 	}
-	c.rule = c.from.rules.deadLetter
+	c.rule, c.holdsKeys = c.from.rules.deadLetter, c.from.rules.holdsKeys
 	for _, m := range moves[:min(len(moves), limit)] {
 		e, gone := get(m.ref)
 		if gone {
@@ -87,13 +89,15 @@ func (c *carrier) parks() bool { return c.rule != nil && c.rule.atLeastOnce }
 
 // route finds out where the letters go, and keeps as many as make up the given work.
 func (c *carrier) route(work int64) {
+	judgedBefore := c.from.host.Judged()
 	for i := range c.letters {
-		if i > 0 && c.routed.Fills(work-c.own-int64(i)*moveWork) {
+		if i > 0 && c.routed.Fills(work-c.own-c.judged-int64(i)*moveWork) {
 			c.letters = c.letters[:i]
 			return
 		}
 		if l := &c.letters[i]; !l.gone {
 			c.routeOne(l)
+			c.judged = c.from.host.Judged() - judgedBefore
 		}
 	}
 }
@@ -104,6 +108,9 @@ func (c *carrier) routeOne(l *letter) {
 	}
 	q, m := c.from, l.entry.Message
 	c.targets = c.targets[:0]
+	if c.holdsKey(l) {
+		c.own += ownCost(keyHoldBytes)
+	}
 	switch {
 	case l.kind == moveDue:
 		c.routed.via = q.Name
@@ -137,10 +144,13 @@ func ownCost(size int) int64 { return int64(size) + blocklog.CopyBytes + blocklo
 
 func (c *carrier) cost() int64 { return c.routed.cost + c.own }
 
-func (c *carrier) work() int64 { return c.cost() + int64(len(c.letters))*moveWork }
+func (c *carrier) work() int64 { return c.cost() + c.judged + int64(len(c.letters))*moveWork }
 
 // send enqueues the letters, which op has paid for.
 func (c *carrier) send(op *Op) {
+	if c.holdsKeys {
+		c.holdKeys(op)
+	}
 	a, first := Admitted{op, &c.routed}, &c.letters[0]
 	// Consumers see a delayed message once its leaving is committed, or a crash could
 	// have it fall due a second time with no flag to say so.

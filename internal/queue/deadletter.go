@@ -17,6 +17,7 @@ func (q *Queue) discard(op *Op, ref blocklog.Ref, why reason, by *Consumer) {
 	q.twins.release(ref.Seq())
 	if q.rules.deadLetter == nil {
 		q.counters.Dropped++
+		q.holdDropped(op, ref, why)
 		q.finish(op, ref)
 		return
 	}

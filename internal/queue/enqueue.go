@@ -70,7 +70,7 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 			q.recordTurnedAway(op, history.Duplicate, "", m)
 			continue
 		}
-		if oneByOne && refused != nil && q.refuses(1, int64(m.BodySize())) {
+		if oneByOne && refused != nil && q.refuses(1, int64(m.BodySize())) && q.holdFor(m) == nil {
 			refused(int(i))
 			if q.rules.overflow == rejectPublishDLX {
 				q.deadLetterRefused(op, items[i])
@@ -103,7 +103,9 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 // accept adds a new message, which that many more may follow at once.
 func (q *Queue) accept(op *Op, it blocklog.Item, more int) {
 	q.counters.Published++
-	op.stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.stored
+	if q.keyHolds == nil || !q.takeAwaited(op, it) {
+		op.stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.stored
+	}
 	if q.history != nil {
 		q.recordArrival(op, history.Event{Kind: history.Enqueued}, it.Message, q.stores(it.Message))
 	}

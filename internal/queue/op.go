@@ -43,6 +43,8 @@ type Host interface {
 	Sifting() *sync.Mutex
 	// Onward is Sift, or with a nil passes Route, for a message that has waited in the exchange.
 	Onward(exchange string, m message.Message, into []*Queue, passes func(cache *Queue) bool) []*Queue
+	// Judged returns the work that selectors have done in all those calls so far.
+	Judged() int64
 	// Named returns the queue of that name, or nil, under the same locks.
 	Named(name string) *Queue
 	// Lost is told of a message that the broker could not pass on, with no lock but the gate.

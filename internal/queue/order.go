@@ -63,6 +63,7 @@ type freed struct {
 
 // setOrder begins, ends or changes the ordering.
 func (q *Queue) setOrder(header string) {
+	q.followHoldRule(header)
 	before := q.order
 	if old := q.order; old != nil && old.header != header {
 		for _, k := range old.keys {
@@ -80,20 +81,32 @@ func (q *Queue) setOrder(header string) {
 	}
 }
 
-// keyOf goes by the header, and in a message from AMQP 1.0 that lacks it by the group-id.
-func (o *order) keyOf(m message.Message) *key {
-	name := headerText(m, o.header)
-	if native := m.Native(); name == "" && native.Protocol == message.AMQP10 {
+// keyText goes by the header, and in a message from AMQP 1.0 that lacks it by the group-id.
+func (o *order) keyText(m message.Message) string {
+	text := headerText(m, o.header)
+	if native := m.Native(); text == "" && native.Protocol == message.AMQP10 {
 		head, _ := wire10.CutHead(native.Bytes)
-		name, _ = head.Property(wire10.GroupID).Text()
+		text, _ = head.Property(wire10.GroupID).Text()
 	}
-	if name == "" {
-		return nil
+	return text
+}
+
+func keyName(text string) string {
+	if len(text) < sha256.Size {
+		return text
 	}
-	if len(name) >= sha256.Size {
-		sum := sha256.Sum256([]byte(name))
-		name = string(sum[:])
+	sum := sha256.Sum256([]byte(text))
+	return string(sum[:])
+}
+
+func (o *order) keyOf(m message.Message) *key {
+	if text := o.keyText(m); text != "" {
+		return o.keyNamed(keyName(text))
 	}
+	return nil
+}
+
+func (o *order) keyNamed(name string) *key {
 	k := o.keys[name]
 	if k == nil {
 		k = &key{name: name}
@@ -111,8 +124,10 @@ func (o *order) setRetrying(k *key, retrying bool) {
 	k.retrying = retrying
 }
 
-// full reports whether too many keys wait for a retry.
-func (o *order) full() bool { return o != nil && o.retrying >= retryingKeys }
+// full reports whether too many keys wait for a retry or a dead letter.
+func (o *order) full() bool {
+	return o != nil && (o.retrying >= retryingKeys || o.queue.keyHolds.len() >= MaxHeldKeys)
+}
 
 // admit reports whether a message may be delivered, and otherwise keeps it behind
 // its key.
@@ -186,12 +201,17 @@ func (o *order) release(op *Op, ref blocklog.Ref) {
 	if ref.Log().Durable() {
 		k.epoch = op.Env.Committer.Gathering()
 	}
+	o.passOn(k)
+}
+
+// passOn gives a key that has no holder to its next message.
+func (o *order) passOn(k *key) {
 	if len(k.waiting) > 0 {
 		o.promote(k, o.pop(k))
 		return
 	}
 	o.free(k)
-	for len(o.cooling) > 0 && op.Env.Committer.Done(o.cooling[0].epoch) {
+	for len(o.cooling) > 0 && o.queue.env.Committer.Done(o.cooling[0].epoch) {
 		if k := o.cooling[0].key; !k.held && k.passedTo == 0 && k.epoch == o.cooling[0].epoch && o.keys[k.name] == k {
 			delete(o.keys, k.name)
 		}
@@ -235,12 +255,14 @@ func (o *order) resume(ref blocklog.Ref, m message.Message) {
 		return
 	}
 	if k := o.keyOf(m); k != nil && (k.retrying || !k.held) {
-		k.held, o.holders[ref.Seq()] = true, k
 		o.setRetrying(k, false)
+		if !o.queue.keyHolds.has(k) { // or it was in the schedule before the ordering began
+			k.held, o.holders[ref.Seq()] = true, k
+		}
 	}
 }
 
-// purge drops what waits, and frees every key but those out with a consumer.
+// purge drops what waits, and frees every key but those out with a consumer or held for a dead letter.
 func (o *order) purge() {
 	if o == nil {
 		return
@@ -258,7 +280,7 @@ func (o *order) purge() {
 		}
 		o.setRetrying(k, false)
 		k.passedTo, k.filling = 0, false
-		if !out[k] {
+		if !out[k] && !o.queue.keyHolds.has(k) {
 			o.free(k)
 		}
 	}

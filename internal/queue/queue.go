@@ -49,6 +49,7 @@ type Queue struct {
 	seen     *blocklog.ListedKeys
 	twins    *twins
 	order    *order
+	keyHolds *keyHolds
 	history  *history.Recorder
 	closes   map[uint64]uint8 // by sequence number; see takeBack
 	releases []*release
@@ -99,6 +100,7 @@ func open(op *Op, host Host, id uint64, def Definition, policy field.Table, f *f
 		q.wakeReaders(op)
 	}
 	q.setRules(policy)
+	q.openKeyHolds()
 	if q.Type == Delay {
 		q.openHold()
 	}
@@ -122,6 +124,8 @@ func (q *Queue) adopt(l *blocklog.Log, now clock.Time) {
 		q.outgoing = l
 	case l.Class() == classSeen:
 		q.seen = q.logs.NewListedKeys(l)
+	case l.Class() == classKeyHolds:
+		q.keyHolds = &keyHolds{log: l}
 	case l.Class() == classTwins:
 		q.twins = &twins{set: q.logs.NewHeldKeys(l)}
 	case isHoldLog(l): // see openHold
@@ -276,7 +280,7 @@ func (q *Queue) Delete(op *Op, when Condition) (int, error) {
 			c.notifyCancelled(op)
 		}
 	}
-	q.consumers, q.ready = consumers{}, ready{}
+	q.consumers, q.ready, q.keyHolds = consumers{}, ready{}, nil
 	q.moves, q.outgoing, q.parked, q.schedule, q.seen, q.twins, q.order = nil, nil, nil, nil, nil, nil, nil
 	q.stream.closeReaders(op)
 	q.setHistory(nil)

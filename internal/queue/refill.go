@@ -130,12 +130,16 @@ func (o *order) offer(k *key, l *blocklog.Log, e *blocklog.Entry) {
 	}
 }
 
-// knowsRetries reports whether the order knows which keys wait for a retry. After a
-// start or a new policy it first has the schedule read, and nothing leaves meanwhile.
+// knowsRetries reports whether the order knows which keys wait for a retry or a dead letter.
+// After a start or a new policy it first has the schedule read, and nothing leaves meanwhile.
 func (q *Queue) knowsRetries(op *Op) bool {
 	o := q.order
 	switch {
-	case o == nil || !o.unscanned:
+	case o == nil:
+		return true
+	case q.keyHolds != nil && !q.takeKeyHolds():
+		return false
+	case !o.unscanned:
 		return true
 	case q.schedule.len() == 0:
 		o.unscanned = false

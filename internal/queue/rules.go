@@ -42,6 +42,7 @@ type rules struct {
 	maxPriority   uint8
 	twoClasses    bool // high and normal priority, served two to one
 	singleActive  bool
+	holdsKeys     bool // for their dead letters
 	storeAll      bool // transient messages are stored too
 	awaitCommit   bool // a message is delivered only once it is committed
 	countReturns  bool // and tell consumers in x-delivery-count
@@ -80,7 +81,8 @@ func (q *Queue) setRules(policy field.Table) {
 		header = "" // only a policy gets this far, and priorities overrule it
 	}
 	if header != "" {
-		r.twoClasses, r.returnToBack = false, false
+		hold, _ := s.Value("message-group-hold")
+		r.twoClasses, r.returnToBack, r.holdsKeys = false, false, argument.IsOn(hold)
 	}
 	if q.feed != nil {
 		r.storeAll, r.dropReturns = true, q.feed.lone()

@@ -25,7 +25,7 @@ func (s *search) admitReturned() {
 			}
 			r.selection.unadmitted.pop()
 			s.op.judged += judgementWork
-			if headerText(e.Message, q.order.header) != "" {
+			if q.order.keyText(e.Message) != "" {
 				s.admit(&taken{returned: r.remove(index), entry: e})
 			}
 		case len(r.returned) >= mostReturned:

@@ -48,6 +48,8 @@ type Stats struct {
 	Moving int
 	// WaitingForKey is the ready messages that are known to be behind their keys.
 	WaitingForKey int
+	// HeldKeys wait for their dead letters.
+	HeldKeys int
 	// FirstOffset and NextOffset are a stream's.
 	FirstOffset, NextOffset uint64
 }
@@ -80,7 +82,8 @@ func (q *Queue) stats() Stats {
 		Parked:    parked,
 		Consumers: len(q.consumers.all),
 		Scheduled: q.schedule.len(), WaitingForKey: q.ready.len() - q.ready.takeable(),
-		Moving: q.moves.waiting(),
+		HeldKeys: q.keyHolds.len(),
+		Moving:   q.moves.waiting(),
 	}
 	if q.outgoing != nil {
 		stats.Moving += q.outgoing.Len()

@@ -12,6 +12,8 @@ type (
 	QueueStats   = queue.Stats
 	QueueDetails = queue.Details
 	Counters     = queue.Counters
+	HeldKey      = queue.HeldKey
+	HoldChoice   = queue.HoldChoice
 	GroupStats   = queue.GroupStats
 	HoldStats    = queue.HoldStats
 	Totals       = vhost.Totals

@@ -66,6 +66,8 @@ type Tools interface {
 	ListDelayed(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
 	ListHalf(exchange string, after queue.Position, count int, id string) (page []queue.Delayed, more bool, err error)
 	Decide(exchange, id string, d message.Decision) (queue.Ended, error)
+	HeldKeys(name string) ([]HeldKey, error)
+	LetGo(name string, choice HoldChoice) (keys int, err error)
 	Rewind(stream, group string, offset field.Value) error
 	DeleteGroup(stream, group string) error
 }

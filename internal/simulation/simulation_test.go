@@ -15,7 +15,7 @@ var (
 var scenarios = map[string]func() scenario{
 	"queues": newQueues, "delays": newDelays, "halves": newHalves, "retries": newRetries, "order": newOrder,
 	"deduplication": newDedup(byWindow), "twins": newDedup(byTwins), "cache": newDedup(byExchange),
-	"history": newStories, "streams": newStreams, "mqtt": newDevice, "replay": newReplays, "exchanges": newExchanges,
+	"history": newStories, "streams": newStreams, "mqtt": newDevice, "replay": newReplays, "held-keys": newHeldKeys, "exchanges": newExchanges,
 }
 
 const livesPerSeed = 10

@@ -38,7 +38,7 @@ func (h *host) Onward(exchange string, m message.Message, into []*queue.Queue, p
 		return into
 	}
 	r := h.routers.Get().(*router)
-	defer h.routers.Put(r)
+	defer h.release(r)
 	return append(into, r.Onward(h.exchanges, x, m, passes)...)
 }
 

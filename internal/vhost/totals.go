@@ -26,6 +26,7 @@ func (t *Totals) addQueue(s *queue.Stats) {
 	t.Unacked += s.Unacked
 	t.Scheduled += s.Scheduled
 	t.Moving += s.Moving
+	t.HeldKeys += s.HeldKeys
 	t.ReadyBytes += s.ReadyBytes
 	t.UnackedBytes += s.UnackedBytes
 	t.Consumers += s.Consumers

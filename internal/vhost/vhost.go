@@ -43,7 +43,8 @@ type VHost struct {
 	id       uint64
 	registry *Registry
 	tenant   *quota.Tenant
-	routers  sync.Pool // of *router, for dead letters
+	routers  sync.Pool    // of *router, for dead letters
+	judged   atomic.Int64 // by those
 
 	// exchangeDeletes tells publishers that the exchange they checked may be gone.
 	exchangeDeletes atomic.Uint64
@@ -178,12 +179,21 @@ func (h *host) Sift(exchange string, m message.Message, into []*queue.Queue, pas
 		return into
 	}
 	r := h.routers.Get().(*router)
-	defer h.routers.Put(r)
+	defer h.release(r)
 	if passes != nil {
 		return append(into, r.Sift(h.exchanges, x, m, passes)...)
 	}
 	return append(into, r.Route(h.exchanges, x, m)...)
 }
+
+func (h *host) release(r *router) {
+	if work := r.Judged(); work > 0 {
+		h.judged.Add(work)
+	}
+	h.routers.Put(r)
+}
+
+func (h *host) Judged() int64 { return h.judged.Load() }
 
 func (h *host) Tenant() *quota.Tenant { return h.tenant }
 

@@ -124,6 +124,7 @@ var queueMetrics = [...]struct {
 	{"rabbitmq_queue_messages_ready_bytes", "Body bytes waiting for a consumer.", func(s *session.QueueStats) float64 { return float64(s.ReadyBytes) }},
 	{"rabbitmq_queue_messages_unacked_bytes", "Body bytes delivered and not yet settled.", func(s *session.QueueStats) float64 { return float64(s.UnackedBytes) }},
 	{"settmq_queue_messages_waiting_for_room", "Dead letters and returned messages that wait to be written elsewhere.", func(s *session.QueueStats) float64 { return float64(s.Moving) }},
+	{"settmq_queue_held_keys", "Keys whose messages wait until a dead letter is replayed.", func(s *session.QueueStats) float64 { return float64(s.HeldKeys) }},
 	{"rabbitmq_queue_consumers", "Consumers subscribed.", func(s *session.QueueStats) float64 { return float64(s.Consumers) }},
 	{"rabbitmq_queue_messages_published_total", "Messages put in the queue.", func(s *session.QueueStats) float64 { return float64(s.Published) }},
 	{"rabbitmq_queue_messages_acked_total", "Messages acknowledged by consumers.", func(s *session.QueueStats) float64 { return float64(s.Acked) }},

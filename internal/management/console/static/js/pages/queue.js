@@ -53,6 +53,7 @@ function totals(q) {
     ['Unacknowledged', count(q.messages_unacknowledged)],
     ifUsed('Retrying', q.messages_retrying, 'delayed-retry'),
     ifUsed('Waiting for key', q.messages_waiting_for_key, 'message-group'),
+    ifUsed('Held keys', q.held_keys, 'message-group-hold'),
     q.messages_waiting_for_room > 0 && ['Waiting for room', count(q.messages_waiting_for_room)],
     ifUsed('Duplicates', q.message_stats?.duplicate, 'deduplication'),
     q.next_offset != null && ['First offset', count(q.first_offset)],
