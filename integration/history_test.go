@@ -278,11 +278,13 @@ func TestHistoryLastsForItsAge(t *testing.T) {
 func TestHistoryByPolicy(t *testing.T) {
 	ours(t, noHistory)
 	c := start(t)
-	q := c.queue(nil)
+	q := c.queueWith(durable, nil)
 	c.send("", q, identified("before"))
 	c.setPolicy(q, object{"history-age": "1h", "history-headers": []string{"order"}, "history-bodies": true, "history-max-bytes": 1 << 20})
 	c.send("", q, msg{Body: []byte("after"), Headers: table{"order": 7}})
 	c.holds(q, "before after")
+	c.server.Restart()
+	c = c.connect()
 	c.tells("before", "delivered acked ?")
 	c.equal("the body", c.tells("7", "enqueued delivered acked")[0].Payload, "after")
 	c.clearPolicy(q)
@@ -337,6 +339,23 @@ func TestResendFromHistory(t *testing.T) {
 	c.equal("the copy", []any{d.Exchange, d.RoutingKey, d.Headers, d.Body}, []any{x, "key", amqp.Table(m.Headers), m.Body})
 	c.ready(bare, 1)
 	c.equal("the stories", fmt.Sprint(c.stories("key=m&queue="+q)), "[enqueued delivered acked replayed:resent enqueued:resent delivered acked]")
+}
+
+func TestAFanoutDoesNotMultiplyABodyWithoutLimit(t *testing.T) {
+	ours(t, noHistory)
+	c := start(t)
+	x := c.exchange("fanout", nil)
+	for range 100 {
+		c.bind(c.queue(recording(table{"x-history-bodies": true})), x, "", nil)
+	}
+	large := identified("large")
+	large.Body = make([]byte, 1<<20)
+	c.send(x, "", large)
+	c.send(x, "", identified("small"))
+	for key, body := range map[string]string{"large": "", "small": "small"} {
+		found := c.stories("count=100&key=" + key)
+		c.equal("the stories of "+key, []any{len(found), found[0].Payload, found[99].Payload}, []any{100, body, body})
+	}
 }
 
 func TestAnExclusiveQueueKeepsNoBodies(t *testing.T) {

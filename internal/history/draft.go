@@ -33,7 +33,7 @@ var keyNames = [...]string{MessageID, CorrelationID, TraceID}
 type description struct {
 	message          message.Message // zero for none
 	arrival, durable bool
-	body             bool
+	body, noHeaders  bool
 }
 
 // draft is a page in the making. Its records are only appended to.
@@ -78,6 +78,9 @@ func (d *draft) add(e *Event, about *description, rule *Rule) {
 		// Not cloned, they would keep the whole message in memory.
 		d.exchange, d.routingKey = strings.Clone(m.Exchange()), strings.Clone(m.RoutingKey())
 		b = appendText(appendText(b, d.exchange), d.routingKey)
+	}
+	if about.noHeaders {
+		rule = nil
 	}
 	if flags&flagDescribed != 0 {
 		b = appendKeys(appendNumbers(b, uint64(m.BodySize())), m, rule)

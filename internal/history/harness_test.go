@@ -106,7 +106,7 @@ var publisher, worker = &Actor{User: "shop", Connection: "a -> b"}, &Actor{User:
 // arrive and note are called within do.
 func (f *fixture) arrive(r *Recorder, m message.Message) *blocklog.Entry {
 	entry := &blocklog.Entry{Message: m, Seq: r.LastSeq() + 1, Enqueued: f.clock.Now()}
-	r.Arrive(&Event{Kind: Enqueued, Seq: entry.Seq, At: entry.Enqueued, By: publisher}, m, true)
+	r.Arrive(&Event{Kind: Enqueued, Seq: entry.Seq, At: entry.Enqueued, By: publisher}, m, true, Whole)
 	return entry
 }
 

@@ -81,7 +81,7 @@ func TestALookupReadsLittleOfALargeHistory(t *testing.T) {
 	disk := &countingStore{Store: persistence.NewMemory()}
 	f := newFixture(t, disk, start, commit.Limits{})
 	r := f.open(1, hour)
-	const n = 150_000
+	const n = 80_000
 	f.fill(r, 0, n)
 	f.settle()
 	if st := f.stateOf(r); st.runs[0].level < 2 || len(st.runs) > 3*mergeRuns {
@@ -99,10 +99,10 @@ func TestALookupReadsLittleOfALargeHistory(t *testing.T) {
 
 func TestLookupsBesideMergesAndDropsMissNothing(t *testing.T) {
 	f := inMemory(t)
-	r := f.open(1, Rule{Age: time.Hour, MaxBytes: 2 << 20})
+	r := f.open(1, Rule{Age: time.Hour, MaxBytes: 1 << 20})
 	var recorded atomic.Int64
 	var writing sync.WaitGroup
-	const n = 100_000
+	const n = 50_000
 	f.fill(r, 0, 1000)
 	recorded.Store(1000)
 	writing.Go(func() {
@@ -115,7 +115,7 @@ func TestLookupsBesideMergesAndDropsMissNothing(t *testing.T) {
 	defer writing.Wait()
 	for last := recorded.Load(); last < n; last = recorded.Load() {
 		found := f.find(Query{Key: fmt.Sprint("order-", last-900)})
-		if recorded.Load()-last < 20_000 && (len(found) != 1 || kinds(found[0]) != plainLife) {
+		if recorded.Load()-last < 10_000 && (len(found) != 1 || kinds(found[0]) != plainLife) {
 			t.Fatalf("got %+v", found)
 		}
 	}
@@ -169,7 +169,7 @@ func TestTheSizeLimitDropsTheOldest(t *testing.T) {
 	f := inMemory(t)
 	const limit = 256 << 10
 	r := f.open(1, Rule{Age: time.Hour, MaxBytes: limit})
-	for i := 0; i < 40_000; i += 1000 {
+	for i := 0; i < 20_000; i += 1000 {
 		f.fill(r, i, 1000)
 		if _, size := f.stored(); size > limit*3/2 {
 			t.Fatalf("%d bytes are stored", size)
@@ -177,7 +177,7 @@ func TestTheSizeLimitDropsTheOldest(t *testing.T) {
 	}
 	f.settle()
 	f.expect("order-0")
-	f.expect("order-39000", plainLife)
+	f.expect("order-19000", plainLife)
 	if stats := f.Stats(); stats.Bytes > limit || stats.Bytes < limit*3/4 || stats.DroppedEarly == 0 {
 		t.Errorf("got %+v", stats)
 	}

@@ -36,7 +36,9 @@ type log struct {
 	// oldestAt is the time of the first page's last event, or 0 if that has to be read.
 	oldestAt clock.Time
 	// arrears is what has been written since the last upkeep, which has to keep up with that.
-	arrears int64
+	arrears  int64
+	tendedIn commit.Epoch // the last upkeep's
+	inLine   bool         // for the next
 	// squeezeTo is a limit that the disk has set, until it has been reached.
 	squeezeTo int64
 	sweepFrom []byte
@@ -49,32 +51,23 @@ type log struct {
 
 func (l *log) disk() persistence.Store { return l.store.committer.Store() }
 
-// commit adds the changes to batch, and with upkeep a step of the work on what is stored. It
-// reports whether that is behind.
-func (l *log) commit(batch *commit.Batch, c *changes, now clock.Time, upkeep bool) (behind bool) {
-	if l.deleted || c.deleted {
-		return l.sweep(batch, upkeep)
-	}
-	l.rule = c.rule
-	if upkeep || l.arrears > stepBytes {
-		behind = l.upkeep(batch, now)
-	} else {
-		behind = l.due(now)
-	}
-	l.write(batch, c, now)
+// end follows all that a commit does to the history, and reports whether upkeep is due.
+func (l *log) end(batch *commit.Batch, now clock.Time) (due bool) {
 	l.save(batch)
+	if l.deleted {
+		return l.stored
+	}
 	l.recorder.lostSeq.Store(l.lostSeq)
 	l.setBytes(l.size())
-	if l.due(now) {
-		l.store.touch(l)
-	} else {
-		l.squeezeTo = noLimit
-	}
 	if at := l.expiresAt(); at > now && (l.timerAt <= now || at < l.timerAt) {
 		l.timerAt = at
 		l.store.clock.Set(&l.timer, at)
 	}
-	return behind
+	due = l.due(now)
+	if !due {
+		l.squeezeTo = noLimit
+	}
+	return due
 }
 
 func (l *log) setBytes(size int64) { l.store.bytes.Add(size - l.bytes.Swap(size)) }
@@ -134,6 +127,11 @@ func (l *log) due(now clock.Time) bool {
 //
 // It can read only what earlier commits have stored, which gives the steps their order.
 func (l *log) upkeep(batch *commit.Batch, now clock.Time) (behind bool) {
+	l.tendedIn = batch.Epoch()
+	if l.deleted {
+		l.sweep(batch)
+		return l.stored
+	}
 	step := max(2*l.arrears, stepBytes)
 	l.arrears = 0
 	l.dropPages(batch, now, step)
@@ -249,29 +247,25 @@ func (l *log) deleteGarbage(batch *commit.Batch) {
 	}
 }
 
-// sweep removes a deleted history a few keys at a time, and its state last.
-func (l *log) sweep(batch *commit.Batch, upkeep bool) (behind bool) {
+// delete marks the state, in the commit that deletes the queue or ends its history.
+func (l *log) delete() {
 	if l.sweepFrom == nil {
-		l.sweepFrom, l.deleted, l.changed = commit.KindEvents.Key(l.id), true, true
+		l.sweepFrom, l.deleted, l.changed = commit.KindEvents.Key(l.id), true, l.stored
 		l.store.clock.Stop(&l.timer)
 		l.store.remove(l)
 		l.setBytes(0)
 	}
-	if !l.stored {
-		return false
-	}
-	if upkeep {
-		next := l.deleteRange(batch, persistence.Range{From: l.sweepFrom, To: commit.KindEvents.Key(l.id + 1)})
-		if next == nil {
-			batch.Delete(persistence.Replicated, stateKey(l.id))
-			l.stored = false
-			return false
-		}
+}
+
+// sweep removes a deleted history a few keys at a time, and its state last.
+func (l *log) sweep(batch *commit.Batch) {
+	next := l.deleteRange(batch, persistence.Range{From: l.sweepFrom, To: commit.KindEvents.Key(l.id + 1)})
+	if next != nil {
 		l.sweepFrom = next
+		return
 	}
-	l.save(batch)
-	l.store.touch(l)
-	return true
+	batch.Delete(persistence.Replicated, stateKey(l.id))
+	l.stored, l.changed = false, false
 }
 
 // deleteRange returns the key to go on from, or nil after the last.

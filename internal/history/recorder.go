@@ -93,8 +93,9 @@ func (r *Recorder) Delete() {
 }
 
 // Arrive records the first event of a message, for which its Rule's Cost is reserved.
-func (r *Recorder) Arrive(e *Event, m message.Message, durable bool) {
-	r.add(e, &description{message: m, arrival: true, durable: durable, body: r.Rule().keepsBody(m)})
+func (r *Recorder) Arrive(e *Event, m message.Message, durable bool, detail Detail) {
+	body := detail == Whole && r.Rule().keepsBody(m)
+	r.add(e, &description{message: m, arrival: true, durable: durable, body: body, noHeaders: detail == NoHeaders})
 }
 
 // Note records a later event. entry is nil if the message is not at hand, and must not be

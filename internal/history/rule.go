@@ -50,10 +50,28 @@ func RuleOf(s argument.Settings) *Rule {
 	return &Rule{Age: age, MaxBytes: s.Limit("history-max-bytes", defaultMaxBytes), Headers: names, Bodies: argument.IsOn(bodies)}
 }
 
+// Detail says how much is recorded of an arrival. Each history has its own copy, and all are
+// in one commit, so a message for very many has to do with less.
+type Detail uint8
+
+// The details, each less than the one before.
+const (
+	Whole Detail = iota
+	NoBody
+	NoHeaders
+)
+
+// MaxCopiesBytes is what the histories of several queues may take together for one message.
+const MaxCopiesBytes = 33 << 20
+
 // Cost returns what an arrival has to reserve for its history.
-func (r *Rule) Cost(m message.Message) int64 {
-	cost := int64(arrivalBytes + min(m.Size()-m.BodySize(), (5+2*len(r.Headers))*maxKeyBytes))
-	if r.keepsBody(m) {
+func (r *Rule) Cost(m message.Message, detail Detail) int64 {
+	texts := 5
+	if detail < NoHeaders {
+		texts += 2 * len(r.Headers)
+	}
+	cost := int64(arrivalBytes + min(m.Size()-m.BodySize(), texts*maxKeyBytes))
+	if detail == Whole && r.keepsBody(m) {
 		cost += int64(m.Size())
 	}
 	return cost

@@ -5,26 +5,15 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/reply"
-)
-
-const (
-	// upkeepTime is how long a commit is held up for the upkeep of histories that can wait.
-	upkeepTime = 2 * time.Millisecond
-	// diskPoll is how often the disk's room is looked at while nothing is recorded.
-	diskPoll = time.Second
-	// memoryBytes is what all histories together may take in a store that has no disk.
-	memoryBytes = 128 << 20
 )
 
 // Store is what the histories of one broker share.
@@ -40,6 +29,7 @@ type Store struct {
 	events, omitted, droppedEarly, damaged atomic.Int64
 
 	// The committer's own.
+	line         []*log // whose upkeep is due, longest first
 	scratch      []posting
 	withOpenPage []*Recorder // longest first; some have closed theirs since
 
@@ -163,7 +153,7 @@ func (s *Store) remove(l *log) {
 	delete(s.logs, l)
 }
 
-// touch has the next commit look at l. With nil it only looks at the disk's room.
+// touch has the next commit look at l. With nil it only does upkeep, and looks at the disk's room.
 func (s *Store) touch(l *log) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -176,91 +166,6 @@ func (s *Store) touch(l *log) {
 	}
 	if l != nil {
 		l.touched, s.touched = true, append(s.touched, l)
-	}
-}
-
-// Collect implements commit.Writer.
-func (s *Store) Collect(batch *commit.Batch) {
-	s.mu.Lock()
-	logs := s.touched
-	s.touched = nil
-	for _, l := range logs {
-		l.touched = false
-	}
-	s.mu.Unlock()
-
-	now, all := s.clock.Now(), make([]changes, len(logs))
-	for i, l := range logs {
-		if l.recorder != nil {
-			all[i] = l.recorder.collect(now)
-		}
-	}
-	s.closeOldPages()
-	s.unreserved.Store(0)
-	batch.Later(func() error {
-		// Those that get no turn are touched again first, and so go first next time.
-		until, behind := time.Now().Add(upkeepTime), false
-		for i, l := range logs {
-			behind = l.commit(batch, &all[i], now, i == 0 || time.Now().Before(until)) || behind
-		}
-		s.shareRoom()
-		if behind {
-			s.committer.Sync()
-		}
-		return nil
-	})
-}
-
-// room says what the budget has for events that nobody has reserved for.
-func (s *Store) room() room {
-	switch waiting, full := s.unreserved.Load(), s.committer.CommitBytes(); {
-	case waiting >= 2*full || s.committer.Room(commit.Move) <= 0:
-		return roomNone
-	case waiting >= full:
-		return roomForEvents
-	}
-	return roomForBodies
-}
-
-// allowance returns what all histories together may take: as much as is still free for
-// messages. So history alone fills half of the disk at most, and gives way to a backlog.
-func (s *Store) allowance() (bytes int64, onDisk bool) {
-	room := s.committer.Room(commit.Move)
-	if room > math.MaxInt64/2 {
-		return memoryBytes, false
-	}
-	return max(room, 0), true
-}
-
-// shareRoom cuts the largest histories down to one size, if all are too much together.
-func (s *Store) shareRoom() {
-	allowance, onDisk := s.allowance()
-	if onDisk && s.bytes.Load() > 0 && !s.polling.Swap(true) {
-		time.AfterFunc(diskPoll, s.pollDisk)
-	}
-	if s.bytes.Load() <= allowance {
-		return
-	}
-	s.mu.Lock()
-	logs := slices.Collect(maps.Keys(s.logs))
-	s.mu.Unlock()
-	slices.SortFunc(logs, func(a, b *log) int { return cmp.Compare(a.bytes.Load(), b.bytes.Load()) })
-	left := allowance / 8 * 7
-	for i, l := range logs {
-		share, size := left/int64(len(logs)-i), l.bytes.Load()
-		left -= min(share, size)
-		if size > share && l.first < l.closed {
-			l.squeezeTo = share
-			s.touch(l)
-		}
-	}
-}
-
-// pollDisk goes by real time, as the disk does.
-func (s *Store) pollDisk() {
-	s.polling.Store(false)
-	if s.committer.Err() == nil {
-		s.touch(nil)
 	}
 }
 

@@ -20,6 +20,7 @@ type origin struct {
 	queue  *Queue // that they have left, or nil
 	// byBroker says that the operation's client has only set it off.
 	byBroker bool
+	abridged abridged
 }
 
 // origin returns that of the carrier's letters.
@@ -28,6 +29,29 @@ func (c *carrier) origin() origin {
 		return origin{reason: "dead_lettered", queue: c.from, byBroker: true}
 	}
 	return origin{reason: "released", byBroker: true}
+}
+
+// abridged has the messages that are not recorded whole, by their first bytes.
+type abridged map[*byte]history.Detail
+
+// payForHistories adds what it costs to record a message in those of its queues that do.
+func (r *Routed) payForHistories(m message.Message, queues []*Queue) {
+	for detail := history.Whole; ; detail++ {
+		cost, copies := int64(0), 0
+		for _, q := range queues {
+			if rule := q.weight.Load().history; rule != nil {
+				cost, copies = cost+rule.Cost(m, detail), copies+1
+			}
+		}
+		if cost <= history.MaxCopiesBytes || copies == 1 || detail == history.NoHeaders {
+			r.cost += cost
+			return
+		}
+		if r.abridged == nil {
+			r.abridged = abridged{}
+		}
+		r.abridged[&m.Bytes()[0]] = detail + 1
+	}
 }
 
 // historyRule returns nil for a queue that keeps no history.
@@ -75,7 +99,7 @@ func (q *Queue) recordArrival(op *Op, e history.Event, m message.Message, durabl
 	if from := op.origin.queue; from != nil {
 		e.Queues = []string{from.Name}
 	}
-	q.history.Arrive(&e, m, durable)
+	q.history.Arrive(&e, m, durable, op.origin.abridged[&m.Bytes()[0]])
 }
 
 // recordTurnedAway is for a message that gets no place in the queue.

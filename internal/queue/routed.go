@@ -25,6 +25,8 @@ type Routed struct {
 	work  int64 // beyond cost: the dead letters that the copies may push out
 	floor int64 // what the first message's logs cost, which no smaller step would save
 
+	abridged abridged
+
 	keyed  bool   // a queue deduplicates
 	caches Host   // set if a queue is a cache
 	via    string // the exchange that routed them, if not their own
@@ -62,6 +64,7 @@ func (r *Routed) Add(m message.Message, queues []*Queue) {
 	}
 	r.cost += int64(m.Size())
 	var set uint64
+	recorded := false
 	for k, q := range queues {
 		var b *batch
 		if k < len(r.batches) && r.batches[k].queue == q {
@@ -72,11 +75,12 @@ func (r *Routed) Add(m message.Message, queues []*Queue) {
 		b.indexes = append(b.indexes, index)
 		weight := q.weight.Load()
 		r.cost += int64(weight.cost)
-		if weight.history != nil {
-			r.cost += weight.history.Cost(m)
-		}
+		recorded = recorded || weight.history != nil
 		r.work += int64(weight.work)
 		set += scatter(q.ID)
+	}
+	if recorded {
+		r.payForHistories(m, queues)
 	}
 	if index == 0 {
 		r.floor = int64(len(queues)) * blocklog.LogBytes
@@ -249,10 +253,12 @@ func (a Admitted) EnqueueWhole(settlements ...Settlement) bool {
 
 func (a Admitted) enqueue(refused func(index int)) {
 	a.routed.makeRuns()
+	a.op.origin.abridged = a.routed.abridged
 	for i := range a.routed.batches {
 		b := &a.routed.batches[i]
 		b.queue.enqueue(a.op, a.routed.items, b.indexes, refused)
 	}
+	a.op.origin.abridged = nil
 }
 
 // weight is what a copy of a message counts for in one queue, and which of its keys

@@ -6,6 +6,7 @@ import (
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 )
 
@@ -123,7 +124,7 @@ func (r *Resending) takeOut(method string, choose func(*Resending)) error {
 func (r *Resending) Send(e *blocklog.Entry, loose bool, m message.Message, to *Queue) error {
 	cost := ResendCost(e.Message.Size())
 	if rule := to.weight.Load().history; rule != nil {
-		cost += rule.Cost(m)
+		cost += rule.Cost(m, history.Whole)
 	}
 	if err := r.op.spend(commit.Move, cost, cost); err != nil {
 		return err
