@@ -227,7 +227,7 @@ func (q *Queue) payToFree(op *Op) bool {
 	return !errors.Is(err, commit.ErrBusy)
 }
 
-// payInRound has op spend, and otherwise postpones that kind of work.
+// payInRound is payFor that ends the round if it fails.
 func (q *Queue) payInRound(op *Op, p commit.Purpose, bytes int64, work stalls) bool {
 	paid := q.payFor(op, p, bytes, work)
 	q.hold.refused = !paid
@@ -240,14 +240,3 @@ const (
 	waitingChecks
 	waitingIndex
 )
-
-func (q *Queue) payFor(op *Op, p commit.Purpose, bytes int64, work stalls) bool {
-	if q.waits&work != 0 {
-		return false
-	}
-	err := op.spend(p, bytes, bytes)
-	if err != nil {
-		q.postpone(err, bytes, work, func() bool { return q.env.Committer.Room(p) >= bytes })
-	}
-	return err == nil
-}

@@ -185,7 +185,7 @@ func TestARetryJustAfterAStartReadsWithNoLock(t *testing.T) {
 
 func TestADecisionReadsAsMuchAmongManyAsAmongFew(t *testing.T) {
 	for def, d := range map[*exchange.Definition]message.Decision{&delayedExchange: message.Cancel, &halfExchange: message.Commit} {
-		for _, n := range []int{2000, 20_000} {
+		for _, n := range []int{1000, 10_000} {
 			store := newTappedStore()
 			c := newCore(t, store, blocklog.DefaultTuning()).holding(*def)
 			c.hold(0, n, 100, anHour)

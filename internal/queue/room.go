@@ -90,12 +90,17 @@ func (q *Queue) nothingParked() bool {
 // payToRewrite has op spend for what the queue has to write before it can deliver, and
 // otherwise postpones that.
 func (q *Queue) payToRewrite(op *Op, bytes int64) bool {
-	if q.waits&waitingRewrites != 0 {
+	return q.payFor(op, commit.Rewrite, bytes, waitingRewrites)
+}
+
+// payFor has op spend, and otherwise postpones that kind of work.
+func (q *Queue) payFor(op *Op, p commit.Purpose, bytes int64, work stalls) bool {
+	if q.waits&work != 0 {
 		return false
 	}
-	err := op.spend(commit.Rewrite, bytes, bytes)
+	err := op.spend(p, bytes, bytes)
 	if err != nil {
-		q.postpone(err, bytes, waitingRewrites, func() bool { return q.env.Committer.Room(commit.Rewrite) >= bytes })
+		q.postpone(err, bytes, work, func() bool { return q.env.Committer.Room(p) >= bytes })
 	}
 	return err == nil
 }
