@@ -34,6 +34,20 @@ func testDelayed(p *page) {
 	p.submit("Release now")
 	p.sees("main", "No messages are waiting")
 	p.holds("due", 1)
+
+	must(p.T, ch.ExchangeDeclare("orders", "x-half-message", true, false, false, false,
+		amqp.Table{"x-half-type": "fanout", "x-check-interval": 1, "x-check-limit": 1}))
+	must(p.T, ch.QueueBind("due", "", "orders", false, nil))
+	must(p.T, ch.Publish("orders", "placed", false, false, amqp.Publishing{MessageId: "4711", Body: []byte("3 pieces")}))
+	p.visit("#/exchanges/%2F/orders", "orders")
+	p.sees("main", "Past their last check")
+	p.click("main", "Refresh")
+	p.sees(".message", "unanswered")
+	p.do(chromedp.Click(chromedp.CSS(".message summary")))
+	p.click(".message", "Commit")
+	p.submit("Commit")
+	p.sees("main", "No messages are waiting")
+	p.holds("due", 2)
 }
 
 func testStream(p *page) {
