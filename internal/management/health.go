@@ -76,6 +76,9 @@ func (s *Server) checkPort(r *request) error {
 
 func (s *Server) checkProtocols(r *request) error {
 	aliases := map[string]string{"amqp091": "amqp", "amqp0-9-1": "amqp", "amqp0_9_1": "amqp", "amqp0.9.1": "amqp", "amqps": "amqp/ssl"}
+	for _, name := range []string{"mqtt", "stomp"} {
+		aliases[name+"s"], aliases["web-"+name], aliases["web_"+name] = name+"/ssl", "http/web-"+name, "http/web-"+name
+	}
 	var active, absent []string
 	for _, l := range s.config.Listeners {
 		active = append(active, l.Protocol)

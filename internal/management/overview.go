@@ -127,7 +127,7 @@ func (s *Server) listeners() []object {
 	for _, l := range s.config.Listeners {
 		all = append(all, object{
 			"node": s.config.NodeName, "protocol": l.Protocol, "ip_address": l.Addr.Addr().Unmap().String(), "port": l.Addr.Port(),
-			"tls": l.Protocol == "https" || strings.HasSuffix(l.Protocol, "/ssl"), "socket_opts": []object{},
+			"tls": strings.HasPrefix(l.Protocol, "https") || strings.HasSuffix(l.Protocol, "/ssl"), "socket_opts": []object{},
 		})
 	}
 	return all
@@ -137,7 +137,7 @@ func (s *Server) listeners() []object {
 func (s *Server) contexts() []object {
 	all := []object{}
 	for _, l := range s.config.Listeners {
-		if strings.HasPrefix(l.Protocol, "http") {
+		if l.Protocol == "http" || l.Protocol == "https" {
 			all = append(all, object{
 				"node": s.config.NodeName, "description": "settmq management", "path": "/", "ip": l.Addr.Addr().Unmap().String(),
 				"port": strconv.Itoa(int(l.Addr.Port())), "cowboy_opts": "[]", "ssl_opts": []object{},

@@ -59,6 +59,7 @@ func (s *Server) writeBrokerMetrics(x *metrics.Writer) session.Totals {
 		ClusterName: s.admin.ClusterName(), NodeName: s.config.NodeName,
 		Shares: s.admin.Shares(), WaitingForRoom: int64(s.admin.WaitingForRoom()), Commits: s.config.Commits,
 	})
+	x.Connections(s.admin.Connections())
 	x.Holds(s.admin.Holds())
 	x.History(s.admin.HistoryStats())
 	s.config.writeMemberMetrics(x, true)

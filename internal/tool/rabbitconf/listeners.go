@@ -40,6 +40,8 @@ var services = []service{
 	{"rabbitmq_management", "management.", "http-addr", "https-addr", 15672, 15671, api},
 	{"rabbitmq_mqtt", "mqtt.", "mqtt-addr", "mqtts-addr", 1883, 8883, listed},
 	{"rabbitmq_web_mqtt", "web_mqtt.", "web-mqtt-addr", "web-mqtts-addr", 15675, 15676, web},
+	{"rabbitmq_stomp", "stomp.", "stomp-addr", "stomps-addr", 61613, 61614, listed},
+	{"rabbitmq_web_stomp", "web_stomp.", "web-stomp-addr", "web-stomps-addr", 15674, 15673, web},
 }
 
 // ports is where a service listens.

@@ -47,6 +47,7 @@ var Plugins = []Plugin{
 	{Name: "rabbitmq_mqtt", Support: Listening, Protocol: "mqtt"},
 	{Name: "rabbitmq_random_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_shovel_management", Needs: "rabbitmq_management"},
+	{Name: "rabbitmq_stomp", Support: Listening, Protocol: "stomp"},
 	{Name: "rabbitmq_stream_management", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_top", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_tracing", Needs: "rabbitmq_management"},
@@ -54,6 +55,8 @@ var Plugins = []Plugin{
 	{Name: "rabbitmq_web_dispatch", Support: BuiltIn},
 	{Name: "rabbitmq_web_mqtt", Support: Listening, Protocol: "http/web-mqtt", Needs: "rabbitmq_mqtt"},
 	{Name: "rabbitmq_web_mqtt_examples", Needs: "rabbitmq_web_mqtt"},
+	{Name: "rabbitmq_web_stomp", Support: Listening, Protocol: "http/web-stomp", Needs: "rabbitmq_stomp"},
+	{Name: "rabbitmq_web_stomp_examples", Needs: "rabbitmq_web_stomp"},
 }
 
 // FindPlugin returns a Missing one for a name that it does not know.

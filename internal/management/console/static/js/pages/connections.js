@@ -9,6 +9,7 @@ import { badge, button, buttonsColumn, card, chips, empty, facts, heading, longT
 
 // A client may send a property of any type.
 const property = (c, name) => typeof c.client_properties?.[name] === 'string' ? c.client_properties[name] : '';
+const clientName = (c) => property(c, 'connection_name') || property(c, 'client_id');
 const state = (c) => chips(badge(c.state, c.state === 'running' ? 'good' : 'warn'), c.ssl && badge('TLS'));
 const library = (c) => `${property(c, 'product')} ${property(c, 'version')}`.trim();
 
@@ -21,10 +22,11 @@ export function connectionsPage(view) {
   view.show('Connections', heading('Connections'), pagedList(view, {
     from: session.vhost ? path`vhosts/${session.vhost}/connections` : 'connections',
     noun: 'connections',
-    whenEmpty: empty('No connections', 'AMQP clients show here while they are connected.'),
+    whenEmpty: empty('No connections', 'Clients of every protocol show here while they are connected.'),
     columns: [
       { title: 'Address', sort: 'name', cell: (c) => connectionLink(c.name, c.name.split(' -> ')[0]) },
-      { title: 'Client', cell: (c) => [property(c, 'connection_name'), ' ', muted(library(c))] },
+      { title: 'Client', cell: (c) => [clientName(c), ' ', muted(library(c))] },
+      { title: 'Protocol', sort: 'protocol', cell: (c) => c.protocol },
       vhostColumn,
       { title: 'User', sort: 'user', cell: (c) => c.user },
       { title: 'State', sort: 'state', cell: state },
@@ -38,7 +40,7 @@ export function connectionsPage(view) {
 export async function connectionPage(view) {
   const at = path`connections/${view.names[0]}`;
   const first = await get(at);
-  const title = property(first, 'connection_name') || first.name;
+  const title = clientName(first) || first.name;
   const content = slot();
   view.show(title, heading(title, [h('a', { href: '#/connections' }, 'Connection'), ` of ${first.user} to vhost ${first.vhost}`],
     button('Close', () => close(first, () => { location.hash = '#/connections'; }), 'danger')), content);
@@ -49,11 +51,12 @@ export async function connectionPage(view) {
 const details = (c) => card('Details', padded(facts(
   ['State', state(c)],
   ['Address', c.name],
+  ['Protocol', c.protocol],
   ['Client', library(c)],
   ['Connected', time(c.connected_at)],
   ['Login', c.auth_mechanism],
   ['Heartbeat', c.timeout ? `${c.timeout}s` : 'off'],
-  ['Largest frame', count(c.frame_max)])));
+  ['Largest frame', c.frame_max ? count(c.frame_max) : 'not set'])));
 
 const channelsCard = (channels) => card('Channels', longTable(channels, [
   { title: 'Number', cell: (ch) => ch.number },
