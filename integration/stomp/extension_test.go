@@ -84,6 +84,11 @@ func TestASelectorLeavesOtherMessagesInAQueue(t *testing.T) {
 	c.write("SUBSCRIBE", "", "id:bad", "destination:"+q, "selector:colour = ")
 	e.contains(c.refused("Invalid selector").body, "position")
 	c.closed()
+	for _, headers := range [][]string{{"destination:" + q, "x-selector:a = 'c'"}, {"destination:/amq/queue/amq.rabbitmq.reply-to"}} {
+		c := e.connect()
+		c.write("SUBSCRIBE", "", append(headers, "selector:a = 'b'")...)
+		c.refused("Invalid selector")
+	}
 }
 
 func TestASelectorKeepsOtherMessagesOutOfATopicsQueue(t *testing.T) {

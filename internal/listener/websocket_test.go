@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/coder/websocket"
@@ -160,4 +161,34 @@ func TestRequestsForAWebSocket(t *testing.T) {
 		}
 		_ = ws.Close()
 	}
+}
+
+// scripted is a socket whose client has said all that it will, and hears nothing.
+type scripted struct {
+	net.Conn
+	said io.Reader
+}
+
+func (s scripted) Read(b []byte) (int, error) { return s.said.Read(b) }
+func (scripted) Write(b []byte) (int, error)  { return len(b), nil }
+func (scripted) Close() error                 { return nil }
+
+// Messages that have arrived together are read ahead, which must not change the stream.
+func FuzzWebSocket(f *testing.F) {
+	const request = "GET /ws HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n" +
+		"Sec-WebSocket-Key: MDEyMzQ1Njc4OWFiY2RlZg==\r\n\r\n"
+	f.Add("\x81\x82maskab\x82\x80mask\x89\x80mask\x01\x81maskc\x80\x81maskd\x82\xfe\x00\x01maske\x88\x80mask")
+	f.Add("\x82\x81maska\x82\x85maskcut")
+	f.Fuzz(func(t *testing.T, frames string) {
+		stream := func(said io.Reader) []byte {
+			ws := upgrade(scripted{said: said}, nil, Subprotocols{})
+			defer func() { _ = ws.messages.ws.CloseNow() }()
+			got, _ := io.ReadAll(ws.messages) // it always ends in one error or another
+			return got
+		}
+		together, apart := stream(strings.NewReader(request+frames)), stream(iotest.OneByteReader(strings.NewReader(request+frames)))
+		if !bytes.HasPrefix(together, apart) && !bytes.HasPrefix(apart, together) {
+			t.Fatalf("read %q at once, and %q by the byte", together, apart)
+		}
+	})
 }

@@ -109,7 +109,7 @@ func (c *conn) subscribe(f *frame) error {
 			return err
 		}
 	}
-	arguments, err := f.consumerArguments(d.kind)
+	arguments, err := f.consumerArguments(d)
 	if err != nil {
 		return err
 	}
@@ -205,18 +205,24 @@ func (c *conn) consume(sub *subscription, prefetch int, arguments field.Table, r
 }
 
 // consumerArguments returns those of basic.consume that a SUBSCRIBE has as headers.
-func (f *frame) consumerArguments(kind destinationKind) (arguments field.Table, err error) {
+func (f *frame) consumerArguments(d destination) (arguments field.Table, err error) {
 	for _, h := range f.headers {
 		v := field.String(h.value)
 		switch h.name {
 		case "x-stream-group":
 		case "x-message-group-header":
-			if kind != toExistingQueue { // it is the argument of the queue that is declared
+			if d.kind != toExistingQueue { // it is the argument of the queue that is declared
 				continue
 			}
-		case "selector":
+		case "selector", selector.Argument:
 			if strings.TrimSpace(h.value) == "" {
 				continue
+			}
+			if _, twice := arguments.Get(selector.Argument); twice {
+				return nil, fatal("Invalid selector", "give either 'selector' or '%s'", selector.Argument)
+			}
+			if d.exchange == "" && d.key == session.ReplyTo {
+				return nil, fatal("Invalid selector", "direct replies cannot be selected")
 			}
 			if _, err := selector.Parse(h.value); err != nil {
 				return nil, fatal("Invalid selector", "%v", err)
