@@ -21,7 +21,7 @@ func listColumns() map[string]string {
 			"consumers ?oldest_message_age_ms:oldest ?policy",
 		"exchanges":         "vhost name type durable ?auto_delete ?internal ?messages_delayed:delayed ?messages_undecided:undecided ?messages_unanswered:unanswered ?policy",
 		"bindings":          "vhost source destination_type:to destination routing_key:key ?arguments",
-		"connections":       "name ?client_properties.connection_name:client user vhost state channels",
+		"connections":       "name ?client_properties.connection_name:client ?client_properties.client_id:id protocol user vhost state channels",
 		"channels":          "name user vhost consumer_count:consumers prefetch_count:prefetch messages_unacknowledged:unacked",
 		"consumers":         "queue.vhost:vhost queue.name:queue consumer_tag:tag channel_details.name:channel prefetch_count:prefetch ack_required:acks",
 		"vhosts":            "name ?messages ?description",
