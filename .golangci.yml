@@ -58,6 +58,7 @@ linters:
             - github.com/settmq/settmq/internal/listener
             - github.com/settmq/settmq/internal/message
             - github.com/settmq/settmq/internal/reply
+            - github.com/settmq/settmq/internal/selector
             - github.com/settmq/settmq/internal/session
             - github.com/settmq/settmq/internal/wire
         http-api:
