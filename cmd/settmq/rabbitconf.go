@@ -54,7 +54,9 @@ func isText(value any) bool {
 
 // applyRabbitConf sets the flags that nothing of ours has. A value that a flag does not take joins the refusals.
 func applyRabbitConf(ctx *cli.Context) (*rabbitconf.Result, error) {
-	sources := rabbitconf.Sources{Dir: ctx.String(rabbitDirFlag), Getenv: os.Getenv, IsSet: ctx.IsSet, Memory: node.TotalMemory()}
+	sources := rabbitconf.Sources{
+		Dir: ctx.String(rabbitDirFlag), Getenv: os.Getenv, IsSet: ctx.IsSet, DefaultVHost: ctx.String("default-vhost"), Memory: node.TotalMemory(),
+	}
 	if isRabbitConf(ctx) {
 		sources.File = ctx.String(configFlag)
 	}

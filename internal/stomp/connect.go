@@ -148,7 +148,7 @@ func (c *conn) authenticate(f *frame) (*auth.User, error) {
 	c.login.mechanism = "PLAIN"
 	switch {
 	case named:
-	case c.Certificate() != nil:
+	case c.Certificate() != nil && c.Broker.Offers("EXTERNAL"):
 		c.login.mechanism, credentials.Certificate = "EXTERNAL", c.Certificate()
 	case !c.Broker.Offers("ANONYMOUS"):
 		return nil, fatal("Bad CONNECT", "Missing login or passcode header(s)")

@@ -44,7 +44,7 @@ run() {
 	if [[ ! -e $dir ]]; then
 		# The user has to get through the directories above, which a runtime may have made for root.
 		mkdir -p "$dir"
-		[[ $dir != "$theirs"/* ]] || chown rabbitmq "$theirs" "$(dirname "$dir")"
+		[[ $dir != "$theirs"/* ]] || chown rabbitmq "$theirs" "$(dirname "$dir")" || true
 	fi
 	owner=$(stat -L -c %u:%g "$dir")
 	if [[ $owner == 0:* ]]; then

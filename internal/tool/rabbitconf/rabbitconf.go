@@ -26,6 +26,8 @@ type Sources struct {
 	Getenv func(name string) string
 	// IsSet reports whether the user has set one of our own flags, which then wins.
 	IsSet func(flag string) bool
+	// DefaultVHost is the value of that flag.
+	DefaultVHost string
 	// Memory is that of the machine or the container in bytes, or 0 if it is not known.
 	Memory int64
 }
@@ -86,7 +88,7 @@ func Load(s Sources) (*Result, error) {
 }
 
 func (t *translation) translate() {
-	for _, step := range []func(){t.variables, t.listeners, t.logins, t.firstUser, t.definitions, t.limits, t.logging, t.cluster, t.plainKeys} {
+	for _, step := range []func(){t.variables, t.listeners, t.logins, t.firstUser, t.protocolVHosts, t.definitions, t.limits, t.logging, t.cluster, t.plainKeys} {
 		step()
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.entries)) {

@@ -89,6 +89,12 @@ func TestTranslation(t *testing.T) {
 		{setUp{"enabled_plugins": "[rabbitmq_trust_store]."}, "http-addr=off refused:rabbitmq_trust_store"},
 		{conf("mqtt.listeners.tcp.1 = 1").with("enabled_plugins", "[]."), "http-addr=off note:mqtt.listeners.tcp.1"},
 		{conf("mqtt.listeners.tcp.1 = 1", "mqtt.allow_anonymous = false"), "auth-mechanisms=PLAIN,AMQPLAIN mqtt-addr=:1"},
+		{conf("mqtt.vhost = a"), "mqtt-addr=:1883 refused:mqtt.vhost"},
+		{conf("mqtt.vhost = a", "default_vhost = a"), "default-vhost=a mqtt-addr=:1883"},
+		{
+			conf("prometheus.tcp.ip = ::1", "prometheus.return_per_object_metrics = true", "prometheus.path = /m"),
+			"prometheus-addr=[::1]:15692 prometheus-per-object=true note:prometheus.path",
+		},
 		{conf("management.listener.port = 80", "management.listener.ssl = false"), "http-addr=:80"},
 		{conf("management.listener.port = 1", "management.listener.ssl = true", "management.listener.ssl_opts.certfile = c"), "http-addr=off https-addr=:1 tls-cert=c tls-key=c"},
 

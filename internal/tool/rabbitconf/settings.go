@@ -93,6 +93,19 @@ func (t *translation) firstUser() {
 	}
 }
 
+// protocolVHosts takes a protocol's own default vhost only if it is the broker's.
+func (t *translation) protocolVHosts() {
+	ours := t.DefaultVHost
+	if !t.IsSet("default-vhost") {
+		ours = cmp.Or(t.entries["default_vhost"].value, "/")
+	}
+	for _, k := range [][2]string{{"mqtt.vhost", "rabbitmq_mqtt"}, {"stomp.default_vhost", "rabbitmq_stomp"}} {
+		if e := t.take(k[0]); e.found() && e.value != ours && t.serves[k[1]] {
+			t.refuse(e, "a client that names no vhost gets that of default_vhost; give the two keys the same value")
+		}
+	}
+}
+
 func (t *translation) definitions() {
 	backend, url := t.take("definitions.import_backend"), t.take("definitions.https.url")
 	if strings.Contains(backend.value, "http") && !t.IsSet("definitions") {
