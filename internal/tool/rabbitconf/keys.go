@@ -29,6 +29,7 @@ var plainKeys = []struct {
 	{"channel_max", "channel-max", countUpTo(math.MaxUint16)},
 	{"connection_max", "max-connections", countUpTo(0)},
 	{"max_message_size", "max-message-size", count},
+	{"prometheus.return_per_object_metrics", "prometheus-per-object", boolean},
 	{"mqtt.exchange", "mqtt-exchange", text},
 	{"mqtt.max_session_expiry_interval_seconds", "mqtt-max-session-expiry", duration(time.Second)},
 	{"mqtt.subscription_ttl", "mqtt-max-session-expiry", duration(time.Millisecond)},

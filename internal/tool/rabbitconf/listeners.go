@@ -38,6 +38,7 @@ const (
 var services = []service{
 	{"", "", "amqp-addr", "amqps-addr", 5672, 5671, listed},
 	{"rabbitmq_management", "management.", "http-addr", "https-addr", 15672, 15671, api},
+	{"rabbitmq_prometheus", "prometheus.", "prometheus-addr", "prometheus-tls-addr", 15692, 15691, api},
 	{"rabbitmq_mqtt", "mqtt.", "mqtt-addr", "mqtts-addr", 1883, 8883, listed},
 	{"rabbitmq_web_mqtt", "web_mqtt.", "web-mqtt-addr", "web-mqtts-addr", 15675, 15676, web},
 	{"rabbitmq_stomp", "stomp.", "stomp-addr", "stomps-addr", 61613, 61614, listed},
@@ -69,12 +70,10 @@ func (t *translation) listeners() {
 			plain, secure = t.webPorts(s)
 		}
 		t.set(s.flag, cmp.Or(joinAddresses(plain.addresses), listener.Off), plain.from)
-		if len(secure.addresses) > 0 && s.secureFlag == "" {
-			t.refuse(secure.from, "this port cannot have TLS")
-		} else if len(secure.addresses) > 0 {
+		if len(secure.addresses) > 0 {
 			t.set(s.secureFlag, joinAddresses(secure.addresses), secure.from)
 		}
-		if s.secureFlag != "" && (len(secure.addresses) > 0 || t.IsSet(s.secureFlag)) {
+		if len(secure.addresses) > 0 || t.IsSet(s.secureFlag) {
 			secured = append(secured, s)
 		}
 	}

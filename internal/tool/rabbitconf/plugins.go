@@ -45,6 +45,7 @@ var Plugins = []Plugin{
 	{Name: "rabbitmq_management_agent", Support: BuiltIn},
 	{Name: "rabbitmq_message_deduplication", Support: BuiltIn},
 	{Name: "rabbitmq_mqtt", Support: Listening, Protocol: "mqtt"},
+	{Name: "rabbitmq_prometheus", Support: Listening, Protocol: "http/prometheus", Needs: "rabbitmq_management_agent rabbitmq_web_dispatch"},
 	{Name: "rabbitmq_random_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_shovel_management", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_stomp", Support: Listening, Protocol: "stomp"},
