@@ -9,6 +9,9 @@ var operator = &User{Name: "rmq-cli", Tags: []string{Administrator}}
 // right in every vhost. That is no stored user, not even one of the same name.
 func (u *User) IsOperator() bool { return u == operator }
 
+// IsStored reports whether u's rights are those of the stored user of its name.
+func (u *User) IsStored() bool { return u.Token == nil && !u.IsOperator() }
+
 type operatorKey struct{}
 
 // WithOperator marks the context of a request that has come in on a control socket.

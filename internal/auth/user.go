@@ -22,6 +22,9 @@ type User struct {
 	Topics map[string]map[string]TopicPermission `json:"topics,omitempty"`
 	// Limits holds max-connections and max-channels.
 	Limits map[string]int64 `json:"limits,omitempty"`
+	// Token is set for one who has logged in with a token, and then holds all the rights.
+	// That is no stored user, not even one of the same name.
+	Token *Token `json:"token,omitempty"`
 }
 
 // Permission says which names a user has each right on. An empty pattern
@@ -62,7 +65,11 @@ func (u *User) HasTag(tags ...string) bool {
 
 // CheckVHost refuses a user who may not open the vhost.
 func (u *User) CheckVHost(vhost string) error {
-	if _, ok := u.Permissions[vhost]; !ok && !u.IsOperator() {
+	_, allowed := u.Permissions[vhost]
+	if u.Token != nil {
+		allowed = u.Token.opens(vhost)
+	}
+	if !allowed && !u.IsOperator() {
 		return reply.NotAllowed.Errorf("access to vhost '%s' refused for user '%s'", vhost, u.Name)
 	}
 	return nil
@@ -73,6 +80,16 @@ func (u *User) Check(right Right, r reply.Resource) error {
 	if r.Kind == "exchange" && r.Name == "" {
 		r.Name = "amq.default"
 	}
+	if !u.has(right, r) && !u.IsOperator() {
+		return reply.AccessRefused.Errorf("%s access to %s refused for user '%s'", right, r, u.Name)
+	}
+	return nil
+}
+
+func (u *User) has(right Right, r reply.Resource) bool {
+	if u.Token != nil {
+		return u.Token.allows(right, r.VHost, r.Name)
+	}
 	permission := u.Permissions[r.VHost]
 	p := permission.Configure
 	switch right {
@@ -81,10 +98,7 @@ func (u *User) Check(right Right, r reply.Resource) error {
 	case Read:
 		p = permission.Read
 	}
-	if !allows(p, r.Name) && !u.IsOperator() {
-		return reply.AccessRefused.Errorf("%s access to %s refused for user '%s'", right, r, u.Name)
-	}
-	return nil
+	return allows(p, r.Name)
 }
 
 func allows(p pattern.Pattern, name string) bool { return p.String() != "" && p.Match(name) }
@@ -95,6 +109,7 @@ type TopicGuard struct {
 	right    Right
 	exchange reply.Resource
 	keys     pattern.Pattern
+	scoped   []segments // a token's keys
 }
 
 // TopicGuard returns the guard for the Write or Read right on a topic exchange.
@@ -105,6 +120,13 @@ func (u *User) TopicGuard(right Right, exchange reply.Resource) *TopicGuard {
 // ClientTopicGuard is TopicGuard for an MQTT client, whose identifier {client_id} stands for.
 // One that holds a wildcard would be allowed the topics of all, and counts as none.
 func (u *User) ClientTopicGuard(right Right, exchange reply.Resource, clientID string) *TopicGuard {
+	if u.Token != nil {
+		some, all := u.Token.keys(right, exchange.VHost, exchange.Name)
+		if all {
+			return nil
+		}
+		return &TopicGuard{user: u.Name, right: right, exchange: exchange, scoped: some}
+	}
 	permission, ok := u.Topics[exchange.VHost][exchange.Name]
 	if !ok {
 		return nil
@@ -122,12 +144,12 @@ func (u *User) ClientTopicGuard(right Right, exchange reply.Resource, clientID s
 	if source := cmp.Or(names.Replace(keys.String()), "^$"); source != keys.String() {
 		keys, _ = pattern.Compile(source) // what does not compile allows nothing
 	}
-	return &TopicGuard{u.Name, right, exchange, keys}
+	return &TopicGuard{user: u.Name, right: right, exchange: exchange, keys: keys}
 }
 
 // Check refuses a routing key that the pattern does not allow.
 func (g *TopicGuard) Check(key string) error {
-	if g == nil || allows(g.keys, key) {
+	if g == nil || allows(g.keys, key) || slices.ContainsFunc(g.scoped, func(s segments) bool { return s.match(key) }) {
 		return nil
 	}
 	return reply.AccessRefused.Errorf("%s access to topic '%s' in %s refused for user '%s'", g.right, key, g.exchange, g.user)

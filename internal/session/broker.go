@@ -9,6 +9,7 @@ package session
 import (
 	"time"
 
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -16,6 +17,8 @@ import (
 // Config is what a Broker is made from.
 type Config struct {
 	Registry *vhost.Registry
+	// Backends says whether tokens may log in, beside the registry's users or in their place.
+	Backends auth.Backends
 	// RemoteGuest lets the user guest log in from other machines.
 	RemoteGuest bool
 	// LoopbackUsers are further users who may not.

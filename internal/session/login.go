@@ -35,6 +35,9 @@ func (b *Broker) Offers(mechanism string) bool {
 }
 
 func (b *Broker) loginByCertificate(c *x509.Certificate) (string, *auth.User, error) {
+	if b.config.Backends.TokensOnly {
+		return auth.DistinguishedName(c.RawSubject), nil, auth.ErrTokensOnly
+	}
 	name, user, err := b.config.Registry.Users.LoginByCertificate(c)
 	from := FromCommonName
 	if name == auth.DistinguishedName(c.RawSubject) {
@@ -49,8 +52,9 @@ func (b *Broker) loginByCertificate(c *x509.Certificate) (string, *auth.User, er
 // Credentials is what a client shows to log in.
 type Credentials struct {
 	// Protocol is the name under which the attempt is counted.
-	Protocol       string
-	Peer           netip.Addr
+	Protocol string
+	Peer     netip.Addr
+	// Password may be an OAuth 2 access token, which names the user instead.
 	User, Password string
 	// Certificate, if not nil, has been verified, and names the user instead.
 	Certificate *x509.Certificate
@@ -61,14 +65,15 @@ type Credentials struct {
 
 // Login returns the name that the client goes by, and the user if it may come in.
 func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) {
-	users := b.config.Registry.Users
+	registry := b.config.Registry
 	if c.Certificate != nil {
 		name, user, err = b.loginByCertificate(c.Certificate)
 	} else {
 		name = c.User
-		user, err = users.Login(c.User, c.Password)
+		user, err = b.config.Backends.Login(registry.Users.Login, c.User, c.Password, registry.Env.Clock.Now().Std())
 	}
 	if err == nil {
+		name = user.Name
 		err = b.CheckOrigin(user, c.Peer)
 	}
 	if err == nil && c.ForeignPage && (user.Name == auth.Guest || c.Certificate != nil) {

@@ -69,7 +69,9 @@ type Session struct {
 	access     *vhost.Access // nil until Open
 	outbox     *outbox.Outbox
 	wakeWriter func()
-	timeout    clock.Timer // of the consumer timeout
+	timeout    clock.Timer  // of the consumer timeout
+	expiry     clock.Timer  // of the user's token
+	expiresAt  atomic.Int64 // a clock.Time, or 0
 	tidying    atomic.Pointer[time.Timer]
 
 	// The reader's own.
@@ -115,6 +117,10 @@ func (s *Session) Open(user *auth.User, vhost string) error {
 		return err
 	}
 	s.access, s.Topology = access, access
+	if user.Token != nil {
+		s.expiry.Fire = s.closeIfExpired
+		s.expireWith(user.Token)
+	}
 	return nil
 }
 
@@ -145,6 +151,7 @@ func (s *Session) Close(outcome Outcome, confirm bool) {
 // Free stops the session's timers and closes its accounts, once the writer has ended.
 func (s *Session) Free() {
 	s.env.Clock.Stop(&s.timeout)
+	s.env.Clock.Stop(&s.expiry)
 	if timer := s.tidying.Load(); timer != nil {
 		timer.Stop()
 	}

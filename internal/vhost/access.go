@@ -55,7 +55,7 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 	if client != nil {
 		s.op.Actor.Connection = client.Name()
 	}
-	if user.IsOperator() {
+	if !user.IsStored() {
 		s.user = user
 	}
 	r.mu.Lock()
@@ -72,10 +72,11 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 		if err := s.checkConnectionLimits(); err != nil {
 			return nil, err
 		}
-		if err := s.op.Client.Check(quota.Clients, quota.ConnectionBytes, "open a connection"); err != nil {
+		bytes := quota.ConnectionBytes + user.Token.Bytes()
+		if err := s.op.Client.Check(quota.Clients, bytes, "open a connection"); err != nil {
 			return nil, reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
 		}
-		s.addClientBytes(quota.ConnectionBytes)
+		s.addClientBytes(bytes)
 		r.sessions[s] = struct{}{}
 	}
 	s.id = r.sessionIDs.Add(1)
@@ -111,7 +112,7 @@ func (a *Access) Op() *queue.Op { return &a.op }
 
 // User returns the user as it is now. Once deleted, it has no rights.
 func (a *Access) User() *auth.User {
-	if version := a.registry.Users.Version(); a.user == nil || (version != a.userVersion && !a.user.IsOperator()) {
+	if version := a.registry.Users.Version(); a.user == nil || (version != a.userVersion && a.user.IsStored()) {
 		a.userVersion = version
 		a.user = a.registry.Users.Get(a.userName)
 		if a.user == nil {

@@ -145,7 +145,7 @@ func (a *Access) AttachMQTT(c MQTTClient) (s *MQTTSession, present bool, err err
 			s.end(&a.op)
 		}
 		s.stored, s.queues = present || c.Expiry > 0, len(s.durableQueues())
-		s.user, s.expiry, s.ends, s.will = a.userName, c.Expiry, 0, message.Message{}
+		s.user, s.expiry, s.ends, s.will = a.storedName(), c.Expiry, 0, message.Message{}
 		a.needsSync = a.needsSync || s.stored
 		s.changed()
 		return nil
@@ -163,7 +163,7 @@ func (a *Access) checkMQTTSession(c MQTTClient) error {
 	v := a.vhost
 	v.mu.RLock()
 	s := v.mqtt.sessions[c.ID]
-	inherits := !c.CleanStart && (s == nil || s.user != a.userName)
+	inherits := !c.CleanStart && (s == nil || s.user == "" || s.user != a.storedName())
 	v.mu.RUnlock()
 	for _, name := range MQTTQueues(c.ID) {
 		if v.Queue(name) == nil {

@@ -132,7 +132,7 @@ func (a *Access) checkConnectionLimits() error {
 		return reply.NotAllowed.Errorf("connection refused: node connection limit (%d) is reached", most)
 	}
 	ofVHost, vhostLimited := limitOf(a.vhost.Metadata().Limits, MaxConnections)
-	ofUser, userLimited := limitOf(a.User().Limits, MaxConnections)
+	ofUser, userLimited := limitOf(a.userLimits(), MaxConnections)
 	if !vhostLimited && !userLimited {
 		return nil
 	}
@@ -157,7 +157,7 @@ func (a *Access) checkConnectionLimits() error {
 // AdmitChannel runs open, which adds a channel to the session's client, unless
 // the user or the broker has as many as it may. The caller holds no lock.
 func (a *Access) AdmitChannel(open func()) error {
-	if limit, limited := limitOf(a.User().Limits, MaxChannels); limited {
+	if limit, limited := limitOf(a.userLimits(), MaxChannels); limited {
 		a.registry.admitting.Lock()
 		defer a.registry.admitting.Unlock()
 		channels := 0

@@ -1,0 +1,46 @@
+package session
+
+import (
+	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/reply"
+)
+
+// ErrTokenExpired is the reason with which a client is closed when its token ends.
+var ErrTokenExpired = reply.ConnectionForced.Errorf("credential expired")
+
+// Renew replaces the token of an open session, and with it the rights and the time at which
+// they end. After an error the protocol closes the connection. A password does not expire,
+// so as in RabbitMQ a session that was opened with one takes no notice.
+func (s *Session) Renew(token string) error {
+	if s.access.User().Token == nil {
+		return nil
+	}
+	user, err := s.broker.config.Backends.Tokens.Verify(token, s.Now())
+	if err != nil {
+		return err
+	}
+	if err := s.access.Renew(user); err != nil {
+		return err
+	}
+	s.expireWith(user.Token)
+	s.client.Post(EventRecheck)
+	return nil
+}
+
+// expireWith has the client closed when the token ends. A nil one never does.
+func (s *Session) expireWith(t *auth.Token) {
+	if t == nil || t.Expires.IsZero() {
+		s.expiresAt.Store(0)
+		return
+	}
+	at := clock.Time(t.Expires.UnixMicro())
+	s.expiresAt.Store(int64(at))
+	s.env.Clock.Set(&s.expiry, at)
+}
+
+func (s *Session) closeIfExpired() {
+	if at := clock.Time(s.expiresAt.Load()); at != 0 && at <= s.env.Clock.Now() {
+		s.client.Close(ErrTokenExpired)
+	}
+}
