@@ -35,7 +35,7 @@ func benchCommand() *cli.Command {
 		Description: "Declares queues of its own, checks that every message arrives once, whole and in order,\n" +
 			"and removes the queues. Progress goes to standard error and results to standard output.",
 		Flags: slices.Concat([]cli.Flag{
-			&cli.StringFlag{Name: "url", Value: "amqp://guest:guest@127.0.0.1:5672/", Destination: &config.Broker.URL, Usage: "`URL` of the broker; with stomp:// the workloads run over STOMP"},
+			&cli.StringFlag{Name: "url", Value: "amqp://guest:guest@127.0.0.1:5672/", Destination: &config.Broker.URL, Usage: "`URL` of the broker; with mqtt:// or stomp:// the workloads run over that protocol"},
 			&cli.StringFlag{Name: "peer", Destination: &config.Peer.URL, Usage: "`URL` of a second broker to compare with, run by run"},
 			&cli.IntFlag{Name: "pid", Destination: &config.Broker.PID, Usage: "the broker's `PID`, to measure its CPU and disk writes (Linux)", DefaultText: "none"},
 			&cli.IntFlag{Name: "peer-pid", Destination: &config.Peer.PID, Usage: "the peer's `PID`", DefaultText: "none"},

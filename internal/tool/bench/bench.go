@@ -146,6 +146,9 @@ func takeTurns(ctx context.Context, config Config, subjects []subject, w Workloa
 func runOnce(ctx context.Context, config Config, s subject, w Workload) (results map[Phase]Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if s.endpoint.mqtt {
+		return measureMQTT(ctx, config, s, w)
+	}
 	if s.endpoint.stomp {
 		return measureSTOMP(ctx, config, s, w)
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -31,10 +32,11 @@ type endpoint struct {
 	// patience is how long the broker may stay silent when it owes an answer.
 	patience time.Duration
 	stomp    bool
+	mqtt     bool
 }
 
 func parseEndpoint(raw string, patience time.Duration) (endpoint, error) {
-	raw, stomp := asAMQPURL(raw)
+	raw, protocol := asAMQPURL(raw)
 	uri, err := amqp.ParseURI(raw)
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
 		err = quoting.Err // the whole URL may hold a password
@@ -42,7 +44,27 @@ func parseEndpoint(raw string, patience time.Duration) (endpoint, error) {
 	if err != nil {
 		return endpoint{}, fmt.Errorf("bad broker URL: %w", err)
 	}
-	return endpoint{uri, patience, stomp}, nil
+	return endpoint{uri: uri, patience: patience, stomp: protocol == "stomp", mqtt: protocol == "mqtt"}, nil
+}
+
+// otherSchemes are those of the protocols whose URLs have a login and a vhost as AMQP's do.
+var otherSchemes = map[string]struct{ protocol, amqpScheme, port string }{
+	"mqtt": {"mqtt", "amqp", "1883"}, "mqtts": {"mqtt", "amqps", "8883"},
+	"stomp": {"stomp", "amqp", "61613"}, "stomps": {"stomp", "amqps", "61614"},
+}
+
+// asAMQPURL returns a URL of one of otherSchemes in the form of AMQP's, and its protocol.
+func asAMQPURL(raw string) (converted, protocol string) {
+	u, err := url.Parse(raw)
+	if err != nil {
+		return raw, ""
+	}
+	scheme, known := otherSchemes[u.Scheme]
+	if !known {
+		return raw, ""
+	}
+	u.Scheme, u.Host = scheme.amqpScheme, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), scheme.port))
+	return u.String(), scheme.protocol
 }
 
 func (e endpoint) address() string { return net.JoinHostPort(e.uri.Host, strconv.Itoa(e.uri.Port)) }
@@ -54,6 +76,7 @@ type conn struct {
 	patience time.Duration
 	amqp10   bool
 	stomp    bool
+	mqtt     bool
 	frameMax int
 	buf      []byte
 	unread   []byte // the part of buf that is not parsed yet
@@ -140,10 +163,15 @@ func (c *conn) call(methods ...wire.Method) error {
 	return nil
 }
 
+// setDeadline gives the broker its time to answer, and returns the function that lifts the limit.
+func (c *conn) setDeadline() (lift func()) {
+	_ = c.socket.SetDeadline(time.Now().Add(c.patience)) // on a closed socket the write fails too
+	return func() { _ = c.socket.SetDeadline(time.Time{}) }
+}
+
 // exchange writes out, then reads one method, which must be the wanted one.
 func (c *conn) exchange(out []byte, want wire.MethodID) (wire.Method, error) {
-	_ = c.socket.SetDeadline(time.Now().Add(c.patience)) // on a closed socket the write fails too
-	defer func() { _ = c.socket.SetDeadline(time.Time{}) }()
+	defer c.setDeadline()()
 	if err := c.write(out); err != nil {
 		return nil, err
 	}
@@ -181,9 +209,9 @@ func (c *conn) next() (f wire.Frame, ok bool, err error) {
 
 // fill reads from the socket once. Call it only after next has found no frame.
 func (c *conn) fill() error {
-	if size := wire.FrameSize(c.unread); !c.amqp10 && !c.stomp && size > len(c.buf) {
+	if size := wire.FrameSize(c.unread); !c.amqp10 && !c.stomp && !c.mqtt && size > len(c.buf) {
 		c.buf = make([]byte, size)
-	} else if c.stomp && len(c.unread) == len(c.buf) {
+	} else if (c.stomp || c.mqtt) && len(c.unread) == len(c.buf) {
 		c.buf = make([]byte, 2*len(c.buf))
 	}
 	kept := copy(c.buf, c.unread)
@@ -208,10 +236,13 @@ func (c *conn) explain(err error) error {
 // sayGoodbye starts an orderly close. A failure shows on the reading side.
 func (c *conn) sayGoodbye() {
 	out := goodbye()
-	if c.amqp10 {
+	switch {
+	case c.amqp10:
 		out = appendFrames10(nil, wire10.Close{})
-	} else if c.stomp {
+	case c.stomp:
 		out = []byte(stompGoodbye)
+	case c.mqtt:
+		out = mqttGoodbye()
 	}
 	_ = c.write(out)
 }

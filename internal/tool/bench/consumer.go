@@ -29,7 +29,10 @@ type consumer struct {
 	latencies   reservoir
 }
 
-func (r *run) dialConsumer() (*conn, error) {
+func (r *run) dialConsumer(first int) (*conn, error) {
+	if e := r.topology.endpoint; e.mqtt {
+		return e.dialMQTT(r.ctx, 4*frameMax, r.topology.queue(first), r.Persistent)
+	}
 	if r.AMQP10 {
 		return r.dialConsumer10()
 	}
@@ -41,7 +44,7 @@ func (r *run) dialConsumer() (*conn, error) {
 }
 
 func (r *run) newConsumer(first int) (*consumer, error) {
-	conn, err := r.dialConsumer()
+	conn, err := r.dialConsumer(first)
 	c := &consumer{run: r, conn: conn, subscribed: make(chan struct{}), expect: wire.FrameMethod}
 	for queue := first; queue < r.Queues; queue += consumerConnections {
 		c.checkers = append(c.checkers, newChecker(r.Workload, queue, r.noise))
@@ -51,6 +54,9 @@ func (r *run) newConsumer(first int) (*consumer, error) {
 
 // subscribe leaves the answers to consume, since deliveries may come among them.
 func (c *consumer) subscribe() error {
+	if c.conn.mqtt {
+		return c.subscribeMQTT()
+	}
 	if c.conn.stomp {
 		return c.subscribeSTOMP()
 	}
@@ -90,6 +96,9 @@ func (c *consumer) takeFrames() (deliveries int64, err error) {
 	r := c.run
 	if r.AMQP10 {
 		return c.takeFrames10()
+	}
+	if c.conn.mqtt {
+		return c.takePublishes()
 	}
 	if c.conn.stomp {
 		return c.takeMessages()
@@ -135,6 +144,20 @@ func (c *consumer) takeFrames() (deliveries int64, err error) {
 			return 0, err
 		}
 	}
+}
+
+// takeBody checks a body that has arrived in one piece, and notes its latency.
+func (c *consumer) takeBody(checker *checker, body []byte, now time.Duration, measuring bool) error {
+	if len(body) != c.run.BodySize {
+		return fmt.Errorf("queue %d: got a body of %d bytes, want %d", checker.queue, len(body), c.run.BodySize)
+	}
+	if _, err := checker.add(body); err != nil {
+		return err
+	}
+	if sent := checker.sent(); sent != 0 && measuring {
+		c.latencies.add(now - sent)
+	}
+	return nil
 }
 
 func (c *consumer) takeMethod(f wire.Frame) error {

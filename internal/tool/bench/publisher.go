@@ -62,6 +62,9 @@ type publisher struct {
 }
 
 func (r *run) dialPublisher() (*conn, error) {
+	if e := r.topology.endpoint; e.mqtt {
+		return e.dialMQTT(r.ctx, 32<<10, "", false)
+	}
 	if r.AMQP10 {
 		return r.dialPublisher10()
 	}
@@ -179,6 +182,10 @@ func (p *publisher) appendBatch(out []byte, limit uint64) []byte {
 			sent, untilSample = now, r.sampleEvery
 		}
 		untilSample--
+		if p.conn.mqtt {
+			out = p.appendPayload(out, sequence, sent)
+			continue
+		}
 		if p.conn.stomp {
 			out = p.appendSend(out, sequence, sent)
 			continue
@@ -240,6 +247,9 @@ func (p *publisher) receive() error {
 	}
 	if p.run.AMQP10 {
 		return p.take10()
+	}
+	if p.conn.mqtt {
+		return p.takePubacks()
 	}
 	if p.conn.stomp {
 		return p.takeReceipts()

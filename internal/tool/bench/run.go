@@ -143,6 +143,10 @@ func (r *run) connect() error {
 		}
 		r.consumers = append(r.consumers, c)
 	}
+	if r.topology.endpoint.mqtt {
+		r.templates = mqttTemplates(r.topology)
+		return nil
+	}
 	if r.topology.endpoint.stomp {
 		r.templates = stompTemplates(r.topology)
 		return nil

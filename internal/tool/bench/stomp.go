@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -18,19 +16,6 @@ import (
 
 const stompGoodbye = "DISCONNECT\nreceipt:bye\n\n\x00"
 
-// asAMQPURL returns a STOMP URL in the form of AMQP's, whose login and vhost it shares.
-func asAMQPURL(raw string) (converted string, isSTOMP bool) {
-	u, err := url.Parse(raw)
-	if err != nil || (u.Scheme != "stomp" && u.Scheme != "stomps") {
-		return raw, false
-	}
-	if u.Port() == "" {
-		u.Host += map[string]string{"stomp": ":61613", "stomps": ":61614"}[u.Scheme]
-	}
-	u.Scheme = strings.Replace(u.Scheme, "stomp", "amqp", 1)
-	return u.String(), true
-}
-
 func measureSTOMP(ctx context.Context, config Config, s subject, w Workload) (map[Phase]Result, error) {
 	if w.AMQP10 || w.Route != RouteDefault || w.Phase != PhaseFlow || w.Quorum || w.Stream || w.History || w.ownHeader() != nil {
 		return nil, errors.New("over STOMP a workload has classic queues, no exchange, and consumers from the start")
@@ -39,8 +24,7 @@ func measureSTOMP(ctx context.Context, config Config, s subject, w Workload) (ma
 }
 
 func (c *conn) connectSTOMP(uri amqp.URI) error {
-	_ = c.socket.SetDeadline(time.Now().Add(c.patience)) // on a closed socket the write fails too
-	defer func() { _ = c.socket.SetDeadline(time.Time{}) }()
+	defer c.setDeadline()()
 	err := c.write(fmt.Appendf(nil, "CONNECT\naccept-version:1.2\nhost:%s\nlogin:%s\npasscode:%s\n\n\x00", uri.Vhost, uri.Username, uri.Password))
 	for err == nil {
 		var f stompFrame
@@ -176,16 +160,10 @@ func (c *consumer) takeMessages() (deliveries int64, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if len(f.body) != c.run.BodySize {
-			return 0, fmt.Errorf("queue %d: got a body of %d bytes, want %d", checker.queue, len(f.body), c.run.BodySize)
-		}
-		if _, err := checker.add(f.body); err != nil {
+		if err := c.takeBody(checker, f.body, now, measuring); err != nil {
 			return 0, err
 		}
 		deliveries++
-		if sent := checker.sent(); sent != 0 && measuring {
-			c.latencies.add(now - sent)
-		}
 		if !c.run.AutoAck {
 			c.acks = append(append(append(c.acks, "ACK\nid:"...), f.header("\nack:")...), "\n\n\x00"...)
 		}
