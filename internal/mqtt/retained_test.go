@@ -7,9 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/mqtt/mqtttest"
 	"github.com/settmq/settmq/internal/mqtt/packet"
+	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/quota"
+	storecheck "github.com/settmq/settmq/internal/tool/check"
+	"github.com/settmq/settmq/persistence"
 )
 
 func TestRetainedMessagesMatchWildcardsAndOutlastARestart(t *testing.T) {
@@ -154,4 +158,35 @@ func TestDeletingAVHostFreesItsSessionsAndRetainedMessages(t *testing.T) {
 	check(t, s.Restart())
 	equal(t, "the damage", s.Registry().Damaged(), 0)
 	equal(t, "the quota after a restart", s.Registry().Quota().Used(quota.Topology), left)
+}
+
+// keptOpen is a store that outlasts its broker.
+type keptOpen struct{ *persistence.Memory }
+
+func (keptOpen) Close() error { return nil }
+
+func TestDamageCostsOnlyTheRetainedMessageThatItHits(t *testing.T) {
+	store := keptOpen{persistence.NewMemory()}
+	on := func(c *node.Config) { c.InMemory, c.Store = false, store }
+	s := start(t, on)
+	pub := s.clean()
+	pub.Publish(retained("in parts", 1, strings.Repeat("x", 600_000)))
+	pub.Publish(retained("whole", 1, "x"))
+	check(t, s.Close())
+
+	var keys [][]byte
+	check(t, commit.Load(store, commit.KindRetained, func(key, _ []byte) error {
+		keys = append(keys, key)
+		return nil
+	}, nil))
+	check(t, store.Apply(&persistence.Commit{Number: store.Last() + 1, Writes: []persistence.Write{{Key: keys[1], Value: []byte("damaged")}}}))
+	report, err := storecheck.Store(store)
+	check(t, err)
+	equal(t, "the findings", len(report.Findings), 3)
+	equal(t, "their subject", report.Findings[0].Subject, "a retained message")
+	check(t, report.Repair(store))
+
+	s = start(struct{ testing.TB }{t}, on)
+	equal(t, "the damage after the repair", s.Registry().Damaged(), 0)
+	s.expect(s.clean(to("#", 0)), "whole=x q0 retained")
 }
