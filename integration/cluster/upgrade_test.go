@@ -51,3 +51,35 @@ func TestMembersOfThePreviousReleaseOpenWhole(t *testing.T) {
 		}
 	}
 }
+
+// A node that is upgraded too early takes no part, and neither does one that is left behind.
+func TestAMixedClusterSaysSoAndHarmsNothing(t *testing.T) {
+	if *previous == "" {
+		t.Skip("needs -previous")
+	}
+	c := newCluster(t, false)
+	for _, n := range c.nodes {
+		n.binary = *previous
+	}
+	first, second, last := c.start().nodes[0], c.nodes[1], c.nodes[2]
+	declare(t, first.channel(), "q", nil)
+	publish(t, first.channel(), "q", "all old")
+	upgrade := func(n *node) {
+		n.stop()
+		n.binary = binary
+		n.start()
+	}
+
+	upgrade(first)
+	for _, n := range []*node{first, last} {
+		n.awaitLog("n3 runs settmq 0.1.0 and n1 a later release")
+	}
+	publish(t, last.channel(), "q", "one new")
+	upgrade(second)
+	second.awaitLog("n3 runs settmq 0.1.0 and n2 a later release")
+	publish(t, first.channel(), "q", "two new")
+	upgrade(last)
+	c.awaitWhole()
+	c.transferTo(last)
+	expect(t, last.channel(), "q", "all old", "one new", "two new")
+}

@@ -98,7 +98,10 @@ func greet(cn *conn) (h hello, err error) {
 
 // answer serves a connection from a node that holds the key.
 func (c *Cluster) answer(cn *conn, h hello) {
-	err := c.admit(h)
+	var err error
+	if cn.version, err = negotiate(h, c.introduce(hello{})); err == nil {
+		err = c.admit(h)
+	}
 	if err != nil && !errors.Is(err, errOtherDirectory) {
 		c.complain("refused a node", h.Name, err)
 	}
@@ -133,8 +136,6 @@ func (c *Cluster) admit(h hello) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case h.Version != protocolVersion:
-		return fmt.Errorf("%s speaks version %d of the cluster protocol, and %s version %d", h.Name, h.Version, c.self.Name, protocolVersion)
 	case h.Cluster != 0 && c.self.Cluster != 0 && h.Cluster != c.self.Cluster:
 		return fmt.Errorf("%s and %s belong to different clusters", h.Name, c.self.Name)
 	case h.Purpose == forAsking:
@@ -164,10 +165,13 @@ func (c *Cluster) readRaft(cn *conn, from uint64) {
 		}
 		var m pb.Message
 		var n note
-		if kind == frameRaft {
+		switch kind {
+		case frameRaft:
 			err = proto.Unmarshal(payload, &m)
-		} else {
+		case frameNote:
 			err = json.Unmarshal(payload, &n)
+		default:
+			continue // of a later release
 		}
 		if err != nil {
 			c.complain("a member sent a malformed message", cn.RemoteAddr().String(), err)

@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	protocolVersion = 2
-	helloTimeout    = 3 * time.Second
+	helloTimeout = 3 * time.Second
 	// frameTimeout is how long a peer may take over one frame. It is generous,
 	// since one that is down is noticed by its silence.
 	frameTimeout  = 30 * time.Second
@@ -42,7 +41,7 @@ const (
 
 // hello is the first frame in each direction.
 type hello struct {
-	Version int
+	versions
 	identity
 	Address string
 	Seeded  bool     `json:",omitempty"` // it has data, and no cluster yet
@@ -61,6 +60,7 @@ type hello struct {
 // conn is a connection between two nodes. One goroutine reads, and one writes.
 type conn struct {
 	*tls.Conn
+	version int // of the protocol, once the hellos have passed
 	in, out []byte
 	release func()
 }
@@ -155,10 +155,14 @@ func (c *Cluster) dial(ctx context.Context, address string, h hello) (*conn, hel
 	}
 	_ = cn.SetDeadline(time.Now().Add(helloTimeout)) // if it is closed, the handshake says so
 	if err = cn.Handshake(); err == nil {
-		err = cn.writeJSON(frameHello, c.introduce(h))
+		h = c.introduce(h)
+		err = cn.writeJSON(frameHello, h)
 	}
 	if err == nil {
 		err = cn.readJSON(frameHello, &answer, wait)
+	}
+	if err == nil {
+		cn.version, err = negotiate(h, answer)
 	}
 	if err == nil && answer.Refusal != "" {
 		err = refusalError("it refused: " + answer.Refusal)
@@ -184,7 +188,7 @@ func (c *Cluster) ask(ctx context.Context, address string) (hello, error) {
 func (c *Cluster) introduce(h hello) hello {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h.Version, h.identity, h.Address = protocolVersion, c.self, c.config.Peers[c.self.Name]
+	h.versions, h.identity, h.Address = c.tuning.versions, c.self, c.config.Peers[c.self.Name]
 	if c.core == nil {
 		h.Seeded, h.Peers = c.seeded, slices.Sorted(maps.Keys(c.config.Peers))
 	}

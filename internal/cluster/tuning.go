@@ -13,8 +13,10 @@ const (
 	leaseTime = (electionTicks - 2) * tickEvery
 )
 
-// tuning holds the sizes that the simulation shrinks to reach every path.
+// tuning holds what tests change to reach every path.
 type tuning struct {
+	versions versions
+
 	partBytes   int   // of a commit in one entry
 	windowBytes int64 // proposed and not applied, or sent and not acknowledged
 	flushBytes  int64 // applied and not yet in the store
@@ -26,6 +28,7 @@ type tuning struct {
 
 func defaultTuning() tuning {
 	return tuning{
+		versions:  versions{oldestVersion, newestVersion},
 		partBytes: 512 << 10, windowBytes: 16 << 20, flushBytes: 16 << 20, cacheBytes: 16 << 20,
 		awayLogBytes: 256 << 20, behindLogBytes: 4 << 30,
 	}
