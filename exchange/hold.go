@@ -27,11 +27,18 @@ func (d *Definition) MatchingArgument() string {
 //
 // A decision counts only if it is published to the exchange itself. Through a binding or as
 // a dead letter it would come from somebody who has no right to that exchange.
+//
+// A dead letter is no half message. No transaction waits for it, and one that a retry loop
+// brings back would be dropped as a repeat of itself. A check must not get past in that way.
 func (d *Definition) intercepts(m message.Message, published bool) (intercepted, kept bool) {
 	decision := m.Decision()
 	if d.Delayed() && !decision.ForDelayed() {
 		waits := m.Delay() > 0
 		return waits, waits
+	}
+	if d.Half() && m.DeadLettered() {
+		_, isCheck := m.Header(message.CheckExchangeHeader)
+		return isCheck || decision != message.NoDecision, false
 	}
 	if len(message.IDIn(m.Properties())) == 0 {
 		return true, false

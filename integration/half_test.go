@@ -135,6 +135,34 @@ func TestACommittedMessageGoesOnThroughOtherExchanges(t *testing.T) {
 	c.holds(q, "b")
 }
 
+func TestACommittedMessageComesBackThroughARetryLoop(t *testing.T) {
+	ours(t, noHalves)
+	c := start(t)
+	x := c.exchange(halfType, table{"x-half-type": "fanout"})
+	waiting := c.queue(table{"x-dead-letter-exchange": x, "x-message-ttl": ticks(1)})
+	q := c.queue(deadLetterTo(waiting, nil))
+	c.bind(q, x, "", nil)
+	c.script(x, "a commit:a")
+	c.must(c.take(q, "a")[0].Reject(false))
+	c.ready(waiting, 1)
+	c.pass(2)
+	c.holds(q, "a")
+}
+
+func TestADeadLetteredCheckIsNotRouted(t *testing.T) {
+	ours(t, noHalves)
+	c := start(t)
+	checks := c.own(c.name())
+	x, q := c.halving(table{"x-check-queue": checks, "x-check-limit": 1})
+	c.must(c.declareQueue(checks, durable, table{"x-dead-letter-exchange": x}))
+	c.script(x, "a")
+	c.advance(time.Minute)
+	c.must(c.take(checks, "a")[0].Reject(false))
+	c.holds(q, "")
+	c.script(x, "commit:a")
+	c.holds(q, "a")
+}
+
 func TestADecisionCountsOnlyWhereItIsPublished(t *testing.T) {
 	ours(t, noHalves)
 	c := start(t)

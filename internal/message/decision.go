@@ -10,6 +10,12 @@ import (
 // wait in the exchange.
 const DecisionHeader = "x-decision"
 
+// The headers that a check has beside those of its half message.
+const (
+	CheckCountHeader    = "x-check-count"
+	CheckExchangeHeader = "x-half-exchange"
+)
+
 // Decision is a value of DecisionHeader. The numbers are stored.
 type Decision uint8
 

@@ -11,12 +11,6 @@ import (
 	"github.com/settmq/settmq/internal/message"
 )
 
-// The headers that a check has beside those of its half message.
-const (
-	checkCountHeader    = "x-check-count"
-	checkExchangeHeader = "x-half-exchange"
-)
-
 // half is the part of a hold that is for half messages.
 //
 // An id has one entry in the index, which leads to its state. A message that is still being
@@ -210,7 +204,7 @@ func (a Admitted) enqueuePastLimits() {
 
 // routeCheck returns the copy of a half message for a check, and appends the check queue.
 func (q *Queue) routeCheck(m message.Message, check int, into []*Queue) (message.Message, []*Queue) {
-	m = m.WithHeader(checkCountHeader, field.Int(int64(check))).WithHeader(checkExchangeHeader, field.String(q.Name))
+	m = m.WithHeader(message.CheckCountHeader, field.Int(int64(check))).WithHeader(message.CheckExchangeHeader, field.String(q.Name))
 	if target := q.host.Named(q.hold.half.CheckQueue); target != nil {
 		into = append(into, target)
 	}
