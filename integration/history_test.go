@@ -225,6 +225,37 @@ func TestHistoryKeys(t *testing.T) {
 	c.equal("stories in one queue", len(c.stories("key=7&queue="+listed)), 1)
 }
 
+func TestANumberIsOneKeyInEveryType(t *testing.T) {
+	ours(t, noHistory)
+	c := start(t)
+	q := c.queue(recording(table{"x-history-headers": "order"}))
+	for key, values := range map[string][]any{
+		"7":   {"7", []byte("7"), int8(7), int16(7), int64(7), float32(7), 7.0, amqp.Decimal{Value: 7}, amqp.Decimal{Scale: 2, Value: 700}},
+		"0.3": {"0.3", float32(0.3), 0.3, amqp.Decimal{Scale: 1, Value: 3}},
+	} {
+		for _, v := range values {
+			c.send("", q, msg{Headers: table{"order": v}})
+		}
+		c.equal("the stories of "+key, len(c.stories("key="+key)), len(values))
+	}
+}
+
+func TestHistoryTellsACheckFromACommitAndARelease(t *testing.T) {
+	ours(t, noHistory)
+	c := start(t)
+	q := c.queue(recording(nil))
+	x, _ := c.halving(table{"x-check-queue": q})
+	later, _ := c.delaying()
+	c.bind(q, x, "", nil)
+	c.bind(q, later, "", nil)
+	c.script(x, "a")
+	c.advance(time.Minute)
+	c.script(x, "commit:a")
+	c.send(later, "", delayed("a", time.Hour))
+	c.script(later, "release:a")
+	c.tells("a", "enqueued:check ...", "enqueued:committed ...", "enqueued:released ...")
+}
+
 func TestHistoryIsPagedAndNarrowedByTime(t *testing.T) {
 	ours(t, noHistory)
 	c := start(t)

@@ -151,6 +151,9 @@ func keyText(v field.Value) string {
 		return strconv.FormatBool(on)
 	}
 	f, ok := v.AsFloat()
+	if scale, digits, isDecimal := v.AsDecimal(); isDecimal {
+		f, ok = float64(digits)/math.Pow10(int(scale)), true
+	}
 	switch {
 	case !ok || math.IsNaN(f):
 		return ""

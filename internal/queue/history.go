@@ -25,8 +25,13 @@ type origin struct {
 
 // origin returns that of the carrier's letters.
 func (c *carrier) origin() origin {
-	if kind := c.letters[0].kind; kind == moveDeadLetter || kind == moveParked {
+	switch l := &c.letters[0]; {
+	case l.kind == moveDeadLetter || l.kind == moveParked:
 		return origin{reason: "dead_lettered", queue: c.from, byBroker: true}
+	case l.checkOf() > 0:
+		return origin{reason: "check", byBroker: true}
+	case c.from.commits(l):
+		return origin{reason: "committed", byBroker: true}
 	}
 	return origin{reason: "released", byBroker: true}
 }
