@@ -151,6 +151,23 @@ func TestAKeyIsHeldWithoutADeadLetterExchangeAndInATransaction(t *testing.T) {
 	}
 }
 
+func TestAMessageThatIsResentFromHistoryEndsItsHold(t *testing.T) {
+	ours(t, needsOrder)
+	c := start(t)
+	q := c.queue(holding(recording(table{"x-history-bodies": true, "x-max-length": 2, "x-overflow": "reject-publish"})))
+	paid := keyed("a1")
+	paid.MessageId = "paid"
+	c.send("", q, paid)
+	c.must(c.takeOnly(q, "a1")[0].Reject(false))
+	seq := c.tells("paid", "enqueued delivered rejected dropped:rejected")[0].Seq
+	c.fillKeyed(q, "a2")
+	c.send("", q, paid) // a publisher's copy is a new message
+	c.heldKeys(q, "a")
+	c.api(http.MethodPost, "history/%2F/resend", object{"queue": q, "seq": seq}, http.StatusOK, nil)
+	c.heldKeys(q, "")
+	c.holds(q, "a1* a2 a1")
+}
+
 func TestAMessageThatExpiresHoldsNoKey(t *testing.T) {
 	ours(t, needsOrder)
 	c := start(t)

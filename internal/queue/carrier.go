@@ -119,7 +119,7 @@ func (c *carrier) routeOne(l *letter) {
 		c.own += ownCost(m.Size())
 		return
 	case c.rule == nil:
-		l.sent = true // a policy has ended dead-lettering while the move waited
+		l.sent = true // it only holds its key, or a policy has ended dead-lettering while the move waited
 		return
 	case l.kind == moveParked:
 		m = c.rule.readdress(m)

@@ -17,12 +17,20 @@ func (q *Queue) discard(op *Op, ref blocklog.Ref, why reason, by *Consumer) {
 	q.twins.release(ref.Seq())
 	if q.rules.deadLetter == nil {
 		q.counters.Dropped++
-		q.holdDropped(op, ref, why)
-		q.finish(op, ref)
-		return
+	} else {
+		q.counters.DeadLettered++
 	}
-	q.counters.DeadLettered++
-	q.startMove(op, move{ref: ref, kind: moveDeadLetter, why: why})
+	if q.movesToDiscard(ref, why) {
+		q.startMove(op, move{ref: ref, kind: moveDeadLetter, why: why})
+	} else {
+		q.finish(op, ref)
+	}
+}
+
+// movesToDiscard reports whether discarding a message takes a move. One whose key is to be held
+// does even with nowhere to go, since the hold is made from the message and has to be paid for.
+func (q *Queue) movesToDiscard(ref blocklog.Ref, why reason) bool {
+	return q.rules.deadLetter != nil || q.wouldHold(ref, why)
 }
 
 // mayDiscard reports whether the queue can let go of another ready message now.

@@ -70,7 +70,7 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 			q.recordTurnedAway(op, history.Duplicate, "", m)
 			continue
 		}
-		if oneByOne && refused != nil && q.refuses(1, int64(m.BodySize())) && q.holdFor(m) == nil {
+		if oneByOne && refused != nil && q.refuses(1, int64(m.BodySize())) && q.awaiting(op, m) == nil {
 			refused(int(i))
 			if q.rules.overflow == rejectPublishDLX {
 				q.deadLetterRefused(op, items[i])

@@ -41,6 +41,19 @@ type abridged map[*byte]history.Detail
 
 // payForHistories adds what it costs to record a message in those of its queues that do.
 func (r *Routed) payForHistories(m message.Message, queues []*Queue) {
+	cost, detail := historyCost(m, queues)
+	r.cost += cost
+	if detail == history.Whole {
+		return
+	}
+	if r.abridged == nil {
+		r.abridged = abridged{}
+	}
+	r.abridged[&m.Bytes()[0]] = detail
+}
+
+// historyCost returns how much of a message its queues record, and what that costs.
+func historyCost(m message.Message, queues []*Queue) (int64, history.Detail) {
 	for detail := history.Whole; ; detail++ {
 		cost, copies := int64(0), 0
 		for _, q := range queues {
@@ -49,13 +62,8 @@ func (r *Routed) payForHistories(m message.Message, queues []*Queue) {
 			}
 		}
 		if cost <= history.MaxCopiesBytes || copies == 1 || detail == history.NoHeaders {
-			r.cost += cost
-			return
+			return cost, detail
 		}
-		if r.abridged == nil {
-			r.abridged = abridged{}
-		}
-		r.abridged[&m.Bytes()[0]] = detail + 1
 	}
 }
 
@@ -159,7 +167,7 @@ func (q *Queue) recordDiscard(op *Op, c *Consumer, ref blocklog.Ref, why reason)
 	if q.history == nil {
 		return
 	}
-	e := history.Event{Final: q.rules.deadLetter == nil}
+	e := history.Event{Final: !q.movesToDiscard(ref, why)}
 	if c != nil {
 		e.By = c.actorIn(op)
 	}
@@ -234,8 +242,8 @@ func (q *Queue) recordPurge(op *Op) {
 	}
 }
 
-// ResendKept puts a copy of a story's kept message at the back of the queue. It is no duplicate,
-// and pushes out no other. The operation is not begun.
+// ResendKept puts a copy of a story's kept message at the back of the queue, or ahead of a key that
+// is held for it. It is no duplicate, and pushes out no other. The operation is not begun.
 func (q *Queue) ResendKept(op *Op, story *history.Story) error {
 	var routed Routed
 	routed.Add(story.Message, []*Queue{q})
@@ -244,7 +252,7 @@ func (q *Queue) ResendKept(op *Op, story *history.Story) error {
 		return err
 	}
 	defer op.End()
-	if !q.HasRoom(1, story.BodySize) {
+	if !q.HasRoom(1, story.BodySize) && !q.Awaits(story.Message) {
 		return reply.PreconditionFailed.Errorf("%s is full", q.Resource())
 	}
 	op.again, op.origin = true, origin{reason: history.ReasonResent}

@@ -110,34 +110,23 @@ func (c *carrier) holdsKey(l *letter) bool {
 	return c.holdsKeys && !l.gone && l.kind == moveDeadLetter && l.why.fails()
 }
 
-// holdDropped holds the key of a failed message that has no dead-letter exchange to go to.
-// Its entry needs no reservation, as the message leaves the store with it.
-func (q *Queue) holdDropped(op *Op, ref blocklog.Ref, why reason) {
-	if !q.rules.holdsKeys || !why.fails() {
-		return
-	}
-	var m message.Message
-	if e, _ := ref.Load(); e != nil {
-		m = e.Message
-	}
-	q.holdKey(op, ref, why, m, 0)
+// wouldHold reports whether a taken message's key is held if it dies for a reason.
+func (q *Queue) wouldHold(ref blocklog.Ref, why reason) bool {
+	return q.rules.holdsKeys && why.fails() && q.order.holders[ref.Seq()] != nil
 }
 
-// holdKey takes the key from a message that is leaving. m is zero if it is not in memory.
+// holdKey takes the key from a message that is leaving.
 func (q *Queue) holdKey(op *Op, ref blocklog.Ref, why reason, m message.Message, fingerprint uint64) {
-	o := q.order
-	if o == nil || !q.rules.holdsKeys || o.holders[ref.Seq()] == nil {
+	if q.deleted || !q.wouldHold(ref, why) {
 		return
 	}
+	o := q.order
 	k := o.holders[ref.Seq()]
 	delete(o.holders, ref.Seq())
 	if q.keyHolds == nil {
 		q.keyHolds = &keyHolds{log: q.logs.NewLog(classKeyHolds, q.Stored())}
 	}
-	text, id := k.name, ""
-	if !m.IsZero() {
-		text, id = o.keyText(m), m.ShallowProperties().MessageID.Value
-	}
+	text, id := o.keyText(m), m.ShallowProperties().MessageID.Value
 	entry, _ := message.New(message.Envelope{}, nil, field.Append(nil, field.Table{ // it has nothing that could be invalid
 		{Name: "header", Value: field.String(o.header)},
 		{Name: "name", Value: field.String(k.name)},
@@ -224,9 +213,17 @@ func (q *Queue) letGo(hold *keyHold) {
 	}
 }
 
-// holdFor returns the hold that waits for m, or nil.
+// awaiting returns the hold that m ends as op enqueues it, or nil. A publisher's copy ends none.
+func (q *Queue) awaiting(op *Op, m message.Message) *keyHold {
+	if !op.again && !m.DeadLettered() {
+		return nil
+	}
+	return q.holdFor(m)
+}
+
+// holdFor returns the hold that was made for m, or nil.
 func (q *Queue) holdFor(m message.Message) *keyHold {
-	if q.keyHolds.len() == 0 || q.order == nil || !m.DeadLettered() {
+	if q.keyHolds.len() == 0 || q.order == nil {
 		return nil
 	}
 	hold := q.keyHolds.byName[keyName(q.order.keyText(m))]
@@ -236,8 +233,8 @@ func (q *Queue) holdFor(m message.Message) *keyHold {
 	return hold
 }
 
-// Awaits reports whether m is the dead letter for which the queue holds a key. No length
-// limit should keep that one out, since the messages that fill the queue may wait for it.
+// Awaits reports whether m, which is to be replayed or resent, is the message for which the queue
+// holds a key. No length limit should keep that one out, since those that fill the queue may wait for it.
 func (q *Queue) Awaits(m message.Message) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -246,7 +243,7 @@ func (q *Queue) Awaits(m message.Message) bool {
 
 // takeAwaited puts a dead letter ahead of the messages of its key, if that is held for it.
 func (q *Queue) takeAwaited(op *Op, it blocklog.Item) bool {
-	hold := q.holdFor(it.Message)
+	hold := q.awaiting(op, it.Message)
 	if hold == nil {
 		return false
 	}

@@ -72,3 +72,37 @@ func TestALongKeyIsListedInPartAndLetGoInFull(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestAKeyIsListedAlthoughItsMessageHasLeftMemoryAndIsDropped(t *testing.T) {
+	const keys = 200
+	c := newCore(t, persistence.NewMemory(), smallBlocks)
+	c.declare("q", field.Table{}.With("x-message-group-header", field.String("n")).With("x-message-group-hold", field.Bool(true)))
+	name := func(i int) string { return fmt.Sprintf("%036d", i) }
+	for i := range keys {
+		p := message.Properties{
+			MessageID: message.Some(name(i)), DeliveryMode: message.Some(message.Persistent),
+			Headers: message.Some(field.Table{}.With("n", field.String(name(i)))),
+		}
+		m, err := message.New(message.Envelope{RoutingKey: "q"}, p.Append(nil), make([]byte, 4<<10))
+		c.must(err)
+		c.session.Publish([]vhost.Publication{{Message: m}})
+	}
+	var receipts []queue.Receipt
+	for range keys {
+		d, _, err := c.session.Get("q", false)
+		c.must(err)
+		c.must(c.committer.Flush())
+		receipts = append(receipts, d.Receipt)
+	}
+	c.session.Op().SettleInSteps(receipts, queue.Reject)
+	held, err := c.session.HeldKeys("q")
+	c.must(err)
+	if len(held) != keys {
+		t.Fatalf("%d keys are held, want %d", len(held), keys)
+	}
+	for i, k := range held {
+		if k.Key != name(i) || k.MessageID != name(i) {
+			t.Fatalf("key %d is listed as %q, with the message %q", i, k.Key, k.MessageID)
+		}
+	}
+}

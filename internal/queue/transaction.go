@@ -35,7 +35,7 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 	for i := range s.Receipts {
 		receipt := &s.Receipts[i]
 		q := receipt.Consumer.Queue
-		e, rule := q.toBeMoved(receipt, &s)
+		e, rule, holds := q.toBeMoved(receipt, &s)
 		if e.Message.IsZero() {
 			continue
 		}
@@ -43,9 +43,14 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 		if s.Amendment != nil {
 			bytes += s.Amendment.Bytes
 		}
+		if holds {
+			bytes += ownCost(keyHoldBytes)
+		}
 		if rule != nil {
-			targets = q.host.Route(rule.exchange, rule.address(e.Message, e.Message.Properties()), targets[:0])
-			bytes += deathBytes + int64(len(targets))*blocklog.CopyBytes
+			dead := rule.address(e.Message, e.Message.Properties())
+			targets = q.host.Route(rule.exchange, dead, targets[:0])
+			recording, _ := historyCost(dead, targets)
+			bytes += deathBytes + int64(len(targets))*blocklog.CopyBytes + recording
 			for _, target := range targets {
 				reached[target] = true
 			}
@@ -55,23 +60,23 @@ func (op *Op) MoveCost(s Settlement) (bytes int64) {
 	return bytes + int64(len(reached))*blocklog.LogBytes
 }
 
-// toBeMoved returns the message of a receipt if settling it will move it, and the rule
-// if that is as a dead letter.
-func (q *Queue) toBeMoved(receipt *Receipt, s *Settlement) (entry blocklog.Entry, rule *deadLetterRule) {
+// toBeMoved returns the message of a receipt if settling it will move it, the rule
+// if that is as a dead letter, and whether its key will be held.
+func (q *Queue) toBeMoved(receipt *Receipt, s *Settlement) (entry blocklog.Entry, rule *deadLetterRule, holds bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.logs.Report()
 	r, outcome := &q.rules, s.Outcome
 	if outcome == Reject || r.outOfTries(receipt.ref.Returns()+1) {
-		rule = r.deadLetter
+		rule, holds = r.deadLetter, r.holdsKeys
 	}
-	if rule == nil && (outcome == Reject || (r.retry == nil && !r.returnToBack && s.Amendment == nil)) {
-		return entry, nil
+	if rule == nil && !holds && (outcome == Reject || (r.retry == nil && !r.returnToBack && s.Amendment == nil)) {
+		return entry, nil, false
 	}
 	if e := q.loadUnlocking(receipt.ref); e != nil {
 		entry = *e
 	}
-	return entry, rule
+	return entry, rule, holds
 }
 
 // AdmitTransaction is Admit for a transaction, whose settlements have the given
