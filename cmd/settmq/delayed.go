@@ -45,6 +45,14 @@ func decideCommand(kind, verb, usage, done string) *cli.Command {
 		if err := c.api.Do(c.ctx, http.MethodPost, path, apiclient.Object{"message_id": c.args[1]}, &answer); err != nil {
 			return err
 		}
+		// Only a half-message exchange says which decision stands.
+		switch standing, told := answer["decision"]; {
+		case !told || standing == verb || answer["pending"] != nil:
+		case standing == nil:
+			return fmt.Errorf("the exchange has no half message with the id %q, so nothing was decided", c.args[1])
+		default:
+			return fmt.Errorf("%q was decided before, and that stands: %s", c.args[1], cell(standing))
+		}
 		return c.show(answer, func(p *printer) {
 			p.linef("%s %s.", done, answer["count"])
 			if answer["decision"] != nil && fmt.Sprint(answer["count"]) == "0" {
