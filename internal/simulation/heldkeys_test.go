@@ -16,6 +16,7 @@ const holdKeys = 4
 
 // heldKeys is the scenario of a queue with per-key order that holds a key for its dead letter.
 type heldKeys struct {
+	drops  bool // the queue has no dead-letter exchange
 	exists bool
 	serial int
 	keys   [holdKeys]keyLine
@@ -36,14 +37,19 @@ type keyedParcel struct {
 
 func newHeldKeys() scenario { return new(heldKeys) }
 
+func newHeldKeysThatDrop() scenario { return &heldKeys{drops: true} }
+
 func (m *heldKeys) act(w *world) {
 	s := w.session()
 	switch n := w.IntN(100); {
 	case !m.exists:
 		w.note("declare")
 		declare(s, "dead")
-		declare(s, "q", text("x-message-group-header", "key"), field.Field{Name: "x-message-group-hold", Value: field.Bool(true)},
-			text("x-dead-letter-exchange", ""), text("x-dead-letter-routing-key", "dead"))
+		arguments := []field.Field{text("x-message-group-header", "key"), {Name: "x-message-group-hold", Value: field.Bool(true)}}
+		if !m.drops {
+			arguments = append(arguments, text("x-dead-letter-exchange", ""), text("x-dead-letter-routing-key", "dead"))
+		}
+		declare(s, "q", arguments...)
 		m.exists = true
 		w.answer(s)
 	case n < 20:
@@ -133,7 +139,10 @@ func (m *heldKeys) settle(w *world, key int) {
 		line.waiting = line.waiting[1:]
 	}
 	if outcome == queue.Reject {
-		line.heldFor, m.dead = first.id, append(m.dead, keyedParcel{first, key})
+		line.heldFor = first.id
+	}
+	if outcome == queue.Reject && !m.drops {
+		m.dead = append(m.dead, keyedParcel{first, key})
 	}
 }
 
@@ -188,7 +197,7 @@ func (m *heldKeys) purge(w *world, s *vhost.Access) {
 func (m *heldKeys) elapse(clock.Time) {}
 
 func (m *heldKeys) survivor() scenario {
-	left := &heldKeys{exists: m.exists, serial: m.serial}
+	left := &heldKeys{drops: m.drops, exists: m.exists, serial: m.serial}
 	left.dead = slices.DeleteFunc(slices.Clone(m.dead), func(p keyedParcel) bool { return !p.persistent })
 	for i, line := range m.keys {
 		left.keys[i] = keyLine{heldFor: line.heldFor, waiting: slices.DeleteFunc(slices.Clone(line.waiting), func(p parcel) bool { return !p.persistent })}

@@ -16,6 +16,7 @@ var scenarios = map[string]func() scenario{
 	"queues": newQueues, "delays": newDelays, "halves": newHalves, "retries": newRetries, "order": newOrder,
 	"deduplication": newDedup(byWindow), "twins": newDedup(byTwins), "cache": newDedup(byExchange),
 	"history": newStories, "streams": newStreams, "mqtt": newDevice, "replay": newReplays, "held-keys": newHeldKeys, "exchanges": newExchanges,
+	"held-keys-dropped": newHeldKeysThatDrop,
 }
 
 const livesPerSeed = 10
