@@ -22,6 +22,7 @@ const (
 	typeHalf           = "x-half-message"
 	typeJMSTopic       = "x-jms-topic"
 	typeDeduplication  = "x-message-deduplication"
+	typeUpstream       = "x-federation-upstream"
 )
 
 // reads says how much of a message decides an exchange's matches, and so for
@@ -37,7 +38,7 @@ const (
 // KnownType reports whether t is an exchange type.
 func KnownType(t string) bool {
 	_, _, err := newIndex[struct{}](Definition{Type: t})
-	return err == nil || t == typeDelayed || t == typeHalf || t == typeDeduplication
+	return err == nil || t == typeDelayed || t == typeHalf || t == typeDeduplication || t == typeUpstream
 }
 
 // ValidateDefinition checks an exchange's type and arguments. An error's text
@@ -125,6 +126,9 @@ func newIndex[T comparable](def Definition) (binding.Index[T], reads, error) {
 		return binding.NewHeaders[T](), readsProperties, nil
 	case typeConsistentHash:
 		index, err := binding.NewHash[T](def.Arguments)
+		return index, readsProperties, err
+	case typeUpstream:
+		index, err := binding.NewUpstream[T](def.Arguments)
 		return index, readsProperties, err
 	case typeModulusHash:
 		return binding.NewModulus[T](), readsKeys, nil
