@@ -17,6 +17,7 @@ type Kind byte
 const (
 	KindBinding   Kind = 'b'
 	KindBody      Kind = 'd'
+	KindComponent Kind = 'P'
 	KindEvents    Kind = 'h'
 	KindExchange  Kind = 'x'
 	KindGroup     Kind = 'r'
@@ -39,7 +40,7 @@ const (
 // Definitions lists the kinds without which no message can be reached, and of which
 // the store keeps a second copy.
 const Definitions = string(KindBinding) + string(KindExchange) + string(KindGroup) + string(KindNode) + string(KindParameter) +
-	string(KindPolicy) + string(KindQueue) + string(KindUser) + string(KindVHost)
+	string(KindComponent) + string(KindPolicy) + string(KindQueue) + string(KindUser) + string(KindVHost)
 
 // Key returns the key made of the kind and big-endian ids.
 func (k Kind) Key(ids ...uint64) []byte {

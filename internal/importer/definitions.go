@@ -41,6 +41,7 @@ type Definitions struct {
 	Limits     []Entry[map[string]int64]
 	Users      []Entry[UserChange]
 	Parameters []Entry[vhost.Parameter]
+	Components []Entry[vhost.ComponentParameter]
 	Policies   []Entry[vhost.Policy]
 	Exchanges  []Entry[exchange.Definition]
 	Queues     []Entry[queue.Definition]

@@ -44,6 +44,7 @@ func newPlan(r *vhost.Registry, d *Definitions) (*plan, error) {
 		func() error { return each(d.Exchanges, inVHost(p, p.addExchange)) },
 		func() error { return each(d.Queues, inVHost(p, p.addQueue)) },
 		func() error { return each(d.Bindings, inVHost(p, p.addBinding)) },
+		func() error { return each(d.Components, inVHost(p, p.addComponent)) }, // last, or a shovel would declare its queues first
 	} {
 		if err := check(); err != nil {
 			return nil, err
@@ -150,6 +151,15 @@ func (p *plan) addParameter(e *Entry[vhost.Parameter]) error {
 func (p *plan) addPolicy(_ *vhostPlan, e *Entry[vhost.Policy]) error {
 	p.add(change{label: e.Label, make: func(edit *vhost.Edit) error { return edit.PutPolicy(e.VHost, e.Value) }})
 	return e.Value.Validate()
+}
+
+func (p *plan) addComponent(vp *vhostPlan, e *Entry[vhost.ComponentParameter]) error {
+	cost, err := e.Value.Draft()
+	if vp.existing != nil && vp.existing.ComponentParameter(e.Value.Component, e.Value.Name) != nil {
+		cost = 0
+	}
+	p.add(change{label: e.Label, cost: cost, make: func(edit *vhost.Edit) error { return edit.PutComponentParameter(e.VHost, e.Value) }})
+	return err
 }
 
 // policies returns those that a vhost has by now.

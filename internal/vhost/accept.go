@@ -20,6 +20,8 @@ type Offer struct {
 	Room int
 	// ReplyAddress is the queue name of the channel's direct reply-to consumer.
 	ReplyAddress string
+	// Vouched says that the user_id need not be the publisher's, since the broker itself passes it on.
+	Vouched bool
 	// Destination is set by Accept, and belongs in the message's Publication.
 	Destination string
 }
@@ -58,7 +60,7 @@ func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	if err := a.target.topics.Check(o.RoutingKey); err != nil {
 		return m, nil, err
 	}
-	if summary.UserID != nil && string(summary.UserID) != user.Name && !user.HasTag("impersonator") {
+	if summary.UserID != nil && !o.Vouched && string(summary.UserID) != user.Name && !user.HasTag("impersonator") {
 		return m, nil, reply.PreconditionFailed.Errorf("user_id property set to '%s' but authenticated user was '%s'", summary.UserID, user.Name)
 	}
 	if summary.Expiration != nil {

@@ -78,6 +78,7 @@ func (v *VHost) bind(op *queue.Op, source *Exchange, dest destination, def Bindi
 	}
 	if created {
 		v.tenant.Add(quota.Topology, bindingCost(b.Key, b.Arguments))
+		v.revise()
 	}
 	if created && (dest.Queue == nil || dest.Queue.Stored()) {
 		b.ID = v.registry.ids.next()

@@ -91,6 +91,7 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, policy field.
 	// their exchanges once, with a library's defaults, count on it.
 	x.ID = v.registry.ids.next()
 	v.storeExchange(x)
+	v.revise()
 	v.openDelay(op, x)
 	v.openCache(op, x, policy)
 	return nil
@@ -168,5 +169,6 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (du
 	}
 	v.removals += len(removed.Bindings)
 	v.noteSweeping()
+	v.revise()
 	return durable
 }

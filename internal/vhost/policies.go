@@ -162,6 +162,7 @@ func (v *VHost) putPolicy(p Policy) (created bool) {
 		p.id = v.registry.ids.next()
 	}
 	v.policies = v.policies.with(&p)
+	v.revise()
 	v.put(commit.KindPolicy, p.id, textField("name", p.Name), flagField("operator", p.Operator),
 		textField("pattern", p.Pattern.String()), textField("apply-to", p.ApplyTo),
 		field.Field{Name: "priority", Value: field.Int(p.Priority)}, argumentsField(p.Definition))
@@ -184,6 +185,7 @@ func (v *VHost) DeletePolicy(name string, operator bool) error {
 			return reply.NotFound.Errorf("no policy '%s' in vhost '%s'", name, v.Name)
 		}
 		v.policies = v.policies.without(p)
+		v.revise()
 		v.unput(commit.KindPolicy, p.id)
 		return nil
 	})

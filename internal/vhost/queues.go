@@ -106,6 +106,7 @@ func (v *VHost) addQueue(op *queue.Op, def queue.Definition, policy field.Table)
 	}
 	q := v.openQueue(op, v.registry.ids.next(), def, policy)
 	v.churn.Created++
+	v.revise()
 	if q.Stored() {
 		v.storeQueue(q)
 	}

@@ -182,6 +182,7 @@ func (r *Registry) load(op *queue.Op) error {
 		{commit.KindExchange, (*VHost).loadExchange},
 		{commit.KindQueue, (*VHost).loadQueue},
 		{commit.KindBinding, (*VHost).loadBinding},
+		{commit.KindComponent, (*VHost).loadComponent},
 	} {
 		err = errors.Join(err, each(part.kind, func(vhost, id uint64, rec record) error {
 			if byID[vhost] == nil {

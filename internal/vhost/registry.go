@@ -73,11 +73,12 @@ func (s *Seed) Fill(u *auth.User) {
 
 // Registry is all the vhosts and users of one broker.
 type Registry struct {
-	Env    *queue.Env
-	Users  *auth.Users
-	config Config
-	ids    ids
-	quota  *quota.Quota
+	Env     *queue.Env
+	Users   *auth.Users
+	config  Config
+	ids     ids
+	quota   *quota.Quota
+	revised chan struct{} // see components.go
 
 	alarm         atomic.Pointer[string]
 	damaged       atomic.Int64
@@ -101,7 +102,7 @@ func Open(config Config) (*Registry, error) {
 	importAtStart := config.Import
 	config.Import = nil // or the registry would keep the definitions in memory
 	r := &Registry{
-		config: config, quota: quota.New(config.Quota),
+		config: config, quota: quota.New(config.Quota), revised: make(chan struct{}, 1),
 		vhosts: map[string]*VHost{}, sessions: map[*Access]struct{}{}, alarms: map[string]string{},
 	}
 	blocks, err := blocklog.Recover(config.Committer, config.Logger, config.Tuning)

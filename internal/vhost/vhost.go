@@ -49,6 +49,8 @@ type VHost struct {
 	// exchangeDeletes tells publishers that the exchange they checked may be gone.
 	exchangeDeletes atomic.Uint64
 
+	revision atomic.Uint64 // see components.go
+
 	sweeping   atomic.Bool // see sweep.go; written under mu
 	sweepTimer clock.Timer
 
@@ -61,17 +63,18 @@ type VHost struct {
 	replaying   sync.Mutex   // held, outside the gate, for each step of a replay
 	sifting     sync.Mutex   // held, inside the gate, while messages pass deduplicating exchanges
 
-	mu        sync.RWMutex // guards the rest, and the sessions' exclusive queues
-	metadata  Metadata
-	exchanges *exchange.Table[*queue.Queue]
-	queues    map[string]*queue.Queue
-	owners    map[uint64]*Access // of exclusive queues, by id
-	policies  Policies
-	wereBound []*Exchange    // auto-delete ones, while the topology is read
-	retired   queue.Counters // of deleted queues
-	churn     QueueChurn
-	removals  int // of queues, exchanges and bindings; it measures out steps
-	deleted   bool
+	mu         sync.RWMutex // guards the rest, and the sessions' exclusive queues
+	metadata   Metadata
+	exchanges  *exchange.Table[*queue.Queue]
+	queues     map[string]*queue.Queue
+	owners     map[uint64]*Access // of exclusive queues, by id
+	policies   Policies
+	components map[componentKey]*ComponentParameter
+	wereBound  []*Exchange    // auto-delete ones, while the topology is read
+	retired    queue.Counters // of deleted queues
+	churn      QueueChurn
+	removals   int // of queues, exchanges and bindings; it measures out steps
+	deleted    bool
 }
 
 // newVHost registers a vhost with its built-in exchanges, which are not stored.
@@ -148,6 +151,9 @@ func (v *VHost) delete(op *queue.Op) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.deleted = true
+	for _, p := range v.components {
+		v.deleteComponent(p)
+	}
 	v.deleteMQTT()
 	for _, q := range v.queues {
 		_, _ = v.deleteQueue(op, q, queue.Condition{}) // with no condition it cannot fail

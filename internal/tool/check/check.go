@@ -227,6 +227,7 @@ func definitionName(key []byte) string {
 	return "the definition of " + cmp.Or(map[commit.Kind]string{
 		commit.KindBinding: "a binding", commit.KindExchange: "an exchange", commit.KindQueue: "a queue",
 		commit.KindVHost: "a vhost", commit.KindPolicy: "a policy", commit.KindParameter: "a parameter",
-		commit.KindGroup: "a consumer group", commit.KindSession: "an MQTT session",
+		commit.KindComponent: "a shovel or an upstream",
+		commit.KindGroup:     "a consumer group", commit.KindSession: "an MQTT session",
 	}[commit.Kind(key[0])], "something")
 }
