@@ -59,14 +59,14 @@ func (c *Cluster) accept() {
 			if !errors.Is(err, net.ErrClosed) {
 				c.complain("cannot accept a cluster connection", "", err)
 			}
-			sleep(c.ctx, tickEvery)
+			sleep(c.ctx, retryEvery)
 			continue
 		}
 		cn := c.track(c.ctx, tls.Server(socket, c.config.Key.tls))
 		for !waiting.admit(cn) && sleep(c.ctx, time.Millisecond) {
 		}
 		c.running.Go(func() {
-			h, err := greet(cn)
+			h, err := greet(cn, c.timing().scale(helloTimeout))
 			waiting.forget(cn)
 			if err == nil {
 				c.answer(cn, h)
@@ -82,8 +82,8 @@ func (c *Cluster) accept() {
 	}
 }
 
-func greet(cn *conn) (h hello, err error) {
-	_ = cn.SetDeadline(time.Now().Add(helloTimeout)) // if it is closed, the handshake says so
+func greet(cn *conn, timeout time.Duration) (h hello, err error) {
+	_ = cn.SetDeadline(time.Now().Add(timeout)) // if it is closed, the handshake says so
 	if err := cn.Handshake(); err != nil {
 		// The caller checks first, so a wrong secret reaches this end as its alert.
 		if strings.Contains(err.Error(), "remote error: tls: bad certificate") {
@@ -91,7 +91,7 @@ func greet(cn *conn) (h hello, err error) {
 		}
 		return h, err
 	}
-	err = cn.readJSON(frameHello, &h, helloTimeout)
+	err = cn.readJSON(frameHello, &h, timeout)
 	_ = cn.SetDeadline(time.Time{}) // if it is closed, the next read says so
 	return h, err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"go.etcd.io/raft/v3"
 
@@ -126,7 +125,7 @@ func (c *Cluster) Remove(ctx context.Context, name string) error {
 
 // changeRoster waits for its turn, and then for the change to be applied.
 func (c *Cluster) changeRoster(ctx context.Context, begin func(*core, func(error))) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Second, errors.New("a majority has not yet taken the change; it may still take effect"))
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*c.timing().patience(), errors.New("a majority has not yet taken the change; it may still take effect"))
 	defer cancel()
 	for {
 		done := make(chan error, 1)
@@ -142,7 +141,7 @@ func (c *Cluster) changeRoster(ctx context.Context, begin func(*core, func(error
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if !errors.Is(err, errBusy) || !sleep(ctx, tickEvery) {
+		if !errors.Is(err, errBusy) || !sleep(ctx, retryEvery) {
 			return err
 		}
 	}

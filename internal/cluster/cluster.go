@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -27,6 +30,9 @@ type Cluster struct {
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 	wake    chan struct{} // for the writer
+
+	// Copies of the core's timing and of when it last ticked, for those who must not wait for it.
+	timeout, ticked atomic.Int64
 
 	mu         sync.Mutex // guards the rest; never held across a socket call or a round
 	self       identity
@@ -52,11 +58,13 @@ type summary struct {
 func Start(config Config) (*Cluster, error) { return start(config, defaultTuning()) }
 
 func start(config Config, t tuning) (_ *Cluster, err error) {
+	t.electionTimeout = cmp.Or(config.ElectionTimeout, t.electionTimeout)
 	c := &Cluster{
 		config: config, tuning: t, log: config.Logger, started: time.Now(),
 		wake: make(chan struct{}, 1), changed: make(chan struct{}),
 		callers: map[uint64]member{}, complaints: map[string]time.Time{},
 	}
+	c.timeout.Store(int64(t.electionTimeout))
 	c.links = links{c, map[uint64]*link{}}
 	if c.seeded, err = holdsData(config.Store); err != nil {
 		return nil, err
@@ -174,10 +182,16 @@ func (c *Cluster) await(ctx context.Context, try func(*core) (bool, error)) erro
 
 func (c *Cluster) tick() {
 	// A sleep, unlike a ticker, never makes up for lost time with an early tick.
-	for sleep(c.ctx, tickEvery) {
+	for sleep(c.ctx, c.timing().tick()) {
+		// Go runs a goroutine that a timer wakes before those that sockets have woken. So
+		// this one goes to the back, or a node short of CPU would time out on answers that
+		// have come and that it has yet to read.
+		runtime.Gosched()
 		c.mu.Lock()
 		_ = c.doLocked(func(k *core) error { // there may be no core yet
 			k.tick()
+			c.timeout.Store(int64(k.timing))
+			c.ticked.Store(int64(k.ticked))
 			c.links.prune(k)
 			c.relays.prune(k)
 			return nil
@@ -233,7 +247,7 @@ func (c *Cluster) Leave() {
 // Close waits for the hand-over that Leave began, and then stops. Every Leadership
 // is closed by then.
 func (c *Cluster) Close() error {
-	ctx, cancel := context.WithTimeout(c.ctx, handOverTime+silence)
+	ctx, cancel := context.WithTimeout(c.ctx, c.timing().scale(handOverTime)+c.timing().silence())
 	defer cancel()
 	if c.formed() {
 		// The successor may need this node's vote. If it fails, an election follows.

@@ -5,6 +5,7 @@ import (
 	"net"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -18,6 +19,8 @@ type Config struct {
 	Name  string
 	Peers map[string]string
 	Key   *Key
+	// ElectionTimeout has passed CheckElectionTimeout.
+	ElectionTimeout time.Duration
 
 	// Store stays the caller's, to close after the Cluster.
 	Store persistence.Store

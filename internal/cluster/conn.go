@@ -144,16 +144,17 @@ func (c *conn) readJSON(want byte, v any, timeout time.Duration) error {
 // other node's hello is still returned.
 func (c *Cluster) dial(ctx context.Context, address string, h hello) (*conn, hello, error) {
 	var answer hello
-	socket, err := (&net.Dialer{Timeout: silence}).DialContext(ctx, "tcp", address)
+	t := c.timing()
+	socket, err := (&net.Dialer{Timeout: t.silence()}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, answer, err
 	}
 	cn := c.track(ctx, tls.Client(socket, c.config.Key.tls))
-	wait := helloTimeout
+	wait := t.scale(helloTimeout)
 	if h.Purpose == forRelay {
-		wait += longestHold
+		wait += t.scale(longestHold)
 	}
-	_ = cn.SetDeadline(time.Now().Add(helloTimeout)) // if it is closed, the handshake says so
+	_ = cn.SetDeadline(time.Now().Add(t.scale(helloTimeout))) // if it is closed, the handshake says so
 	if err = cn.Handshake(); err == nil {
 		h = c.introduce(h)
 		err = cn.writeJSON(frameHello, h)

@@ -42,6 +42,8 @@ type core struct {
 	voteChanged bool // since a round last took it
 	leader      uint64
 	ticks       int
+	ticked      time.Duration
+	timing      timing
 
 	// Rounds, in round.go. To tidy is to bring the store up to date and to cut
 	// the log.
@@ -75,7 +77,7 @@ type core struct {
 func openCore(store persistence.Store, self identity, t tuning, logger zerolog.Logger, n network, now func() time.Duration) (*core, error) {
 	c := &core{
 		self: self, tuning: t, logger: logger, network: n, now: now,
-		next: &round{number: 1}, peers: map[uint64]*peer{}, leaderHeard: now(),
+		next: &round{number: 1}, peers: map[uint64]*peer{}, leaderHeard: now(), ticked: now(), timing: timing(t.electionTimeout),
 	}
 	var err error
 	if c.log, c.assembler.at, err = load(store); err != nil {
@@ -129,7 +131,7 @@ func (c *core) receive(m *pb.Message) {
 		}
 	case pb.MsgVote, pb.MsgPreVote:
 		// Raft has this rule too, but forgets it in a restart or a change of term.
-		if c.now()-c.leaderHeard < leaseTime && string(m.GetContext()) != transfer && c.vote.Term > 0 {
+		if c.now()-c.leaderHeard < c.timing.lease() && string(m.GetContext()) != transfer && c.vote.Term > 0 {
 			return
 		}
 	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp, pb.MsgTimeoutNow:
@@ -140,6 +142,7 @@ func (c *core) receive(m *pb.Message) {
 }
 
 func (c *core) tick() {
+	c.discountStall()
 	c.raft.Tick()
 	c.settle()
 	if voters := c.roster().confState().Voters; c.leader == raft.None && c.writing == nil && len(voters) == 1 && voters[0] == c.self.ID {
@@ -207,7 +210,7 @@ func (c *core) settle() {
 		}
 		if t := c.leadership; t != nil && t.err == nil && len(rd.ReadStates) > 0 {
 			asked := binary.BigEndian.Uint64(rd.ReadStates[len(rd.ReadStates)-1].RequestCtx)
-			t.extend(time.Duration(asked) + leaseTime)
+			t.extend(time.Duration(asked) + c.timing.lease())
 		}
 	}
 }

@@ -24,7 +24,7 @@ func (c *Cluster) form() {
 		switch {
 		case members != nil:
 			c.foundWith(members)
-		case err != nil && time.Since(began) > silence && !c.formed():
+		case err != nil && time.Since(began) > c.timing().silence() && !c.formed():
 			c.complain("this node has no cluster yet", "", err)
 		}
 		if !sleep(c.ctx, askEvery) {

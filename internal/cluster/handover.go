@@ -45,10 +45,10 @@ func (c *core) continueHandOver() {
 		h.asked = max(c.now(), 1)
 		c.raft.TransferLeader(h.to)
 	case h.asked == 0:
-	case c.now()-h.asked > handOverTime:
+	case c.now()-h.asked > c.timing.scale(handOverTime):
 		c.logger.Warn().Str("to", c.nameOf(h.to)).Msg("the hand-over failed; this node still leads")
 		c.handOver = nil
-	case c.raft.BasicStatus().LeadTransferee == raft.None && c.now()-h.asked < handOverTime-silence/2:
+	case c.raft.BasicStatus().LeadTransferee == raft.None && c.now()-h.asked < c.timing.scale(handOverTime)-c.timing.silence()/2:
 		// Raft gives up after one election timeout, which a busy successor can miss.
 		c.raft.TransferLeader(h.to)
 	}
@@ -91,9 +91,9 @@ func (c *core) chooseSuccessor(name string) (member, error) {
 // resignIfStalled gives up leadership when the disk has stopped answering,
 // which heartbeats alone would hide from the others for ever.
 func (c *core) resignIfStalled() {
-	const patience, slowestBytesPerSecond = 5 * time.Second, 16 << 20
+	const slowestBytesPerSecond = 16 << 20
 	r := c.writing
-	if r == nil || c.handOver != nil || c.now()-r.begun < patience+time.Duration(c.writingBytes/slowestBytesPerSecond)*time.Second {
+	if r == nil || c.handOver != nil || c.now()-r.begun < c.timing.patience()+time.Duration(c.writingBytes/slowestBytesPerSecond)*time.Second {
 		return
 	}
 	if to := c.successor(); to != raft.None {

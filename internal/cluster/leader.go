@@ -100,10 +100,9 @@ func (c *core) revoke(err error) {
 
 // revokeIfOverdue keeps a last commit that cannot finish from holding up a stop.
 func (c *core) revokeIfOverdue() {
-	const patienceTicks = int(10 * time.Second / tickEvery)
 	if t := c.leadership; t != nil && t.asked {
 		t.overdue++
-		if t.overdue > patienceTicks {
+		if time.Duration(t.overdue)*c.timing.tick() > 2*c.timing.patience() {
 			c.revoke(ErrDeposed)
 		}
 	}

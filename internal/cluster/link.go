@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -69,7 +70,7 @@ func (ls *links) sendSnapshot(m *pb.Message) {
 	c.running.Go(func() {
 		err := c.sendSnapshot(l.ctx, m.GetTo(), m.GetTerm())
 		if err != nil {
-			sleep(l.ctx, silence)
+			sleep(l.ctx, c.timing().silence())
 		}
 		_ = c.do(func(k *core) error { // a node that has stopped needs no report
 			l.streaming = false
@@ -141,20 +142,36 @@ func (c *Cluster) pump(cn *conn, queue chan outgoing) {
 		_, _, _ = cn.read(0) // nothing comes this way but the end
 		close(closed)
 	})
+	var alive keepalive
+	look := time.NewTimer(c.timing().heartbeat())
+	defer look.Stop()
 	for {
-		var o outgoing
+		var err error
 		select {
-		case o = <-queue:
+		case o := <-queue:
+			alive.remember(o, c.now())
+			err = cn.queueOutgoing(o)
+		case <-look.C:
+			look.Reset(c.timing().heartbeat())
+			for _, o := range alive.due(c.timing(), time.Duration(c.ticked.Load()), c.now()) {
+				err = errors.Join(err, cn.queueOutgoing(o))
+			}
 		case <-closed:
 			return
 		}
-		if o.note != nil {
-			cn.queueJSON(frameNote, o.note)
-		} else if cn.queue(frameRaft, func(b []byte) ([]byte, error) { return proto.MarshalOptions{}.MarshalAppend(b, o.message) }) != nil {
-			return
+		if err == nil && len(cn.out) > 0 && (len(queue) == 0 || len(cn.out) >= flushBytes) {
+			err = cn.flush()
 		}
-		if (len(queue) == 0 || len(cn.out) >= flushBytes) && cn.flush() != nil {
+		if err != nil {
 			return
 		}
 	}
+}
+
+func (c *conn) queueOutgoing(o outgoing) error {
+	if o.note != nil {
+		c.queueJSON(frameNote, o.note)
+		return nil
+	}
+	return c.queue(frameRaft, func(b []byte) ([]byte, error) { return proto.MarshalOptions{}.MarshalAppend(b, o.message) })
 }

@@ -11,8 +11,9 @@ import (
 // note is what each member tells every other at each heartbeat, beside Raft.
 // No promise about data rests on one.
 type note struct {
-	Alarm   string `json:",omitempty"`
-	Leaving bool   `json:",omitempty"`
+	Alarm           string        `json:",omitempty"`
+	Leaving         bool          `json:",omitempty"`
+	ElectionTimeout time.Duration `json:",omitempty"` // as it is set
 
 	// The rest is the leader's.
 	Serving bool              `json:",omitempty"`
@@ -27,6 +28,7 @@ type peer struct {
 
 func (c *core) receiveNote(from uint64, n note) {
 	c.peers[from] = &peer{c.now(), n}
+	c.agreeOnTiming()
 	if from == c.leader {
 		c.floor = n.Floor
 	}
@@ -49,7 +51,7 @@ func (c *core) sendNotes() {
 }
 
 func (c *core) ownNote() note {
-	n := note{Alarm: c.alarm, Leaving: c.leaving}
+	n := note{Alarm: c.alarm, Leaving: c.leaving, ElectionTimeout: c.tuning.electionTimeout}
 	if !c.leads() {
 		return n
 	}
@@ -71,13 +73,13 @@ func (c *core) serving() bool {
 
 func (c *core) running(id uint64) bool {
 	p := c.peers[id]
-	return id == c.self.ID || p != nil && c.now()-p.heard < silence
+	return id == c.self.ID || p != nil && !c.silent(p.heard)
 }
 
 // liveLeader returns the leader, or raft.None. A learner never calls an
 // election, so Raft alone would have it follow a dead leader for ever.
 func (c *core) liveLeader() uint64 {
-	if c.leads() || c.now()-c.leaderHeard < silence {
+	if c.leads() || !c.silent(c.leaderHeard) {
 		return c.leader
 	}
 	return raft.None

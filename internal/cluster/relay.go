@@ -125,7 +125,7 @@ func (rs *relays) prune(k *core) {
 		return
 	}
 	for r := range rs.accepted {
-		if !k.running(r.via) && k.now()-r.since > silence {
+		if !k.running(r.via) && k.now()-r.since > k.timing.silence() {
 			_ = r.Conn.Close() // it never fails
 		}
 	}
@@ -134,7 +134,7 @@ func (rs *relays) prune(k *core) {
 // Relay connects a client to the leader's broker, or returns ErrLocal. It holds
 // the client through an election. The connection is closed if the leader changes.
 func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, longestHold, errNotServing)
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timing().scale(longestHold), errNotServing)
 	defer cancel()
 	for {
 		leader, lasts, err := c.awaitLeader(ctx)
@@ -163,7 +163,7 @@ func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
 		if answer.Refusal == errFull.Error() {
 			return nil, errFull
 		}
-		if !sleep(ctx, tickEvery/2) {
+		if !sleep(ctx, retryEvery/2) {
 			return nil, context.Cause(ctx)
 		}
 	}
@@ -181,7 +181,7 @@ func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context
 			err = errClosed
 		case c.summary.serving:
 			err = ErrLocal
-		case leader == raft.None && c.now()-rs.changed > electionHold:
+		case leader == raft.None && c.now()-rs.changed > c.timing().scale(electionHold):
 			if err = errNoLeader; c.core == nil {
 				err = errUnformed
 			}
@@ -217,7 +217,7 @@ func (c *Cluster) takeRelay(cn *conn, h hello) (err error) {
 	if r.tls, err = r.Client.TLS.state(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(c.ctx, longestHold, errNotServing)
+	ctx, cancel := context.WithTimeoutCause(c.ctx, c.timing().scale(longestHold), errNotServing)
 	defer cancel()
 	err = c.await(ctx, func(k *core) (bool, error) {
 		if !k.leads() {

@@ -49,7 +49,8 @@ func simulate(t *testing.T, seed uint64) *world {
 	w.decided = map[uint64]int{}
 	size := func(least, most int) int64 { return int64(least + w.random.IntN(most-least)) }
 	w.tuning = tuning{
-		partBytes: int(size(64, 600)), windowBytes: size(1300, 8000), flushBytes: size(200, 20_000), cacheBytes: size(0, 30*slotWeight),
+		electionTimeout: DefaultElectionTimeout,
+		partBytes:       int(size(64, 600)), windowBytes: size(1300, 8000), flushBytes: size(200, 20_000), cacheBytes: size(0, 30*slotWeight),
 		awayLogBytes: size(0, 60*slotWeight), behindLogBytes: size(60*slotWeight, 400*slotWeight),
 	}
 	w.weather()

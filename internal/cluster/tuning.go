@@ -2,20 +2,10 @@ package cluster
 
 import "time"
 
-const (
-	tickEvery      = 50 * time.Millisecond
-	heartbeatTicks = 2
-	electionTicks  = 10 // Raft waits between this and twice as many
-	// silence is the longest election timeout. A node unheard for so long is down.
-	silence = 2 * electionTicks * tickEvery
-	// leaseTime is how long a follower's answer shows that it votes for nobody
-	// else. It falls short of the election timeout by what ticks can be early.
-	leaseTime = (electionTicks - 2) * tickEvery
-)
-
 // tuning holds what tests change to reach every path.
 type tuning struct {
-	versions versions
+	versions        versions
+	electionTimeout time.Duration // as this node is set
 
 	partBytes   int   // of a commit in one entry
 	windowBytes int64 // proposed and not applied, or sent and not acknowledged
@@ -28,7 +18,7 @@ type tuning struct {
 
 func defaultTuning() tuning {
 	return tuning{
-		versions:  versions{oldestVersion, newestVersion},
+		versions: versions{oldestVersion, newestVersion}, electionTimeout: DefaultElectionTimeout,
 		partBytes: 512 << 10, windowBytes: 16 << 20, flushBytes: 16 << 20, cacheBytes: 16 << 20,
 		awayLogBytes: 256 << 20, behindLogBytes: 4 << 30,
 	}

@@ -129,9 +129,9 @@ func (m *machine) open() {
 	var tick func(*core)
 	tick = func(k *core) {
 		k.tick()
-		m.later(tickEvery+m.w.upTo(time.Millisecond), tick)
+		m.later(k.timing.tick()+m.w.upTo(time.Millisecond), tick)
 	}
-	m.later(m.w.upTo(tickEvery), tick)
+	m.later(m.w.upTo(m.core.timing.tick()), tick)
 }
 
 // crash loses all but the disk. A round under way may or may not have reached it.
