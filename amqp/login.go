@@ -86,3 +86,12 @@ func readCredentials(start *wire.ConnectionStartOk, certificate *x509.Certificat
 	}
 	return c, err
 }
+
+func (c *conn) updateSecret(m *wire.ConnectionUpdateSecret) error {
+	if err := c.Session.Renew(m.NewSecret); err != nil {
+		c.Log(zerolog.WarnLevel).Err(err).Msg("new token refused")
+		return during(m.ID(), reply.NotAllowed.Errorf("New secret was refused by one of the backends"))
+	}
+	c.send(0, &wire.ConnectionUpdateSecretOk{})
+	return nil
+}

@@ -138,13 +138,11 @@ func malformed(id wire.MethodID, err error) error {
 
 // handleMethod handles a method on channel 0.
 func (c *conn) handleMethod(m wire.Method) error {
-	switch m.(type) {
+	switch m := m.(type) {
 	case *wire.ConnectionClose:
 		return errPeerClosed
 	case *wire.ConnectionUpdateSecret:
-		// A password does not expire, so as in RabbitMQ there is nothing to renew.
-		c.send(0, &wire.ConnectionUpdateSecretOk{})
-		return nil
+		return c.updateSecret(m)
 	}
 	return during(m.ID(), reply.ChannelError.Errorf("unexpected method in connection state running"))
 }

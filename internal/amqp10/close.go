@@ -17,6 +17,8 @@ func refusalIn(cause error) *wire10.Error {
 	_, ofCore := errors.AsType[*reply.Error](cause)
 	_, ofProtocol := errors.AsType[*wire10.Error](cause)
 	switch {
+	case errors.Is(cause, session.ErrTokenExpired):
+		return wire10.UnauthorizedAccess.Errorf("credential expired")
 	case ofCore || ofProtocol:
 		return errorOf(cause)
 	case errors.Is(cause, connection.ErrSilent):
@@ -29,7 +31,7 @@ func refusalIn(cause error) *wire10.Error {
 func (c *conn) Release(cause error) {
 	refusal, asked := refusalIn(cause), errors.Is(cause, errPeerClosed)
 	outcome := session.Lost
-	if asked || (refusal != nil && refusal.Condition == wire10.ConnectionForced) {
+	if asked || errors.Is(cause, session.ErrTokenExpired) || (refusal != nil && refusal.Condition == wire10.ConnectionForced) {
 		outcome = session.Closed
 	}
 	for _, ch := range c.channels {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/rs/zerolog"
+
 	"github.com/settmq/settmq/internal/amqp10/management"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/session"
@@ -58,6 +60,10 @@ func (l *link) manage(a *arrival, m *wire10.Message) error {
 	response, err := management.Serve(c.Session, c.Broker.ClusterName(), request)
 	if errors.Is(err, session.ErrNoRoom) {
 		return err
+	}
+	if errors.Is(err, management.ErrTokenRefused) {
+		c.Log(zerolog.WarnLevel).Err(err).Msg("new token refused")
+		return wire10.UnauthorizedAccess.Errorf("%v", management.ErrTokenRefused)
 	}
 	if err != nil {
 		return channelError{errorOf(err)}

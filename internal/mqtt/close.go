@@ -119,7 +119,7 @@ func (c *client) refuse(refusal *packet.Error) {
 // connackCode replaces the codes that only a DISCONNECT may have.
 func connackCode(code packet.Code) packet.Code {
 	switch code {
-	case packet.ShuttingDown, packet.Administrative, packet.TakenOver:
+	case packet.ShuttingDown, packet.Administrative, packet.TakenOver, packet.MaxConnectTime:
 		return packet.Unavailable
 	}
 	return code
@@ -148,6 +148,9 @@ func refusalOf(err error) (*packet.Error, bool) {
 	}
 	if errors.Is(err, connection.ErrShutdown) {
 		code = packet.ShuttingDown
+	}
+	if errors.Is(err, session.ErrTokenExpired) {
+		code = packet.MaxConnectTime
 	}
 	return &packet.Error{Code: code, Detail: refusal.Detail}, true
 }

@@ -50,7 +50,7 @@ type server struct {
 
 // Serve returns once the change is on disk. node is named as the place of every queue. An
 // error is one that, as in RabbitMQ, gets no response: a lack of permission, a fault of the
-// broker's, or session.ErrNoRoom.
+// broker's, ErrTokenRefused or session.ErrNoRoom.
 func Serve(s *session.Session, node string, r Request) (Response, error) {
 	response, err := server{s, node, r.Body}.route(r.Method, r.Target)
 	if err == nil {
@@ -59,7 +59,7 @@ func Serve(s *session.Session, node string, r Request) (Response, error) {
 	refused, ok := errors.AsType[refusal](err)
 	if !ok {
 		e := reply.From(err)
-		if errors.Is(err, session.ErrNoRoom) || e.Code == reply.InternalError || e.Code == reply.AccessRefused {
+		if errors.Is(err, session.ErrNoRoom) || errors.Is(err, ErrTokenRefused) || e.Code == reply.InternalError || e.Code == reply.AccessRefused {
 			return response, err
 		}
 		refused = refusal{http.StatusBadRequest, e.Detail}
@@ -105,12 +105,22 @@ func (s server) route(method, target string) (Response, error) {
 	case "GET /bindings":
 		return s.listBindings(query)
 	case "PUT /auth/tokens":
-		return done(nil) // a password does not expire, so there is nothing to renew
+		return done(s.renew())
 	}
 	if id, ok := strings.CutPrefix(path, bindingPrefix); ok && method == "DELETE" {
 		return done(s.unbind(id))
 	}
 	return Response{}, refuse(http.StatusBadRequest, "there is no request '%s %s'", method, target)
+}
+
+// ErrTokenRefused ends the connection. The cause that comes with it is for the log.
+var ErrTokenRefused = errors.New("credential update failed")
+
+func (s server) renew() error {
+	if err := s.Renew(string(s.body.Bytes())); err != nil {
+		return fmt.Errorf("%w: %v", ErrTokenRefused, err)
+	}
+	return nil
 }
 
 func done(err error) (Response, error) { return Response{Status: http.StatusNoContent}, err }

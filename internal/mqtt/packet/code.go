@@ -31,6 +31,7 @@ const (
 	TooLarge           Code = 0x95
 	QuotaExceeded      Code = 0x97
 	Administrative     Code = 0x98
+	MaxConnectTime     Code = 0xA0
 )
 
 // Failed reports whether the code says that something was not done.
