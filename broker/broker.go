@@ -51,6 +51,9 @@ type Config struct {
 	PrometheusAddr, PrometheusTLSAddr string
 	// PrometheusPerObject has /metrics there answer like /metrics/per-object.
 	PrometheusPerObject bool
+	// EventVHost, if set, has amq.rabbitmq.event for every user who may read it there. By
+	// default that is in the default vhost, for administrators and monitors.
+	EventVHost string
 	// Pprof serves Go's profiles to administrators, under /debug/pprof/.
 	Pprof bool
 	// TLSCert and TLSKey name the PEM files of the broker's certificate chain
@@ -175,7 +178,7 @@ func (c *Config) ofNode() node.Config {
 		MQTTAddr: c.MQTTAddr, MQTTSAddr: c.MQTTSAddr, WebMQTTAddr: c.WebMQTTAddr, WebMQTTSAddr: c.WebMQTTSAddr,
 		MQTTExchange: c.MQTTExchange, MQTTMaxSessionExpiry: c.MQTTMaxSessionExpiry,
 		STOMPAddr: c.STOMPAddr, STOMPSAddr: c.STOMPSAddr, WebSTOMPAddr: c.WebSTOMPAddr, WebSTOMPSAddr: c.WebSTOMPSAddr,
-		PrometheusAddr: c.PrometheusAddr, PrometheusTLSAddr: c.PrometheusTLSAddr, PrometheusPerObject: c.PrometheusPerObject,
+		PrometheusAddr: c.PrometheusAddr, PrometheusTLSAddr: c.PrometheusTLSAddr, PrometheusPerObject: c.PrometheusPerObject, EventVHost: c.EventVHost,
 		HTTPAddr: c.HTTPAddr, HTTPSAddr: c.HTTPSAddr, Pprof: c.Pprof, Definitions: c.Definitions,
 		DefaultVHost: c.DefaultVHost, DefaultUser: c.DefaultUser, DefaultPass: c.DefaultPass, RemoteGuest: c.RemoteGuest,
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,

@@ -81,6 +81,12 @@ func login(u *User, password string) (*User, error) {
 // Draft returns a copy of the named user, or a new one, for the caller to change.
 func (us *Users) Draft(name string) (u *User, exists bool) { return draft(name, us.Get(name)) }
 
+// Clone returns a copy that shares nothing that can be changed.
+func (u *User) Clone() *User {
+	clone, _ := draft(u.Name, u)
+	return clone
+}
+
 func draft(name string, old *User) (u *User, exists bool) {
 	u = &User{Name: name}
 	if old != nil {

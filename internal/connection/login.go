@@ -33,6 +33,7 @@ func (c *Conn) Login(credentials session.Credentials) (name string, user *auth.U
 	if ws := c.WebSocket(); ws != nil {
 		credentials.ForeignPage = ws.ForeignPage()
 	}
+	credentials.Connection = c.Name()
 	return c.Broker.Login(credentials)
 }
 

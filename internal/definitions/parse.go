@@ -169,7 +169,7 @@ func (p *parser) readVHost(o *Object) {
 	name, metadata := p.nameOf(o), o.VHost()
 	p.VHosts, p.types[name] = append(p.VHosts, entry(p, name, metadata)), metadata.DefaultQueueType
 	if o.Bool("tracing", false) {
-		p.skip("tracing is not supported; the vhost was imported without it")
+		p.Tracing = append(p.Tracing, entry(p, name, true))
 	}
 }
 

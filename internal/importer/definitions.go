@@ -48,6 +48,10 @@ type Definitions struct {
 	Bindings   []Entry[vhost.BindingDefinition]
 	// Creator, if set, is a user who gets every right in the vhosts that are new.
 	Creator string
+	// Tracing turns that of some vhosts on or off.
+	Tracing []Entry[bool]
+	// By, if set, is the user in whose name the changes are logged.
+	By string
 }
 
 // Skipped is an entry that an import left out.
@@ -85,7 +89,7 @@ func AtStart(d Definitions, logger zerolog.Logger) func(*vhost.Registry, *vhost.
 	return func(r *vhost.Registry, seed *vhost.Seed) error {
 		p, err := newPlan(r, withSeed(d, seed))
 		if err == nil {
-			err = p.make(&queue.Op{Env: r.Env}, p.changes)
+			err = p.make(p.newOp(), p.changes)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot import the definitions: %s", reply.From(err).Detail)

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -20,6 +21,7 @@ type plan struct {
 	users    map[string]*userPlan
 	changes  []change // each after those that it needs
 	skipped  []Skipped
+	by       string
 	begun    bool // a step has been made
 }
 
@@ -33,10 +35,11 @@ type vhostPlan struct {
 }
 
 func newPlan(r *vhost.Registry, d *Definitions) (*plan, error) {
-	p := &plan{registry: r, vhosts: map[string]*vhostPlan{}, users: map[string]*userPlan{}}
+	p := &plan{registry: r, by: d.By, vhosts: map[string]*vhostPlan{}, users: map[string]*userPlan{}}
 	for _, check := range []func() error{
 		func() error { return each(d.VHosts, p.addVHost) },
 		func() error { return each(d.Limits, inVHost(p, p.setLimits)) },
+		func() error { return each(d.Tracing, inVHost(p, p.setTracing)) },
 		func() error { return each(d.Users, p.changeUser) },
 		func() error { return p.finishUsers(d.Creator) },
 		func() error { return each(d.Parameters, p.addParameter) },
@@ -138,6 +141,14 @@ func (p *plan) setLimits(vp *vhostPlan, e *Entry[map[string]int64]) error {
 	set(&vp.metadata)
 	p.add(change{label: e.Label, make: func(edit *vhost.Edit) error { return edit.ChangeVHost(e.VHost, set) }})
 	return vp.metadata.Validate()
+}
+
+func (p *plan) setTracing(_ *vhostPlan, e *Entry[bool]) error {
+	p.add(change{label: e.Label, make: func(edit *vhost.Edit) error {
+		edit.SetTracing(e.VHost, e.Value)
+		return nil
+	}})
+	return nil
 }
 
 func (p *plan) addParameter(e *Entry[vhost.Parameter]) error {
@@ -260,7 +271,7 @@ func (p *plan) addBinding(vp *vhostPlan, e *Entry[vhost.BindingDefinition]) erro
 	if err != nil || def.Source == "" { // every queue has that one
 		return err
 	}
-	source := vp.exchange(e.VHost, def.Source)
+	source := cmp.Or(vp.exchange(e.VHost, def.Source), p.registry.EventExchangeIn(e.VHost, def.Source))
 	var missing reply.Resource
 	switch {
 	case source == nil:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
@@ -50,7 +51,7 @@ func (p *plan) carryOut() error {
 	tenant.Add(quota.Topology, held)
 	defer func() { tenant.Add(quota.Topology, -held) }()
 
-	op := &queue.Op{Env: p.registry.Env}
+	op := p.newOp()
 	for rest := p.changes; len(rest) > 0; {
 		step := firstStep(rest, committer.StepBytes())
 		if err := op.Reserve(commit.Define, int64(len(step))*recordBytes); err != nil {
@@ -67,6 +68,14 @@ func (p *plan) carryOut() error {
 		held, rest = held-cost, rest[len(step):]
 	}
 	return nil
+}
+
+func (p *plan) newOp() *queue.Op {
+	op := &queue.Op{Env: p.registry.Env}
+	if p.by != "" {
+		op.Actor = &history.Actor{User: p.by}
+	}
+	return op
 }
 
 func costOf(changes []change) (cost int64) {

@@ -83,6 +83,7 @@ func (s *Server) authorise(r *request) (err error) {
 		}
 		return err
 	}
+	r.admin = s.admin.As(r.user.Name)
 	if err := r.route.access.check(r.user); err != nil || !r.has("vhost") {
 		return err
 	}

@@ -17,6 +17,7 @@ type Config struct {
 	Logger zerolog.Logger
 	// Version is that of settmq.
 	Version   string
+	Started   time.Time // of the node
 	Listeners []Listener
 	Resources func() Resources
 	Commits   *metrics.Commits
@@ -32,6 +33,8 @@ type Config struct {
 
 	// NodeName is this node's name; the default is settmq@ and the host's name.
 	NodeName string
+	// ClusterName, if not nil, returns the name that all members give their cluster.
+	ClusterName func() string
 	// Members, if not nil, lists a cluster's members, this node among them.
 	Members func() []Member
 	// AdminRoutes are further routes that only administrators may use, by their

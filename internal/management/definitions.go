@@ -66,7 +66,7 @@ func (s *Server) importDefinitions(r *request) error {
 		return badRequest("%v", err)
 	}
 	d.Creator = r.creator()
-	differing, err := s.admin.Import(d)
+	differing, err := r.admin.Import(d)
 	if skipped := append(unsupported, differing...); err == nil && len(skipped) > 0 {
 		return r.ok(object{"skipped": skipped})
 	}

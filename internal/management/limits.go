@@ -28,11 +28,11 @@ func putVHostLimit(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done(r.vhost.Update(func(m *session.Metadata) { m.Limits[r.PathValue("name")] = value }))
+	return r.done(r.admin.UpdateVHost(r.vhost, func(m *session.Metadata) { m.Limits[r.PathValue("name")] = value }))
 }
 
 func deleteVHostLimit(r *request) error {
-	return r.done(r.vhost.Update(func(m *session.Metadata) { delete(m.Limits, r.PathValue("name")) }))
+	return r.done(r.admin.UpdateVHost(r.vhost, func(m *session.Metadata) { delete(m.Limits, r.PathValue("name")) }))
 }
 
 func (s *Server) listUserLimits(r *request) error {

@@ -36,14 +36,14 @@ func putParameter(r *request) error {
 		if err != nil {
 			return err
 		}
-		return r.put(r.vhost.PutPolicy(p))
+		return r.put(r.admin.PutPolicy(r.vhost, p))
 	case definitions.LimitsComponent:
 		var limits map[string]int64
 		if err := r.read(func(o *definitions.Object) { limits = o.Limits("value", session.CheckVHostLimit) }); err != nil {
 			return err
 		}
 		created := len(r.vhost.Metadata().Limits) == 0
-		return r.put(created, r.vhost.Update(func(m *session.Metadata) { m.Limits = limits }))
+		return r.put(created, r.admin.UpdateVHost(r.vhost, func(m *session.Metadata) { m.Limits = limits }))
 	default:
 		return badRequest("component %s not found: parameters of it are not supported", component)
 	}
@@ -56,7 +56,7 @@ func deleteParameter(r *request) error {
 	case r.PathValue("component") == definitions.OperatorPolicyComponent:
 		return policies{operator: true}.delete(r)
 	}
-	return r.done(r.vhost.Update(func(m *session.Metadata) { m.Limits = nil }))
+	return r.done(r.admin.UpdateVHost(r.vhost, func(m *session.Metadata) { m.Limits = nil }))
 }
 
 func (s *Server) listGlobalParameters(r *request) error {
@@ -96,14 +96,14 @@ func (s *Server) putGlobalParameter(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.put(s.admin.PutParameter(p))
+	return r.put(r.admin.PutParameter(p))
 }
 
 func (s *Server) deleteGlobalParameter(r *request) error {
 	if err := checkGlobalParameter(r); err != nil {
 		return err
 	}
-	return r.deleted(s.admin.DeleteParameter(r.PathValue("name")))
+	return r.deleted(r.admin.DeleteParameter(r.PathValue("name")))
 }
 
 func (s *Server) getClusterName(r *request) error {
@@ -113,7 +113,7 @@ func (s *Server) getClusterName(r *request) error {
 func (s *Server) putClusterName(r *request) error {
 	p, err := r.readParameter(session.ClusterNameParameter, "name")
 	if err == nil {
-		_, err = s.admin.PutParameter(p)
+		_, err = r.admin.PutParameter(p)
 	}
 	return r.done(err)
 }

@@ -19,7 +19,7 @@ func (s *Server) grant(r *request, set func(*auth.User) (created bool)) error {
 		return badRequest("vhost_or_user_not_found")
 	}
 	change := importer.UserChange{Name: user, Apply: func(u *auth.User) { created = set(u) }}
-	_, err := s.admin.Import(&importer.Definitions{Users: []importer.Entry[importer.UserChange]{{VHost: in, Value: change}}})
+	_, err := r.admin.Import(&importer.Definitions{Users: []importer.Entry[importer.UserChange]{{VHost: in, Value: change}}})
 	return r.put(created, err)
 }
 

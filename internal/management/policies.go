@@ -25,9 +25,9 @@ func (kind policies) put(r *request) error {
 	if err := r.read(func(o *definitions.Object) { p = o.Policy(r.PathValue("name"), kind.operator) }); err != nil {
 		return err
 	}
-	return r.put(r.vhost.PutPolicy(p))
+	return r.put(r.admin.PutPolicy(r.vhost, p))
 }
 
 func (kind policies) delete(r *request) error {
-	return r.deleted(r.vhost.DeletePolicy(r.PathValue("name"), kind.operator))
+	return r.deleted(r.admin.DeletePolicy(r.vhost, r.PathValue("name"), kind.operator))
 }

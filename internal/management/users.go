@@ -83,15 +83,15 @@ func (s *Server) putUser(r *request) error {
 	if created { // as in RabbitMQ
 		changes = append(changes, grants...)
 	}
-	_, err = s.admin.Import(&importer.Definitions{Users: changes})
+	_, err = r.admin.Import(&importer.Definitions{Users: changes})
 	return r.put(created, err)
 }
 
 func (s *Server) deleteUser(r *request) error {
 	if r.user.IsOperator() {
-		return r.deleted(s.admin.DeleteAnyUser(r.PathValue("user")))
+		return r.deleted(r.admin.DeleteAnyUser(r.PathValue("user")))
 	}
-	return r.deleted(s.admin.DeleteUser(r.PathValue("user")))
+	return r.deleted(r.admin.DeleteUser(r.PathValue("user")))
 }
 
 func (s *Server) deleteUsers(r *request) error {
@@ -101,7 +101,7 @@ func (s *Server) deleteUsers(r *request) error {
 		names = o.List("users")
 	})
 	for i := 0; i < len(names) && err == nil; i++ {
-		if err = s.admin.DeleteUser(names[i]); err != nil && reply.From(err).Code == reply.NotFound {
+		if err = r.admin.DeleteUser(names[i]); err != nil && reply.From(err).Code == reply.NotFound {
 			err = nil
 		}
 	}
@@ -111,7 +111,7 @@ func (s *Server) deleteUsers(r *request) error {
 // updateUser changes the path's user, or returns absent if there is none or
 // change finds nothing to change.
 func (s *Server) updateUser(r *request, absent error, change func(*auth.User) (found bool)) error {
-	return s.admin.UpdateUser(r.PathValue("user"), func(u *auth.User, exists bool) error {
+	return r.admin.UpdateUser(r.PathValue("user"), func(u *auth.User, exists bool) error {
 		if !exists || !change(u) {
 			return absent
 		}

@@ -1,7 +1,6 @@
 package management
 
 import (
-	"errors"
 	"net/http"
 	"time"
 	"weak"
@@ -34,7 +33,7 @@ func (view *vhostView) object(v *session.VHost) value {
 	o := definitions.VHostMap(v)
 	own, flows := view.samples.rated(view.subject(v)).cut(len(byteCounts(session.ClientCounts{})) + depths)
 	own.addTo(o)
-	o["message_stats"], o["tracing"], o["protected_from_deletion"] = flows, false, v.Metadata().Protected
+	o["message_stats"], o["tracing"], o["protected_from_deletion"] = flows, v.Tracing(), v.Metadata().Protected
 	states := object{}
 	for _, m := range view.members() {
 		states[m.Name] = "nodedown"
@@ -71,22 +70,23 @@ func (s *Server) getVHost(r *request) error {
 // one commit.
 func (s *Server) putVHost(r *request) error {
 	entry := importer.Entry[session.Metadata]{VHost: r.PathValue("name")}
+	var tracing []importer.Entry[bool]
 	err := r.read(func(o *definitions.Object) {
 		entry.Value = o.VHost()
-		if o.Bool("tracing", false) {
-			o.Fail(errors.New("tracing is not supported"))
+		if o.Has("tracing") {
+			tracing = append(tracing, importer.Entry[bool]{VHost: entry.VHost, Value: o.Bool("tracing", false)})
 		}
 	})
 	if err != nil {
 		return err
 	}
 	created := s.admin.VHost(entry.VHost) == nil
-	_, err = s.admin.Import(&importer.Definitions{VHosts: []importer.Entry[session.Metadata]{entry}, Creator: r.creator()})
+	_, err = r.admin.Import(&importer.Definitions{VHosts: []importer.Entry[session.Metadata]{entry}, Tracing: tracing, Creator: r.creator()})
 	return r.put(created, err)
 }
 
 func (s *Server) deleteVHost(r *request) error {
-	err := s.admin.DeleteVHost(r.vhost.Name)
+	err := r.admin.DeleteVHost(r.vhost.Name)
 	if err != nil && reply.From(err).Code == reply.PreconditionFailed {
 		return &failure{http.StatusPreconditionFailed, "precondition_failed", reply.From(err).Detail}
 	}
@@ -94,5 +94,5 @@ func (s *Server) deleteVHost(r *request) error {
 }
 
 func protectVHost(r *request) error {
-	return r.done(r.vhost.Update(func(m *session.Metadata) { m.Protected = r.Method == http.MethodPost }))
+	return r.done(r.admin.UpdateVHost(r.vhost, func(m *session.Metadata) { m.Protected = r.Method == http.MethodPost }))
 }

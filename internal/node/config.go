@@ -51,6 +51,7 @@ type Config struct {
 	MQTTMaxSessionExpiry                           time.Duration
 
 	PrometheusAddr, PrometheusTLSAddr string
+	EventVHost                        string
 	PrometheusPerObject               bool
 
 	DefaultVHost, DefaultUser, DefaultPass string

@@ -39,7 +39,7 @@ func (n *Node) servePrometheus(w http.ResponseWriter, r *http.Request) {
 func (n *Node) managementConfig() management.Config {
 	c := management.Config{Logger: n.config.Logger, Version: Version, Pprof: n.config.Pprof, Resources: n.resources}
 	c.DataDir, c.ConsumerTimeout, c.ClientCertificates = n.config.DataDir, n.config.ConsumerTimeout, n.config.TLSClientCA != ""
-	c.PerObjectMetrics = n.config.PrometheusPerObject
+	c.PerObjectMetrics, c.Started = n.config.PrometheusPerObject, n.started
 	for _, p := range n.ports {
 		name := p.service.listed
 		if p.secure {

@@ -32,8 +32,10 @@ type instance struct {
 
 func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) (*instance, error) {
 	c, api := &n.config, n.managementConfig()
+	clusterName := c.ClusterName
 	if n.member != nil {
 		n.member.Describe(&api)
+		clusterName = api.ClusterName()
 	}
 	api.Commits = metrics.NewCommits()
 	seed, err := c.seed()
@@ -49,7 +51,8 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	}
 	in.registry, err = vhost.Open(vhost.Config{
 		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
-		Seed: seed, DefaultQueueType: queue.Type(c.DefaultQueueType), ClusterName: c.ClusterName, MaxConnections: c.MaxConnections,
+		Seed: seed, DefaultQueueType: queue.Type(c.DefaultQueueType), ClusterName: clusterName, MaxConnections: c.MaxConnections,
+		NodeName: api.NodeName, EventVHost: c.EventVHost,
 		Import: importAtStart, MaxMessageSize: c.MaxMessageSize,
 		TransactionBytes: budget.transaction, Quota: budget.quota,
 	})

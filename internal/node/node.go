@@ -24,6 +24,7 @@ import (
 // does, while the instance over them can be replaced.
 type Node struct {
 	config        Config
+	started       time.Time
 	store         persistence.Store
 	disk          Disk // the store, if it is on disk
 	peerRoom      peerRoom
@@ -76,7 +77,7 @@ func Start(config Config) (*Node, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, stop: make(chan struct{}), done: make(chan struct{}), alarms: map[string]string{}}
+	n := &Node{config: config, started: time.Now(), stop: make(chan struct{}), done: make(chan struct{}), alarms: map[string]string{}}
 	handler := n.serveHTTP
 	if config.clustered() {
 		handler = func(w http.ResponseWriter, r *http.Request) { n.member.ServeHTTP(w, r) }

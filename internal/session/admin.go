@@ -8,7 +8,6 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/backup"
 	"github.com/settmq/settmq/internal/clock"
-	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -20,6 +19,7 @@ type Admin struct {
 	Users    Users
 	config   *Config
 	registry *vhost.Registry
+	by       string // see As
 }
 
 // Users is the users, to be read.
@@ -52,36 +52,8 @@ func each[From, To any](all []From, convert func(From) To) []To {
 	return converted
 }
 
-// Import adds definitions to what exists, as importer.Import does.
-func (a *Admin) Import(d *importer.Definitions) ([]importer.Skipped, error) {
-	return importer.Import(a.registry, d)
-}
-
-// DeleteVHost deletes a vhost with all that is in it, and closes its connections.
-func (a *Admin) DeleteVHost(name string) error { return a.registry.DeleteVHost(name) }
-
-// UpdateUser hands change a copy of the named user, or a new one, and stores it unless
-// change fails. Open connections are held to the new permissions.
-func (a *Admin) UpdateUser(name string, change func(u *auth.User, exists bool) error) error {
-	return a.registry.UpdateUser(name, change)
-}
-
-// DeleteUser deletes a user and closes its connections.
-func (a *Admin) DeleteUser(name string) error { return a.registry.DeleteUser(name) }
-
-// DeleteAnyUser is DeleteUser that deletes the last administrator too.
-func (a *Admin) DeleteAnyUser(name string) error { return a.registry.DeleteAnyUser(name) }
-
 // Parameters returns the global parameters by name.
 func (a *Admin) Parameters() map[string]json.RawMessage { return a.registry.Parameters() }
-
-// PutParameter creates or replaces a global parameter.
-func (a *Admin) PutParameter(p Parameter) (created bool, err error) {
-	return a.registry.PutParameter(p)
-}
-
-// DeleteParameter deletes a global parameter.
-func (a *Admin) DeleteParameter(name string) error { return a.registry.DeleteParameter(name) }
 
 // ClusterName returns the name that is told to clients.
 func (a *Admin) ClusterName() string { return a.registry.ClusterName() }

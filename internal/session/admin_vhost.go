@@ -18,19 +18,8 @@ func (v *VHost) core() *vhost.VHost { return (*vhost.VHost)(v) }
 // Metadata returns what an operator has said about the vhost.
 func (v *VHost) Metadata() Metadata { return v.core().Metadata() }
 
-// Update hands change a copy of the metadata, and stores it.
-func (v *VHost) Update(change func(*Metadata)) error { return v.core().Update(change) }
-
 // Policies returns the policies of both kinds.
 func (v *VHost) Policies() Policies { return v.core().Policies() }
-
-// PutPolicy creates or replaces a policy. It applies at once.
-func (v *VHost) PutPolicy(p Policy) (created bool, err error) { return v.core().PutPolicy(p) }
-
-// DeletePolicy deletes a policy.
-func (v *VHost) DeletePolicy(name string, operator bool) error {
-	return v.core().DeletePolicy(name, operator)
-}
 
 // Totals sums the vhost's queues.
 func (v *VHost) Totals() Totals { return v.core().Totals() }

@@ -14,6 +14,7 @@ type Channel struct {
 
 	// The reader's own.
 	replyConsumer *queue.Consumer
+	released      bool
 	halfSent      int64 // the size of the message that is on its way in
 
 	// Written by the reader under the session's mutex.
@@ -37,6 +38,7 @@ func (s *Session) OpenChannel(number uint16) (ch *Channel, err error) {
 		defer s.mu.Unlock()
 		ch.counts.serial = s.retired.count
 		s.channels[number] = ch
+		s.access.EmitChannel(number, true)
 	})
 	return ch, err
 }
@@ -55,6 +57,9 @@ func (ch *Channel) Release(outcome Outcome) {
 	s.mu.Lock()
 	unsent := ch.withdraw(func(consumer *queue.Consumer) bool { return consumer.Channel == ch.number })
 	receipts := ch.unacked.takeAll()
+	for _, consumer := range consumers {
+		ch.forget(consumer)
+	}
 	ch.consumers = nil
 	ch.dropConfirms()
 	s.mu.Unlock()
@@ -63,6 +68,10 @@ func (ch *Channel) Release(outcome Outcome) {
 	s.undeliver(unsent)
 	for _, consumer := range consumers {
 		s.access.Cancel(consumer)
+	}
+	if !ch.released {
+		ch.released = true
+		s.access.EmitChannel(ch.number, false)
 	}
 }
 

@@ -74,6 +74,7 @@ func (ch *Channel) subscribe(name string, sub Subscription, answer func(*queue.C
 		ch.consumers = map[string]*queue.Consumer{}
 	}
 	ch.consumers[sub.Tag] = consumer
+	s.access.EmitConsumer(consumer, true)
 	answer(consumer)
 	s.mu.Unlock()
 	s.access.Start(consumer)
@@ -94,11 +95,19 @@ func (ch *Channel) Cancel(tag string, takeDue func()) {
 	}
 	s.mu.Lock()
 	takeDue()
-	delete(ch.consumers, tag)
+	ch.forget(consumer)
 	unsent := s.outbox.Withdraw(func(other *queue.Consumer) bool { return other == consumer })
 	s.mu.Unlock()
 	s.undeliver(unsent)
 	s.wakeWriter()
+}
+
+// forget takes a consumer off the channel, unless that has been done. It needs the mutex.
+func (ch *Channel) forget(consumer *queue.Consumer) {
+	if ch.consumers[consumer.Tag] == consumer {
+		delete(ch.consumers, consumer.Tag)
+		ch.session.access.EmitConsumer(consumer, false)
+	}
 }
 
 func (ch *Channel) stopConsumers() []*queue.Consumer {
@@ -148,8 +157,12 @@ func (ch *Channel) Get(name string, noAck bool) (d Delivery, left int, err error
 	}
 	d, left, err = s.access.GetCharged(name, noAck, s.outbox)
 	if err == nil && d.Message.IsZero() {
+		q := s.access.VHost().Queue(name)
 		s.mu.Lock()
 		ch.counts.taken.GotEmpty++
+		if q != nil {
+			s.takenFrom.From(q).GotEmpty++
+		}
 		s.mu.Unlock()
 	}
 	return d, left, err

@@ -32,6 +32,27 @@ func (run *publishRun) count() {
 	}
 }
 
+// countDelivery needs the mutex, as does countAcks.
+func (ch *Channel) countDelivery(d *Delivery) {
+	s := ch.session
+	ch.counts.taken.CountDelivery(d.Consumer, d.Redelivered)
+	s.takenFrom.From(d.Consumer.Source()).CountDelivery(d.Consumer, d.Redelivered)
+	if s.access.Traced() {
+		s.access.TraceDelivery(d, ch.number)
+	}
+}
+
+func (ch *Channel) countAcks(taken []delivered) {
+	ch.counts.taken.Acked += uint64(len(taken))
+	for from, to := 0, 0; from < len(taken); from = to {
+		consumer := taken[from].receipt.Consumer
+		for to < len(taken) && taken[to].receipt.Consumer == consumer {
+			to++
+		}
+		ch.session.takenFrom.From(consumer.Source()).Acked += uint64(to - from)
+	}
+}
+
 // closedChannels is what a session keeps of the channels that it has had.
 type closedChannels struct{ count, confirmed int64 }
 

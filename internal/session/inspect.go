@@ -30,7 +30,13 @@ func (l listing) Describe() Description {
 	d.ChannelsOpened, d.ChannelsClosed = l.retired.count+int64(len(l.channels)), l.retired.count
 	for _, ch := range l.channels {
 		d.Confirmed += ch.confirms.answered()
+		d.Unconfirmed += ch.confirms.unconfirmed()
+		d.Consumers += len(ch.consumers)
+		if ch.counts.published.Read().Published > 0 {
+			d.Publishers++
+		}
 	}
+	d.Taken = l.takenFrom
 	return d
 }
 

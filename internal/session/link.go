@@ -62,7 +62,7 @@ func (ch *Channel) Detach(consumer *Consumer) {
 	s.mu.Lock()
 	unsent := ch.withdraw(func(other *Consumer) bool { return other == consumer })
 	receipts := ch.unacked.takeOf(consumer)
-	delete(ch.consumers, consumer.Tag)
+	ch.forget(consumer)
 	s.mu.Unlock()
 	s.access.Op().SettleInSteps(receipts, Closed)
 	s.undeliver(unsent)
@@ -173,7 +173,7 @@ func (ch *Channel) takeSpans(spans []Span, outcome Outcome) []delivered {
 		taken = ch.unacked.takeSpan(taken, span)
 	}
 	if outcome == Ack {
-		ch.counts.taken.Acked += uint64(len(taken))
+		ch.countAcks(taken)
 	}
 	return taken
 }

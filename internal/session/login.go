@@ -53,7 +53,9 @@ func (b *Broker) loginByCertificate(c *x509.Certificate) (string, *auth.User, er
 type Credentials struct {
 	// Protocol is the name under which the attempt is counted.
 	Protocol string
-	Peer     netip.Addr
+	// Connection is the name of the client, unless it comes through the HTTP API.
+	Connection string
+	Peer       netip.Addr
 	// Password may be an OAuth 2 access token, which names the user instead.
 	User, Password string
 	// Certificate, if not nil, has been verified, and names the user instead.
@@ -80,6 +82,9 @@ func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) 
 		err = ErrForeignPage
 	}
 	b.Logins.Count(c.Protocol, err)
+	if r := b.config.Registry; c.Connection != "" && r.Watched() {
+		r.EmitLogin(name, c.Connection, c.Peer, err)
+	}
 	if err != nil {
 		return name, nil, err
 	}

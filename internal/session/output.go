@@ -56,7 +56,7 @@ func (s *Session) Deliveries() []Delivery {
 			ch = s.channels[d.Consumer.Channel]
 		}
 		if d.Message.IsZero() {
-			delete(ch.consumers, d.Consumer.Tag)
+			ch.forget(d.Consumer)
 			continue
 		}
 		ch.send(d, s.taking)
@@ -79,7 +79,7 @@ func (ch *Channel) Track(d *Delivery) { ch.track(d, ch.session.env.Clock.Now()) 
 func (ch *Channel) track(d *Delivery, now clock.Time) {
 	ch.lastTag++
 	d.Tag = ch.lastTag
-	ch.counts.taken.CountDelivery(d.Consumer, d.Redelivered)
+	ch.countDelivery(d)
 	if !d.Consumer.NoAck {
 		s := ch.session
 		ch.unacked.add(delivered{d.Tag, now, d.Receipt})

@@ -47,6 +47,7 @@ func (ch *Channel) EndBody() {
 // Publish adds a whole message to the channel's transaction, or else to the session's
 // run, where it waits for Flush.
 func (ch *Channel) Publish(p Publication) error {
+	p.Channel = ch.number
 	if ch.tx != nil {
 		return ch.publishIn(ch.tx, p)
 	}

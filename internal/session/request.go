@@ -16,6 +16,7 @@ type Request struct {
 	broker  *Broker
 	access  *vhost.Access
 	unacked []queue.Receipt
+	taken   vhost.Taken
 }
 
 // BlockedError refuses a publish during an alarm.
@@ -69,12 +70,19 @@ func (r *Request) Get(name string) (d Delivery, left int, err error) {
 	d, left, err = r.access.Get(name, false)
 	if !d.Message.IsZero() {
 		r.unacked = append(r.unacked, d.Receipt)
+		r.taken.From(d.Consumer.Source()).CountDelivery(d.Consumer, d.Redelivered)
+		if r.access.Traced() {
+			r.access.TraceDelivery(&d, 0)
+		}
 	}
 	return d, left, err
 }
 
 // Settle gives one outcome to all that Get has taken since the last Settle.
 func (r *Request) Settle(outcome Outcome) {
+	for i := 0; outcome == Ack && i < len(r.unacked); i++ {
+		r.taken.From(r.unacked[i].Consumer.Source()).Acked++
+	}
 	r.access.Op().SettleInSteps(r.unacked, outcome)
 	r.unacked = nil
 }
@@ -82,5 +90,8 @@ func (r *Request) Settle(outcome Outcome) {
 // Close requeues what is not settled.
 func (r *Request) Close() {
 	r.Settle(Requeue)
+	if r.taken != (vhost.Taken{}) {
+		r.access.CountTaken(&r.taken)
+	}
 	r.access.Close()
 }

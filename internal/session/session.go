@@ -86,6 +86,7 @@ type Session struct {
 	mu         *sync.Mutex // guards the rest, and what Channel says it does
 	channels   map[uint16]*Channel
 	retired    closedChannels
+	takenFrom  vhost.Taken
 	answers    []Answer
 	confirming []*Channel // those with confirms to send
 	spare      []Delivery // the outbox's other array
@@ -117,6 +118,7 @@ func (s *Session) Open(user *auth.User, vhost string) error {
 		return err
 	}
 	s.access, s.Topology = access, access
+	access.Opened()
 	if user.Token != nil {
 		s.expiry.Fire = s.closeIfExpired
 		s.expireWith(user.Token)

@@ -29,7 +29,7 @@ func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
 		}
 	}
 	if outcome == Ack {
-		ch.counts.taken.Acked += uint64(len(taken))
+		ch.countAcks(taken)
 	}
 	s.mu.Unlock()
 

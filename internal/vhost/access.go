@@ -29,12 +29,14 @@ type Client interface {
 // Access is one user's way into one vhost, for as long as a session lasts.
 // One goroutine uses it. Every method checks the user's present permissions.
 type Access struct {
-	registry *Registry
-	vhost    *VHost
-	client   Client
-	id       uint64
-	userName string
-	clientID string // of an MQTT client
+	registry   *Registry
+	vhost      *VHost
+	client     Client
+	id         uint64
+	userName   string
+	clientName string
+	protocol   uint8  // an index of Protocols
+	clientID   string // of an MQTT client
 
 	user        *auth.User
 	userVersion uint64
@@ -53,7 +55,8 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 	s := &Access{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
 	s.op.Actor = &history.Actor{User: user.Name}
 	if client != nil {
-		s.op.Actor.Connection = client.Name()
+		s.clientName = client.Name()
+		s.op.Actor.Connection = s.clientName
 	}
 	if !user.IsStored() {
 		s.user = user

@@ -39,7 +39,8 @@ func (a *Access) leave() {
 	if a.client == nil {
 		return
 	}
-	last := a.client.Describe().ClientCounts
+	d := a.client.Describe()
+	last := d.ClientCounts
 	last.ChannelsClosed, last.ConnectionsClosed = last.ChannelsOpened, last.ConnectionsOpened
 	r := a.registry
 	r.mu.Lock()
@@ -48,6 +49,8 @@ func (a *Access) leave() {
 		delete(r.sessions, a)
 		a.vhost.departed.Add(last)
 		r.departed.Add(last)
+		r.departedFlows[a.protocol].addClient(&d)
+		a.emitClosed(&d)
 	}
 }
 

@@ -17,6 +17,7 @@ func (r *Registry) SetAlarm(source, reason string) {
 	if r.alarms[source] == reason {
 		return
 	}
+	_, wasRaised := r.alarms[source]
 	if reason == "" {
 		delete(r.alarms, source)
 		r.config.Logger.Info().Str("alarm", source).Msg("alarm cleared")
@@ -30,6 +31,11 @@ func (r *Registry) SetAlarm(source, reason string) {
 	// be paged out.
 	_, memory := r.alarms[MemoryAlarm]
 	r.Env.Committer.SetAlarm(len(r.alarms) > 1 || (len(r.alarms) == 1 && !memory))
+	if reason == "" {
+		r.emitAlarm("alarm.cleared", source)
+	} else if !wasRaised {
+		r.emitAlarm("alarm.set", source)
+	}
 	for s := range r.sessions {
 		s.client.Recheck()
 	}

@@ -33,9 +33,13 @@ func (a *Access) Bind(def BindingDefinition) error {
 	if err := a.checkBinding(&def); err != nil {
 		return err
 	}
+	if err := a.checkObserver(def.Source); err != nil {
+		return err
+	}
 	topic := a.checkTopic(def)
 	room := a.admit(bindingCost(def.Key, def.Arguments), true)
 	return a.change(func(v *VHost) error {
+		v.prepareBinding(def)
 		source, dest, err := v.ends(def)
 		if err == nil {
 			err = a.checkEnds(source, dest, topic)
@@ -79,6 +83,8 @@ func (v *VHost) bind(op *queue.Op, source *Exchange, dest destination, def Bindi
 	if created {
 		v.tenant.Add(quota.Topology, bindingCost(b.Key, b.Arguments))
 		v.revise()
+		v.noteObservers()
+		v.emitBinding(op, "binding.created", b)
 	}
 	if created && (dest.Queue == nil || dest.Queue.Stored()) {
 		b.ID = v.registry.ids.next()

@@ -46,6 +46,9 @@ type Description struct {
 	Blocked bool
 	// Unsent is the bytes that wait to be written to it.
 	Unsent int
+	// Publishers counts its open channels that have published.
+	Publishers, Consumers, Unconfirmed int
+	Taken                              Taken
 	ClientCounts
 }
 

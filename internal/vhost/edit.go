@@ -1,6 +1,9 @@
 package vhost
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
@@ -14,22 +17,40 @@ type Edit struct {
 	registry *Registry // locked
 	op       *queue.Op
 	users    map[string]*auth.User
+	reports  []func(Audit) // of the changes, for when the locks are free
 }
 
 // Edit runs change as one operation, which has reserved what it needs and is not begun.
-// Users are stored at its end, unless change fails.
+// Users are stored at its end, unless change fails. The changes are logged as those of op's actor.
 func (r *Registry) Edit(op *queue.Op, change func(*Edit) error) error {
+	e := &Edit{registry: r, op: op, users: map[string]*auth.User{}}
+	err := e.run(change)
+	for _, report := range e.reports {
+		report(r.Audit(actorOf(op)))
+	}
+	return err
+}
+
+func (e *Edit) report(tell func(Audit)) { e.reports = append(e.reports, tell) }
+
+func (e *Edit) run(change func(*Edit) error) error {
+	r, op := e.registry, e.op
 	op.Begin()
 	defer op.End()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := &Edit{r, op, map[string]*auth.User{}}
 	if err := change(e); err != nil {
 		return err
+	}
+	var reports []func(Audit)
+	for _, name := range slices.Sorted(maps.Keys(e.users)) {
+		before := r.Users.Get(name)
+		reports = append(reports, func(a Audit) { a.User(before, e.users[name]) })
 	}
 	if err := r.Users.Put(e.users); err != nil {
 		return err
 	}
+	e.reports = append(e.reports, reports...)
 	for s := range r.sessions {
 		if e.users[s.userName] != nil {
 			s.client.Recheck()
@@ -53,13 +74,26 @@ func (e *Edit) in(vhost string, change func(*VHost) error) error {
 func (e *Edit) HasVHost(name string) bool { return e.registry.vhosts[name] != nil }
 
 // AddVHost creates a vhost that does not exist.
-func (e *Edit) AddVHost(name string, m Metadata) { e.registry.addVHost(name, m) }
+func (e *Edit) AddVHost(name string, m Metadata) {
+	e.registry.addVHost(name, m)
+	e.report(func(a Audit) { a.VHost(name, nil, &m) })
+}
+
+// SetTracing turns the tracing of a vhost on or off.
+func (e *Edit) SetTracing(name string, on bool) {
+	if v := e.registry.vhosts[name]; v != nil && v.setTracing(on) {
+		e.report(func(a Audit) { a.log("vhost.tracing.set", textField("name", name), flagField("tracing", on)) })
+	}
+}
 
 // ChangeVHost stores the metadata that change leaves.
 func (e *Edit) ChangeVHost(name string, change func(*Metadata)) error {
 	return e.in(name, func(v *VHost) error {
+		before := v.metadata
 		change(&v.metadata)
 		v.store()
+		after := v.metadata
+		e.report(func(a Audit) { a.VHost(name, &before, &after) })
 		return nil
 	})
 }
@@ -75,12 +109,16 @@ func (e *Edit) User(name string, create bool) *auth.User {
 }
 
 // PutParameter creates or replaces a global parameter.
-func (e *Edit) PutParameter(p Parameter) { e.registry.putParameter(p) }
+func (e *Edit) PutParameter(p Parameter) {
+	e.registry.putParameter(p)
+	e.report(func(a Audit) { a.Parameter(p.Name, true) })
+}
 
 // PutPolicy creates or replaces a policy. Registry.ApplyPolicies brings it to what exists.
 func (e *Edit) PutPolicy(vhost string, p Policy) error {
 	return e.in(vhost, func(v *VHost) error {
 		v.putPolicy(p)
+		e.report(func(a Audit) { a.Policy(vhost, &p) })
 		return nil
 	})
 }
@@ -112,6 +150,7 @@ func (e *Edit) AddQueue(def queue.Definition, policy field.Table) error {
 // Bind adds a binding, unless there is an equal one.
 func (e *Edit) Bind(vhost string, def BindingDefinition) error {
 	return e.in(vhost, func(v *VHost) error {
+		v.prepareBinding(def)
 		source, dest, err := v.ends(def)
 		if err != nil {
 			return err

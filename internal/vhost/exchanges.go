@@ -94,13 +94,14 @@ func (v *VHost) addExchange(op *queue.Op, def exchange.Definition, policy field.
 	v.revise()
 	v.openDelay(op, x)
 	v.openCache(op, x, policy)
+	v.emitExchangeCreated(op, x)
 	return nil
 }
 
 // CheckExchange is a passive declare.
 func (a *Access) CheckExchange(name string) error {
 	name = withoutNewlines(name)
-	if err := checkNotDefault(name); err != nil {
+	if err := checkNotDefault(name); err != nil || a.registry.EventExchangeIn(a.vhost.Name, name) != nil {
 		return err
 	}
 	a.vhost.mu.RLock()
@@ -170,5 +171,7 @@ func (v *VHost) forget(op *queue.Op, removed exchange.Removed[*queue.Queue]) (du
 	v.removals += len(removed.Bindings)
 	v.noteSweeping()
 	v.revise()
+	v.noteObservers()
+	v.emitRemoved(op, removed)
 	return durable
 }

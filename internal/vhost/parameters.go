@@ -105,6 +105,20 @@ func (r *Registry) ClusterName() (name string) {
 	return name
 }
 
+// StoredClusterName is for a node that runs no broker, and returns "" if no name has been set.
+// get reads a key of its copy of the replicated store.
+func StoredClusterName(get func(key []byte) ([]byte, error)) (name string) {
+	key := commit.KindParameter.Named(ClusterNameParameter)
+	value, err := get(key)
+	if err == nil {
+		value, err = commit.Unseal(key, value)
+	}
+	if err != nil || json.Unmarshal(value, &name) != nil {
+		return ""
+	}
+	return name
+}
+
 // HostName returns the name of a node or cluster that has been given none.
 func HostName() string {
 	host, _ := os.Hostname() // the name is only shown

@@ -14,6 +14,8 @@ type Publication struct {
 	Mandatory bool
 	// Unconfirmed says that it gets no confirm, though its channel has them.
 	Unconfirmed bool
+	// Channel is the number of that channel, for its trace.
+	Channel uint16
 	// Destination, if set, is the queue that a moved message goes to unrouted.
 	Destination string
 
@@ -44,13 +46,16 @@ func (a *Access) publish(run []Publication, enqueue func(*queue.Routed, []Public
 	for len(run) > 0 {
 		sorted.routed.Reset()
 		step := run[:sorted.sort(a.vhost, run, fillsStep)]
+		if a.Traced() {
+			a.traceStep(step, &sorted.routed)
+		}
 		stepStored, err := enqueue(&sorted.routed, step)
 		run[0].Blocked = err != nil
 		if err != nil {
 			return stored
 		}
 		sorted.noteOutcomes(step)
-		a.account(step)
+		a.account(step, &sorted.routed)
 		stored, run = stored || stepStored, run[len(step):]
 	}
 	return stored
@@ -84,7 +89,10 @@ func (a *Access) Commit(run []Publication, settlements []queue.Settlement) error
 		return reply.PreconditionFailed.Errorf("partial tx completion")
 	}
 	sorted.noteOutcomes(run)
-	a.account(run)
+	a.account(run, &sorted.routed)
+	if a.Traced() {
+		a.tracePublishes(run, &sorted.routed) // no consumer has them before the commit
+	}
 	for _, settlement := range settlements {
 		a.op.Apply(settlement)
 	}

@@ -110,6 +110,7 @@ func (v *VHost) addQueue(op *queue.Op, def queue.Definition, policy field.Table)
 	if q.Stored() {
 		v.storeQueue(q)
 	}
+	v.emitQueueCreated(op, q)
 	return q, nil
 }
 
@@ -236,6 +237,7 @@ func (v *VHost) deleteQueue(op *queue.Op, q *queue.Queue, when queue.Condition) 
 		v.unput(commit.KindQueue, q.ID)
 	}
 	v.forget(op, v.exchanges.DeleteQueue(q))
+	v.emitQueueDeleted(op, q)
 	return messages, nil
 }
 

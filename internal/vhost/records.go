@@ -134,6 +134,9 @@ func (v *VHost) loadBinding(_ *queue.Op, id uint64, rec record, arguments field.
 	def := BindingDefinition{
 		Source: rec.text("source"), Destination: rec.text("destination"), ToExchange: rec.flag("to-exchange"), Key: rec.text("key"),
 	}
+	if def.Source == EventExchange || (def.ToExchange && def.Destination == EventExchange) {
+		v.addEventExchange() // it stays silent if the events go to another vhost by now
+	}
 	if v.sweeping.Load() && v.leftOver(id, def) {
 		v.unput(commit.KindBinding, id)
 		return nil

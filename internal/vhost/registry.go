@@ -50,6 +50,10 @@ type Config struct {
 	DefaultQueueType queue.Type
 	// ClusterName holds until the parameter of that name is set.
 	ClusterName string
+	// NodeName is for events and traces; the default is HostName.
+	NodeName string
+	// EventVHost, if set, has EventExchange in place of the seed's vhost, for all who may read it.
+	EventVHost string
 }
 
 // Seed is the first vhost and its user.
@@ -86,25 +90,33 @@ type Registry struct {
 	retainedBytes atomic.Int64
 	admitting     sync.Mutex // held from counting a user's channels to adding one
 
-	mu         sync.RWMutex // guards the rest
-	vhosts     map[string]*VHost
-	sessions   map[*Access]struct{}
-	alarms     map[string]string // by source
-	parameters map[string]json.RawMessage
-	retired    Totals       // the counters of deleted vhosts
-	departed   ClientCounts // of closed sessions
+	published      [len(Protocols)]publishMeter
+	traces, events notifier
+	started        atomic.Bool           // nothing is traced or emitted before
+	watching       atomic.Pointer[VHost] // of EventExchange, while that has a binding
+
+	mu            sync.RWMutex // guards the rest
+	vhosts        map[string]*VHost
+	sessions      map[*Access]struct{}
+	alarms        map[string]string // by source
+	parameters    map[string]json.RawMessage
+	retired       Totals       // the counters of deleted vhosts
+	departed      ClientCounts // of closed sessions
+	departedFlows [len(Protocols)]Flow
 }
 
 // Open rebuilds the broker's state from the committer's store. It returns once
 // messages may be delivered.
 func Open(config Config) (*Registry, error) {
 	config.TransactionBytes = cmp.Or(config.TransactionBytes, math.MaxInt64)
+	config.NodeName = cmp.Or(config.NodeName, HostName())
 	importAtStart := config.Import
 	config.Import = nil // or the registry would keep the definitions in memory
 	r := &Registry{
 		config: config, quota: quota.New(config.Quota), revised: make(chan struct{}, 1),
 		vhosts: map[string]*VHost{}, sessions: map[*Access]struct{}{}, alarms: map[string]string{},
 	}
+	r.traces.registry, r.events.registry = r, r
 	blocks, err := blocklog.Recover(config.Committer, config.Logger, config.Tuning)
 	if err != nil {
 		return nil, err
@@ -137,7 +149,9 @@ func Open(config Config) (*Registry, error) {
 	}
 	histories.Start(r.damaged.Load() > 0)
 	r.ApplyPolicies()
-	return r, blocks.Start()
+	err = blocks.Start()
+	r.startNotices()
+	return r, err
 }
 
 // ApplyPolicies brings all queues and exchanges up to date with their policies, in steps.
@@ -177,6 +191,8 @@ func (r *Registry) durably(change func(*queue.Op) error) error {
 // Stop records a clean stop with the committer's next batch. Deliveries have been
 // stopped and every session is closed.
 func (r *Registry) Stop() {
+	r.traces.close()
+	r.events.close()
 	op := r.begin()
 	defer op.End()
 	for _, v := range r.VHosts() {

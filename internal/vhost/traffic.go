@@ -1,6 +1,10 @@
 package vhost
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/settmq/settmq/internal/queue"
+)
 
 // Traffic counts the messages that clients have published.
 type Traffic struct {
@@ -71,7 +75,9 @@ func TrafficOfRun(run []Publication) Traffic {
 }
 
 // account counts a run that has been routed, and notes what was unroutable.
-func (a *Access) account(run []Publication) {
+func (a *Access) account(run []Publication, routed *queue.Routed) {
+	published := &a.registry.published[a.protocol]
+	published.add(run, routed)
 	for len(run) > 0 {
 		name := run[0].Message.Exchange()
 		n := 1
@@ -82,6 +88,7 @@ func (a *Access) account(run []Publication) {
 		a.vhost.traffic.Add(t)
 		a.meterOf(name).Add(t)
 		if t.Returned+t.Dropped > 0 {
+			published.addUnroutable(t)
 			a.noteUnroutable(run[:n], int(t.Returned+t.Dropped))
 		}
 		run = run[n:]

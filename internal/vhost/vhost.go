@@ -54,6 +54,8 @@ type VHost struct {
 	sweeping   atomic.Bool // see sweep.go; written under mu
 	sweepTimer clock.Timer
 
+	traced atomic.Bool // tracing is on, and somebody is bound for it
+
 	traffic     Meter
 	meters      sync.Map // *Exchange to *Meter, for those that were published to
 	unroutables unroutables
@@ -74,6 +76,7 @@ type VHost struct {
 	retired    queue.Counters // of deleted queues
 	churn      QueueChurn
 	removals   int // of queues, exchanges and bindings; it measures out steps
+	tracing    bool
 	deleted    bool
 }
 
@@ -93,6 +96,9 @@ func (r *Registry) newVHost(id uint64, name string, m Metadata) *VHost {
 		_, _ = v.exchanges.Add(def) // valid, and the table is empty
 		v.tenant.Add(quota.Topology, exchangeCost(&def))
 	}
+	if name == r.config.EventVHost {
+		v.addEventExchange()
+	}
 	v.openMQTT()
 	r.vhosts[name] = v
 	return v
@@ -105,7 +111,7 @@ func builtInExchanges(name string) []exchange.Definition {
 		{Name: "amq.headers", Type: "headers"},
 		{Name: "amq.match", Type: "headers"},
 		{Name: "amq.topic", Type: "topic"},
-		{Name: "amq.rabbitmq.trace", Type: "topic", Internal: true},
+		{Name: TraceExchange, Type: "topic", Internal: true},
 	}
 	if name == "/" {
 		builtIn = append(builtIn, exchange.Definition{Name: "amq.rabbitmq.log", Type: "topic", Internal: true})

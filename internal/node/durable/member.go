@@ -1,10 +1,13 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/settmq/settmq/internal/auth"
@@ -14,6 +17,7 @@ import (
 	"github.com/settmq/settmq/internal/management/members"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/relay"
+	"github.com/settmq/settmq/internal/vhost"
 )
 
 // member implements node.Member.
@@ -92,8 +96,17 @@ func (m *member) Lead(ctx context.Context, serve func(node.Leadership) error) er
 func (m *member) Leave() { m.cluster.Leave() }
 
 func (m *member) Describe(api *management.Config) {
-	api.NodeName = m.config.NodeID
+	api.NodeName, api.ClusterName = m.config.NodeID, m.clusterName
 	members.Describe(m.cluster, api)
+}
+
+// clusterName is by default after the member whose name comes first, on which all agree whoever leads.
+func (m *member) clusterName() string {
+	first := slices.Min(slices.Collect(maps.Keys(m.config.Peers)))
+	if all := m.cluster.Status().Members; len(all) > 0 {
+		first = slices.MinFunc(all, func(a, b cluster.Member) int { return cmp.Compare(a.Name, b.Name) }).Name
+	}
+	return cmp.Or(vhost.StoredClusterName(m.cluster.Get), m.config.ClusterName, "settmq@"+first)
 }
 
 func (m *member) ShareAlarm(own string) string {

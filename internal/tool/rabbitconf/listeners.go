@@ -55,7 +55,7 @@ func (t *translation) listeners() {
 	t.respellLegacyListener()
 	var secured []service
 	for _, s := range services {
-		on, known := t.isOn(s)
+		on, known := t.isOn(s.plugin, s.prefix)
 		if !on {
 			if known && s.plugin == "rabbitmq_management" { // the only one that is on by default
 				t.set(s.flag, listener.Off, entry{})
@@ -81,11 +81,11 @@ func (t *translation) listeners() {
 }
 
 // isOn goes by the list of plugins. With no list, a plugin is on if it has keys.
-func (t *translation) isOn(s service) (on, known bool) {
-	if s.plugin == "" || t.enabled != nil {
-		return s.plugin == "" || t.enabled[s.plugin], true
+func (t *translation) isOn(plugin, prefix string) (on, known bool) {
+	if plugin == "" || t.enabled != nil {
+		return plugin == "" || t.enabled[plugin], true
 	}
-	return t.hasUnder(s.prefix), false
+	return t.hasUnder(prefix), false
 }
 
 func (t *translation) hasUnder(prefix string) bool {

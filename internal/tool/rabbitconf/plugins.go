@@ -34,11 +34,15 @@ type Plugin struct {
 	Needs string
 }
 
+const eventPlugin = "rabbitmq_event_exchange"
+
 // Plugins has all but those that are Missing and enable nothing else.
 var Plugins = []Plugin{
+	{Name: "rabbitmq_amqp1_0", Support: BuiltIn},
 	{Name: "rabbitmq_auth_mechanism_ssl", Support: BuiltIn},
 	{Name: "rabbitmq_consistent_hash_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_delayed_message_exchange", Support: BuiltIn},
+	{Name: eventPlugin, Support: BuiltIn},
 	{Name: "rabbitmq_federation_management", Needs: "rabbitmq_management"},
 	{Name: "rabbitmq_jms_topic_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_management", Support: Listening, Protocol: "http", Needs: "rabbitmq_management_agent rabbitmq_web_dispatch"},

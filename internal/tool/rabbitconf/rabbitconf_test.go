@@ -95,6 +95,9 @@ func TestTranslation(t *testing.T) {
 			conf("prometheus.tcp.ip = ::1", "prometheus.return_per_object_metrics = true", "prometheus.path = /m"),
 			"prometheus-addr=[::1]:15692 prometheus-per-object=true note:prometheus.path",
 		},
+		{conf("default_vhost = a").with("enabled_plugins", "[rabbitmq_event_exchange,rabbitmq_amqp1_0]."), "default-vhost=a event-vhost=a http-addr=off"},
+		{conf("event_exchange.vhost = audit"), "event-vhost=audit"},
+		{conf("event_exchange.vhost = audit").with("enabled_plugins", "[]."), "http-addr=off note:event_exchange.vhost"},
 		{conf("management.listener.port = 80", "management.listener.ssl = false"), "http-addr=:80"},
 		{conf("management.listener.port = 1", "management.listener.ssl = true", "management.listener.ssl_opts.certfile = c"), "http-addr=off https-addr=:1 tls-cert=c tls-key=c"},
 

@@ -93,14 +93,29 @@ func (t *translation) firstUser() {
 	}
 }
 
+func (t *translation) defaultVHost() string {
+	if t.IsSet("default-vhost") {
+		return t.DefaultVHost
+	}
+	return cmp.Or(t.entries["default_vhost"].value, "/")
+}
+
+// events opens the event exchange to all who may read it, as its plugin does.
+func (t *translation) events() {
+	const key = "event_exchange.vhost"
+	switch on, _ := t.isOn(eventPlugin, "event_exchange."); {
+	case !on:
+	case t.entries[key].found():
+		t.setFrom("event-vhost", t.take(key), text)
+	default:
+		t.set("event-vhost", t.defaultVHost(), entry{})
+	}
+}
+
 // protocolVHosts takes a protocol's own default vhost only if it is the broker's.
 func (t *translation) protocolVHosts() {
-	ours := t.DefaultVHost
-	if !t.IsSet("default-vhost") {
-		ours = cmp.Or(t.entries["default_vhost"].value, "/")
-	}
 	for _, k := range [][2]string{{"mqtt.vhost", "rabbitmq_mqtt"}, {"stomp.default_vhost", "rabbitmq_stomp"}} {
-		if e := t.take(k[0]); e.found() && e.value != ours && t.serves[k[1]] {
+		if e := t.take(k[0]); e.found() && e.value != t.defaultVHost() && t.serves[k[1]] {
 			t.refuse(e, "a client that names no vhost gets that of default_vhost; give the two keys the same value")
 		}
 	}
