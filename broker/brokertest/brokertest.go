@@ -32,7 +32,7 @@ func New(t TB) *Server {
 	const free = "127.0.0.1:0"
 	n, err := node.Start(node.Config{
 		InMemory: true, AMQPAddr: free, HTTPAddr: free, MemoryLimit: -1,
-		MQTTAddr: free, WebMQTTAddr: free, STOMPAddr: free, WebSTOMPAddr: free,
+		PrometheusAddr: free, MQTTAddr: free, WebMQTTAddr: free, STOMPAddr: free, WebSTOMPAddr: free,
 	})
 	if err != nil {
 		t.Fatalf("brokertest: %v", err)
@@ -51,6 +51,9 @@ func (s *Server) URL() string { return s.node.URL().String() }
 // HTTPURL returns the address of the HTTP API and the console, such as
 // "http://127.0.0.1:41234". The user guest logs in with the password guest.
 func (s *Server) HTTPURL() string { return s.node.HTTPURL().String() }
+
+// MetricsURL returns where the metrics are, with no login, such as "http://127.0.0.1:41234/metrics".
+func (s *Server) MetricsURL() string { return "http://" + s.node.Addrs()["prometheus"] + "/metrics" }
 
 // MQTTAddr returns the HOST:PORT at which MQTT clients connect.
 func (s *Server) MQTTAddr() string { return s.node.Addrs()["mqtt"] }

@@ -56,7 +56,7 @@ func (s *Server) writeBrokerMetrics(x *metrics.Writer) session.Totals {
 	_, clients := s.admin.ClientCounts()
 	x.Broker(&metrics.Broker{
 		Node: node, Totals: totals, Clients: clients, Damaged: s.admin.Damaged(), Uptime: time.Since(s.started),
-		ClusterName: s.admin.ClusterName(), NodeName: s.config.NodeName,
+		ClusterName: s.clusterName(), NodeName: s.config.NodeName,
 		Shares: s.admin.Shares(), WaitingForRoom: int64(s.admin.WaitingForRoom()), Commits: s.config.Commits,
 	})
 	x.Connections(s.admin.Connections())
@@ -77,18 +77,30 @@ func (c *Config) nodeMetrics(alarms map[string]string) metrics.Node {
 
 // writeMemberMetrics writes nothing on a single node.
 func (c *Config) writeMemberMetrics(x *metrics.Writer, serving bool) {
-	if c.Members == nil {
-		return
+	if c.Members != nil {
+		x.Members(c.memberMetrics(), serving)
 	}
-	var members []metrics.Member
+}
+
+func (c *Config) memberMetrics() (members []metrics.Member) {
+	if c.Members == nil {
+		return nil
+	}
 	for _, m := range c.Members() {
 		members = append(members, metrics.Member{Name: m.Name, Role: m.Role, Running: m.Running, Lag: m.Lag})
 	}
-	x.Members(members, serving)
+	return members
 }
 
-// expose answers with the metrics that write gives.
+// expose answers with the metrics that write gives, and those of Go's runtime.
 func (r *request) expose(compress bool, write func(*metrics.Writer)) error {
+	return r.exposeOnly(compress, func(x *metrics.Writer) {
+		write(x)
+		x.Runtime()
+	})
+}
+
+func (r *request) exposeOnly(compress bool, write func(*metrics.Writer)) error {
 	r.w.Header().Set("Content-Type", metrics.ContentType)
 	var to io.Writer = r.w
 	var zipped *gzip.Writer
@@ -99,7 +111,6 @@ func (r *request) expose(compress bool, write func(*metrics.Writer)) error {
 	}
 	x := metrics.NewWriter(to)
 	write(x)
-	x.Runtime()
 	if x.Flush() != nil {
 		panic(http.ErrAbortHandler) // or the answer would end like a whole one
 	}

@@ -125,6 +125,7 @@ func (s *Standby) listNodes(r *request) error {
 // each queue once.
 func (s *Standby) getMetrics(r *request) error {
 	return r.expose(false, func(x *metrics.Writer) {
+		x.Identity(s.config.ClusterName(), s.config.NodeName)
 		x.Node(s.config.nodeMetrics(s.config.Alarms()))
 		s.config.writeMemberMetrics(x, s.config.Trouble() == nil)
 	})

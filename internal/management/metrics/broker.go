@@ -63,35 +63,23 @@ type Broker struct {
 
 // Broker writes all but the metrics of queues and members.
 func (x *Writer) Broker(b *Broker) {
-	t, clients := &b.Totals, &b.Clients
+	t := &b.Totals
+	x.all(clientMetrics(&b.Clients, t))
+	x.all(fateMetrics(t))
+	for _, c := range takenColumns {
+		x.single(metric{globalPrefix + c.name, c.help, c.value(&t.Counters)})
+	}
 	x.all([]metric{
-		{"rabbitmq_connections", "Connections open.", float64(clients.ConnectionsOpened - clients.ConnectionsClosed)},
-		{"rabbitmq_channels", "Channels open.", float64(clients.ChannelsOpened - clients.ChannelsClosed)},
-		{"rabbitmq_consumers", "Consumers subscribed.", float64(t.Consumers)},
-		{"rabbitmq_queues", "Queues declared.", float64(t.Queues)},
-
 		{"rabbitmq_global_messages_received_total", "Messages received from publishers.", float64(t.Traffic.Published)},
 		{"rabbitmq_global_messages_routed_total", "Messages put in queues, each copy counted.", float64(t.Published)},
 		{"rabbitmq_global_messages_unroutable_dropped_total", "Unroutable messages that were not mandatory.", float64(t.Traffic.Dropped)},
 		{"rabbitmq_global_messages_unroutable_returned_total", "Unroutable messages returned to their publishers.", float64(t.Traffic.Returned)},
-		{"rabbitmq_global_messages_delivered_total", "Messages delivered in any way.", float64(t.Delivered + t.DeliveredNoAck + t.Got + t.GotNoAck)},
-		{"rabbitmq_global_messages_delivered_consume_manual_ack_total", "Deliveries to consumers that acknowledge.", float64(t.Delivered)},
-		{"rabbitmq_global_messages_delivered_consume_auto_ack_total", "Deliveries to consumers that do not acknowledge.", float64(t.DeliveredNoAck)},
-		{"rabbitmq_global_messages_delivered_get_manual_ack_total", "Gets that need an acknowledgement.", float64(t.Got)},
-		{"rabbitmq_global_messages_delivered_get_auto_ack_total", "Gets that need no acknowledgement.", float64(t.GotNoAck)},
-		{"rabbitmq_global_messages_get_empty_total", "Gets that found no message.", float64(t.GotEmpty)},
-		{"rabbitmq_global_messages_redelivered_total", "Deliveries flagged as redelivered.", float64(t.Redelivered)},
-		{"rabbitmq_global_messages_acknowledged_total", "Messages acknowledged by consumers.", float64(t.Acked)},
-		{"settmq_messages_dead_lettered_total", "Messages sent to a dead-letter exchange.", float64(t.DeadLettered)},
-		{"settmq_messages_duplicate_total", "Messages dropped as duplicates.", float64(t.Duplicates)},
-		{"settmq_messages_lost_total", "Dead letters and due delayed messages that reached no queue.", float64(t.Traffic.Lost)},
-		{"settmq_messages_dropped_total", "Messages that died in a queue with no dead-letter exchange.", float64(t.Dropped)},
 
 		{"rabbitmq_alarms_memory_used_watermark", "1 while the memory alarm is raised.", oneIf(b.Alarms["memory"] != "")},
 		{"rabbitmq_resident_memory_limit_bytes", "The memory limit, or 0.", float64(b.MemoryLimit)},
 		{"rabbitmq_process_open_fds", "Descriptors used by clients and kept for the store.", float64(b.Descriptors)},
 		{"rabbitmq_process_max_fds", "The limit on descriptors, or 0.", float64(b.DescriptorLimit)},
-		{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(b.Damaged)},
+		damageMetric(b.Damaged),
 		{"settmq_uptime_seconds", "Time since the broker started.", b.Uptime.Seconds()},
 	})
 	x.single(metric{"rabbitmq_identity_info", "The names of the node and its cluster.", 1},
@@ -99,6 +87,29 @@ func (x *Writer) Broker(b *Broker) {
 	x.budget(b)
 	b.Commits.write(x)
 	x.Node(b.Node)
+}
+
+func clientMetrics(clients *session.ClientCounts, t *session.Totals) []metric {
+	return []metric{
+		{"rabbitmq_connections", "Connections open.", float64(clients.ConnectionsOpened - clients.ConnectionsClosed)},
+		{"rabbitmq_channels", "Channels open.", float64(clients.ChannelsOpened - clients.ChannelsClosed)},
+		{"rabbitmq_consumers", "Consumers subscribed.", float64(t.Consumers)},
+		{"rabbitmq_queues", "Queues declared.", float64(t.Queues)},
+	}
+}
+
+// fateMetrics count the messages that no consumer has taken from where they were sent.
+func fateMetrics(t *session.Totals) []metric {
+	return []metric{
+		{"settmq_messages_dead_lettered_total", "Messages sent to a dead-letter exchange.", float64(t.DeadLettered)},
+		{"settmq_messages_duplicate_total", "Messages dropped as duplicates.", float64(t.Duplicates)},
+		{"settmq_messages_lost_total", "Dead letters and due delayed messages that reached no queue.", float64(t.Traffic.Lost)},
+		{"settmq_messages_dropped_total", "Messages that died in a queue with no dead-letter exchange.", float64(t.Dropped)},
+	}
+}
+
+func damageMetric(times int64) metric {
+	return metric{"settmq_damaged_records_total", "Times that stored data was found damaged.", float64(times)}
 }
 
 func (x *Writer) budget(b *Broker) {

@@ -21,6 +21,8 @@ const ContentType = "text/plain; version=0.0.4; charset=utf-8"
 type Writer struct {
 	to  *bufio.Writer
 	err error // the first; nothing is written after it
+	// infix, if set, goes after the first word of each name.
+	infix string
 }
 
 // NewWriter returns a Writer, which has to be flushed.
@@ -38,7 +40,21 @@ type metric struct {
 }
 
 func (x *Writer) header(name, help, kind string) {
-	x.text("# HELP " + name + " " + help + "\n# TYPE " + name + " " + kind + "\n")
+	x.text("# HELP ")
+	x.name(name)
+	x.text(" " + help + "\n# TYPE ")
+	x.name(name)
+	x.text(" " + kind + "\n")
+}
+
+func (x *Writer) name(name string) {
+	if x.infix != "" {
+		first := strings.IndexByte(name, '_') + 1
+		x.text(name[:first])
+		x.text(x.infix)
+		name = name[first:]
+	}
+	x.text(name)
 }
 
 // family begins the series of a metric. Its name says whether it is a counter.
@@ -54,7 +70,7 @@ var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 // series takes labels as pairs of a name and a value.
 func (x *Writer) series(name string, value float64, labels ...string) {
-	x.text(name)
+	x.name(name)
 	separator := "{"
 	for i := 0; i < len(labels); i += 2 {
 		x.text(separator)
@@ -74,6 +90,12 @@ func (x *Writer) series(name string, value float64, labels ...string) {
 // single writes a metric that has one series.
 func (x *Writer) single(m metric, labels ...string) {
 	x.family(m.name, m.help)
+	x.series(m.name, m.value, labels...)
+}
+
+// untyped is single for a metric that RabbitMQ gives no type.
+func (x *Writer) untyped(m metric, labels ...string) {
+	x.header(m.name, m.help, "untyped")
 	x.series(m.name, m.value, labels...)
 }
 
