@@ -52,7 +52,7 @@ func mayUse(line, user string) bool {
 
 // walkBody is valid for every route that a refusal could hide behind a 400.
 const walkBody = `{"durable":true,"routing_key":"k","payload":"secret","payload_encoding":"string","count":1,"ackmode":"ack_requeue_true","encoding":"auto",
-	"message_id":"m","offset":0,"queue":"thing","seq":1}`
+	"message_id":"m","offset":0,"queue":"thing","seq":1,"key":"k"}`
 
 func newWalk(t *testing.T) *fixture {
 	f := newFixture(t, Config{Pprof: true, AdminRoutes: map[string]http.Handler{"POST /api/cluster/members/{id}": http.NotFoundHandler()}})
