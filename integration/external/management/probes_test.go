@@ -67,7 +67,7 @@ var reads = []probe{
 	{route: "/health/checks/metadata-store/initialized"}, {route: "/health/checks/metadata-store/initialized/with-data"},
 	{route: "/health/checks/certificate-expiration/:within/:unit"},
 	{route: "/health/checks/port-listener/:port"}, {route: "/health/checks/port-listener/:port", with: "port=1"},
-	{route: "/health/checks/protocol-listener/:protocols"}, {route: "/health/checks/protocol-listener/:protocols", with: "protocols=mqtt"},
+	{route: "/health/checks/protocol-listener/:protocols"}, {route: "/health/checks/protocol-listener/:protocols", with: "protocols=stream"},
 	{route: "/health/checks/virtual-hosts"},
 	{route: "/health/checks/quorum-queues-without-elected-leaders/all-vhosts/"},
 	{route: "/health/checks/quorum-queues-without-elected-leaders/vhost/:vhost/"},

@@ -33,7 +33,7 @@ func TestBrokerDescribesItself(t *testing.T) {
 	e.equal(must(e.api.HealthCheckProtocolListener(rabbithole.AMQP091)).Status, "ok")
 	e.equal(must(e.api.HealthCheckPortListener(1)).Missing, uint(1))
 	e.expect(200, "GET", "health/checks/port-listener/"+e.amqp.Port(), nil)
-	e.expect(503, "GET", "health/checks/protocol-listener/mqtt", nil)
+	e.expect(503, "GET", "health/checks/protocol-listener/stream", nil)
 	e.sameJSON(e.expect(200, "GET", "aliveness-test/{v}", nil), `{"status":"ok"}`)
 }
 
