@@ -6,40 +6,24 @@ import (
 	"net"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/settmq/settmq/internal/connection"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/stomp"
-	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/internal/storetest"
 )
-
-// gatedStore commits only while its gate is open.
-type gatedStore struct {
-	persistence.Store
-	gate    sync.Mutex
-	waiting atomic.Bool
-}
-
-func (s *gatedStore) Apply(c *persistence.Commit) error {
-	s.waiting.Store(true)
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	s.waiting.Store(false)
-	return s.Store.Apply(c)
-}
 
 type rig struct {
 	*testing.T
 	node   *node.Node
-	store  *gatedStore
+	store  *storetest.Gated
 	server *connection.Server
 }
 
 func newRig(t *testing.T) *rig {
-	store := &gatedStore{Store: persistence.NewMemory()}
+	store := storetest.NewGated()
 	n, err := node.Start(node.Config{Store: store, AMQPAddr: "127.0.0.1:0", MemoryLimit: -1, RemoteGuest: true, MaxMessageSize: 1 << 20})
 	if err != nil {
 		t.Fatal(err)
@@ -134,12 +118,12 @@ func TestNoReceiptComesBeforeTheSync(t *testing.T) {
 				p := r.connect()
 				p.say(stored + "\n\x00" + earlier + "SUBSCRIBE\nid:0\ndestination:q\nack:client\nprefetch-count:1\nreceipt:ready\n\n\x00")
 				id := p.ackID()
-				r.store.gate.Lock()
+				resume := r.store.Stall()
 				p.say(strings.Replace(frames, "ID", id, 1))
-				r.until("a commit waits", r.store.waiting.Load)
+				r.until("a commit waits", r.store.Waiting)
 				time.Sleep(20 * time.Millisecond) // for a receipt that should not come
 				early := strings.Contains(p.text(), "receipt-id:it")
-				r.store.gate.Unlock()
+				resume()
 				if early {
 					t.Fatal("the receipt came before the sync")
 				}
@@ -171,7 +155,10 @@ func TestAnAlarmHoldsBackASendAndAllThatFollowsIt(t *testing.T) {
 			t.Fatalf("the blocked worker has got on: %.500q", worker.text())
 		}
 		r.node.Registry().SetAlarm("disk", "")
-		worker.hears("receipt-id:sent\n\n\x00\nRECEIPT\nreceipt-id:acked")
+		worker.hears("receipt-id:acked")
+		if before, _, _ := strings.Cut(worker.text(), "receipt-id:acked"); !strings.Contains(before, "receipt-id:sent") {
+			t.Fatalf("the ack has overtaken the send: %.500q", worker.text())
+		}
 		reader.hears("\n\n" + body + "\x00")
 	}
 }
