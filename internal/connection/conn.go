@@ -22,6 +22,8 @@ const (
 	CloseTimeout = 30 * time.Second
 	// DiscardTimeout is how long a client that has been told all may go on sending.
 	DiscardTimeout = time.Second
+
+	longestLoggedID = 256
 )
 
 // Conn is two goroutines. The reader parses frames and makes calls on the
@@ -30,6 +32,8 @@ type Conn struct {
 	Broker  *session.Broker
 	Session *session.Session
 	Socket  net.Conn
+	// ClientID is fixed before Open by a protocol that has one, and goes into the log.
+	ClientID string
 
 	server    *Server
 	protocol  Protocol
@@ -55,7 +59,10 @@ type Conn struct {
 	lastWrite bool // the writer ends when Out is written
 	hangingUp bool // and then ends its side of the socket
 
-	writerGone atomic.Bool
+	writerGone  atomic.Bool
+	writerRests atomic.Bool // see RestWriter
+	resting     atomic.Bool // it has no goroutine now
+	writer      sync.WaitGroup
 }
 
 func newConn(s *Server, socket net.Conn) *Conn {
@@ -67,7 +74,12 @@ func newConn(s *Server, socket net.Conn) *Conn {
 }
 
 // WakeWriter implements session.Client. It also follows anything appended to Out.
-func (c *Conn) WakeWriter() { signal(c.wake) }
+func (c *Conn) WakeWriter() {
+	signal(c.wake)
+	if c.resting.Load() && c.resting.CompareAndSwap(true, false) {
+		go c.writeLoop()
+	}
+}
 
 // WakeReader implements session.Client.
 func (c *Conn) WakeReader() { signal(c.events.nudge) }
@@ -94,14 +106,17 @@ func (c *Conn) Log(level zerolog.Level) *zerolog.Event {
 	if c.Session.IsOpen() {
 		e = e.Str("user", c.user).Str("vhost", c.Session.VHost())
 	}
+	if c.ClientID != "" {
+		e = e.Str("client_id", c.ClientID[:min(len(c.ClientID), longestLoggedID)])
+	}
 	return e
 }
 
 // serve is the reader's goroutine, from the first byte to the last.
 func (c *Conn) serve() {
 	c.deadline = time.AfterFunc(cmp.Or(c.server.broker.HandshakeTimeout(), HandshakeTimeout), c.Abort)
-	var writer sync.WaitGroup
-	writer.Go(c.writeLoop)
+	c.writer.Add(1)
+	go c.writeLoop()
 
 	err := c.handshake()
 	c.deadline.Stop()
@@ -117,7 +132,7 @@ func (c *Conn) serve() {
 	c.deadline.Reset(CloseTimeout)
 	c.protocol.Goodbye(err)
 	c.endWriter(false)
-	writer.Wait()
+	c.writer.Wait()
 	_ = c.Socket.Close() // there is nobody left to tell
 	c.deadline.Stop()
 

@@ -8,12 +8,13 @@ const BacklogBytes = 1 << 20
 // gathers during a write is the next batch.
 func (c *Conn) writeLoop() {
 	progress := c.Session.OutputMoves
-	var err error
 	var last, hangUp bool
 	for !last {
-		<-c.wake
+		if !c.awaitWake() {
+			return
+		}
 		c.Mu.Lock()
-		if err == nil {
+		if !c.WriterGone() {
 			c.protocol.EncodeDue()
 		}
 		out := c.Out
@@ -24,9 +25,9 @@ func (c *Conn) writeLoop() {
 		if out.Size() >= BacklogBytes {
 			c.WakeReader()
 		}
-		if out.Size() > 0 && err == nil {
+		if out.Size() > 0 && !c.WriterGone() {
 			c.Session.AwaitOutput()
-			err = out.writeTo(c.Socket, progress)
+			err := out.writeTo(c.Socket, progress)
 			c.Session.OutputWent()
 			if err != nil {
 				// The reader goes on to the end of what the client sent. Nothing
@@ -38,11 +39,35 @@ func (c *Conn) writeLoop() {
 			c.traffic.writes.Add(1)
 		}
 		out.release()
-		c.Session.EndWrite(write, err == nil)
+		c.Session.EndWrite(write, !c.WriterGone())
 	}
 	if hangUp {
 		c.closeWrite()
 	}
+	c.writer.Done()
+}
+
+// RestWriter has the writer give up its goroutine whenever it has nothing to do. That saves
+// a stack, for a protocol whose clients are many and mostly idle.
+func (c *Conn) RestWriter() { c.writerRests.Store(true) }
+
+// awaitWake reports whether this goroutine is to write next. Otherwise WakeWriter starts another.
+func (c *Conn) awaitWake() bool {
+	if !c.writerRests.Load() {
+		<-c.wake
+		return true
+	}
+	c.resting.Store(true) // first, since a wake can come at any moment
+	select {
+	case <-c.wake:
+	default:
+		return false
+	}
+	if c.resting.CompareAndSwap(true, false) {
+		return true
+	}
+	c.WakeWriter() // the wake was for the goroutine that has been started since
+	return false
 }
 
 // WriterGone reports whether a write has failed. No delivery is to be encoded after that.

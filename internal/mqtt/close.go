@@ -72,7 +72,7 @@ func (c *client) prepareWill(leave *session.MQTTLeave) {
 	leave.WillDelay = min(seconds(c.will.Properties.Number(packet.WillDelay, 0)), c.expiry)
 	var err error
 	if leave.Will, err = c.pack(c.will, leave.WillDelay); err != nil {
-		c.Log(zerolog.WarnLevel).Str("client_id", c.clientID).Err(err).Msg("the will is not published")
+		c.Log(zerolog.WarnLevel).Err(err).Msg("the will is not published")
 	}
 }
 
@@ -85,7 +85,7 @@ func (c *client) Goodbye(cause error) {
 		c.Lose(cause)
 		return
 	case errors.Is(cause, errTakenOver):
-		c.Log(zerolog.InfoLevel).Str("client_id", c.clientID).Err(cause).Msg("closing connection")
+		c.Log(zerolog.InfoLevel).Err(cause).Msg("closing connection")
 		c.refuse(refusal)
 	default:
 		c.LogClosing(cause)

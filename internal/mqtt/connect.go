@@ -38,7 +38,6 @@ const (
 // login is what the CONNECT has settled.
 type login struct {
 	version   packet.Version
-	clientID  string
 	publisher uint64 // see topic.Header
 	mechanism string
 	keepAlive time.Duration
@@ -54,7 +53,7 @@ var protocolNames = map[packet.Version]string{packet.V31: "MQTT 3-1", packet.V31
 
 func (c *client) DescribeLogin(d *session.Description) {
 	d.Protocol, d.Mechanism, d.Heartbeat, d.FrameMax = protocolNames[c.version], c.mechanism, c.keepAlive, c.maxIn
-	d.Properties = field.Table{{Name: "client_id", Value: field.String(c.clientID)}}
+	d.Properties = field.Table{{Name: "client_id", Value: field.String(c.ClientID)}}
 }
 
 func (c *client) Handshake() error {
@@ -124,14 +123,14 @@ func (c *client) negotiate(connect *packet.Connect) error {
 	if connect.ClientID == "" && c.version != packet.V5 && !connect.CleanStart {
 		return packet.BadClientID.Errorf("a session that is kept needs a client identifier")
 	}
-	c.clientID = strings.Clone(connect.ClientID)
-	if c.clientID == "" {
-		c.clientID = session.NewClientID()
+	c.ClientID = strings.Clone(connect.ClientID)
+	if c.ClientID == "" {
+		c.ClientID = session.NewClientID()
 	}
-	c.queues = session.MQTTQueues(c.clientID)
+	c.queues = session.MQTTQueues(c.ClientID)
 	if c.version == packet.V5 {
 		hash := fnv.New64a()
-		_, _ = hash.Write([]byte(c.clientID)) // it never fails
+		_, _ = hash.Write([]byte(c.ClientID)) // it never fails
 		c.publisher = hash.Sum64()
 	}
 	if connect.Will != nil {
@@ -163,7 +162,7 @@ func (c *client) logIn(connect *packet.Connect) error {
 
 	name, user, err := c.Login(credentials)
 	if err != nil {
-		c.Log(zerolog.WarnLevel).Str("user", name).Str("client_id", c.clientID).Err(err).Msg("login refused")
+		c.Log(zerolog.WarnLevel).Str("user", name).Err(err).Msg("login refused")
 		code := packet.BadCredentials
 		if errors.Is(err, session.ErrRemoteGuest) || errors.Is(err, session.ErrLoopbackUser) || errors.Is(err, session.ErrForeignPage) {
 			code = packet.NotAuthorized
@@ -186,7 +185,7 @@ func (c *client) attach(connect *packet.Connect) (present bool, err error) {
 		return false, withCode(packet.QuotaExceeded, err)
 	}
 	ch.SetSharedPrefetch(c.window)
-	asked := session.MQTTClient{ID: c.clientID, CleanStart: connect.CleanStart, Expiry: c.expiry, Bytes: int64(len(c.clientID)), Yield: c.yield}
+	asked := session.MQTTClient{ID: c.ClientID, CleanStart: connect.CleanStart, Expiry: c.expiry, Bytes: int64(len(c.ClientID)), Yield: c.yield}
 	if w := connect.Will; w != nil {
 		asked.Bytes += int64(w.Size(c.version))
 	}
@@ -224,7 +223,7 @@ func (c *client) accept(connect *packet.Connect, present bool) {
 		WithNumber(packet.TopicAliasMaximum, maxAliases).
 		WithNumber(packet.MaximumPacketSize, uint32(c.maxIn))
 	if connect.ClientID == "" {
-		ps = ps.WithValue(packet.AssignedClientID, c.clientID)
+		ps = ps.WithValue(packet.AssignedClientID, c.ClientID)
 	}
 	c.Mu.Lock()
 	c.Out.Frames = packet.AppendConnack(c.Out.Ready(), c.version, present, packet.Success, ps)

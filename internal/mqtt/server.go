@@ -39,6 +39,7 @@ func NewServer(config Config) *connection.Server {
 	config.Exchange = cmp.Or(config.Exchange, DefaultExchange)
 	config.MaxSessionExpiry = cmp.Or(config.MaxSessionExpiry, DefaultMaxSessionExpiry)
 	return connection.NewServer(config.Broker, config.Logger, func(conn *connection.Conn) connection.Protocol {
+		conn.RestWriter()
 		return &client{Conn: conn, config: &config}
 	})
 }

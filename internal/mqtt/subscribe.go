@@ -57,7 +57,7 @@ func (c *client) changeSubscriptions(t packet.Type, body []byte) error {
 		}
 	}
 	if firstRefusal != nil {
-		c.Log(zerolog.WarnLevel).Str("client_id", c.clientID).Stringer("packet", t).Err(firstRefusal).Msg("a topic filter is refused")
+		c.Log(zerolog.WarnLevel).Stringer("packet", t).Err(firstRefusal).Msg("a topic filter is refused")
 	}
 	if c.mqtt.Stored() {
 		if err := c.Session.AwaitCommit(); err != nil {
