@@ -7,6 +7,9 @@ import (
 	"github.com/settmq/settmq/internal/session"
 )
 
+// crowdedAnswers is more than can wait for a client that reuses no identifier before its answer.
+const crowdedAnswers = 1 << 17
+
 // answer is an acknowledgement that waits for a commit, or behind one that does.
 type answer struct {
 	packet.Ack
@@ -33,10 +36,13 @@ func (c *client) answer(synced bool, acks ...packet.Ack) {
 			c.answers = append(c.answers, answer{a, epoch})
 		}
 	}
-	due := c.encodeAnswers()
+	due, crowded := c.encodeAnswers(), len(c.answers) >= crowdedAnswers
 	c.Mu.Unlock()
 	if due {
 		c.WakeWriter()
+	}
+	if crowded {
+		_ = c.Session.AwaitCommit() // if it fails, the broker stops
 	}
 }
 

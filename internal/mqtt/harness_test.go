@@ -35,6 +35,8 @@ type site struct {
 	t       testing.TB
 	address string
 	clients int
+	// registry is set where there is no node.
+	registry *vhost.Registry
 }
 
 func start(t testing.TB, change ...func(*node.Config)) *site {
@@ -73,7 +75,7 @@ func startCore(t *testing.T, limits quota.Limits) *site {
 		server.Close(nil)
 		check(t, committer.Close())
 	})
-	return &site{t: t, address: l.Addr().String()}
+	return &site{t: t, address: l.Addr().String(), registry: registry}
 }
 
 func check(t testing.TB, err error) {

@@ -27,6 +27,13 @@ func (r *replays) add(filter string) {
 	r.from[filter] = ""
 }
 
+func (r *replays) remove(filter string) {
+	if _, owed := r.from[filter]; owed {
+		delete(r.from, filter)
+		r.filters = slices.DeleteFunc(r.filters, func(other string) bool { return other == filter })
+	}
+}
+
 func (r *replays) stop() {
 	if r.retry != nil {
 		r.retry.Stop()
@@ -38,11 +45,7 @@ func (c *client) replay() {
 	r := &c.replays
 	r.stop()
 	for i, filter := range r.filters {
-		var next string
-		var err error
-		if s := c.subscriptions[filter]; s != nil {
-			next, err = c.mqtt.Replay(s.queue, filter, r.from[filter])
-		}
+		next, err := c.mqtt.Replay(c.subscriptions[filter].queue, filter, r.from[filter])
 		if next == "" && err == nil {
 			delete(r.from, filter)
 			continue

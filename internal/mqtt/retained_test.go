@@ -190,3 +190,50 @@ func TestDamageCostsOnlyTheRetainedMessageThatItHits(t *testing.T) {
 	equal(t, "the damage after the repair", s.Registry().Damaged(), 0)
 	s.expect(s.clean(to("#", 0)), "whole=x q0 retained")
 }
+
+func TestSubscribingOverAndOverDoesNotFillTheDisk(t *testing.T) {
+	s := start(t)
+	s.clean().Publish(retained("big", 1, strings.Repeat("x", 4<<20)))
+	c := s.connect(packet.Connect{ClientID: "c", Properties: number(packet.ReceiveMaximum, 1)})
+	c.Subscribe(to("big", 1))
+	first := c.Receive()
+	for range 40 {
+		c.Subscribe(to("big", 1))
+	}
+	equal(t, "the copies that wait", s.stats("mqtt-subscription-cqos1").Ready, 17)
+
+	c.Unsubscribe("big") // with a replay still owed
+	c.Subscribe(to("other", 1))
+	c.SendAck(packet.TypePuback, first.ID)
+	equal(t, "the next topic", c.Receive().Topic, "big")
+}
+
+func TestWillsThatWaitAreBounded(t *testing.T) {
+	const limit = 256 << 10
+	s := startCore(t, quota.Limits{Topology: limit, Total: 8 << 20})
+	will := func(delay uint32) *packet.Publish {
+		return &packet.Publish{Topic: "will", QoS: 1, Payload: make([]byte, 60<<10), Properties: number(packet.WillDelay, delay)}
+	}
+	watcher := s.clean(to("will", 1))
+	var leaving []*mqtttest.Client
+	for i := range 6 {
+		connect := kept(strconv.Itoa(i))
+		connect.Will = will(600)
+		leaving = append(leaving, s.connect(connect))
+	}
+	for _, c := range leaving {
+		c.Cut()
+	}
+	for range 2 { // four have room for their delay
+		equal(t, "the topic", watcher.Receive().Topic, "will")
+	}
+	watcher.Ping()
+
+	s.registry.SetAlarm("disk", "low on disk space")
+	for range 10 {
+		s.connect(packet.Connect{Will: will(0)}).Cut()
+	}
+	if used := s.registry.Quota().Used(quota.Topology); used > limit {
+		t.Errorf("during an alarm, wills take %d bytes of %d", used, limit)
+	}
+}

@@ -183,6 +183,7 @@ func (c *client) unsubscribe(filter string) (packet.Code, error) {
 	err := c.Session.Unbind(s.bound)
 	if err == nil {
 		c.replace(s, nil)
+		c.replays.remove(filter)
 	}
 	return packet.Success, err
 }

@@ -83,20 +83,6 @@ func (s *MQTTSession) enqueue(a *Access, routed *queue.Routed, step []Publicatio
 	return stored || a.op.Stored(), nil
 }
 
-// publishWill leaves the will where it is if the disk has no room.
-func (s *MQTTSession) publishWill(a *Access) {
-	var h topic.Header
-	h.Read(s.will)
-	run := []Publication{{Message: s.will}}
-	if _, _, err := s.Publish(a, run, []MQTTExtra{{Retain: h.Retain, will: true}}); err != nil {
-		a.registry.config.Logger.Warn().Str("vhost", a.vhost.Name).Str("client_id", s.clientID).Err(err).Msg("a will is published and not retained")
-		_, _, _ = s.Publish(a, run, []MQTTExtra{{will: true}}) // only retaining fails
-	}
-	s.vhost.mu.Lock()
-	defer s.vhost.mu.Unlock()
-	s.recount()
-}
-
 // defaultRetainedBytes is the limit of a broker that has none on its memory.
 const defaultRetainedBytes = 256 << 20
 
@@ -129,15 +115,18 @@ func (v *VHost) admitRetained(run []Publication, extras []MQTTExtra) (int, error
 // Replay enqueues some of the retained messages that match a filter, from a topic on, in a
 // queue that the user has bound with it. It returns the topic to go on from, or "" at the end.
 // It fails if the disk has no room or the queue has yet to be rid of earlier steps, and can then
-// be tried again.
+// be tried again. So a client that subscribes over and over and takes nothing cannot fill the disk.
 func (s *MQTTSession) Replay(a *Access, name, filter, from string) (next string, err error) {
-	const aheadMessages, aheadBytes = 8192, 8 << 20
+	aheadMessages, aheadBytes := 8192, int64(8<<20)
+	if from == "" { // a subscriber that is merely behind does not have to catch up first
+		aheadMessages, aheadBytes = 8*aheadMessages, 8*aheadBytes
+	}
 	v := s.vhost
 	q := v.Queue(name)
 	if q == nil {
 		return "", nil
 	}
-	if ahead := q.Stats(); from != "" && (ahead.Ready > aheadMessages || ahead.ReadyBytes > aheadBytes) {
+	if ahead := q.Stats(); ahead.Ready > aheadMessages || ahead.ReadyBytes > aheadBytes {
 		return from, commit.ErrBusy
 	}
 	v.mqtt.retaining.Lock()

@@ -20,12 +20,9 @@ import (
 	"github.com/settmq/settmq/internal/retained"
 )
 
-const (
-	// mqttSessionBytes is what a stored session counts for, without its names and its will.
-	mqttSessionBytes = 768
-	// willRetry is how often a will is tried again that the disk has no room for.
-	willRetry = 100 * time.Millisecond
-)
+// mqttSessionBytes is what a session that outlasts its connection counts for, without its
+// names and its will.
+const mqttSessionBytes = 768
 
 // mqttState is what a vhost keeps for MQTT.
 type mqttState struct {
@@ -265,6 +262,7 @@ func (s *MQTTSession) Detach(a *Access, l MQTTLeave) {
 		return nil
 	})
 	s.doWhatIsDue(a)
+	s.shedWill(a)
 	s.letGo()
 }
 
@@ -285,14 +283,7 @@ func (s *MQTTSession) tick() {
 
 func (s *MQTTSession) doWhatIsDue(a *Access) {
 	now := a.registry.Env.Clock.Now()
-	if !s.will.IsZero() && s.willDue <= now {
-		s.publishWill(a)
-	}
-	if !s.will.IsZero() && s.willDue <= now {
-		a.op.Begin()
-		s.willDue = now.Add(willRetry)
-		a.op.End()
-	}
+	s.publishDueWill(a, now)
 	if s.ends <= now {
 		_ = a.change(func(*VHost) error { // as in Detach
 			s.end(&a.op)
@@ -346,7 +337,7 @@ func (s *MQTTSession) touch() {
 
 func (s *MQTTSession) cost() int64 {
 	bytes := int64(s.will.Size())
-	if s.stored {
+	if s.stored || !s.will.IsZero() {
 		ids := min(s.received.Len(), 1024) + min(s.released.Len(), 1024)
 		bytes += int64(mqttSessionBytes + len(s.clientID) + 16*ids + 8*len(s.unreceived))
 	}
