@@ -1,6 +1,9 @@
 // Package control owns the socket through which the operator of a machine reaches the HTTP
 // API of its broker with no password. The file system decides who that is: the socket lies
 // in a directory that only the broker's own user, and root, may enter.
+//
+// Below a public directory that is not enough. The containers of a pod share /dev/shm, and the
+// root of one may have no way to another's data. There a peer must also be in the same container.
 package control
 
 import (
@@ -53,6 +56,9 @@ type Listener struct {
 // ErrTaken says that another broker answers on the socket.
 var ErrTaken = errors.New("another settmq has its control socket there; give each broker its own control-dir")
 
+// ErrOtherContainer says that the broker at the socket would not take this process's commands.
+var ErrOtherContainer = errors.New("the broker at the control socket is in another container; run the command there")
+
 // Path returns where the socket of a control directory is.
 func Path(dir string) string { return filepath.Join(dir, directoryName, "socket") }
 
@@ -62,7 +68,7 @@ func Listen(dir string) (net.Listener, error) {
 	if len(path) > maxPathBytes {
 		return nil, fmt.Errorf("the path of a socket has at most %d bytes, and this one would have %d", maxPathBytes, len(path))
 	}
-	if conn, err := Dial(context.Background(), dir); err == nil {
+	if conn, err := net.Dial("unix", path); err == nil {
 		_ = conn.Close() // nothing was written
 		return nil, ErrTaken
 	}
@@ -78,7 +84,7 @@ func Listen(dir string) (net.Listener, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(private))
 	}
-	return &socket{l, private}, nil
+	return &socket{l, private, isPublic(dir)}, nil
 }
 
 func listenPrivately(path string) (net.Listener, error) {
@@ -95,6 +101,23 @@ func listenPrivately(path string) (net.Listener, error) {
 type socket struct {
 	net.Listener
 	private string
+	public  bool // the directory above private
+}
+
+// isPublic reports whether a directory is one like /tmp, that is there for all.
+func isPublic(dir string) bool {
+	info, err := os.Stat(dir)
+	return err != nil || info.Mode()&os.ModeSticky != 0
+}
+
+func (s *socket) Accept() (net.Conn, error) {
+	for {
+		conn, err := s.Listener.Accept()
+		if err != nil || !s.public || seesPeer(conn) {
+			return conn, err
+		}
+		_ = conn.Close() // nothing was written
+	}
 }
 
 func (s *socket) Close() error {
@@ -106,5 +129,9 @@ func (s *socket) Close() error {
 
 // Dial connects to the broker whose control directory is dir.
 func Dial(ctx context.Context, dir string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "unix", Path(dir))
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", Path(dir))
+	if err == nil && isPublic(dir) && !seesPeer(conn) {
+		return nil, errors.Join(ErrOtherContainer, conn.Close())
+	}
+	return conn, err
 }

@@ -24,7 +24,7 @@ func Local(dirs []string) *Client {
 			if errors.Is(err, fs.ErrPermission) {
 				return nil, fmt.Errorf("only root and the broker's own user may use %s", control.Path(dir))
 			}
-			if err == nil || ctx.Err() != nil {
+			if err == nil || ctx.Err() != nil || errors.Is(err, control.ErrOtherContainer) {
 				return conn, err
 			}
 		}
