@@ -20,8 +20,9 @@ RUN groupadd --system --gid 999 rabbitmq && \
 	echo '[rabbitmq_management,rabbitmq_prometheus].' >/etc/rabbitmq/enabled_plugins && \
 	chown rabbitmq:rabbitmq /etc/rabbitmq/enabled_plugins && \
 	ln -s docker-entrypoint.sh /usr/local/bin/rabbitmq-server && \
+	install -d /opt/rabbitmq/sbin && ln -s /usr/local/bin/rabbitmq-server /opt/rabbitmq/sbin/ && \
 	for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-upgrade; do \
-		ln -s /usr/bin/settmq /usr/local/bin/$name; \
+		ln -s /usr/bin/settmq /usr/local/bin/$name && ln -s /usr/bin/settmq /opt/rabbitmq/sbin/$name || exit; \
 	done
 # The entry point chooses the data directory while the variable has this very spelling.
 # The control socket is in /dev/shm, since the root may be read-only, and a volume may not hold a socket.

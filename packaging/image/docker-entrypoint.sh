@@ -5,28 +5,49 @@ set -euo pipefail
 
 ours=/var/lib/settmq theirs=/var/lib/rabbitmq
 
-# mounted succeeds if the user has mounted something at the path or at its mnesia. The volume that
+# mounts prints where the user has mounted something, if a pattern matches that path. The volume that
 # the runtime makes for each VOLUME does not count, and is known by its name of 64 hex digits.
-mounted() {
+mounts() {
 	local source target
 	while read -r _ _ _ source target _; do
-		if [[ $target =~ ^$1(/mnesia)?$ && ! $source =~ /[0-9a-f]{64}(/_data)?$ ]]; then
-			return 0
+		if [[ $target =~ ^$1$ && ! $source =~ /[0-9a-f]{64}(/_data)?$ ]]; then
+			echo "$target"
 		fi
 	done </proc/self/mountinfo
-	return 1
+}
+
+fail() {
+	echo "settmq: $1; set SETTMQ_DATA_DIR to the directory to use" >&2
+	exit 1
+}
+
+# wanted_dir prints where RabbitMQ's data would have been kept, on a volume of the user's if there is one.
+wanted_dir() {
+	local base=${RABBITMQ_MNESIA_BASE:-$theirs/mnesia} nodes
+	mapfile -t nodes < <(mounts "${base%/}/[^/]+@[^/@]+" | grep -v -e -plugins-expand$ -e -feature_flags$ | sort -u)
+	if [[ ${RABBITMQ_MNESIA_DIR:-} ]]; then
+		echo "$RABBITMQ_MNESIA_DIR/settmq"
+	elif [[ ${#nodes[@]} -gt 1 ]]; then
+		fail "the directories of several nodes are mounted in $base"
+	else
+		echo "${nodes[0]:-$base}/settmq"
+	fi
 }
 
 # data_dir prints where the data is already, or else where the user would have it kept.
 data_dir() {
-	local dir=${RABBITMQ_MNESIA_DIR:-${RABBITMQ_MNESIA_BASE:-$theirs/mnesia}}/settmq
+	local dir
+	dir=$(wanted_dir) || exit
 	if [[ -e $ours/MANIFEST && -e $dir/MANIFEST ]]; then
-		echo "settmq: both $ours and $dir hold data; set SETTMQ_DATA_DIR to the one to use" >&2
-		return 1
+		fail "both $ours and $dir hold data"
 	elif [[ -e $ours/MANIFEST ]]; then
 		dir=$ours
-	elif [[ ! -e $dir/MANIFEST && $dir == "$theirs"/* ]] && mounted $ours && ! mounted $theirs; then
+	elif [[ -e $dir/MANIFEST || $dir != "$theirs"/* || $(mounts "$theirs(/mnesia(/[^/]+)?)?") ]]; then
+		:
+	elif [[ $(mounts $ours) ]]; then
 		dir=$ours
+	elif [[ $(mounts '/bitnami(/rabbitmq(/mnesia)?)?') ]]; then
+		fail "the volume in /bitnami is laid out for another image than RabbitMQ's own, and would not get the data"
 	fi
 	echo "$dir"
 }
