@@ -92,6 +92,9 @@ type Config struct {
 	ClusterName string
 	// DefinitionsOnly creates no default vhost or user if there are Definitions.
 	DefinitionsOnly bool
+	// DefinitionsIfChanged imports the Definitions only if they differ from those that a start
+	// has last imported with this setting, so that later changes to users and policies last.
+	DefinitionsIfChanged bool
 	// Definitions, if set, names a file in the format of RabbitMQ's export, or a
 	// directory of such files, which is imported at every start. If it has users,
 	// no default user is created.
@@ -172,7 +175,8 @@ func (c *Config) ofNode() node.Config {
 		},
 		FirstStart: node.FirstStart{
 			DefaultTags: slices.Clone(c.DefaultTags), DefaultConfigure: c.DefaultConfigure, DefaultWrite: c.DefaultWrite, DefaultRead: c.DefaultRead,
-			DefinitionsOnly: c.DefinitionsOnly, DefaultQueueType: c.DefaultQueueType, ClusterName: c.ClusterName,
+			DefinitionsOnly: c.DefinitionsOnly, DefinitionsIfChanged: c.DefinitionsIfChanged,
+			DefaultQueueType: c.DefaultQueueType, ClusterName: c.ClusterName,
 		},
 		AMQPAddr: c.AMQPAddr, AMQPSAddr: c.AMQPSAddr, TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA,
 		MQTTAddr: c.MQTTAddr, MQTTSAddr: c.MQTTSAddr, WebMQTTAddr: c.WebMQTTAddr, WebMQTTSAddr: c.WebMQTTSAddr,

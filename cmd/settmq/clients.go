@@ -16,6 +16,7 @@ import (
 func clientFlags(c *broker.Config) []cli.Flag {
 	return []cli.Flag{
 		textFlag(storage, "control-dir", "", &c.ControlDir, "make the socket for settmq ctl in `DIR`, or with off nowhere (default: the data directory)"),
+		boolFlag(storage, "definitions-if-changed", &c.DefinitionsIfChanged, "import --definitions only if they have changed since the last start"),
 
 		boolFlag(network, "tls-client-optional", &c.TLSClientOptional, "with --tls-client-ca, also let in clients that show no certificate"),
 		&cli.IntFlag{

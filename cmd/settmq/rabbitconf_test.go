@@ -116,6 +116,29 @@ func TestRabbitConfDefinitionsReplaceTheDefaults(t *testing.T) {
 	}
 }
 
+func TestUnchangedDefinitionsBringNoDeletedUserBack(t *testing.T) {
+	t.Parallel()
+	const users = `{"users":[{"name":"gone","password":"p","tags":""},{"name":"u","password":"p","tags":"administrator"}]}`
+	dir := rabbitDir(t, "d.json", users, "rabbitmq.conf", onLoopback+"definitions.local.path = DIR/d.json\ndefinitions.skip_if_unchanged = true")
+	for _, start := range []struct{ file, want string }{
+		{users, `[{"name":"gone"},{"name":"u"}]`}, {users, `[{"name":"u"}]`}, {users + "\n", `[{"name":"gone"},{"name":"u"}]`},
+	} {
+		if err := os.WriteFile(filepath.Join(dir, "d.json"), []byte(start.file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c := serveRabbit(t, "serve", "--rabbitmq-dir", dir, "--data-dir", filepath.Join(dir, "data"), "--control-dir", ".")
+		if got := c.ask("u:p", "users?columns=name"); got != start.want {
+			t.Errorf("the users are %s, want %s", got, start.want)
+		}
+		for _, command := range [][]string{{"delete_user", "gone"}, {"stop"}} {
+			ctl := exec.Command(c.cmd.Path, append([]string{"ctl"}, command...)...)
+			ctl.Dir, ctl.Env = c.cmd.Dir, append(c.cmd.Environ(), "SETTMQ_CONTROL_DIR=.")
+			c.must(ctl.Run())
+		}
+		c.succeeds()
+	}
+}
+
 func TestRabbitConfDecidesWhatACertificateMayDo(t *testing.T) {
 	t.Parallel()
 	ca := newIdentity(t, commonName("ca"), nil)

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/settmq/settmq/internal/importer"
+	"github.com/settmq/settmq/internal/vhost"
 )
 
 // Load is Parse for a file, or for the files of a directory in the order of their
@@ -31,6 +33,24 @@ func Load(path string) (*importer.Definitions, []importer.Skipped, error) {
 		}
 	}
 	return &p.Definitions, p.skipped, nil
+}
+
+// DigestParameter is the global parameter in which RabbitMQ, too, notes what a start has imported.
+const DigestParameter = "imported_definition_hash_value"
+
+// Digest returns that parameter for the files that Load would read.
+func Digest(path string) (vhost.Parameter, error) {
+	files, err := filesAt(path)
+	sum := sha256.New()
+	for i := 0; i < len(files) && err == nil; i++ {
+		var data []byte
+		data, err = readAtMost(files[i], MaxBytes+1)
+		sum.Write(data)
+	}
+	if err != nil {
+		return vhost.Parameter{}, fmt.Errorf("cannot read the definitions: %w", err)
+	}
+	return vhost.Parameter{Name: DigestParameter, Value: fmt.Appendf(nil, `"%x"`, sum.Sum(nil))}, nil
 }
 
 // filesAt follows links and passes over hidden names and directories, which is

@@ -196,6 +196,7 @@ func (p *parser) readTopicPermission(o *Object) {
 func (p *parser) readGlobalParameter(o *Object) {
 	switch name := p.nameOf(o); {
 	case name == "internal_cluster_id": // it identifies the cluster that made the export, and RabbitMQ ignores it too
+	case name == DigestParameter: // it is about the starts of the broker that made the export
 	case o.Mentions("value") && (!o.Has("value") || (name == vhost.ClusterNameParameter && o.bare("value") == "")):
 		p.skip("the parameter '%s' is empty", name)
 	default:

@@ -36,7 +36,7 @@ type Clients struct {
 type FirstStart struct {
 	DefaultTags                                 []string
 	DefaultConfigure, DefaultWrite, DefaultRead string
-	DefinitionsOnly                             bool
+	DefinitionsOnly, DefinitionsIfChanged       bool
 	DefaultQueueType, ClusterName               string
 }
 

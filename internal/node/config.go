@@ -12,8 +12,6 @@ import (
 
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/blocklog"
-	"github.com/settmq/settmq/internal/definitions"
-	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -120,19 +118,4 @@ func (c *Config) complete() error {
 		return errors.New("TLS needs a certificate and its key; set tls-cert and tls-key")
 	}
 	return cmp.Or(c.checkClients(), c.checkCluster())
-}
-
-// readDefinitions returns what is in the definitions file or directory, or nil if none is set.
-func (c *Config) readDefinitions() (*importer.Definitions, error) {
-	if c.Definitions == "" {
-		return nil, nil
-	}
-	d, skipped, err := definitions.Load(c.Definitions)
-	if err != nil {
-		return nil, err
-	}
-	for _, s := range skipped {
-		c.Logger.Warn().Str("entry", s.Entry).Str("reason", s.Reason).Msg("a definition was left out")
-	}
-	return d, nil
 }

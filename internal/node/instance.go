@@ -7,7 +7,6 @@ import (
 
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
-	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/management/metrics"
@@ -45,15 +44,11 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	in := &instance{committer: commit.New(store, api.Commits.Observe), clock: clock.New(clockOffset)}
 	budget := n.budget()
 	in.committer.SetLimits(budget.commit)
-	var importAtStart func(*vhost.Registry, *vhost.Seed) error
-	if n.definitions != nil {
-		importAtStart = importer.AtStart(*n.definitions, c.Logger)
-	}
 	in.registry, err = vhost.Open(vhost.Config{
 		Committer: in.committer, Clock: in.clock, Logger: c.Logger, Tuning: *c.Tuning,
 		Seed: seed, DefaultQueueType: queue.Type(c.DefaultQueueType), ClusterName: clusterName, MaxConnections: c.MaxConnections,
 		NodeName: api.NodeName, EventVHost: c.EventVHost,
-		Import: importAtStart, MaxMessageSize: c.MaxMessageSize,
+		Import: c.importAtStart(n.definitions), MaxMessageSize: c.MaxMessageSize,
 		TransactionBytes: budget.transaction, Quota: budget.quota,
 	})
 	if err != nil {

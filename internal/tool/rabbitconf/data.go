@@ -7,6 +7,8 @@ import (
 	"strings"
 )
 
+const oneDataDirectory = "all data goes to the one data directory, and none would be where this says"
+
 // nodeFiles are in the directory of a RabbitMQ node: of any release, with Mnesia, and with Khepri.
 var nodeFiles = []string{"msg_stores", "node-type.txt", "schema.DAT", "cluster_nodes.config", "coordination"}
 

@@ -56,28 +56,45 @@ func (t *translation) listeners() {
 	var secured []service
 	for _, s := range services {
 		on, known := t.isOn(s.plugin, s.prefix)
-		if !on {
-			if known && s.plugin == "rabbitmq_management" { // the only one that is on by default
-				t.set(s.flag, listener.Off, entry{})
+		if on {
+			t.setPorts(s)
+		} else if known && s.plugin == "rabbitmq_management" { // the only one that is on by default
+			t.set(s.flag, listener.Off, entry{})
+		}
+		// The keys that guard a protocol hold also for a port that one of our own flags opens.
+		if on || t.IsSet(s.flag) || t.IsSet(s.secureFlag) {
+			for _, plugin := range WithNeeds([]string{s.plugin}) {
+				t.serves[plugin] = true
 			}
-			continue
 		}
-		t.serves[s.plugin] = true
-		var plain, secure ports
-		if s.form == listed {
-			plain, secure = t.listedPorts(s.prefix+"listeners.tcp", s.port), t.listedPorts(s.prefix+"listeners.ssl", 0)
-		} else {
-			plain, secure = t.webPorts(s)
-		}
-		t.set(s.flag, cmp.Or(joinAddresses(plain.addresses), listener.Off), plain.from)
-		if len(secure.addresses) > 0 {
-			t.set(s.secureFlag, joinAddresses(secure.addresses), secure.from)
-		}
-		if len(secure.addresses) > 0 || t.IsSet(s.secureFlag) {
+		if t.hasSetting(s.secureFlag) || t.IsSet(s.secureFlag) {
 			secured = append(secured, s)
 		}
 	}
 	t.tls(secured)
+}
+
+func (t *translation) setPorts(s service) {
+	var plain, secure ports
+	if s.form == listed {
+		plain, secure = t.listedPorts(s.prefix+"listeners.tcp", s.port), t.listedPorts(s.prefix+"listeners.ssl", 0)
+	} else {
+		plain, secure = t.webPorts(s)
+	}
+	t.set(s.flag, cmp.Or(joinAddresses(plain.addresses), listener.Off), plain.from)
+	if len(secure.addresses) > 0 {
+		t.set(s.secureFlag, joinAddresses(secure.addresses), secure.from)
+	}
+}
+
+// takeOf is take for a key of a protocol's plugin. If that protocol is not served, the key has no effect.
+func (t *translation) takeOf(plugin, key string) entry {
+	e := t.take(key)
+	if e.found() && !t.serves[plugin] {
+		t.note(e, "its plugin is off")
+		return entry{}
+	}
+	return e
 }
 
 // isOn goes by the list of plugins. With no list, a plugin is on if it has keys.

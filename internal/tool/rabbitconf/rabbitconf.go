@@ -68,7 +68,7 @@ type translation struct {
 	envFile map[string]string
 	// enabled has the plugins that are on, and is nil if there is no list of them.
 	enabled map[string]bool
-	// serves has the plugins whose ports are open.
+	// serves has the plugins whose protocols have a port.
 	serves map[string]bool
 }
 

@@ -89,6 +89,18 @@ func TestTranslation(t *testing.T) {
 		{setUp{"enabled_plugins": "[rabbitmq_trust_store]."}, "http-addr=off refused:rabbitmq_trust_store"},
 		{conf("mqtt.listeners.tcp.1 = 1").with("enabled_plugins", "[]."), "http-addr=off note:mqtt.listeners.tcp.1"},
 		{conf("mqtt.listeners.tcp.1 = 1", "mqtt.allow_anonymous = false"), "auth-mechanisms=PLAIN,AMQPLAIN mqtt-addr=:1"},
+		{
+			conf("mqtt.allow_anonymous = false", "mqtt.vhost = a").with("enabled_plugins", "[].").with("--web-mqtt-addr", "set"),
+			"auth-mechanisms=PLAIN,AMQPLAIN http-addr=off refused:mqtt.vhost",
+		},
+		{
+			conf("mqtt.allow_anonymous = false", "stomp.ssl_cert_login = true").with("enabled_plugins", "[]."),
+			"http-addr=off note:mqtt.allow_anonymous note:stomp.ssl_cert_login",
+		},
+		{
+			conf("ssl_options.verify = verify_peer", "ssl_options.cacertfile = ca").with("--mqtts-addr", "set"),
+			"auth-mechanisms=PLAIN,AMQPLAIN,ANONYMOUS tls-client-ca=ca tls-client-optional=false tls-login-from=subject",
+		},
 		{conf("mqtt.vhost = a"), "mqtt-addr=:1883 refused:mqtt.vhost"},
 		{conf("mqtt.vhost = a", "default_vhost = a"), "default-vhost=a mqtt-addr=:1883"},
 		{
@@ -123,6 +135,7 @@ func TestTranslation(t *testing.T) {
 		{conf("load_definitions = d", "management.load_definitions = d"), "definitions=d definitions-only=true http-addr=:15672"},
 		{conf("load_definitions = d", "management.load_definitions = e"), "definitions=d definitions-only=true http-addr=:15672 refused:management.load_definitions"},
 		{conf("load_definitions = none"), ""},
+		{conf("definitions.local.path = d", "definitions.skip_if_unchanged = true"), "definitions=d definitions-if-changed=true definitions-only=true"},
 		{conf("definitions.import_backend = https"), "refused:definitions.import_backend"},
 
 		{conf("vm_memory_high_watermark.relative = 0.4", "disk_free_limit.relative = 1.5"), "disk-free-limit=15000000000 memory-limit=4000000000"},
@@ -140,6 +153,7 @@ func TestTranslation(t *testing.T) {
 		{setUp{"rabbitmq.config": "[{rabbit, [{loopback_users, []}]}]."}, "refused:rabbitmq.config"},
 		{setUp{"rabbitmq.conf/x": ""}, "note:rabbitmq.conf"},
 		{setUp{"rabbitmq-env.conf": "NODENAME=r@$HOSTNAME\nCONFIG_FILE=/dev/null\nexport RABBITMQ_NODE_PORT='1'"}, "amqp-addr=:1 note:RABBITMQ_NODENAME"},
+		{setUp{"$RABBITMQ_QUORUM_DIR": "/q", "$RABBITMQ_SERVER_START_ARGS": "-config /more"}, "refused:RABBITMQ_QUORUM_DIR refused:-config"},
 		{setUp{"$RABBITMQ_SSL_VERIFY": "verify_peer"}, "refused:RABBITMQ_SSL_VERIFY"},
 		{
 			setUp{"$RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1 -rabbit log_levels [{connection,error}] disk_free_limit 5 loopback_users [] auth_backends [ldap]"},

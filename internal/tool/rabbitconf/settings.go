@@ -52,11 +52,11 @@ func (t *translation) mechanisms() {
 	}
 	changedBy := cmp.Or(append(listed, user)...)
 	// The protocols share one list.
-	if e := t.take("mqtt.allow_anonymous"); !t.flag(e, true) && t.serves["rabbitmq_mqtt"] {
+	if e := t.takeOf("rabbitmq_mqtt", "mqtt.allow_anonymous"); !t.flag(e, true) {
 		offered, changedBy = slices.DeleteFunc(offered, func(m string) bool { return m == "ANONYMOUS" }), cmp.Or(changedBy, e)
 	}
-	for _, key := range []string{"mqtt.ssl_cert_login", "stomp.ssl_cert_login"} {
-		if e := t.take(key); t.flag(e, false) && !slices.Contains(offered, "EXTERNAL") {
+	for _, protocol := range []string{"mqtt", "stomp"} {
+		if e := t.takeOf("rabbitmq_"+protocol, protocol+".ssl_cert_login"); t.flag(e, false) && !slices.Contains(offered, "EXTERNAL") {
 			offered, changedBy = append(offered, "EXTERNAL"), cmp.Or(changedBy, e)
 			t.note(e, "a certificate then logs a client in with any protocol")
 		}
@@ -115,7 +115,7 @@ func (t *translation) events() {
 // protocolVHosts takes a protocol's own default vhost only if it is the broker's.
 func (t *translation) protocolVHosts() {
 	for _, k := range [][2]string{{"mqtt.vhost", "rabbitmq_mqtt"}, {"stomp.default_vhost", "rabbitmq_stomp"}} {
-		if e := t.take(k[0]); e.found() && e.value != t.defaultVHost() && t.serves[k[1]] {
+		if e := t.takeOf(k[1], k[0]); e.found() && e.value != t.defaultVHost() {
 			t.refuse(e, "a client that names no vhost gets that of default_vhost; give the two keys the same value")
 		}
 	}
@@ -143,6 +143,7 @@ func (t *translation) definitions() {
 		}
 	}
 	t.setFrom("definitions", path, text)
+	t.setFrom("definitions-if-changed", t.take("definitions.skip_if_unchanged"), boolean)
 	if !t.hasSetting("definitions") {
 		return
 	}

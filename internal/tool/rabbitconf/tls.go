@@ -54,6 +54,9 @@ type pair struct{ cert, key entry }
 
 // takePair takes the key from the certificate's file if it has none of its own, as Erlang does.
 func (t *translation) takePair(prefix string) pair {
+	if e := t.take(prefix + "password"); e.found() {
+		t.note(e, "a key that is encrypted cannot be read; if this one is, decrypt it with openssl pkey")
+	}
 	cert := t.take(prefix + "certfile")
 	return pair{cert, cmp.Or(t.take(prefix+"keyfile"), cert)}
 }

@@ -50,7 +50,10 @@ var idleVariables = []string{
 var retiredVariables = [][2]string{
 	{"SSL_CERTFILE", "ssl_options.certfile"}, {"SSL_KEYFILE", "ssl_options.keyfile"}, {"SSL_CACERTFILE", "ssl_options.cacertfile"},
 	{"SSL_VERIFY", "ssl_options.verify"}, {"SSL_FAIL_IF_NO_PEER_CERT", "ssl_options.fail_if_no_peer_cert"},
+	{"SSL_DEPTH", "ssl_options.depth"},
 	{"MANAGEMENT_SSL_CERTFILE", "management.ssl.certfile"}, {"MANAGEMENT_SSL_KEYFILE", "management.ssl.keyfile"},
+	{"MANAGEMENT_SSL_CACERTFILE", "management.ssl.cacertfile"}, {"MANAGEMENT_SSL_VERIFY", "management.ssl.verify"},
+	{"MANAGEMENT_SSL_FAIL_IF_NO_PEER_CERT", "management.ssl.fail_if_no_peer_cert"},
 	{"VM_MEMORY_HIGH_WATERMARK", "vm_memory_high_watermark.relative"},
 }
 
@@ -71,6 +74,11 @@ func (t *translation) variables() {
 	for _, name := range []string{"MNESIA_BASE", "MNESIA_DIR"} {
 		if t.envFile[name] != "" || (t.variable(name) != "" && !t.IsSet("data-dir")) {
 			t.refuse(named(name), "the data would not be where this says; remove it, and set SETTMQ_DATA_DIR")
+		}
+	}
+	for _, name := range []string{"QUORUM_DIR", "STREAM_DIR"} {
+		if e := named(name); e.value != "" {
+			t.refuse(e, oneDataDirectory)
 		}
 	}
 	for _, name := range []string{"DEFAULT_USER", "DEFAULT_PASS", "DEFAULT_VHOST"} {
@@ -113,7 +121,9 @@ func (t *translation) erlangArguments(variable entry) {
 		word := words[i]
 		if word[0] == '-' || word[0] == '+' {
 			application = word[1:]
-			if !strings.HasPrefix(application, "rabbit") {
+			if slices.Contains([]string{"config", "args_file", "mnesia", "ra", "osiris"}, application) {
+				t.refuse(entry{key: word, origin: variable.key}, "this option of Erlang's may name further settings or a place for data; remove it")
+			} else if !strings.HasPrefix(application, "rabbit") {
 				t.note(entry{key: word, origin: variable.key}, "it is an option of Erlang's")
 			}
 			continue
