@@ -16,6 +16,9 @@ var (
 	// ErrDamaged is wrapped by every error caused by stored bytes that are not
 	// the bytes that were written.
 	ErrDamaged = errors.New("stored data is damaged")
+	// ErrRepairing is wrapped by the error of a read that has met damage in a store which
+	// will get the value from elsewhere. That store takes no more commits, and nothing is lost.
+	ErrRepairing = errors.New("stored data is being repaired")
 	// ErrClosed is returned by a store that has been closed.
 	ErrClosed = errors.New("store is closed")
 )

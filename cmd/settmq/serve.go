@@ -16,7 +16,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/settmq/settmq/broker"
+	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/listener"
+	"github.com/settmq/settmq/persistence"
 )
 
 // The categories of the settings.
@@ -156,7 +158,13 @@ func serve(ctx *cli.Context, given *settings) error {
 	for {
 		select {
 		case <-b.Done():
-			return b.Err()
+			// The next start sets a member's damaged files aside, and it gets its data from the others.
+			if err := b.Err(); !errors.Is(err, persistence.ErrDamaged) || !cluster.Replaceable(c.Peers) {
+				return err
+			}
+			if b, err = broker.Start(c); err != nil {
+				return err
+			}
 		case s := <-signals:
 			if s != syscall.SIGHUP {
 				c.Logger.Info().Stringer("signal", s).Msg("stopping")

@@ -24,8 +24,12 @@ var (
 func backlogBody(i int) []byte { return fmt.Appendf(nil, "%01024d", i) }
 
 func fill(t *testing.T, ch *amqp.Channel, queue string, count int) {
+	fillWith(t, ch, queue, nil, count)
+}
+
+func fillWith(t *testing.T, ch *amqp.Channel, queue string, args amqp.Table, count int) {
 	const window = 4000
-	declare(t, ch, queue, nil)
+	declare(t, ch, queue, args)
 	var waiting []*amqp.DeferredConfirmation
 	for i := range count {
 		c, err := ch.PublishWithDeferredConfirm("", queue, false, false, persistent(backlogBody(i)))

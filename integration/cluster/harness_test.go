@@ -88,6 +88,7 @@ type node struct {
 	flags                        []string // beyond those of a single node
 	descriptors                  int      // its limit, if not 0
 	binary                       string
+	mayLogErrors                 bool
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -102,7 +103,7 @@ func newNode(t *testing.T, name string) *node {
 	t.Cleanup(func() {
 		n.kill()
 		lines := slices.DeleteFunc(strings.Split(n.log(), "\n"), func(l string) bool { return strings.Contains(l, `"message":"connection `) })
-		if text := strings.Join(lines, "\n"); strings.Contains(text, `"level":"error"`) || strings.Contains(text, "goroutine ") {
+		if text := strings.Join(lines, "\n"); strings.Contains(text, `"level":"error"`) && !n.mayLogErrors || strings.Contains(text, "goroutine ") {
 			t.Errorf("%s logged an error", name)
 			lines = slices.DeleteFunc(lines, func(l string) bool {
 				return strings.Contains(l, `"level":"info"`) || strings.Contains(l, `"level":"warn"`)

@@ -3,11 +3,13 @@ package blocklog
 import (
 	"container/list"
 	"encoding/binary"
+	"errors"
 	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/commit"
+	"github.com/settmq/settmq/persistence"
 )
 
 // Group is the logs of one queue. Every method of it, of its logs and of their
@@ -210,6 +212,9 @@ func (g *Group) SaveDelivered() {
 }
 
 func (g *Group) reportDamage(err error) {
+	if errors.Is(err, persistence.ErrRepairing) {
+		return
+	}
 	g.hurt.Store(true)
 	g.store.damaged.Add(1)
 	g.store.logger.Error().Err(err).Str("queue", g.label()).

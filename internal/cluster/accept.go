@@ -121,6 +121,8 @@ func (c *Cluster) answer(cn *conn, h hello) {
 	switch h.Purpose {
 	case forRaft:
 		c.readRaft(cn, h.ID)
+	case forRepair:
+		c.serveCopies(cn)
 	case forSnapshot:
 		if err := c.receiveSnapshot(cn, h); err != nil {
 			c.complain("a snapshot was not installed", h.Name, err)

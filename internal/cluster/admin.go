@@ -81,7 +81,11 @@ func (c *Cluster) Get(key []byte) ([]byte, error) {
 	if k == nil {
 		return nil, persistence.ErrNotFound
 	}
-	return k.state.get(persistence.Replicated, key)
+	value, err := k.state.get(persistence.Replicated, key)
+	if errors.Is(err, persistence.ErrDamaged) {
+		c.noteDamage(key)
+	}
+	return value, err
 }
 
 // SetAlarm tells the other members why this node's disk should block

@@ -40,7 +40,9 @@ func (c *core) applyEntry(e *pb.Entry) error {
 	}
 	c.state.advance(c.assembler.at, w.writes)
 	c.unflushed += w.bytes + entryWeight
+	c.mend(w.writes)
 	if own {
+		c.shareRoom()
 		c.leadership.answer(nil)
 	}
 	if w.change != nil {

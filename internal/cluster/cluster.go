@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/settmq/settmq/persistence/diskstore"
 )
 
 var (
@@ -20,16 +22,21 @@ var (
 
 // Cluster is one node's part in a cluster.
 type Cluster struct {
-	config  Config
-	tuning  tuning
-	log     zerolog.Logger
-	started time.Time
-	seeded  bool // the store had a broker's data at the start
+	config    Config
+	tuning    tuning
+	log       zerolog.Logger
+	started   time.Time
+	seeded    bool            // the store had a broker's data at the start
+	rejoining bool            // it had taken a damaged one's place
+	disk      *diskstore.Disk // the store, if it is on disk
+	margin    int64           // of that disk
 
 	ctx     context.Context // ends with Close or a failure, which is its cause
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 	wake    chan struct{} // for the writer
+	// For fetchCopies and scrub, when there are more damaged values than there were.
+	damageFound, suspicion chan struct{}
 
 	// Copies of the core's timing and of when it last ticked, for those who must not wait for it.
 	timeout, ticked atomic.Int64
@@ -62,6 +69,7 @@ func start(config Config, t tuning) (_ *Cluster, err error) {
 	c := &Cluster{
 		config: config, tuning: t, log: config.Logger, started: time.Now(),
 		wake: make(chan struct{}, 1), changed: make(chan struct{}),
+		damageFound: make(chan struct{}, 1), suspicion: make(chan struct{}, 1),
 		callers: map[uint64]member{}, complaints: map[string]time.Time{},
 	}
 	c.timeout.Store(int64(t.electionTimeout))
@@ -73,15 +81,29 @@ func start(config Config, t tuning) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	if err := c.useDisk(); err != nil {
+		return nil, err
+	}
 	if c.self.Cluster != 0 {
 		if err := c.open(c.self, nil); err != nil {
 			return nil, err
 		}
 	}
-	for _, loop := range []func(){c.accept, c.form, c.tick, c.writeRounds} {
+	for _, loop := range []func(){c.accept, c.form, c.tick, c.writeRounds, c.fetchCopies, c.scrub} {
 		c.running.Go(loop)
 	}
 	return c, nil
+}
+
+func (c *Cluster) useDisk() error {
+	if c.disk, _ = c.config.Store.(*diskstore.Disk); c.disk == nil {
+		return nil
+	}
+	// A member that is full falls behind, and catches up when it has room again.
+	c.disk.WaitForRoomUntil(c.ctx.Done())
+	usage, err := c.disk.Usage()
+	c.rejoining, c.margin = c.hasSetAside(), min(usage.FreeLimit, usage.Bytes+usage.Free)
+	return err
 }
 
 // open starts the core once the store belongs to a cluster, unless err says
@@ -93,6 +115,9 @@ func (c *Cluster) open(self identity, err error) error {
 	if err != nil {
 		c.cancel(err)
 		return err
+	}
+	if c.disk != nil {
+		c.core.measure = func() diskRoom { return diskRoom{c.disk.Room(), c.margin} }
 	}
 	c.self = self
 	return nil
@@ -118,18 +143,24 @@ func (c *Cluster) doLocked(call func(*core) error) (err error) {
 	defer func() {
 		// Raft panics on a log that it cannot read, or that breaks its rules.
 		if cause := recover(); cause != nil {
-			err = c.failLocked(fmt.Errorf("raft: %v", cause))
+			failure, ok := cause.(error)
+			if !ok {
+				failure = fmt.Errorf("%v", cause)
+			}
+			err = c.failLocked(fmt.Errorf("raft: %w", failure))
 		}
 	}()
+	repairs := len(k.repairs)
 	err = call(k)
+	if len(k.repairs) > repairs {
+		signal(c.damageFound)
+		signal(c.suspicion)
+	}
 	if failure := k.advance(); failure != nil {
 		return c.failLocked(failure)
 	}
 	if k.roundDue() {
-		select {
-		case c.wake <- struct{}{}:
-		default:
-		}
+		signal(c.wake)
 	}
 	if s := (summary{k.liveLeader(), k.vacant(), k.serving(), k.spareEmpty}); s != c.summary {
 		if s.leader != c.summary.leader {
@@ -141,9 +172,22 @@ func (c *Cluster) doLocked(call func(*core) error) (err error) {
 	return err
 }
 
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
 func (c *Cluster) broadcast() {
 	close(c.changed)
 	c.changed = make(chan struct{})
+}
+
+func (c *Cluster) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = c.failLocked(err) // Err tells it
 }
 
 // failLocked stops the core for good, and fails whoever waits on it.
@@ -217,9 +261,7 @@ func (c *Cluster) writeRounds() {
 			case <-c.ctx.Done():
 			}
 		} else if err := r.write(c.config.Store); err != nil {
-			c.mu.Lock()
-			_ = c.failLocked(err) // Err tells it
-			c.mu.Unlock()
+			c.fail(err)
 		}
 	}
 }
@@ -261,11 +303,10 @@ func (c *Cluster) Close() error {
 		})
 		_ = c.await(ctx, func(k *core) (bool, error) { return !k.tidyDue, nil })
 	}
-	c.mu.Lock()
-	_ = c.failLocked(errClosed) // an earlier failure is returned below
-	c.mu.Unlock()
+	c.fail(errClosed)             // an earlier failure is returned below
 	_ = c.config.Listener.Close() // it holds nothing that could be lost
 	c.running.Wait()
+	c.markDamage()
 	return c.Err()
 }
 

@@ -19,8 +19,8 @@ type Config struct {
 	Name  string
 	Peers map[string]string
 	Key   *Key
-	// ElectionTimeout has passed CheckElectionTimeout.
-	ElectionTimeout time.Duration
+	// These have passed CheckElectionTimeout and CheckScrubInterval.
+	ElectionTimeout, ScrubInterval time.Duration
 
 	// Store stays the caller's, to close after the Cluster.
 	Store persistence.Store

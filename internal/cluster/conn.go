@@ -29,6 +29,8 @@ const (
 	frameNote                     // JSON
 	frameChunk                    // of a snapshot, as a commit
 	framePosition                 // JSON; it ends a snapshot, and is echoed once that is in
+	frameKey                      // JSON; it asks for a copy
+	frameCopy                     // JSON
 )
 
 // What a connection is for.
@@ -36,6 +38,7 @@ const (
 	forAsking   = "ask"
 	forRaft     = "raft"
 	forSnapshot = "snapshot"
+	forRepair   = "repair"
 	forRelay    = "relay"
 )
 
@@ -45,6 +48,7 @@ type hello struct {
 	identity
 	Address string
 	Seeded  bool     `json:",omitempty"` // it has data, and no cluster yet
+	Damaged bool     `json:",omitempty"` // it has set its data aside, and has no cluster yet
 	Peers   []string `json:",omitempty"` // their names, while it has no cluster
 
 	// The caller's.
@@ -191,7 +195,7 @@ func (c *Cluster) introduce(h hello) hello {
 	defer c.mu.Unlock()
 	h.versions, h.identity, h.Address = c.tuning.versions, c.self, c.config.Peers[c.self.Name]
 	if c.core == nil {
-		h.Seeded, h.Peers = c.seeded, slices.Sorted(maps.Keys(c.config.Peers))
+		h.Seeded, h.Damaged, h.Peers = c.seeded, c.rejoining, slices.Sorted(maps.Keys(c.config.Peers))
 	}
 	return h
 }

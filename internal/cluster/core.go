@@ -61,6 +61,14 @@ type core struct {
 	spareEmpty bool
 	incoming   *incoming
 
+	// Damage, in repair.go.
+	repairs map[string]*repair // by key
+	failure error
+
+	// The disk, in room.go.
+	measure        func() diskRoom // nil if there is no limit
+	logged, stored uint64          // the last entries that rounds have put in the log and in the store
+
 	// What the members tell each other, in note.go.
 	peers       map[uint64]*peer
 	leaderHeard time.Duration
@@ -77,7 +85,8 @@ type core struct {
 func openCore(store persistence.Store, self identity, t tuning, logger zerolog.Logger, n network, now func() time.Duration) (*core, error) {
 	c := &core{
 		self: self, tuning: t, logger: logger, network: n, now: now,
-		next: &round{number: 1}, peers: map[uint64]*peer{}, leaderHeard: now(), ticked: now(), timing: timing(t.electionTimeout),
+		next: &round{number: 1}, peers: map[uint64]*peer{}, repairs: map[string]*repair{},
+		leaderHeard: now(), ticked: now(), timing: timing(t.electionTimeout),
 	}
 	var err error
 	if c.log, c.assembler.at, err = load(store); err != nil {
@@ -87,6 +96,7 @@ func openCore(store persistence.Store, self identity, t tuning, logger zerolog.L
 		return nil, err
 	}
 	c.applied, c.state = c.assembler.at.Index, newState(store, c.assembler.at)
+	c.logged, c.stored = c.log.last(), c.applied
 	if c.vote.Commit < c.applied || c.vote.Commit > c.log.last() {
 		return nil, fmt.Errorf("%w: Raft's commit index %d is outside its log", persistence.ErrDamaged, c.vote.Commit)
 	}
@@ -124,6 +134,10 @@ func (c *core) leads() bool    { return c.leader == c.self.ID }
 // receive takes a message from another member.
 func (c *core) receive(m *pb.Message) {
 	const transfer = "CampaignTransfer" // how Raft marks a vote that the leader asked for
+	if err := c.checkAcknowledged(m); err != nil {
+		c.failure = err
+		return
+	}
 	switch m.GetType() {
 	case pb.MsgApp, pb.MsgHeartbeat:
 		if m.GetTerm() >= c.vote.Term {
@@ -152,6 +166,7 @@ func (c *core) tick() {
 		c.tidyDue = true
 	}
 	c.revokeIfOverdue()
+	c.shareRoom()
 	c.ticks++
 	if c.ticks%heartbeatTicks != 0 {
 		return
@@ -167,7 +182,7 @@ func (c *core) tick() {
 // advance does all that the calls so far have made possible. After an error the
 // core must not be used.
 func (c *core) advance() error {
-	for {
+	for c.failure == nil {
 		c.settle()
 		if err := c.apply(); err != nil {
 			return err
@@ -184,6 +199,7 @@ func (c *core) advance() error {
 			return nil
 		}
 	}
+	return c.failure
 }
 
 // settle takes all of Raft's output.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,13 +32,14 @@ func (c *Cluster) form() {
 			return
 		}
 	}
+	c.dropSetAside()
 }
 
 // canvass returns the first members if this node is to be the founder: the one
 // with data, or else the first by name.
 func (c *Cluster) canvass() (members []member, err error) {
 	own := c.introduce(hello{})
-	var seeded []string
+	var seeded, damaged []string
 	for _, name := range own.Peers {
 		address, h := c.config.Peers[name], own
 		if name != own.Name {
@@ -50,6 +52,8 @@ func (c *Cluster) canvass() (members []member, err error) {
 			return nil, fmt.Errorf("the node at %s is %s, not %s", address, h.Name, name)
 		case h.Cluster != 0 && own.Seeded:
 			return nil, fmt.Errorf("%s is in a cluster, and this node holds other data; only an empty data directory can join", name)
+		case h.Cluster != 0 && own.Damaged:
+			return nil, errors.New("waiting for the leader to take this node back, which needs a majority without it")
 		case h.Cluster != 0:
 			return nil, fmt.Errorf("%s is in a cluster; waiting for its leader to call, which for a new member takes: settmq cluster add %s %s",
 				name, own.Name, own.Address)
@@ -58,7 +62,14 @@ func (c *Cluster) canvass() (members []member, err error) {
 		case h.Seeded:
 			seeded = append(seeded, name)
 		}
+		if h.Damaged {
+			damaged = append(damaged, name)
+		}
 		members = append(members, member{ID: h.ID, Name: name, Address: address})
+	}
+	if len(damaged) > 0 {
+		return nil, fmt.Errorf("the data of %s was damaged and set aside, and no peer is in the cluster that it came from; "+
+			"to found a new cluster, empty those data directories", strings.Join(damaged, " and "))
 	}
 	if len(seeded) > 1 {
 		return nil, fmt.Errorf("%s each hold data, and only one data directory can seed a cluster", strings.Join(seeded, " and "))

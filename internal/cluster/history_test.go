@@ -76,7 +76,7 @@ func (w *world) checkApplied(m *machine) {
 	}
 	m.checked = number
 	if w.chance(0.1) {
-		w.compare(m.name, number, w.read(s.scanOnly, persistence.Range{}))
+		w.compare(m.name, number, w.read(m.scan, persistence.Range{}))
 		return
 	}
 	head, err := s.get(persistence.Replicated, []byte(headKey))
@@ -87,7 +87,7 @@ func (w *world) checkApplied(m *machine) {
 func (w *world) checkDisk(m *machine) {
 	var at position
 	w.must(readRecord(m.disk, positionRecord, &at))
-	w.compare("the disk of "+m.name, at.Number, w.read(m.disk.Scan, persistence.Range{}))
+	w.compare("the disk of "+m.name, at.Number, w.read(m.disk.Memory.Scan, persistence.Range{}))
 }
 
 // checkLease holds that nobody is elected while another's lease runs. A vote
@@ -131,7 +131,7 @@ func (m *machine) tendBroker() {
 		return
 	}
 	b := &broker{leadership: k.beginLeadership(), number: k.state.at.Number, spilled: contents{}}
-	b.state, b.spillKey = w.read(k.state.scanOnly, persistence.Range{}), commit.KindSpill.Key(b.number+1)
+	b.state, b.spillKey = w.read(m.scan, persistence.Range{}), commit.KindSpill.Key(b.number+1)
 	w.compare("the new leader "+m.name, b.number, b.state)
 	m.broker, b.leadership.serving = b, true
 	w.counts["tenures"]++
@@ -140,7 +140,7 @@ func (m *machine) tendBroker() {
 
 // checkView holds that a broker sees its own commits and no others, even deposed.
 func (b *broker) checkView(m *machine) {
-	w, scan := m.w, m.core.state.scanOnly
+	w, scan := m.w, m.scan
 	spilled := w.read(scan, persistence.Range{Space: persistence.Local, From: b.spillKey, To: append(bytes.Clone(b.spillKey), 0xff)})
 	if !maps.Equal(w.read(scan, persistence.Range{}), b.state) || !maps.Equal(spilled, b.spilled) {
 		w.t.Fatalf("at %v: the broker on %s does not see the state that it made", w.now, m.name)
@@ -159,6 +159,7 @@ func (b *broker) commit(m *machine) {
 	if w.chance(0.05) {
 		b.checkView(m)
 	}
+	b.read(m, fmt.Append(nil, "m", w.random.IntN(48)))
 	serial, next, spilled := len(w.tried), maps.Clone(b.state), maps.Clone(b.spilled)
 	c := &persistence.Commit{Number: b.number + 1}
 	put := func(space persistence.Space, into contents, key string, value []byte) {
@@ -214,7 +215,7 @@ func (w *world) checkMajority(leader *machine) {
 	// The voters may have changed since, by one.
 	voters, copies := len(at.Roster.confState().Voters), 0
 	for _, m := range w.machines {
-		if _, err := m.disk.Get(persistence.Local, key); err == nil || len(m.pastIDs) > 0 && w.now-w.wipedAt < 10*time.Second {
+		if _, err := m.disk.Memory.Get(persistence.Local, key); err == nil || len(m.pastIDs) > 0 && w.now-w.wipedAt < 10*time.Second {
 			copies++
 			continue
 		}

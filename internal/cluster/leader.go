@@ -31,6 +31,7 @@ type leadership struct {
 	overdue int  // ticks since it was closed
 	// lease is the time until which no other node can have been elected.
 	lease atomic.Int64
+	rooms atomic.Pointer[[]diskRoom] // of the members that run
 }
 
 // proposal is a commit on its way into the log.
@@ -73,12 +74,13 @@ func (c *core) established() bool { return c.leads() && c.assembler.at.Term == c
 // vacant reports whether a leadership can begin.
 func (c *core) vacant() bool {
 	return c.leadership == nil && c.handOver == nil && !c.leaving && c.established() && c.applied == c.log.last() &&
-		c.raft.BasicStatus().LeadTransferee == raft.None
+		c.sound() && c.raft.BasicStatus().LeadTransferee == raft.None
 }
 
 func (c *core) beginLeadership() *leadership {
 	c.leadership = &leadership{ending: make(chan struct{})}
 	c.renewLease()
+	c.shareRoom()
 	return c.leadership
 }
 

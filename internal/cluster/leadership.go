@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/settmq/settmq/persistence"
@@ -73,13 +75,29 @@ func (t *Leadership) Apply(commit *persistence.Commit) error {
 // Last implements persistence.Store.
 func (t *Leadership) Last() uint64 { return t.state.position().Number }
 
-// Get implements persistence.Store.
-func (t *Leadership) Get(s persistence.Space, key []byte) ([]byte, error) { return t.state.get(s, key) }
+// Get implements persistence.Store. Damage that the cluster can repair ends the leadership.
+func (t *Leadership) Get(s persistence.Space, key []byte) ([]byte, error) {
+	value, err := t.state.get(s, key)
+	if errors.Is(err, persistence.ErrDamaged) {
+		err = cmp.Or(t.stumble(s, key), err)
+	}
+	return value, err
+}
 
-// Scan implements persistence.Store.
+// Scan implements persistence.Store, and treats damage as Get does.
 func (t *Leadership) Scan(r persistence.Range, visit func(key, value []byte) bool) error {
-	_, err := t.state.scan(r, visit)
-	return err
+	var stumbled error
+	_, err := t.state.scan(r, func(key, value []byte) bool {
+		if value == nil && !r.KeysOnly {
+			stumbled = t.stumble(r.Space, key)
+		}
+		return stumbled == nil && visit(key, value)
+	})
+	if errors.Is(err, persistence.ErrDamaged) {
+		t.cluster.fail(err)
+		return errRepairing
+	}
+	return cmp.Or(err, stumbled)
 }
 
 // Close ends the leadership. The broker reads no more.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -177,6 +178,16 @@ func (l *raftLog) within(limit int64) uint64 {
 	}))
 }
 
+// weight returns that of the entries after one index and up to another, as far as the log has them.
+func (l *raftLog) weight(after, through uint64) int64 {
+	after, through = max(after, l.base.Index), min(through, l.last())
+	if after >= through {
+		return 0
+	}
+	first := l.at(after + 1)
+	return l.at(through).end - first.end + int64(first.size) + slotWeight
+}
+
 func (l *raftLog) read(index uint64) (*pb.Entry, error) {
 	s := l.at(index)
 	if s.entry != nil {
@@ -185,6 +196,9 @@ func (l *raftLog) read(index uint64) (*pb.Entry, error) {
 	var data []byte
 	for piece := 0; piece < s.pieces() && s.size > 0; piece++ {
 		b, err := l.store.Get(persistence.Local, s.key(index, piece))
+		if errors.Is(err, persistence.ErrNotFound) {
+			err = fmt.Errorf("%w: it is missing", persistence.ErrDamaged)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("reading entry %d of the Raft log: %w", index, err)
 		}
@@ -199,7 +213,7 @@ func (l *raftLog) read(index uint64) (*pb.Entry, error) {
 	return &pb.Entry{Index: &index, Term: new(s.term), Type: s.kind.Enum(), Data: data}, nil
 }
 
-// Entries implements raft.Storage. An entry that cannot be read stops the node.
+// Entries is raft.Storage's, but for what storage does about damage.
 func (l *raftLog) Entries(lo, hi, maxSize uint64) (entries []*pb.Entry, _ error) {
 	const encodingBytes = 32
 	if lo <= l.base.Index {

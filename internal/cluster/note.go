@@ -13,6 +13,7 @@ import (
 type note struct {
 	Alarm           string        `json:",omitempty"`
 	Leaving         bool          `json:",omitempty"`
+	Disk            *diskNote     `json:",omitempty"`
 	ElectionTimeout time.Duration `json:",omitempty"` // as it is set
 
 	// The rest is the leader's.
@@ -51,17 +52,13 @@ func (c *core) sendNotes() {
 }
 
 func (c *core) ownNote() note {
-	n := note{Alarm: c.alarm, Leaving: c.leaving, ElectionTimeout: c.tuning.electionTimeout}
+	n := note{Alarm: c.alarm, Leaving: c.leaving, ElectionTimeout: c.tuning.electionTimeout, Disk: c.ownDisk()}
 	if !c.leads() {
 		return n
 	}
 	n.Serving, n.Floor, n.Lag = c.serving(), c.applied, map[uint64]uint64{}
 	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
-		limit := c.tuning.awayLogBytes
-		if c.running(id) && c.alarm == "" {
-			limit = c.tuning.behindLogBytes
-		}
-		n.Floor = min(n.Floor, max(pr.Match, c.log.within(limit)))
+		n.Floor = min(n.Floor, c.floorFor(id, pr))
 		n.Lag[id] = c.vote.Commit - min(pr.Match, c.vote.Commit)
 	})
 	return n

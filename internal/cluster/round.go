@@ -24,6 +24,8 @@ type round struct {
 	commit persistence.Commit
 	bytes  int64
 	begun  time.Duration
+	// The last entries in the log and in the store once it is written; stored is 0 if that stays.
+	logged, stored uint64
 
 	sweep *persistence.Range // loses some keys, and From moves past them
 	swept bool               // none was left
@@ -94,7 +96,7 @@ func (c *core) takeRound() *round {
 		r.sweep = c.sweeps[0]
 	}
 	c.sweeps, c.sweepsAfterTidy = append(c.sweeps, c.sweepsAfterTidy...), nil
-	c.writingBytes = r.bytes
+	c.writingBytes, r.logged = r.bytes, c.log.last()
 	return r
 }
 
@@ -116,7 +118,7 @@ func (c *core) spent() uint64 { return min(c.floor, c.assembler.at.Index) }
 // finishRound releases what waited for the round being written.
 func (c *core) finishRound() {
 	r := c.writing
-	c.writing = nil
+	c.writing, c.logged, c.stored = nil, r.logged, max(c.stored, r.stored)
 	c.state.finish(r)
 	c.log.evict(c.tuning.cacheBytes, r.number)
 	if r.swept {

@@ -29,7 +29,7 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	t.Logf("%d seeds: %v", ran, totals)
-	for _, name := range []string{"snapshots installed", "wipes", "additions", "removals", "hand-overs", "crashes"} {
+	for _, name := range []string{"snapshots installed", "wipes", "additions", "removals", "hand-overs", "crashes", "copies fetched", "brokers that met damage"} {
 		if ran >= 60 && totals[name] == 0 {
 			t.Errorf("no seed had any %s", name)
 		}
@@ -104,7 +104,7 @@ func (w *world) fault() {
 			w.after(w.upTo(within), m.start)
 		}
 	}
-	switch w.random.IntN(12) {
+	switch w.random.IntN(14) {
 	case 0, 1:
 		restart(victim, 3*time.Second)
 	case 2:
@@ -132,6 +132,11 @@ func (w *world) fault() {
 		victim.stalledUntil = w.now + w.upTo(8*time.Second)
 	case 8:
 		w.weather()
+	case 12, 13:
+		// Damage and the loss of another disk together may leave no copy.
+		if w.members(leader) != nil {
+			w.damage(victim)
+		}
 	case 9:
 		if leader != nil {
 			leader.later(0, func(k *core) {
@@ -171,7 +176,7 @@ func (w *world) members(leader *machine) (members []*machine) {
 // changeMembers does what a careful operator may: it never takes a majority away.
 func (w *world) changeMembers(leader, victim *machine) {
 	members := w.members(leader)
-	if members == nil || w.now < leader.frozenUntil {
+	if members == nil || w.now < leader.frozenUntil || slices.ContainsFunc(members, func(m *machine) bool { return len(m.disk.unreadable) > 0 }) {
 		return
 	}
 	w.changes++
@@ -192,7 +197,7 @@ func (w *world) changeMembers(leader, victim *machine) {
 	case victim.up && slices.Contains(members, victim):
 		w.counts["wipes"]++
 		victim.crash()
-		victim.pastIDs, victim.disk, w.wipedAt = append(victim.pastIDs, victim.self.ID), persistence.NewMemory(), w.now
+		victim.pastIDs, victim.disk, w.wipedAt = append(victim.pastIDs, victim.self.ID), newFlawed(), w.now
 		victim.start()
 	}
 }
@@ -216,7 +221,8 @@ func (w *world) heal() {
 		members = w.members(w.leader())
 		if slices.ContainsFunc(members, func(m *machine) bool {
 			k := m.core
-			return k == nil || k.applied != w.leader().core.log.last() || len(k.log.slots) > 0 || k.writing != nil || len(k.sweeps) > 0
+			return k == nil || k.applied != w.leader().core.log.last() || len(k.log.slots) > 0 || k.writing != nil || len(k.sweeps) > 0 ||
+				len(m.disk.unreadable) > 0
 		}) {
 			members = nil
 		}

@@ -31,7 +31,7 @@ func (s *state) stream(chunkBytes int, send func([]persistence.Write) error) (po
 	var failure error
 	at, err := s.scan(persistence.Range{Space: persistence.Replicated}, func(key, value []byte) bool {
 		if value == nil {
-			failure = fmt.Errorf("%w: the value of key %x cannot be read", persistence.ErrDamaged, key)
+			failure = unreadableError{bytes.Clone(key)}
 			return false
 		}
 		chunk = append(chunk, persistence.Write{Key: bytes.Clone(key), Value: value})
@@ -80,6 +80,9 @@ func (c *core) receiveChunk(in *incoming, chunk []persistence.Write, synced func
 	if in != c.incoming {
 		return errSuperseded
 	}
+	if c.outOfRoom() {
+		return errors.New("the disk has no room for it")
+	}
 	for _, w := range chunk {
 		c.next.put(persistence.Spare, w.Key, w.Value)
 	}
@@ -108,6 +111,7 @@ func (c *core) install(r *round) {
 	at := c.incoming.at
 	c.log.restart(r, at.point)
 	c.state.beginSwap(r, at)
+	clear(c.repairs)
 	c.assembler, c.applied, c.unflushed = assembler{at: at}, at.Index, 0
 	// Raft counts entries as being applied until it is told otherwise.
 	for _, m := range c.committed {

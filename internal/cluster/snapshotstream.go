@@ -33,6 +33,7 @@ func (c *Cluster) sendSnapshot(ctx context.Context, to, term uint64) (err error)
 		return cn.flush()
 	})
 	if err != nil {
+		c.afterRead(err)
 		return err
 	}
 	if err := cn.writeJSON(framePosition, at); err != nil {

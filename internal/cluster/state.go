@@ -50,6 +50,7 @@ func (s *state) beginFlush(r *round) {
 	defer s.mu.Unlock()
 	s.flushes++
 	s.recent, s.flushing, r.flushes = diskstore.NewOverlay(), s.recent, true
+	r.stored = s.at.Index
 	s.flushing.Writes(func(w persistence.Write) bool {
 		r.add(w)
 		return true
@@ -62,7 +63,7 @@ func (s *state) beginSwap(r *round, at position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flushes++
-	s.at, s.swapping, r.commit.Swap = at, true, true
+	s.at, s.swapping, r.commit.Swap, r.stored = at, true, true, at.Index
 	s.recent, s.flushing = diskstore.NewOverlay(), diskstore.NewOverlay()
 	r.add(record(positionRecord, at))
 }

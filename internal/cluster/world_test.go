@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"container/heap"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -93,7 +94,7 @@ type machine struct {
 	name    string
 	self    identity
 	pastIDs []uint64
-	disk    *persistence.Memory // holds only what is synced
+	disk    *flawed // holds only what is synced
 	up      bool
 	life    int // counts crashes, so that the events of a dead process are dropped
 	core    *core
@@ -106,7 +107,7 @@ type machine struct {
 }
 
 func (w *world) newMachine() *machine {
-	m := &machine{w: w, name: fmt.Sprint("n", len(w.machines)+1), disk: persistence.NewMemory()}
+	m := &machine{w: w, name: fmt.Sprint("n", len(w.machines)+1), disk: newFlawed()}
 	w.machines = append(w.machines, m)
 	return m
 }
@@ -129,6 +130,7 @@ func (m *machine) open() {
 	var tick func(*core)
 	tick = func(k *core) {
 		k.tick()
+		m.tendDamage(k)
 		m.later(k.timing.tick()+m.w.upTo(time.Millisecond), tick)
 	}
 	m.later(m.w.upTo(m.core.timing.tick()), tick)
@@ -245,6 +247,9 @@ func (m *machine) sendSnapshot(msg *pb.Message) {
 			chunks = append(chunks, chunk)
 			return nil
 		})
+		if unreadable, ok := errors.AsType[unreadableError](err); ok {
+			k.noteDamage(unreadable.key)
+		}
 		to := m.reach(id)
 		if err != nil || to == nil {
 			report(false)

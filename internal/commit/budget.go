@@ -57,6 +57,9 @@ type Limits struct {
 	DiskRoom func() int64
 	// DiskMargin is what is free when DiskRoom is 0.
 	DiskMargin int64
+	// MembersRoom, in a cluster, takes the place of those two. It returns the least room of
+	// any member, if each uses so many sixteenths of its own margin.
+	MembersRoom func(marginSixteenths int64) int64
 }
 
 const (
@@ -129,6 +132,8 @@ func (b *budget) diskRoom(p Purpose) int64 {
 	switch {
 	case p == Publish && b.alarmed.Load():
 		return 0
+	case b.MembersRoom != nil:
+		return b.MembersRoom(marginSixteenths[p])
 	case b.DiskRoom == nil:
 		return math.MaxInt64
 	}

@@ -2,7 +2,6 @@ package node
 
 import (
 	"runtime"
-	"sync/atomic"
 
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/commit"
@@ -48,7 +47,10 @@ func (n *Node) budget() (b budget) {
 	if err != nil {
 		return b // the store reports a directory that cannot be measured
 	}
-	b.commit.DiskRoom, b.commit.DiskMargin = func() int64 { return n.peerRoom.cap(n.disk.Room()) }, min(usage.FreeLimit, usage.Bytes+usage.Free)
+	b.commit.DiskRoom, b.commit.DiskMargin = n.disk.Room, min(usage.FreeLimit, usage.Bytes+usage.Free)
+	if n.member != nil {
+		b.commit.MembersRoom = n.peerRoom
+	}
 	// Definitions alone must never keep the disk's alarm raised. The least is for a
 	// disk that another program has filled for now.
 	if share := max((usage.Bytes+usage.Free-usage.FreeLimit)/2, 32<<20); b.quota.Topology == 0 || share < b.quota.Topology {
@@ -57,24 +59,5 @@ func (n *Node) budget() (b budget) {
 	return b
 }
 
-// peerRoom estimates the room on the disk of another member that has raised its alarm.
-// It had none at that moment, and has stored the same commits as this node since.
-type peerRoom struct {
-	ownAtAlarm atomic.Pointer[int64]
-}
-
-func (p *peerRoom) note(alarmed bool, own int64) {
-	if alarmed {
-		p.ownAtAlarm.CompareAndSwap(nil, &own)
-	} else {
-		p.ownAtAlarm.Store(nil)
-	}
-}
-
-// cap returns the least room of any member, given this node's own.
-func (p *peerRoom) cap(own int64) int64 {
-	if then := p.ownAtAlarm.Load(); then != nil {
-		return min(own, own-*then)
-	}
-	return own
-}
+// peerRoom is the Room of the present leadership.
+type peerRoom func(marginSixteenths int64) int64

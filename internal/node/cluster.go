@@ -7,9 +7,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"strings"
 
-	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
 	"github.com/settmq/settmq/internal/reply"
@@ -47,6 +45,8 @@ type Leadership interface {
 	persistence.Store
 	Open()
 	Ending() <-chan struct{}
+	// Room is for commit.Limits.MembersRoom.
+	Room(marginSixteenths int64) int64
 }
 
 // Host is what a Member uses of its node.
@@ -111,6 +111,7 @@ func (n *Node) serveLeadership(leadership Leadership) error {
 		n.config.Logger.Info().Msg("the definitions file is not imported, since the cluster is not new")
 		n.definitions = nil
 	}
+	n.peerRoom = leadership.Room
 	in, err := n.openInstance(leadership, 0)
 	if err != nil {
 		return err
@@ -148,9 +149,5 @@ func (n *Node) ownAlarms() map[string]string {
 // shareAlarms has any member's want of disk or descriptors block publishers.
 func (n *Node) shareAlarms() {
 	own := n.ownAlarms()
-	alarm := n.member.ShareAlarm(cmp.Or(own["disk"], own["descriptors"]))
-	n.setAlarm("cluster", alarm)
-	if n.disk != nil {
-		n.peerRoom.note(strings.Contains(alarm, commit.ErrNoRoom.Error()), n.disk.Room())
-	}
+	n.setAlarm("cluster", n.member.ShareAlarm(cmp.Or(own["disk"], own["descriptors"])))
 }

@@ -166,6 +166,11 @@ func (d *Disk) syncTables() error {
 		synced[t.ID] = true
 	}
 	d.syncedTables = synced
+	if d.options.CheckReads {
+		if err := d.mapTables(tables); err != nil {
+			return err
+		}
+	}
 	levels := d.db.Levels()
 	d.space.tableBytes.Store(levels[0].Size + levels[1].Size)
 	d.space.tables.Store(int64(len(tables)))
@@ -179,6 +184,7 @@ func (d *Disk) stopBadger() error {
 	for c := range d.cursors.open {
 		c.release()
 	}
+	d.unmapTables()
 	db, unpin := d.db, d.pin()
 	d.db = nil
 	if d.options.ReadOnly {

@@ -182,16 +182,26 @@ func deletedIn(o *Overlay, c *change) bool {
 	return later != nil && later.deletes()
 }
 
+// WaitForRoomUntil has Apply wait for room on a full disk for any length of time, until
+// done is closed.
+func (d *Disk) WaitForRoomUntil(done <-chan struct{}) {
+	d.applyMu.Lock()
+	defer d.applyMu.Unlock()
+	d.waitUntil = done
+}
+
 // onceThereIsRoom repeats step for as long as it is postponed, within reason.
 func (d *Disk) onceThereIsRoom(step func() error) error {
 	err := step()
-	for ticks := 0; d.postponed(err) && ticks < fullDiskTicks; ticks++ {
+	for ticks := 0; d.postponed(err) && (ticks < fullDiskTicks || d.waitUntil != nil); ticks++ {
 		if ticks == 0 {
 			d.logger.Warn().Err(err).Msg("commits are waiting")
 		}
 		d.reclaim.wake.raise()
 		select {
 		case <-d.stop:
+			return persistence.ErrClosed
+		case <-d.waitUntil:
 			return persistence.ErrClosed
 		case <-time.After(d.options.tick):
 		}

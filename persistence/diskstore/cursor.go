@@ -28,7 +28,7 @@ func (d *Disk) reading(read func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: Badger cannot read its files: %v", persistence.ErrDamaged, cause)
-			if _, fault := cause.(interface{ Addr() uintptr }); fault {
+			if _, fault := cause.(interface{ Addr() uintptr }); fault || d.options.CheckReads {
 				_ = d.fail(err) // Badger may have kept a lock
 			}
 		}
@@ -43,6 +43,9 @@ func (d *Disk) lookUp(key []byte, ts uint64, use func(*badger.Item) error) error
 		txn := d.db.NewTransactionAt(ts, false)
 		defer txn.Discard()
 		item, err := txn.Get(key)
+		if _, err := d.checkBlocks(key, key); err != nil {
+			return err
+		}
 		if errors.Is(err, badger.ErrKeyNotFound) {
 			return persistence.ErrNotFound
 		}
@@ -77,10 +80,11 @@ func copyValue(item *badger.Item) (value []byte, _ error) {
 // cursor walks Badger's keys. Between two steps it may lose its iterator to a
 // reopening, and then it finds its place again. So a long scan holds up nothing.
 type cursor struct {
-	d        *Disk
-	from, to []byte
-	ts       uint64
-	key      []byte // the last one passed
+	d         *Disk
+	from, to  []byte
+	ts        uint64
+	key       []byte // the last one passed
+	unchecked []byte // where the blocks begin that it has yet to check; nil if there are none
 
 	txn *badger.Txn
 	it  *badger.Iterator
@@ -94,7 +98,7 @@ type cursors struct {
 
 // walk visits the Badger keys in [from, to) that had a value at ts.
 func (d *Disk) walk(from, to []byte, ts uint64, visit lazyVisit) error {
-	c := &cursor{d: d, from: from, to: to, ts: ts}
+	c := &cursor{d: d, from: from, to: to, ts: ts, unchecked: from}
 	defer func() {
 		d.dbMu.RLock()
 		defer d.dbMu.RUnlock()
@@ -104,7 +108,7 @@ func (d *Disk) walk(from, to []byte, ts uint64, visit lazyVisit) error {
 	var key []byte
 	value, step := c.value, func() error {
 		found = c.step()
-		return nil
+		return c.checkBlocks(found)
 	}
 	for {
 		if err := d.reading(step); err != nil || !found {
@@ -149,6 +153,18 @@ func (c *cursor) step() bool {
 	return false
 }
 
+// checkBlocks covers the way that a step has come.
+func (c *cursor) checkBlocks(found bool) (err error) {
+	reached := c.to
+	if found {
+		reached = c.key
+	}
+	if c.unchecked != nil && bytes.Compare(reached, c.unchecked) >= 0 {
+		c.unchecked, err = c.d.checkBlocks(c.unchecked, reached)
+	}
+	return err
+}
+
 // value returns nil if the value is unreadable.
 func (c *cursor) value() (value []byte) {
 	placed := false
@@ -182,6 +198,7 @@ func (c *cursor) acquire() {
 	if c.key == nil {
 		c.it.Seek(c.from)
 	} else {
+		c.unchecked = bytes.Clone(c.key) // the tables are others now
 		c.it.Seek(append(c.key, 0))
 	}
 }

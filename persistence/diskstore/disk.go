@@ -47,6 +47,11 @@ type Options struct {
 	// damaged file is set aside, and what was lost reads as absent from then on.
 	AcceptLoss bool
 
+	// CheckReads has a read find all damage that bears on it, also in a table or in the
+	// log, and stop the store for that. It is for a store whose reads decide what others
+	// store, and which can be replaced.
+	CheckReads bool
+
 	// ReadOnly changes no byte of the directory, and Apply fails. With AcceptLoss
 	// it shows what that would leave.
 	ReadOnly bool
@@ -78,6 +83,7 @@ type Disk struct {
 	last         atomic.Uint64
 	backlogBytes atomic.Int64 // of bulk commits that may still bypass the log
 	definitions  definitions
+	waitUntil    <-chan struct{} // see WaitForRoomUntil
 
 	logged, checkpointDue signal
 
@@ -86,12 +92,14 @@ type Disk struct {
 	ts           uint64 // of the newest transaction, whole batch or not
 	writing      writing
 	syncedTables map[uint64]bool
-	abandoned    bool // Badger could not be closed, and may yet write
+	mapped       map[uint64]bool // the tables in checked
+	abandoned    bool            // Badger could not be closed, and may yet write
 
 	// db changes with both writeMu and dbMu held, in the reclaim goroutine or Close.
 	dbMu    sync.RWMutex
 	db      *badger.DB
 	cursors cursors
+	checked atomic.Pointer[[]*checkedTable] // with CheckReads
 
 	readers readers
 	failure atomic.Pointer[error]
@@ -115,7 +123,7 @@ func Open(dir string, o Options) (*Disk, error) {
 	o.tick = cmp.Or(o.tick, 100*time.Millisecond)
 	d := &Disk{options: o, logger: o.Logger, stop: make(chan struct{}), logged: newSignal(), checkpointDue: newSignal()}
 	d.reclaim.wake, d.space.wake = newSignal(), newSignal()
-	d.definitions.kinds = o.Definitions
+	d.definitions.kinds, d.mapped = o.Definitions, map[uint64]bool{}
 	if err := d.open(dir); err != nil {
 		d.failure.CompareAndSwap(nil, &err)
 		_ = d.Close() // err is the cause
@@ -145,6 +153,11 @@ func (d *Disk) open(path string) (err error) {
 	o.valueLogBytes = cmp.Or(o.valueLogBytes, min(max(free.totalBytes/16, minValueLogBytes), maxValueLogBytes))
 	o.segmentBytes = cmp.Or(o.segmentBytes, roundUpToBlock(o.valueLogBytes/4))
 
+	if exists(d.dir.join(movingName)) && !o.ReadOnly {
+		if err := d.dir.moveAside(); err != nil {
+			return err
+		}
+	}
 	found, err := inspect(d.dir, o.ReadOnly)
 	if found.log != nil {
 		d.active = newLayer(found.log, 0) // so that Close closes it

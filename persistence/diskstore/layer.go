@@ -2,6 +2,7 @@ package diskstore
 
 import (
 	"bytes"
+	"hash/crc32"
 	"sync"
 	"sync/atomic"
 
@@ -73,7 +74,7 @@ func diskBytes(keyBytes, valueBytes int) int64 {
 }
 
 // add takes in the commit that r holds, and keeps no reference to c.
-func (l *layer) add(r record, c *persistence.Commit, f footprint) {
+func (l *layer) add(r record, c *persistence.Commit, f footprint, checksums bool) {
 	changes, kept := make([]change, len(c.Writes)), make([]byte, 0, f.keptBytes)
 	keep := func(b []byte) []byte {
 		kept = append(kept, b...)
@@ -86,6 +87,9 @@ func (l *layer) add(r record, c *persistence.Commit, f footprint) {
 		next.Space, next.Key = w.Space, keep(w.Key)
 		if len(w.Value) >= inlineBelowBytes {
 			next.at, next.size = uint32(end)-uint32(len(w.Value)), uint32(len(w.Value))
+			if checksums && w.Space != persistence.Local { // no peer gets those unchecked
+				next.checksum = crc32.Checksum(w.Value, castagnoli)
+			}
 		} else if w.Value != nil {
 			next.Value = keep(w.Value)
 		}
@@ -115,10 +119,13 @@ func (l *layer) read(c *change, value []byte) error {
 	defer l.mu.RUnlock()
 	if l.copied != nil {
 		copy(value, l.copied[c.at:])
-		return nil
+	} else if _, err := l.log.file.ReadAt(value, l.log.offset(l.segment, int64(c.at))); err != nil {
+		return err
 	}
-	_, err := l.log.file.ReadAt(value, l.log.offset(l.segment, int64(c.at)))
-	return err
+	if c.checksum != 0 && c.checksum != crc32.Checksum(value, castagnoli) {
+		return damaged("a value in %s fails its checksum", logName)
+	}
+	return nil
 }
 
 // detach frees the segment of a layer that no new reader can see. Those that

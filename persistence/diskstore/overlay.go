@@ -19,6 +19,7 @@ type Overlay struct {
 type change struct {
 	persistence.Write
 	at, size uint32 // of such a value; size is otherwise 0
+	checksum uint32 // of that value, or 0 if it is not checked
 }
 
 func (c *change) deletes() bool { return c.Value == nil && c.size == 0 }

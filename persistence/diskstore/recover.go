@@ -178,7 +178,7 @@ func (d *Disk) replay(in *inspection) error {
 		if err != nil {
 			return err
 		}
-		active.add(r, &c, footprintOf(&c))
+		active.add(r, &c, footprintOf(&c), d.options.CheckReads)
 		last = r.number
 	}
 	if active == nil {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/settmq/settmq/persistence"
@@ -307,4 +308,22 @@ func TestOnlyFilesBeingWrittenHaveNoReadAhead(t *testing.T) {
 			t.Errorf("%s has flags%s", path, flags)
 		}
 	}
+}
+
+func TestAMemberWaitsOutAFullDisk(t *testing.T) {
+	mount, o := mountTmpfs(t, "size=64m"), small()
+	o.tick = 100 * time.Microsecond
+	d := open(t, filepath.Join(mount, "data"), o)
+	d.WaitForRoomUntil(t.Context().Done())
+	undo, large := leave(t, d, 4<<20), puts(0, 100, 100_000)
+	applied := make(chan error)
+	go func() { applied <- d.Apply(&persistence.Commit{Number: 1, Writes: large}) }()
+	select {
+	case err := <-applied:
+		t.Fatalf("on a full disk, Apply returned %v", err)
+	case <-time.After(1500 * time.Millisecond): // past fullDiskTicks
+	}
+	undo()
+	check(t, <-applied)
+	expect(t, d, persistence.Range{}, modelOf(large))
 }

@@ -50,6 +50,14 @@ type tableFile struct {
 // mapTable checks a table. With an error that wraps ErrDamaged it still returns
 // what is sound. The caller closes the table in any case.
 func mapTable(path string) (*tableFile, error) {
+	t, err := mapTableUnchecked(path)
+	if err != nil {
+		return t, err
+	}
+	return t, t.parse(filepath.Base(path))
+}
+
+func mapTableUnchecked(path string) (*tableFile, error) {
 	t, name := new(tableFile), filepath.Base(path)
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -63,10 +71,7 @@ func mapTable(path string) (*tableFile, error) {
 	if err == nil && info.Size() > 0 {
 		t.data, err = z.Mmap(f, false, info.Size())
 	}
-	if err != nil {
-		return t, err
-	}
-	return t, t.parse(name)
+	return t, err
 }
 
 func (t *tableFile) parse(name string) error {

@@ -19,7 +19,8 @@ const (
 func (d *Disk) Last() uint64 { return d.last.Load() }
 
 // Apply implements Store. Most commits take one write and one sync of the log.
-// If the log is full and Badger has no room, Apply waits, and after a minute fails.
+// If the log is full and Badger has no room, Apply waits, and after a minute fails; but
+// see WaitForRoomUntil.
 func (d *Disk) Apply(c *persistence.Commit) error {
 	d.applyMu.Lock()
 	defer d.applyMu.Unlock()
@@ -72,12 +73,12 @@ func (d *Disk) applyToLog(c *persistence.Commit, f footprint) error {
 	}
 	var err error
 	if len(c.Writes) < manyWrites {
-		l.add(r, c, f)
+		l.add(r, c, f, d.options.CheckReads)
 		err = l.log.file.SyncData()
 	} else {
 		synced := make(chan error)
 		go func() { synced <- l.log.file.SyncData() }()
-		l.add(r, c, f)
+		l.add(r, c, f, d.options.CheckReads)
 		err = <-synced
 	}
 	if err != nil {

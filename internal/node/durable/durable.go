@@ -3,6 +3,7 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -17,6 +18,14 @@ import (
 // Start is node.Start for any configuration.
 func Start(c node.Config) (*node.Node, error) {
 	c.Durable = parts{}
+	n, err := node.Start(c)
+	if !errors.Is(err, persistence.ErrDamaged) || c.Store != nil || !cluster.Replaceable(c.Peers) {
+		return n, err
+	}
+	if failure := diskstore.SetAside(cmp.Or(c.DataDir, node.DefaultDataDir)); failure != nil {
+		return nil, errors.Join(err, failure)
+	}
+	c.Logger.Error().Err(err).Str("kept_in", diskstore.SetAsideName).Msg("this member's data is damaged, and is set aside; it starts empty, and will be sent a copy")
 	return node.Start(c)
 }
 
@@ -26,8 +35,9 @@ type parts struct{}
 func (parts) Open(c *node.Config, onAlarm func(reason string)) (node.Disk, error) {
 	disk, err := diskstore.Open(c.DataDir, diskstore.Options{
 		Logger: c.Logger, FreeLimit: c.DiskFreeLimit, Definitions: commit.Definitions, OnAlarm: onAlarm,
+		CheckReads: c.NodeID != "",
 	})
-	if errors.Is(err, persistence.ErrDamaged) {
+	if errors.Is(err, persistence.ErrDamaged) && !cluster.Replaceable(c.Peers) {
 		return nil, fmt.Errorf("%w; nothing was changed, and settmq check says more", err)
 	}
 	if err != nil {
