@@ -60,7 +60,7 @@ func (b *bodies) begin(batch *commit.Batch) {
 		return
 	}
 	b.written, b.counts, b.released = 0, map[countKey]uint64{}, map[string]bool{}
-	batch.Later(func() error {
+	batch.Encode(func() error {
 		for k, count := range b.counts {
 			key := k.body.key(k.area, 0)
 			if count > 0 {
@@ -77,9 +77,12 @@ func (b *bodies) begin(batch *commit.Batch) {
 }
 
 // count returns the references to a body as they stand in this batch.
-func (b *bodies) count(a *area, body bodyRef) (uint64, error) {
+func (b *bodies) count(batch *commit.Batch, a *area, body bodyRef) (uint64, error) {
 	if count, known := b.counts[countKey{a, body}]; known {
 		return count, nil
+	}
+	if err := batch.AwaitEarlier(); err != nil {
+		return 0, err
 	}
 	value, err := commit.Read(b.store.committer.Store(), a.space, body.key(a, 0))
 	count, _ := binary.Uvarint(value)
@@ -92,7 +95,7 @@ func (b *bodies) share(batch *commit.Batch, a *area, r *Run) bodyRef {
 	b.begin(batch)
 	body := &r.stored[a.index]
 	if body.size > 0 {
-		if count, err := b.count(a, *body); err == nil {
+		if count, err := b.count(batch, a, *body); err == nil {
 			b.counts[countKey{a, *body}] = count + 1
 			return *body
 		}
@@ -146,7 +149,7 @@ func (b *bodies) release(batch *commit.Batch, a *area, key []byte) {
 		refs, err = decodeReferences(kind, value)
 	}
 	for _, body := range refs {
-		count, unread := b.count(a, body)
+		count, unread := b.count(batch, a, body)
 		if unread == nil && count == 0 {
 			unread = errors.New("it has more references than it counts")
 		}

@@ -151,7 +151,7 @@ func (g *Group) write(batch *commit.Batch, all bool) {
 	if !trim {
 		return
 	}
-	batch.After(func() {
+	batch.Release(func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if all {

@@ -81,7 +81,7 @@ func (l *Log) writeBlock(batch *commit.Batch, s *segment) {
 		r.counted.Store(false)
 	}
 	key, kind, entries, shares, settled, size := l.key(s.last, s.kind), s.kind, s.entries, s.shares, s.settled, s.resident
-	batch.Later(func() error {
+	batch.Encode(func() error {
 		var refs []bodyRef
 		for _, r := range runs {
 			refs = append(refs, l.group.store.bodies.share(batch, l.area, r))

@@ -28,8 +28,8 @@ func (c *core) applyEntry(e *pb.Entry) error {
 	}
 	c.applied = e.GetIndex()
 	p := c.proposal()
-	if p != nil {
-		p.inFlight -= int64(len(e.GetData()))
+	if p != nil && e.GetType() == pb.EntryNormal {
+		c.leadership.inFlight -= int64(len(e.GetData()))
 	}
 	if !moved {
 		return nil

@@ -81,7 +81,7 @@ func (a *assembler) take(e *pb.Entry) (w whole, moved bool, err error) {
 
 func (a *assembler) takePart(data []byte) error {
 	var part persistence.Commit
-	if err := part.UnmarshalBinary(data[1:]); err != nil {
+	if err := part.Decode(data[1:]); err != nil {
 		return err
 	}
 	switch {

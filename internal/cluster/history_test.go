@@ -104,13 +104,17 @@ func (w *world) checkLease(m *machine) {
 	}
 }
 
+type view struct {
+	state, spilled contents
+	number         uint64
+}
+
 // broker stands in for a broker instance. It makes commits of the same shapes:
 // new messages, deletes of old ones, overwritten records and spills.
 type broker struct {
 	leadership *leadership
-	state      contents
-	spilled    contents
-	number     uint64
+	view            // that its confirmed commits leave
+	proposed   view // that all its commits leave
 	spillKey   []byte
 	stopping   bool
 }
@@ -120,7 +124,7 @@ func (m *machine) tendBroker() {
 	if b := m.broker; b != nil && b.leadership.asked && !b.stopping {
 		b.stopping = true
 		m.later(w.upTo(300*time.Millisecond), func(k *core) {
-			if b.leadership.proposal == nil {
+			if len(b.leadership.proposals) == 0 {
 				b.checkView(m)
 			}
 			k.endLeadership()
@@ -130,12 +134,16 @@ func (m *machine) tendBroker() {
 	if !k.vacant() {
 		return
 	}
-	b := &broker{leadership: k.beginLeadership(), number: k.state.at.Number, spilled: contents{}}
+	b := &broker{leadership: k.beginLeadership(), view: view{number: k.state.at.Number, spilled: contents{}}}
 	b.state, b.spillKey = w.read(m.scan, persistence.Range{}), commit.KindSpill.Key(b.number+1)
 	w.compare("the new leader "+m.name, b.number, b.state)
 	m.broker, b.leadership.serving = b, true
 	w.counts["tenures"]++
-	m.later(0, func(*core) { b.commit(m) })
+	// Each of these begins a commit when its last is done.
+	b.proposed = b.view
+	for range 1 + w.random.IntN(commit.MaxInFlight) {
+		m.later(0, func(*core) { b.commit(m) })
+	}
 }
 
 // checkView holds that a broker sees its own commits and no others, even deposed.
@@ -160,8 +168,8 @@ func (b *broker) commit(m *machine) {
 		b.checkView(m)
 	}
 	b.read(m, fmt.Append(nil, "m", w.random.IntN(48)))
-	serial, next, spilled := len(w.tried), maps.Clone(b.state), maps.Clone(b.spilled)
-	c := &persistence.Commit{Number: b.number + 1}
+	serial, next, spilled := len(w.tried), maps.Clone(b.proposed.state), maps.Clone(b.proposed.spilled)
+	c := &persistence.Commit{Number: b.proposed.number + 1}
 	put := func(space persistence.Space, into contents, key string, value []byte) {
 		c.Writes = append(c.Writes, persistence.Write{Space: space, Key: []byte(key), Value: value})
 		into[key] = string(value)
@@ -185,7 +193,10 @@ func (b *broker) commit(m *machine) {
 			put(persistence.Replicated, next, key, value)
 		}
 	}
-	w.tried = append(w.tried, next)
+	w.tried, b.proposed = append(w.tried, next), view{next, spilled, c.Number}
+	if len(b.leadership.proposals) > 0 {
+		w.counts["commits that overlapped"]++
+	}
 	m.core.commit(b.leadership, c, func(err error) {
 		for _, write := range c.Writes {
 			clear(write.Value) // as the committer reuses its buffers
@@ -199,12 +210,15 @@ func (b *broker) commit(m *machine) {
 		if c.Number <= w.confirmed && w.decided[c.Number] != serial {
 			w.t.Fatalf("at %v: %s confirmed commit %d over a confirmed one", w.now, m.name, c.Number)
 		}
+		if c.Number != b.number+1 {
+			w.t.Fatalf("at %v: %s confirmed commit %d after %d", w.now, m.name, c.Number, b.number)
+		}
 		w.decide(m.name, c.Number, []byte(next[headKey]))
 		w.checkMajority(m)
 		w.confirmed = max(w.confirmed, c.Number)
 		w.counts["commits confirmed"]++
 		b.state, b.spilled, b.number = next, spilled, c.Number
-		m.later(w.upTo(60*time.Millisecond), func(*core) { b.commit(m) })
+		m.later(w.upTo(120*time.Millisecond), func(*core) { b.commit(m) })
 	})
 }
 

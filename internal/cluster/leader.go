@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,9 +21,10 @@ var ErrDeposed = errors.New("this node does not lead the cluster any more")
 // leadership is one broker's right to commit. It lies within one term, and begins
 // with the whole log applied, so all that is applied during it is its own.
 type leadership struct {
-	serving  bool
-	proposal *proposal
-	err      error // why it was revoked
+	serving   bool
+	proposals []*proposal // oldest first
+	inFlight  int64       // bytes of their parts that are proposed and not yet applied
+	err       error       // why it was revoked
 
 	// ending is closed when the broker should stop: after a revocation, or for a
 	// hand-over, before which it can still commit.
@@ -39,7 +41,6 @@ type proposal struct {
 	number     uint64
 	unsent     []persistence.Write
 	begun, all bool // some, and all, of the parts are proposed
-	inFlight   int64
 	local      []persistence.Write
 	localBytes int64
 	done       func(error)
@@ -54,18 +55,32 @@ func (t *leadership) askToEnd() {
 	}
 }
 
+// answer ends the oldest proposal.
 func (t *leadership) answer(err error) {
-	if p := t.proposal; p != nil {
-		t.proposal = nil
-		p.done(err)
-	}
+	done := t.proposals[0].done
+	t.proposals = slices.Delete(t.proposals, 0, 1)
+	done(err)
 }
 
+// proposal returns the commit that is to be applied next, or nil.
 func (c *core) proposal() *proposal {
+	if c.leadership == nil || len(c.leadership.proposals) == 0 {
+		return nil
+	}
+	return c.leadership.proposals[0]
+}
+
+// unproposed returns the oldest commit that has parts yet to be proposed, or nil.
+func (c *core) unproposed() *proposal {
 	if c.leadership == nil {
 		return nil
 	}
-	return c.leadership.proposal
+	for _, p := range c.leadership.proposals {
+		if !p.all {
+			return p
+		}
+	}
+	return nil
 }
 
 // established reports whether the node leads and has applied every earlier term.
@@ -96,7 +111,9 @@ func (c *core) revoke(err error) {
 		t.err = err
 		t.extend(0)
 		t.askToEnd()
-		t.answer(err)
+		for len(t.proposals) > 0 {
+			t.answer(err)
+		}
 	}
 }
 
@@ -119,14 +136,15 @@ func (c *core) renewLease() {
 }
 
 // commit replicates a commit's Replicated writes, and makes its Local ones here alone.
-// It calls done once it has no more use for the commit's buffers.
+// It calls done, in the order of the commits, once it has no more use for their buffers.
 func (c *core) commit(t *leadership, commit *persistence.Commit, done func(error)) {
 	if t.err != nil {
 		done(t.err)
 		return
 	}
-	if next := c.assembler.at.Number + 1; commit.Number != next || commit.Swap || t.proposal != nil {
-		done(fmt.Errorf("commit %d refused: the next commit is %d", commit.Number, next))
+	if next := c.assembler.at.Number + uint64(len(t.proposals)) + 1; commit.Number != next || commit.Swap {
+		c.revoke(fmt.Errorf("commit %d refused: the next commit is %d", commit.Number, next))
+		done(t.err)
 		return
 	}
 	p := &proposal{number: commit.Number, done: done, unsent: make([]persistence.Write, 0, len(commit.Writes))}
@@ -138,12 +156,12 @@ func (c *core) commit(t *leadership, commit *persistence.Commit, done func(error
 			p.unsent = append(p.unsent, w)
 		}
 	}
-	t.proposal = p
+	t.proposals = append(t.proposals, p)
 }
 
-// propose feeds the commit to Raft, a window at a time.
+// propose feeds the commits to Raft, a window at a time.
 func (c *core) propose() {
-	for p := c.proposal(); p != nil && !p.all && p.inFlight < c.tuning.windowBytes; p = c.proposal() {
+	for p := c.unproposed(); p != nil && c.leadership.inFlight < c.tuning.windowBytes; p = c.unproposed() {
 		data, rest, err := nextPart(p.number, p.unsent, !p.begun, c.tuning.partBytes)
 		if err != nil {
 			c.revoke(err)
@@ -154,6 +172,6 @@ func (c *core) propose() {
 			return
 		}
 		p.unsent, p.begun, p.all = rest, true, len(rest) == 0
-		p.inFlight += int64(len(data))
+		c.leadership.inFlight += int64(len(data))
 	}
 }

@@ -59,16 +59,24 @@ func (t *Leadership) Current() error {
 	return nil
 }
 
+// Begin implements commit.Pipelined.
+func (t *Leadership) Begin(commit *persistence.Commit, done func(error)) {
+	taken := false
+	err := t.cluster.do(func(k *core) error {
+		taken = true
+		k.commit(t.leadership, commit, done)
+		return nil
+	})
+	if !taken {
+		t.cluster.fail(err) // which has answered the earlier commits
+		done(err)
+	}
+}
+
 // Apply implements persistence.Store.
 func (t *Leadership) Apply(commit *persistence.Commit) error {
 	done := make(chan error, 1)
-	err := t.cluster.do(func(k *core) error {
-		k.commit(t.leadership, commit, func(err error) { done <- err })
-		return nil
-	})
-	if err != nil {
-		return err
-	}
+	t.Begin(commit, func(err error) { done <- err })
 	return <-done
 }
 

@@ -17,11 +17,10 @@ type change struct{ done func(error) }
 
 // mayChange reports why the roster cannot be changed at this moment.
 func (c *core) mayChange() error {
-	p := c.proposal()
 	switch {
 	case !c.established():
 		return ErrDeposed
-	case c.change != nil || c.handOver != nil || p != nil && !p.all:
+	case c.change != nil || c.handOver != nil || c.unproposed() != nil:
 		return errBusy
 	}
 	return nil

@@ -29,7 +29,7 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	t.Logf("%d seeds: %v", ran, totals)
-	for _, name := range []string{"snapshots installed", "wipes", "additions", "removals", "hand-overs", "crashes", "copies fetched", "brokers that met damage"} {
+	for _, name := range []string{"snapshots installed", "wipes", "additions", "removals", "hand-overs", "crashes", "commits that overlapped", "copies fetched", "brokers that met damage"} {
 		if ran >= 60 && totals[name] == 0 {
 			t.Errorf("no seed had any %s", name)
 		}

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"sync"
+	"time"
 
 	"github.com/settmq/settmq/persistence"
 )
@@ -14,12 +15,14 @@ var slabs = sync.Pool{New: func() any { return new([slabBytes]byte) }}
 
 // Batch is one commit in the making. Only the committer's goroutine uses it.
 type Batch struct {
-	budget  *budget
-	epoch   Epoch
-	commit  persistence.Commit
-	writers []Writer
-	later   []func() error
-	after   []func()
+	pipeline        *pipeline
+	epoch           Epoch
+	commit          persistence.Commit
+	bytes           int64 // as the budget counts it
+	begun           time.Time
+	writers         []Writer
+	steps           []func() error
+	after, releases []func()
 
 	slabs []*[slabBytes]byte
 	free  []byte
@@ -28,7 +31,7 @@ type Batch struct {
 // Epoch returns the batch's number.
 func (c *Batch) Epoch() Epoch { return c.epoch }
 
-// Number returns the number that the commit will have. It is valid in Later.
+// Number returns the number that the commit will have. It is valid in a step.
 func (c *Batch) Number() uint64 { return c.commit.Number }
 
 // Put adds a value as it is: sealing is up to the caller.
@@ -39,13 +42,35 @@ func (c *Batch) Put(space persistence.Space, key, value []byte) {
 // Delete adds the removal of a key.
 func (c *Batch) Delete(space persistence.Space, key []byte) { c.Put(space, key, nil) }
 
-// Later runs step once the gate is open again and before the commit, which is
-// the place for encoding and for reading the store: nothing else writes to it.
+// Later runs step once the gate is open again and every earlier batch is done, and before
+// the commit. It is the place for reading the store, to which nothing is written meanwhile.
 // An error ends the committer.
-func (c *Batch) Later(step func() error) { c.later = append(c.later, step) }
+func (c *Batch) Later(step func() error) {
+	c.Encode(func() error {
+		if err := c.AwaitEarlier(); err != nil {
+			return err
+		}
+		return step()
+	})
+}
 
-// After runs f once the batch is synced. It must not wait for a commit.
+// Encode is Later for a step that does not read the store, and so can run while earlier
+// batches are in flight. Steps of both kinds run in the order in which they were added.
+func (c *Batch) Encode(step func() error) { c.steps = append(c.steps, step) }
+
+// AwaitEarlier is for a step of Encode that turns out to need the store. It returns once
+// every earlier batch is done, or with the committer's failure. The caller holds no lock.
+func (c *Batch) AwaitEarlier() error {
+	c.pipeline.drain()
+	return c.pipeline.failure
+}
+
+// After runs f once the batch is synced, and before the next is collected. So a writer that
+// keeps its changes readable until then has only one batch's. f must not wait for a commit.
 func (c *Batch) After(f func()) { c.after = append(c.after, f) }
+
+// Release is After for an f that does not mind if later batches have been collected.
+func (c *Batch) Release(f func()) { c.releases = append(c.releases, f) }
 
 // Buffer returns an empty slice of the given capacity, valid until the commit
 // is done.
@@ -88,7 +113,8 @@ func (c *Batch) reset() {
 	c.slabs = emptied(c.slabs)
 	c.commit.Writes = emptied(c.commit.Writes)
 	c.writers = emptied(c.writers)
-	c.later = emptied(c.later)
+	c.steps = emptied(c.steps)
+	c.releases = emptied(c.releases)
 	c.after = emptied(c.after)
 }
 

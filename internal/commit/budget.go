@@ -73,7 +73,7 @@ type budget struct {
 	Limits
 	alarmed  atomic.Bool
 	reserved atomic.Int64
-	writing  atomic.Int64 // the size of the commit that is under way
+	writing  atomic.Int64 // the size of the batches in flight
 	express  atomic.Int64 // small reservations let into a batch that was full
 	waiting  atomic.Int64 // len(line)
 
@@ -304,10 +304,11 @@ func (c *Committer) Waiting() int {
 // Spill reserves the disk for transient messages that the batch writes to save
 // memory. If there is no room they have to stay where they are.
 func (c *Batch) Spill(bytes int64) bool {
-	b := c.budget
+	b := &c.pipeline.budget
 	if b.writing.Load()+bytes > b.diskRoom(Rewrite) {
 		return false
 	}
 	b.writing.Add(bytes)
+	c.bytes += bytes
 	return true
 }

@@ -3,44 +3,113 @@ package commit
 import (
 	"fmt"
 	"time"
+
+	"github.com/settmq/settmq/persistence"
 )
 
 // This file is the way of a change to the disk, in the order of its functions:
 //
-//  1. run wakes because somebody waits, or because changes have gathered.
+//  1. next wakes because somebody waits, or because changes have gathered.
 //  2. take closes the gate, and has each Writer that was touched Collect its changes into
 //     the batch. For messages that is blocklog.Group.Collect.
-//  3. commit runs what the writers left for Later, which is their encoding, with the gate
-//     open again. Then persistence.Store.Apply writes and syncs.
-//  4. finish marks the batch's epoch as done, and wakes those who wait for it.
+//  3. encode runs the steps that the writers have left, with the gate open again.
+//  4. begin gives the commit to the store, which writes and syncs it.
+//  5. finish marks the batch's epoch as done, and wakes those who wait for it.
+//
+// A Pipelined store does step 4 in the background, and later batches then go through steps 1
+// to 4 while earlier ones are in flight. One goroutine takes every step, and batches finish
+// in order. A writer notices nothing of that unless it asks to, by Encode and Release.
 
-// run is the committer. It keeps no schedule: it takes all that gathered during
-// the last sync, so an idle broker answers at once and a busy one shares each
-// sync among many messages.
+// MaxInFlight is the most batches that have been taken and are not yet done.
+const MaxInFlight = 3
+
+// Pipelined is a store that takes the next commit before the last is synced.
+type Pipelined interface {
+	// Begin is Apply without the wait. It calls done, which does not block, with the result,
+	// and has no more use for c then. Results come in order, and none succeeds after a failure.
+	// Reads and Last show only commits that have succeeded.
+	Begin(c *persistence.Commit, done func(error))
+}
+
+// pipeline is the state of the committer's goroutine.
+type pipeline struct {
+	*Committer
+	inFlight []*Batch   // oldest first; the oldest is with the store
+	results  chan error // of those that are with the store
+	idle     []*Batch
+	number   uint64 // of the last commit that was begun
+	failure  error
+}
+
+// run is the committer. It keeps no schedule: it takes all that has gathered, so an idle
+// broker answers at once and a busy one shares each sync among many messages.
 func (c *Committer) run() {
 	defer close(c.ended)
-	batch := Batch{budget: &c.budget}
-	var err error
-	for err == nil {
-		<-c.wake
-		c.postpone()
-		last := c.take(&batch)
-		if err = c.commit(&batch); err == nil {
-			c.finish(&batch)
-			if last {
-				err = ErrClosed
-			}
+	p := &pipeline{Committer: c, results: make(chan error, MaxInFlight)}
+	for last := false; !last && p.next(); {
+		batch := p.newBatch()
+		last = p.take(batch)
+		if p.encode(batch) {
+			p.begin(batch)
 		}
 	}
+	p.drain()
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.err, c.waiters = err, nil
+	c.err, c.waiters = p.failure, nil
+	if c.err == nil {
+		c.err = ErrClosed
+	}
 	c.lazy.Stop()
 	if c.budget.poll != nil {
 		c.budget.poll.Stop()
 	}
 	c.serveLine()
 	c.progress.Broadcast()
+}
+
+// next finishes batches until another is due, and reports false after a failure.
+func (p *pipeline) next() bool {
+	for wanted := false; p.failure == nil; {
+		switch {
+		case len(p.results) > 0 || wanted && !p.mayOverlap():
+			p.receive(<-p.results)
+		case wanted && len(p.inFlight) == 0:
+			p.postpone()
+			return true
+		case wanted:
+			return true
+		default:
+			select {
+			case <-p.wake:
+				wanted = true
+			case result := <-p.results:
+				p.receive(result)
+			}
+		}
+	}
+	return false
+}
+
+// mayOverlap reports whether the next batch can be taken before those in flight are done.
+func (p *pipeline) mayOverlap() bool {
+	if len(p.inFlight) == 0 {
+		return true
+	}
+	// What is leaving its queue meanwhile need not be written at all.
+	leaving := 2*p.postponement.spared.Load() > p.unwritten.Load()
+	exclusive := len(p.inFlight[len(p.inFlight)-1].after) > 0
+	return len(p.inFlight) < MaxInFlight && p.budget.writing.Load() < p.budget.CommitBytes && !leaving && !exclusive
+}
+
+func (p *pipeline) newBatch() *Batch {
+	if n := len(p.idle); n > 0 {
+		batch := p.idle[n-1]
+		p.idle = p.idle[:n-1]
+		return batch
+	}
+	return &Batch{pipeline: p}
 }
 
 // take fills batch with all that changed, and reports whether it is the last.
@@ -53,7 +122,8 @@ func (c *Committer) take(batch *Batch) (last bool) {
 	batch.commit.Writes = append(batch.commit.Writes, c.records...)
 	batch.writers, c.writers = c.writers, batch.writers
 	c.records = nil
-	c.budget.writing.Store(c.unwritten.Load())
+	batch.bytes = c.unwritten.Load()
+	c.budget.writing.Add(batch.bytes)
 	c.unwritten.Store(0)
 	c.budget.express.Store(0)
 	c.postponement.sparedLast = c.postponement.spared.Swap(0)
@@ -70,48 +140,91 @@ func (c *Committer) take(batch *Batch) (last bool) {
 	return last
 }
 
-func (c *Committer) commit(batch *Batch) error {
-	batch.commit.Number = c.store.Last() + 1
+// encode reports false after a failure.
+func (p *pipeline) encode(batch *Batch) bool {
+	if len(p.inFlight) == 0 {
+		p.number = p.store.Last()
+	}
+	batch.commit.Number = p.number + 1
 	// A step may add steps.
-	for i := 0; i < len(batch.later); i++ {
-		if err := batch.later[i](); err != nil {
-			return fmt.Errorf("preparing commit %d: %w", batch.commit.Number, err)
+	for i := 0; i < len(batch.steps) && p.failure == nil; i++ {
+		if err := batch.steps[i](); err != nil && p.failure == nil {
+			p.failure = fmt.Errorf("preparing commit %d: %w", batch.commit.Number, err)
 		}
 	}
-	if len(batch.commit.Writes) == 0 {
-		return nil
-	}
-	start := time.Now()
-	if err := c.store.Apply(&batch.commit); err != nil {
-		return fmt.Errorf("writing commit %d: %w", batch.commit.Number, err)
-	}
-	if c.observe != nil {
-		c.observe(time.Since(start))
-	}
-	return nil
+	return p.failure == nil
 }
 
-// finish releases what waited on batch.
-func (c *Committer) finish(batch *Batch) {
-	c.mu.Lock()
-	c.done.Store(uint64(batch.epoch))
-	c.budget.writing.Store(0)
-	c.serveLine()
-	waiting := c.waiters[:0]
-	for _, w := range c.waiters {
+func (p *pipeline) begin(batch *Batch) {
+	p.inFlight = append(p.inFlight, batch)
+	if len(batch.commit.Writes) == 0 {
+		p.finishEmpty()
+		return
+	}
+	p.number, batch.begun = batch.commit.Number, time.Now()
+	if store, ok := p.store.(Pipelined); ok {
+		store.Begin(&batch.commit, func(err error) { p.results <- err })
+	} else {
+		p.receive(p.store.Apply(&batch.commit))
+	}
+}
+
+// drain waits until nothing is in flight.
+func (p *pipeline) drain() {
+	for len(p.inFlight) > 0 {
+		p.receive(<-p.results)
+	}
+}
+
+// receive takes the result of the oldest batch.
+func (p *pipeline) receive(result error) {
+	batch := p.inFlight[0]
+	if result != nil && p.failure == nil {
+		p.failure = fmt.Errorf("writing commit %d: %w", batch.commit.Number, result)
+	}
+	if result == nil && p.observe != nil {
+		p.observe(time.Since(batch.begun))
+	}
+	p.finish()
+	p.finishEmpty()
+}
+
+// finishEmpty finishes the batches that wrote nothing, and only waited for their turn.
+func (p *pipeline) finishEmpty() {
+	for len(p.inFlight) > 0 && len(p.inFlight[0].commit.Writes) == 0 {
+		p.finish()
+	}
+}
+
+// finish releases what waited on the oldest batch. After a failure nothing is released.
+func (p *pipeline) finish() {
+	batch := p.inFlight[0]
+	p.inFlight = append(p.inFlight[:0], p.inFlight[1:]...)
+	if p.failure != nil {
+		return
+	}
+	p.mu.Lock()
+	p.done.Store(uint64(batch.epoch))
+	p.budget.writing.Add(-batch.bytes)
+	p.serveLine()
+	due := append(batch.after, batch.releases...)
+	waiting := p.waiters[:0]
+	for _, w := range p.waiters {
 		if w.epoch <= batch.epoch {
-			batch.after = append(batch.after, w.notify)
+			due = append(due, w.notify)
 		} else {
 			waiting = append(waiting, w)
 		}
 	}
-	clear(c.waiters[len(waiting):])
-	c.waiters = waiting
-	c.progress.Broadcast()
-	c.mu.Unlock()
+	clear(p.waiters[len(waiting):])
+	p.waiters = waiting
+	p.progress.Broadcast()
+	p.mu.Unlock()
 
-	for _, f := range batch.after {
+	for _, f := range due {
 		f()
 	}
+	batch.after = due // for its array
 	batch.reset()
+	p.idle = append(p.idle, batch)
 }

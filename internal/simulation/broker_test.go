@@ -35,6 +35,8 @@ type disk struct {
 	verdicts chan verdict
 	stepping atomic.Bool
 	writing  atomic.Bool
+
+	pipelined bool
 }
 
 func (d *disk) Apply(c *persistence.Commit) error {
@@ -65,6 +67,7 @@ type broker struct {
 	committer *commit.Committer
 	clock     *clock.Clock
 	brake     brake
+	overlap   *overlap     // nil if the store takes one commit at a time
 	log       bytes.Buffer // of errors, of which there should be none
 }
 
@@ -75,7 +78,13 @@ func open(store *persistence.Memory, tuning blocklog.Tuning, now clock.Time) *br
 
 func openOn(d *disk, limits commit.Limits, tuning blocklog.Tuning, now clock.Time) *broker {
 	d.verdicts = make(chan verdict)
-	b := &broker{disk: d, committer: commit.New(d, nil), clock: clock.Frozen(now), brake: make(brake)}
+	b := &broker{disk: d, clock: clock.Frozen(now), brake: make(brake)}
+	var store persistence.Store = d
+	if d.pipelined {
+		b.overlap = &overlap{disk: d, brake: b.brake}
+		store = b.overlap
+	}
+	b.committer = commit.New(store, nil)
 	b.committer.SetLimits(limits)
 	var err error
 	b.Registry, err = vhost.Open(vhost.Config{
@@ -94,6 +103,10 @@ func openOn(d *disk, limits commit.Limits, tuning blocklog.Tuning, now clock.Tim
 func (b *broker) step() {
 	synctest.Wait()
 	b.disk.stepping.Store(true)
+	if b.overlap != nil {
+		b.overlap.turn(b.committer, false)
+		return
+	}
 	b.committer.Touch(b.brake)
 	b.committer.Sync()
 	awaitBatch()
@@ -123,6 +136,9 @@ func (b *broker) turn() {
 func (b *broker) close() {
 	if b.disk.verdicts == nil {
 		return
+	}
+	if b.overlap != nil {
+		b.overlap.settle(nil)
 	}
 	b.disk.stepping.Store(false)
 	close(b.disk.verdicts)

@@ -14,6 +14,7 @@ import (
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
@@ -197,8 +198,14 @@ func (s *stress) operate(delayed *tally) {
 }
 
 func TestEveryFeatureAtOnce(t *testing.T) {
+	t.Run("one commit at a time", func(t *testing.T) { everyFeatureAtOnce(t, false) })
+	t.Run("commits overlap", func(t *testing.T) { everyFeatureAtOnce(t, true) })
+}
+
+func everyFeatureAtOnce(t *testing.T, pipelined bool) {
 	tuning := blocklog.Tuning{Budget: 256 << 10, DurableWindow: 4 << 10, SpillWindow: 4 << 10, BlockMessages: 16}
-	s := &stress{broker: open(persistence.NewMemory(), tuning, start), t: t}
+	store := persistence.NewMemory()
+	s := &stress{broker: openOn(&disk{Memory: store, write: store.Apply, pipelined: pipelined}, commit.Limits{}, tuning, start), t: t}
 	s.ctx, s.cancel = context.WithTimeout(t.Context(), 5*time.Minute) // only a stall takes that long
 	defer s.cancel()
 	s.declare()

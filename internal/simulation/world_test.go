@@ -79,6 +79,9 @@ type world struct {
 
 	// confirmEarly plants the fault that the simulation exists to find.
 	confirmEarly bool
+	// pipelined has several commits in flight, as a cluster has.
+	pipelined bool
+	overlaps  int // commits that began while another was in flight
 
 	// history[i] is what a crash should leave after step i of this life.
 	history []scenario
@@ -96,7 +99,7 @@ type promise struct {
 }
 
 func newWorld(seed uint64, model scenario) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), model: model}
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), model: model, pipelined: seed%2 == 0}
 	w.tuning = blocklog.DefaultTuning()
 	w.tuning.Budget = pick[int64](w, 2<<10, 16<<10, 256<<10, 48<<20)
 	w.tuning.DurableWindow = pick[int64](w, 0, 2<<10, 4<<20)
@@ -152,13 +155,24 @@ func (w *world) collectAnswers() {
 	})
 }
 
+func (w *world) turn() {
+	if w.overlap == nil {
+		w.broker.turn()
+		return
+	}
+	// A commit takes three turns here, and two otherwise.
+	for range 1 + w.IntN(2) {
+		w.overlap.turn(w.committer, w.oneIn(3))
+	}
+}
+
 // do runs one step, and turns the committer only if the step waits for it.
 func (w *world) do(step func()) {
 	done := make(chan error, 1)
 	go func() { done <- catch(step) }()
 	synctest.Wait()
 	for turns := 0; len(done) == 0; turns++ {
-		if turns == 100 {
+		if turns == 400 {
 			violate("a step is stuck")
 		}
 		w.turn()
@@ -187,7 +201,7 @@ func (w *world) run(lives int) error {
 	err := catch(func() {
 		store, now := persistence.NewMemory(), start
 		for range lives {
-			w.broker = open(store, w.tuning, now)
+			w.broker = openOn(&disk{Memory: store, write: store.Apply, pipelined: w.pipelined}, commit.Limits{}, w.tuning, now)
 			w.history, w.promises, w.answered = []scenario{w.model.survivor()}, nil, 0
 			w.step()
 			w.live()
@@ -229,6 +243,15 @@ func (w *world) end() (left *persistence.Memory) {
 		w.Stop()
 		w.close()
 		w.reveal(len(w.history) - 1)
+	case w.overlap != nil:
+		w.note("crash, or fail, with %d commits in flight", len(w.overlap.begun))
+		w.overlap.write(w.IntN(len(w.overlap.begun) + 1))
+		if w.oneIn(2) {
+			w.overlap.settle(errDisk)
+			for range 2 * commit.MaxInFlight {
+				w.overlap.turn(w.committer, false)
+			}
+		}
 	case w.disk.writing.Load() && w.oneIn(2):
 		w.note("fail the commit")
 		w.disk.verdicts <- pick(w, failUnwritten, failWritten)
@@ -242,6 +265,9 @@ func (w *world) end() (left *persistence.Memory) {
 	w.collectAnswers()
 	left = w.disk.Clone()
 	w.close()
+	if w.overlap != nil {
+		w.overlaps += w.overlap.count
+	}
 	w.checkUndamaged()
 	w.model = w.recovered(left)
 	w.model.restarted(clean)
