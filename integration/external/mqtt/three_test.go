@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,7 +14,7 @@ func TestTheLowerQoSCounts(t *testing.T) {
 	for _, version := range []uint{3, 4} {
 		speak := func(o *paho3.ClientOptions) { o.SetProtocolVersion(version) }
 		for granted := range byte(2) {
-			c := s.connect3("c", speak)
+			c := s.connect3(fmt.Sprint(version, granted), speak) // RabbitMQ may cut a client that reuses an identifier at once
 			equal(s, "the granted QoS", c.subscribe(s.topic("+/x"), granted), granted)
 			for qos := range byte(2) {
 				c.publish("a/x", qos, false, "hello")
