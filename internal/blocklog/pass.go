@@ -33,6 +33,10 @@ func (r Ref) Pass() {
 	}
 }
 
+// FlagRedelivered has the message count as Recovered even once it is passed over. That
+// flags all older ones of its log too.
+func (r Ref) FlagRedelivered() { r.segment.log.flagTo = max(r.segment.log.flagTo, r.seq) }
+
 func (l *Log) countPassed(s *segment, n int, bytes int64) {
 	s.passed += n
 	l.passed += n
@@ -132,10 +136,16 @@ func (l *Log) collapse(s *segment) {
 
 // pageInPassed takes one block out of a span behind the head, from anywhere in it.
 func (l *Log) pageInPassed(span *segment, f *Fetch) {
-	first := span.first
-	if f.from > first {
-		l.link(&segment{first: first, last: f.from - 1, span: true, behind: true, written: true}, span)
-		first = f.from
+	first, from := span.first, f.from
+	if b := f.block; f.err == nil && b != nil {
+		// The span before must not claim the block's first messages, since no read finds them there.
+		if i := b.firstWaiting(b.entries, 0); i < len(b.entries) {
+			from = min(from, b.entries[i].Seq)
+		}
+	}
+	if from > first {
+		l.link(&segment{first: first, last: from - 1, span: true, behind: true, written: true}, span)
+		first = from
 	}
 	last := f.last
 	switch s := f.block; {
