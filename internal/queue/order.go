@@ -144,6 +144,11 @@ func (o *order) admit(t *taken) bool {
 		case passable && (k.passedTo != 0 || (k.held && !o.hasRoom(k))):
 			o.pass(k, t.ref)
 			return false
+		case k.passedTo != 0 && k.passedFrom < seq && !isSlot(t.ref.Log()):
+			// It was delivered before the ordering began, and set aside it would overtake.
+			t.ref.FlagRedelivered()
+			o.pass(k, t.ref)
+			return false
 		case k.held:
 			o.setAside(k, returned{ref: t.ref, expires: t.expires, rank: seq, redelivered: t.redelivered})
 			return false

@@ -39,6 +39,7 @@ type selection struct {
 	// and last return were these.
 	idle             []*Consumer
 	lastSeq, lastTag uint64
+	cancelled        int // of those
 }
 
 // inPlace reports whether the messages that are passed over wait for no key.
@@ -73,7 +74,10 @@ func (q *Queue) leaveView(c *Consumer) {
 		return
 	}
 	if c.idle {
-		s.idle = slices.DeleteFunc(s.idle, func(other *Consumer) bool { return other == c })
+		s.cancelled++
+	}
+	if 2*s.cancelled > len(s.idle) {
+		s.idle, s.cancelled = slices.DeleteFunc(s.idle, func(other *Consumer) bool { return other.cancelled }), 0
 	}
 	c.view, c.idle = nil, false
 	v.consumers--
@@ -143,7 +147,7 @@ func (q *Queue) wakeIdle() {
 		q.offer(c)
 	}
 	clear(s.idle)
-	s.idle = s.idle[:0]
+	s.idle, s.cancelled = s.idle[:0], 0
 }
 
 // dispatchSelected is dispatch where each consumer in its turn looks for its own next

@@ -25,7 +25,7 @@ func BenchmarkSelectorsShareAQueue(b *testing.B) {
 				c.consume("q", selecting(""), c.outbox.NewLimiter())
 			}
 			for i := range selectors {
-				c.consume("q", selecting(fmt.Sprintf("n %% %d = %d", selectors, i)), c.outbox.NewLimiter())
+				c.consume("q", selecting(fmt.Sprintf("n * (n + 1) / 2 %% %d = %d", selectors, i)), c.outbox.NewLimiter())
 			}
 			for n := 0; n < b.N; n += 500 {
 				c.publishNumbered(n, n+500, false)

@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/blocklog"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
@@ -87,6 +89,7 @@ func playSelectors(t *testing.T, seed uint64, tuning blocklog.Tuning) {
 	g.note("%+v under %+v", s, tuning)
 	g.declare("q", s.arguments())
 	g.declare("dead", nil)
+	g.declare("origin", nil)
 	g.limiter = g.outbox.NewLimiter()
 	steps := []func(){
 		g.publish, g.publish, g.publish, g.publish, g.settle, g.settle, g.settle, g.subscribe, g.cancel,
@@ -196,7 +199,8 @@ func (g *selectorGame) publish() {
 		g.published++
 		it := &coloured{item: item{id: g.published, persistent: g.IntN(3) > 0}, colour: g.IntN(5), keys: map[string]int{}}
 		var p message.Properties
-		headers := field.Table{}.With("colour", field.Int(int64(it.colour)))
+		death := field.Nested(field.Table{}.With("queue", field.String("origin"))) // so that it can be replayed
+		headers := field.Table{}.With("colour", field.Int(int64(it.colour))).With("x-death", field.Array(death))
 		for _, name := range []string{"a", "b"} {
 			if key := g.IntN(5); key != 0 {
 				it.keys[name], headers = key, headers.With(name, field.Int(int64(key)))
@@ -215,7 +219,7 @@ func (g *selectorGame) publish() {
 			p.Expiration.Set(strconv.Itoa(ttl))
 		}
 		g.note("publish %+v", *it)
-		m, err := message.New(message.Envelope{RoutingKey: "q"}, p.Append(nil), bodyOf(it.id, 4+g.IntN(100)))
+		m, err := message.New(message.Envelope{RoutingKey: "q", DeadLettered: true}, p.Append(nil), bodyOf(it.id, 4+g.IntN(100)))
 		g.must(err)
 		g.all[it.id], g.ready = it, append(g.ready, it)
 		g.session.Publish([]vhost.Publication{{Message: m}})
@@ -282,7 +286,9 @@ func (g *selectorGame) settleSome(n int, outcome queue.Outcome) {
 }
 
 func (g *selectorGame) rarely() {
-	switch g.IntN(6) {
+	switch g.IntN(8) {
+	case 6, 7:
+		g.replay()
 	case 0:
 		g.note("purge")
 		n, err := g.session.Purge("q")
@@ -296,6 +302,22 @@ func (g *selectorGame) rarely() {
 			g.reorder(pick(g.Rand, "", "a", "b"))
 		}
 	}
+}
+
+// replay takes a message from anywhere in the queue, also from among those passed over.
+func (g *selectorGame) replay() {
+	page, _, err := backlog.Peek(g.session.VHost().Queue("q"), backlog.Cursor{}, 1000)
+	g.must(err)
+	g.expect("peeked", len(page), len(g.ready))
+	if len(page) == 0 {
+		return
+	}
+	m := pick(g.Rand, page...)
+	g.note("replay %d", idOf(m.Message))
+	result, err := g.session.Replay(context.Background(), "q", backlog.Selection{Seqs: []uint64{m.Seq}})
+	g.must(err)
+	g.expect("replayed", result.Count, 1)
+	g.drop(g.all[idOf(m.Message)])
 }
 
 // reorder waits until nothing is out, since a new ordering cannot know those messages' keys.
@@ -448,5 +470,84 @@ func TestDrainEndsWhenNothingWantedIsLeft(t *testing.T) {
 	})
 	if want := []string{"19999", "used 5"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestARetryWaitsForASelectorThatWantsIt(t *testing.T) {
+	c := newCore(t, persistence.NewMemory(), tinyBlocks)
+	c.declare("q", field.Table{}.With("x-delayed-retry-type", field.String("all")).With("x-delayed-retry-min", field.Int(1000)))
+	c.publishNumbered(0, 10, true)
+	first := c.consume("q", selecting("n = 7"), c.outbox.NewLimiter())
+	var receipts []queue.Receipt
+	c.receive(func(d *queue.Delivery) { receipts = append(receipts, d.Receipt) })
+	c.session.Cancel(first)
+	c.session.Op().SettleInSteps(receipts, queue.Requeue)
+	c.consume("q", selecting("n = 2"), c.outbox.NewLimiter())
+	c.clock.Advance(time.Minute)
+	c.consume("q", selecting("n > 5"), c.outbox.NewLimiter())
+	if got := fmt.Sprint(c.drain()); got != "map[n = 2:[2] n > 5:[7 6 8 9]]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestANewOrderingKeepsReturnedMessagesBehindThoseThatWereLeft(t *testing.T) {
+	c := newCore(t, persistence.NewMemory(), tinyBlocks)
+	c.declare("q", nil)
+	for n := range 12 {
+		headers := field.Table{}.With("n", field.Int(int64(n))).With("key", field.String("one"))
+		m, err := message.New(message.Envelope{RoutingKey: "q"}, message.Properties{Headers: message.Some(headers)}.Append(nil), bodyOf(n, 4))
+		c.must(err)
+		c.session.Publish([]vhost.Publication{{Message: m}})
+	}
+	first := c.consume("q", selecting("n = 10"), c.outbox.NewLimiter())
+	c.session.Cancel(first)
+	c.receive(func(d *queue.Delivery) { c.session.Op().SettleInSteps([]queue.Receipt{d.Receipt}, queue.Requeue) })
+	c.setPolicy("^q$", field.Table{}.With("message-group-header", field.String("key")))
+	c.consume("q", selecting(""), c.outbox.NewLimiter())
+	if got := c.drain()[""]; len(got) != 12 || !slices.IsSorted(got) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestOnlyTheSingleActiveConsumersSelectorCounts(t *testing.T) {
+	c := newCore(t, persistence.NewMemory(), tinyBlocks)
+	c.declare("q", field.Table{}.With("x-single-active-consumer", field.Bool(true)))
+	active := c.consume("q", selecting("n % 2 = 1"), c.outbox.NewLimiter())
+	c.consume("q", selecting("n > 0"), c.outbox.NewLimiter())
+	c.publishNumbered(0, 3, true)
+	c.publishNumbered(3, 5, true)
+	before := c.drain()
+	c.session.Cancel(active)
+	if got := fmt.Sprint(before, c.drain()); got != "map[n % 2 = 1:[1 3]] map[n > 0:[2 4]]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestASelectorDoesNotStarveAQuorumQueuesLowerClass(t *testing.T) {
+	c := newCore(t, persistence.NewMemory(), tinyBlocks)
+	c.declare("q", field.Table{}.With("x-queue-type", field.String("quorum")))
+	for n := range 16 {
+		p := message.Properties{Priority: message.Some(uint8(min(n/4, 1) * 9)), Headers: message.Some(field.Table{}.With("n", field.Int(int64(n))))}
+		m, err := message.New(message.Envelope{RoutingKey: "q"}, p.Append(nil), bodyOf(n, 4))
+		c.must(err)
+		c.session.Publish([]vhost.Publication{{Message: m}})
+	}
+	c.consume("q", selecting("n % 2 = 1"), c.outbox.NewLimiter())
+	if got := fmt.Sprint(c.drain()); got != "map[n % 2 = 1:[5 7 1 9 11 3 13 15]]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestConsumersThatWantTheSameTakeTurns(t *testing.T) {
+	c := newCore(t, persistence.NewMemory(), blocklog.DefaultTuning())
+	c.declare("q", nil)
+	for _, text := range []string{"n % 3 = 0", "n % 3 < 1", "n < 0"} {
+		c.consume("q", selecting(text), c.outbox.NewLimiter())
+	}
+	for n := range 60 {
+		c.publishNumbered(n, n+1, false)
+	}
+	if got := c.drain(); len(got["n % 3 = 0"]) != 10 || len(got["n % 3 < 1"]) != 10 {
+		t.Errorf("got %v", got)
 	}
 }
