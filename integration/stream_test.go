@@ -107,18 +107,20 @@ func TestStreamSettlingOnlyMakesRoom(t *testing.T) {
 func TestStreamFilter(t *testing.T) {
 	c := start(t)
 	q := c.stream(nil)
-	for _, region := range []string{"eu", "us", "", "asia", "eu"} {
+	for _, region := range []string{"eu", "us", "", "asia"} {
 		if region == "" {
 			c.fill(q, "none")
 		} else {
 			c.send("", q, headed(region, table{"x-stream-filter-value": region}))
 		}
 	}
+	c.send("", q, headed("empty", table{"x-stream-filter-value": ""}))
+	c.send("", q, headed("eu", table{"x-stream-filter-value": "eu"}))
 	for want, args := range map[string]table{
-		"eu eu":              {"x-stream-filter": "eu"},
-		"eu us eu":           {"x-stream-filter": []any{"eu", "us"}},
-		"eu none eu":         {"x-stream-filter": "eu", "x-stream-match-unfiltered": true},
-		"eu us none asia eu": {"x-stream-match-unfiltered": false},
+		"eu eu":                    {"x-stream-filter": "eu"},
+		"eu us eu":                 {"x-stream-filter": []any{"eu", "us"}},
+		"eu none empty eu":         {"x-stream-filter": "eu", "x-stream-match-unfiltered": true},
+		"eu us none asia empty eu": {"x-stream-match-unfiltered": false},
 	} {
 		c.reader(q, 1, with(args, at("first"))).acks(want).cancel()
 	}

@@ -11,7 +11,7 @@ const filterHeader = "x-stream-filter-value"
 // Filter says which messages a reader wants. The zero Filter wants all.
 type Filter struct {
 	Values []string
-	// Unfiltered lets messages through that have no value.
+	// Unfiltered lets messages through that have no value or, as in RabbitMQ, an empty one.
 	Unfiltered bool
 }
 
@@ -21,8 +21,6 @@ func (f *Filter) Wants(m message.Message) bool {
 		return true
 	}
 	v, _ := m.Header(filterHeader)
-	if value, ok := v.AsString(); ok {
-		return slices.Contains(f.Values, value)
-	}
-	return f.Unfiltered
+	value, ok := v.AsString()
+	return (ok && slices.Contains(f.Values, value)) || (value == "" && f.Unfiltered)
 }
