@@ -26,6 +26,9 @@ type Subscription struct {
 	Arguments        field.Table
 	// Selector chooses the consumer's messages. With none, x-selector in Arguments does.
 	Selector *selector.Selector
+	// Discards says that the queue is there only for this consumer, so that what its
+	// selector does not want is dropped, and not left to pile up.
+	Discards bool
 	// Replies says that it is for direct reply-to, which no prefetch holds up.
 	Replies bool
 	// Credited says that it is sent only what it is granted; see Grant.

@@ -24,6 +24,8 @@ type view struct {
 	key       string
 	selector  *selector.Selector // nil to take everything
 	consumers int
+	// keeps is the selector of a consumer that Discards. Its view takes everything.
+	keeps *selector.Selector
 
 	lanes []Lane[place]
 	turn  Turn

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/settmq/settmq/internal/history"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/selector"
 )
@@ -58,10 +59,12 @@ func (q *Queue) joinView(c *Consumer) {
 		q.restartSelection()
 	}
 	s, key := q.ready.selection, c.Selector.Key()
-	if c.Selector.Timed() { // an older view's answers are not this consumer's
+	if c.Selector.Timed() || c.Discards { // an older view's answers are not this consumer's
 		key = "#" + strconv.FormatUint(c.serial, 10)
 	}
-	if s.views[key] == nil {
+	if c.Discards {
+		s.views[key] = &view{key: key, keeps: c.Selector}
+	} else if s.views[key] == nil {
 		s.views[key] = &view{key: key, selector: c.Selector}
 	}
 	c.view = s.views[key]
@@ -231,12 +234,27 @@ func (q *Queue) nextFor(op *Op, v *view, t *taken) searchState {
 		case expired:
 			q.step.count(t.ref.BodySize())
 			q.discard(op, t.ref, reasonExpired, nil)
-		case q.order == nil || q.order.admit(t):
+		case q.order != nil && !q.order.admit(t):
+		case v.keeps == nil || op.judge(v.keeps, t.entry.Message):
 			op.sync = op.sync || !op.Env.Committer.Done(t.epoch)
 			return searchFound
+		default:
+			q.dropUnwanted(op, t)
+			if !s.mayJudge() {
+				return searchPaused
+			}
 		}
 	}
 	return searchBlocked
+}
+
+// dropUnwanted makes no dead letter, since nothing has gone wrong with the message.
+func (q *Queue) dropUnwanted(op *Op, t *taken) {
+	if q.history != nil {
+		q.recordEntry(op, t.ref.Seq(), t.entry, t.ref.Log().Durable(), history.Event{Kind: history.Dropped, Reason: "selector", Final: true})
+	}
+	q.step.count(t.ref.BodySize())
+	q.finish(op, t.ref)
 }
 
 // takeAny is take where selectors may have passed messages over.

@@ -551,3 +551,23 @@ func TestConsumersThatWantTheSameTakeTurns(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAConsumerThatDiscardsLeavesNothingBehind(t *testing.T) {
+	for _, arguments := range []field.Table{nil, field.Table{}.With("x-message-group-header", field.String("n"))} {
+		c := newCore(t, persistence.NewMemory(), blocklog.DefaultTuning())
+		c.declare("dead", nil)
+		c.declare("q", arguments.With("x-dead-letter-exchange", field.String("")).With("x-dead-letter-routing-key", field.String("dead")))
+		c.publishNumbered(0, 9000, true)
+		s, judged := c.counted(strings.Repeat("n = -1 OR ", 100) + "n % 4000 = 1")
+		s.Discards = true
+		c.consume("q", s, c.outbox.NewLimiter())
+		if len(judged) > 2000 {
+			t.Errorf("one operation has judged %d messages", len(judged))
+		}
+		got := c.drain()[s.Tag]
+		left := c.session.VHost().Queue("q").Stats().Ready + c.session.VHost().Queue("dead").Stats().Ready
+		if !slices.Equal(got, []int{1, 4001, 8001}) || left != 0 {
+			t.Errorf("with %v got %v, and %d messages are left", arguments, got, left)
+		}
+	}
+}
