@@ -20,6 +20,8 @@ type address struct {
 	bySubject bool
 	// declares says that the queue is made if it is missing.
 	declares bool
+	// topic says that it is a JMS topic, where a message that nobody subscribes to is no failure.
+	topic bool
 }
 
 func (a address) queue() (name string, ok bool) { return a.key, a.exchange == "" && !a.bySubject }
@@ -32,7 +34,7 @@ func parseAddress(text string, topic bool) (a address, err *wire10.Error) {
 	case strings.HasPrefix(text, convert.QueuePrefix), strings.HasPrefix(text, convert.ExchangePrefix):
 		a, ok = parseCurrent(text)
 	case topic && !strings.HasPrefix(text, "/"):
-		a, ok = address{exchange: topicExchange, key: text}, text != ""
+		a, ok = address{exchange: topicExchange, key: text, topic: true}, text != ""
 	default:
 		a, ok = parseOlder(text)
 	}

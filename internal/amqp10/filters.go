@@ -60,7 +60,14 @@ func readWishes(sub *session.Subscription, filters, properties wire10.Value) err
 	if err != nil {
 		return wire10.InvalidField.Errorf("bad filters: %v", err)
 	}
-	sub.Selector = all.Reading(convert.Source{})
+	if all != argument {
+		sub.Arguments = sub.Arguments.Without(selector.Argument) // it is only a part of the selector
+	}
+	// A stream's group has one selector for its consumers of every protocol.
+	sub.Selector = all
+	if _, grouped := sub.Arguments.Get("x-stream-group"); !grouped {
+		sub.Selector = all.Reading(convert.Source{})
+	}
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire10"
 )
@@ -107,7 +108,7 @@ func TestAClosedWindowHoldsUpOnlyItsSession(t *testing.T) {
 		p.send(f)
 		p.expect("more", "more")
 		r.fill("q", "d")
-		if ready := r.registry.VHost("/").Queue("q").Stats().Ready; ready != 1 {
+		if ready := r.registry.VHost(testVHost).Queue("q").Stats().Ready; ready != 1 {
 			t.Fatalf("%d messages are left in the queue, want the one that came after the window closed", ready)
 		}
 
@@ -219,7 +220,7 @@ func TestAnAlarmTakesCreditAwayAndHoldsWhatWasOnItsWay(t *testing.T) {
 
 		p.send(p.transfer(0, durable("result")), settle(1, 1, wire10.Accepted))
 		p.expect()
-		if unacked := r.registry.VHost("/").Queue("in").Stats().Unacked; unacked != 1 {
+		if unacked := r.registry.VHost(testVHost).Queue("in").Stats().Unacked; unacked != 1 {
 			t.Fatalf("%d are unacknowledged, want the one whose result waits", unacked)
 		}
 		r.registry.SetAlarm("disk", "")
@@ -227,5 +228,20 @@ func TestAnAlarmTakesCreditAwayAndHoldsWhatWasOnItsWay(t *testing.T) {
 		p.send(wire10.End{})
 		r.holds("q", "result")
 		r.holds("in")
+	})
+}
+
+func TestABrowserCannotEmptyAQueue(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.declare("stream", "x-queue-type", "stream")
+		r.fill("q", "a")
+		p := r.connect(100)
+		browser := func(handle uint32, queue string) wire10.Attach {
+			source := wire10.Terminus{Address: message.Some(queue), Distribution: "copy"}
+			return wire10.Attach{Handle: handle, Receiver: true, SendMode: wire10.SendSettled, Source: source.As(wire10.DescSource)}
+		}
+		p.send(browser(0, "q"), p.credit(0, 0, 9), browser(1, "stream"))
+		p.expect("attach", "detach not-implemented", "attach")
+		r.holds("q", "a")
 	})
 }

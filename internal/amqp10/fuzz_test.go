@@ -92,7 +92,7 @@ func FuzzConnection(f *testing.F) {
 			r.registry.SetAlarm("disk", "")
 			p.take()
 			r.server.Drop()
-			for _, q := range r.registry.VHost("/").Queues() {
+			for _, q := range r.registry.VHost(testVHost).Queues() {
 				if s := q.Stats(); s.Unacked != 0 || s.Consumers != 0 || q.Owner != 0 {
 					t.Fatalf("queue %q is still held: %+v", q.Name, s)
 				}

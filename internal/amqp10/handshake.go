@@ -194,7 +194,7 @@ func (c *conn) open(user *auth.User, v wire10.Value) error {
 	l.containerID = open.ContainerID
 	vhost, named := strings.CutPrefix(open.Hostname, "vhost:")
 	if !named {
-		vhost = "/"
+		vhost = c.config.DefaultVHost
 	}
 	if err := c.Open(user, vhost); err != nil {
 		return err

@@ -3,6 +3,7 @@ package amqp10
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/settmq/settmq/internal/message"
@@ -117,6 +118,23 @@ func TestMistakesEndWhatTheyAreAbout(t *testing.T) {
 	}
 }
 
+func TestARefusedLinkHasNoTerminus(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		p := r.connect(10)
+		a := sender(0, "/queues/none")
+		a.Source = wire10.Terminus{}.As(wire10.DescSource)
+		p.send(a)
+		synctest.Wait()
+		f, _, err := wire10.ParseFrame(p.input, frameMax)
+		r.ok(err)
+		r.ok(a.Decode(wire10.Encoded(f.Body)))
+		if !a.Source.IsNull() || !a.Target.IsNull() {
+			t.Errorf("the answer is %+v", a)
+		}
+		p.expect("attach", "detach not-found")
+	})
+}
+
 func TestAddresses(t *testing.T) {
 	for text, want := range map[string]address{
 		"/queues/a%2Fb%20c+":   {key: "a/b c+"},
@@ -135,7 +153,7 @@ func TestAddresses(t *testing.T) {
 			t.Errorf("%s is %+v, %v", text, got, err)
 		}
 	}
-	if got, _ := parseAddress("a/b", true); got != (address{exchange: "amq.topic", key: "a/b"}) {
+	if got, _ := parseAddress("a/b", true); got != (address{exchange: "amq.topic", key: "a/b", topic: true}) {
 		t.Errorf("a topic is %+v", got)
 	}
 	for _, text := range []string{

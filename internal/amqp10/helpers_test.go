@@ -62,7 +62,10 @@ type rig struct {
 	incoming, outgoing *commit.Pool
 }
 
-const testMessageSize = 1 << 20
+const (
+	testMessageSize = 1 << 20
+	testVHost       = "default" // which the tests' clients do not name
+)
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -76,13 +79,13 @@ func newRig(t *testing.T, stored *persistence.Memory) *rig {
 	committer := commit.New(r.store, nil)
 	r.registry = must(vhost.Open(vhost.Config{
 		Committer: committer, Clock: clock.Frozen(1 << 50), Logger: zerolog.Nop(), Tuning: blocklog.DefaultTuning(),
-		Seed: vhost.Seed{VHost: "/", User: "guest", Password: "guest"}, MaxMessageSize: testMessageSize,
+		Seed: vhost.Seed{VHost: testVHost, User: "guest", Password: "guest"}, MaxMessageSize: testMessageSize,
 	}))
 	broker := session.NewBroker(session.Config{
 		Registry: r.registry, RemoteGuest: true, ConsumerTimeout: time.Hour, Incoming: r.incoming, Outgoing: r.outgoing,
 	})
-	r.admin = must(broker.NewRequest(r.registry.Users.Get("guest"), "/"))
-	r.server = NewServer(Config{Broker: broker, Logger: zerolog.Nop(), Properties: func() field.Table { return nil }})
+	r.admin = must(broker.NewRequest(r.registry.Users.Get("guest"), testVHost))
+	r.server = NewServer(Config{Broker: broker, Logger: zerolog.Nop(), DefaultVHost: testVHost, Properties: func() field.Table { return nil }})
 	t.Cleanup(func() {
 		r.server.Drop()
 		if in, out := r.incoming.Used(), r.outgoing.Used(); in != 0 || out != 0 {

@@ -61,13 +61,10 @@ func (ch *channel) attach(v wire10.Value) error {
 		return nil
 	}
 
-	// A refusal is an answer that lacks the broker's terminus, and then a detach.
+	// A refusal is an answer that lacks the broker's terminus, and then a detach. go-amqp
+	// 1.5.0, which RabbitMQ's Go client requires, sees it only if the other is missing too.
 	l.in, l.out = nil, nil
-	if a.Receiver {
-		answer.Source = wire10.Value{}
-	} else {
-		answer.Target = wire10.Value{}
-	}
+	answer.Source, answer.Target = wire10.Value{}, wire10.Value{}
 	ch.send(answer)
 	l.sendDetach(errorOf(err))
 	return nil

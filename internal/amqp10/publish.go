@@ -14,7 +14,7 @@ import (
 func (l *link) publish(a *arrival) {
 	ch, in := l.channel, l.in
 	c := ch.conn
-	p, fault := l.accept(a.payload)
+	p, fault := l.accept(a)
 	if a.transaction != nil {
 		l.publishInTransaction(a, p, fault)
 		return
@@ -23,8 +23,6 @@ func (l *link) publish(a *arrival) {
 		l.refuseMessage(a, fault)
 		return
 	}
-	// An unsettled message that reaches no queue comes back, to be answered as released.
-	p.Mandatory, p.Unconfirmed = !a.settled, a.settled
 	if !a.settled {
 		ch.published = append(ch.published, awaited{id: a.id, settleSecond: in.settleSecond})
 	}
@@ -48,11 +46,11 @@ func (l *link) refuseMessage(a *arrival, fault *wire10.Error) {
 }
 
 // accept converts a message, and has it checked and packed.
-func (l *link) accept(payload []byte) (p session.Publication, fault *wire10.Error) {
+func (l *link) accept(a *arrival) (p session.Publication, fault *wire10.Error) {
 	ch := l.channel
 	c := ch.conn
 	in := &c.inbound
-	if fault := in.Convert(payload, c.now); fault != nil {
+	if fault := in.Convert(a.payload, c.now); fault != nil {
 		return p, fault
 	}
 	if len(in.Properties)+len(in.Native.Bytes) > pieceBytes {
@@ -79,7 +77,18 @@ func (l *link) accept(payload []byte) (p session.Publication, fault *wire10.Erro
 	}
 	in.CopyBody(body)
 	ch.EndBody()
-	return session.Publication{Message: m, Destination: offer.Destination}, nil
+	// A relay has no attach at which to declare a queue, and a commit cannot say "released".
+	if name, isQueue := to.queue(); isQueue && (a.transaction != nil || (l.in.relays && to.declares)) {
+		if err := c.ensureQueue(address{key: strings.Clone(name), declares: l.in.relays && to.declares}); err != nil {
+			return p, errorOf(err)
+		}
+	}
+	p = session.Publication{Message: m, Destination: offer.Destination}
+	if a.transaction == nil {
+		// An unsettled message that reaches no queue comes back, to be answered as released.
+		p.Mandatory, p.Unconfirmed = !a.settled && !to.topic, a.settled
+	}
+	return p, nil
 }
 
 // addressOf returns where a message goes. The result may alias the message.

@@ -17,6 +17,8 @@ import (
 type Config struct {
 	Broker *session.Broker
 	Logger zerolog.Logger
+	// DefaultVHost is that of a client that names none.
+	DefaultVHost string
 	// Properties returns what clients are told about the broker. Its strings are passed on.
 	Properties func() field.Table
 }

@@ -55,6 +55,7 @@ func (l *link) openSource(a *wire10.Attach, answer wire10.Attach) error {
 	if err != nil {
 		return err
 	}
+	sub.Discards = l.temporary != "" && !source.Dynamic // nobody else knows of a subscription's queue
 	source.DefaultOutcome, source.Outcomes = wire10.Released, outcomesOffered
 	answer.Offered = wire10.Symbols("AMQP_FILTEX_PROP_V1_0", "AMQP_FILTEX_SQL_V1_0")
 	return ch.Attach(queue, sub, func(consumer *session.Consumer) {
@@ -79,11 +80,11 @@ func (l *link) findSource(source *wire10.Terminus) (queue string, err error) {
 	}
 	c, topic := l.channel.conn, source.Capabilities.Has(capabilityTopic)
 	from, fault := parseAddress(source.Address.Value, topic)
-	switch name, isQueue := from.queue(); {
+	switch _, isQueue := from.queue(); {
 	case fault != nil:
 		return "", fault
 	case isQueue:
-		return name, c.ensureQueue(from)
+		return from.key, c.findQueue(from, source.Distribution)
 	case topic && source.Durable > 0:
 		return "", wire10.NotImplemented.Errorf("durable subscriptions are not supported: bind a queue to the exchange, and receive from that")
 	case from.exchange == "":
@@ -94,6 +95,19 @@ func (l *link) findSource(source *wire10.Terminus) (queue string, err error) {
 	}
 	source.Durable, source.Expiry = 0, "link-detach"
 	return l.temporary, c.Session.Bind(session.BindingDefinition{Source: from.exchange, Destination: l.temporary, Key: from.key})
+}
+
+// findQueue refuses a link that wants to look at messages and leave them, as a JMS
+// QueueBrowser does, unless that is what the queue does anyway. RabbitMQ lets it consume them.
+func (c *conn) findQueue(from address, distribution string) error {
+	if distribution != "copy" {
+		return c.ensureQueue(from)
+	}
+	q, err := c.Session.Nodes().DescribeQueue(from.key)
+	if err == nil && q.Type != session.Stream {
+		return wire10.NotImplemented.Errorf("the distribution mode 'copy' is only for streams: to browse a queue, use 'settmq peek' or the HTTP API")
+	}
+	return err
 }
 
 // closeOutlet returns to its queue all that the link has been given and has not settled.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"testing"
 
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire10"
 )
 
@@ -82,6 +83,27 @@ func TestARollbackReturnsOnlyWhatTheClientHasLetGoOf(t *testing.T) {
 		p.send(retire(2, 1, true), p.discharge(2, false), wire10.End{})
 		p.expect("4-4 accepted", "end")
 		r.holds("in")
+	})
+}
+
+func TestARollbackReturnsWhatWasSettledAfterItsOutcome(t *testing.T) {
+	for last, want := range map[uint32][]string{0: {"1*"}, 1: {"1*", "2*"}, 1000: {"1*", "2*"}} {
+		inBubble(t, func(t *testing.T, r *rig) {
+			p := transacting(r)
+			p.send(retire(1, 0, false), retire(1, 1, false), settle(0, last, wire10.Value{}), p.discharge(1, true))
+			p.expect("2-2 accepted")
+			r.holds("in", want...)
+		})
+	}
+}
+
+func TestATransactionCannotCommitAMessageForAQueueThatIsGone(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		p := transacting(r)
+		must(r.admin.DeleteQueue("q", session.Condition{}))
+		p.send(retire(1, 0, true), p.post(1, 0, durable("a")), p.discharge(1, false))
+		p.expect("2-2 rejected not-found in transaction", "3-3 rejected transaction:rollback")
+		r.holds("in", "1*")
 	})
 }
 

@@ -139,12 +139,13 @@ func (r *request) reservedConnections(bytes func([]session.Connection) int64) ([
 	return r.connections()
 }
 
-// listSessions is for AMQP 1.0, and refuses other connections as RabbitMQ does.
+// listSessions refuses a connection that has none, as RabbitMQ does, and says where to find
+// those of AMQP 1.0.
 func listSessions(r *request) error {
 	if _, err := r.connections(); err != nil {
 		return err
 	}
-	return badRequest("the connection does not use AMQP 1.0, and so has channels and no sessions")
+	return badRequest("ask for the connection's channels: if it uses AMQP 1.0, each session is listed as one")
 }
 
 func (s *Server) listConnections(r *request) error {

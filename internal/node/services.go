@@ -33,9 +33,10 @@ func (c *Config) services() []service {
 		name: "amqp", listed: "amqp", secureListed: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
 		protocols: func(b *session.Broker) []listener.Protocol {
 			config := amqp.Config{Broker: b, Logger: c.Logger, Product: c.ProductName, Version: Version, Tuning: c.tuningOfAMQP()}
+			config10 := amqp10.Config{Broker: b, Logger: c.Logger, DefaultVHost: c.DefaultVHost, Properties: config.Properties}
 			return []listener.Protocol{
 				{Server: amqp.NewServer(config), Headers: amqp.Headers()},
-				{Server: amqp10.NewServer(amqp10.Config{Broker: b, Logger: c.Logger, Properties: config.Properties}), Headers: amqp10.Headers()},
+				{Server: amqp10.NewServer(config10), Headers: amqp10.Headers()},
 			}
 		},
 		refusal: amqp.Refusal, unavailable: amqp.Unavailable,

@@ -8,7 +8,8 @@ import "slices"
 type Transaction struct {
 	channel *Channel
 	work    transaction
-	// forgotten is the deliveries among those settled that the client has let go of.
+	// forgotten has the tag of each delivery that is settled here, and whether the client
+	// has let go of it.
 	forgotten map[uint64]bool
 }
 
@@ -26,14 +27,22 @@ func (t *Transaction) Settle(span Span, v Verdict, forget bool) error {
 	ch := t.channel
 	taken := ch.takeSpans([]Span{span}, v.Outcome)
 	defer ch.session.keepScratch(taken)
-	for i := 0; forget && i < len(taken); i++ {
-		t.forgotten[taken[i].tag] = true
+	for i := range taken {
+		t.forgotten[taken[i].tag] = forget
 	}
 	return ch.settleIn(&t.work, taken, v)
 }
 
 // Forget says that the client has let go of deliveries that it had settled here before.
 func (t *Transaction) Forget(span Span) {
+	if span.Last-span.First < uint64(len(t.forgotten)) { // so that one at a time is not quadratic
+		for tag := span.First; tag <= span.Last; tag++ {
+			if _, settled := t.forgotten[tag]; settled {
+				t.forgotten[tag] = true
+			}
+		}
+		return
+	}
 	for _, d := range t.work.settled {
 		if span.First <= d.tag && d.tag <= span.Last {
 			t.forgotten[d.tag] = true

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/backlog"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/history"
@@ -40,6 +41,9 @@ const (
 	Closed  = queue.Closed
 	Lost    = queue.Lost
 )
+
+// Stream is the type of a queue whose consumers take nothing out of it.
+const Stream = argument.Stream
 
 // Topology is the changes that a user can make to a vhost. Each may fail with
 // ErrNoRoom, and can then be tried again.
