@@ -26,6 +26,8 @@ var clients = []struct {
 	{"celery", []string{python, "-c", "import celery"}, []string{python, "-B", "celery_job.py"}},
 	{"pika", []string{python, "-c", "import pika"}, []string{python, "-B", "pika_job.py"}},
 	{"amqplib", []string{"node", "-e", "require.resolve('amqplib')"}, []string{"node", "amqplib_job.js"}},
+	{"rhea", []string{"node", "-e", "require.resolve('rhea')"}, []string{"node", "rhea_job.js"}},
+	{"proton", []string{python, "-c", "import proton"}, []string{python, "-B", "proton_job.py"}},
 	{"bunny", []string{"ruby", "-e", "require 'bunny'"}, []string{"ruby", "bunny_job.rb"}},
 	{"php-amqplib", []string{"php", "-r", "require 'PhpAmqpLib/autoload.php';"}, []string{"php", "php_amqplib_job.php"}},
 	{"java", []string{"javap", "-cp", classPath, "com.rabbitmq.client.Channel"}, []string{"java", "-cp", classPath, "JavaJob.java"}},

@@ -6,4 +6,5 @@
 // skipped, or fails if SETTMQ_TEST_CLIENTS is "required".
 //
 // amqp091-go.sh runs that client's own integration suite against settmq.
+// amqp10-go.sh does so for the two Go clients of AMQP 1.0.
 package clients

@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/testdata"
 
 missing=
-for package in python3-celery python3-pika python3-stomp mosquitto-clients ruby-bunny php-cli php-amqplib librabbitmq-client-java libslf4j-java; do
+for package in python3-celery python3-pika python3-qpid-proton python3-stomp mosquitto-clients ruby-bunny php-cli php-amqplib librabbitmq-client-java libslf4j-java; do
 	[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
 done
 command -v javac >/dev/null || missing="$missing default-jdk-headless"
