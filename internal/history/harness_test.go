@@ -148,9 +148,9 @@ func (f *fixture) find(q Query) (all []*Story) {
 }
 
 func kinds(s *Story) string {
-	var all []Kind
+	var all []string
 	for _, e := range s.Events {
-		all = append(all, e.Kind)
+		all = append(all, e.Kind.String())
 	}
 	if s.Incomplete {
 		return fmt.Sprint(all, " incomplete")
