@@ -5,7 +5,6 @@ import (
 
 	"github.com/settmq/settmq/internal/amqp10/convert"
 	"github.com/settmq/settmq/internal/message"
-	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire10"
 )
@@ -55,7 +54,7 @@ func (ch *channel) emit(d *due, held bool) {
 	case reports:
 		l.encodeCredit(report.Used, report.Available)
 	case delivery.Message.IsZero():
-		l.failSoon(wire10.ResourceDeleted.Errorf("%s has been deleted", reply.Queue(c.Session.VHost(), delivery.Consumer.Queue.Name)))
+		l.failSoon(c.errDeleted(delivery.Consumer.Queue.Name))
 	default:
 		offset, ofStream := delivery.Offset()
 		o := &c.outbound

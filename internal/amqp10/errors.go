@@ -41,6 +41,9 @@ func errorOf(err error) *wire10.Error {
 	if !known {
 		condition = wire10.InternalError
 	}
+	if condition == wire10.ConnectionForced {
+		return condition.Errorf("Connection forced: %s", refusal.Detail) // RabbitMQ's words
+	}
 	return &wire10.Error{Condition: condition, Description: refusal.Detail}
 }
 

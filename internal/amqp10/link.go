@@ -107,8 +107,6 @@ func (ch *channel) detach(v wire10.Value) error {
 func (l *link) fail(cause *wire10.Error) {
 	if !l.detached {
 		l.channel.conn.flushPublishes()
-	}
-	if !l.detached { // the flush may have found its queue gone
 		l.release()
 		l.sendDetach(cause)
 	}

@@ -260,3 +260,13 @@ func TestSettlingSecond(t *testing.T) {
 		r.holds("q")
 	})
 }
+
+func TestAMessageForADeletedQueueEndsItsLink(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		p := r.connect(10)
+		p.attachSender(0, "/queues/q")
+		must(r.admin.DeleteQueue("q", session.Condition{}))
+		p.send(p.transfer(0, durable("a")), p.transfer(0, durable("b")))
+		p.expect("detach resource-deleted")
+	})
+}

@@ -31,6 +31,10 @@ func (c *conn) ensureQueue(a address) error {
 	return c.Session.Sync()
 }
 
+func (c *conn) errDeleted(queue string) *wire10.Error {
+	return wire10.ResourceDeleted.Errorf("%s has been deleted", reply.Queue(c.Session.VHost(), queue))
+}
+
 // declareTemporary gives the link a queue that ends with it.
 func (l *link) declareTemporary(prefix string) error {
 	status, err := l.channel.conn.Session.DeclareQueue(session.QueueDeclaration{Durable: true, Exclusive: true, Prefix: prefix})

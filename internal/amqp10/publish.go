@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/settmq/settmq/internal/field"
-	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire10"
 )
@@ -14,6 +13,11 @@ import (
 func (l *link) publish(a *arrival) {
 	ch, in := l.channel, l.in
 	c := ch.conn
+	// One look serves a run. What is on its way as the queue goes is released.
+	if name, isQueue := in.to.queue(); isQueue && !in.relays && !in.publishing && a.transaction == nil && !c.Session.Nodes().HasQueue(name) {
+		l.fail(c.errDeleted(name))
+		return
+	}
 	p, fault := l.accept(a)
 	if a.transaction != nil {
 		l.publishInTransaction(a, p, fault)
@@ -141,7 +145,8 @@ func (c *conn) flushPublishes() {
 		}
 		c.Mu.Unlock()
 	}
-	c.publishing = nil // a link that fails below flushes again
+	clear(links)
+	c.publishing = links[:0]
 
 	answered, waiting := c.Session.Flush()
 	if answered {
@@ -153,11 +158,4 @@ func (c *conn) flushPublishes() {
 	for _, ch := range waiting {
 		c.block(ch.Number() - 1)
 	}
-	for _, l := range links {
-		if name, isQueue := l.in.to.queue(); isQueue && !l.in.relays && !c.Session.Nodes().HasQueue(name) {
-			l.fail(wire10.ResourceDeleted.Errorf("%s has been deleted", reply.Queue(c.Session.VHost(), name)))
-		}
-	}
-	clear(links)
-	c.publishing = links[:0]
 }

@@ -172,7 +172,7 @@ func FuzzCodec(f *testing.F) {
 		walk(v, new(1000))
 		v.Has("a")
 		v.Lookup("a")
-		ErrorIn(v)
+		_ = ErrorIn(v)
 		// Only a panic is a failure here.
 		_, _, _, _ = v.Check(), new(State).Decode(v), new(Terminus).Decode(v), new(Discharge).Decode(v)
 		for _, sample := range samples() {

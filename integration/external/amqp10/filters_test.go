@@ -88,7 +88,7 @@ func TestAFilterIsNeverIgnored(t *testing.T) {
 		"cannot be compared with": applicationProperties(map[string]any{"a": []any{1}}),
 	} {
 		_, err := e.session.NewReceiver(e.ctx, q, &amqp.ReceiverOptions{Filters: []amqp.LinkFilter{filter}})
-		if got := e.refused(err, amqp.ErrCondInvalidField).Description; !strings.Contains(got, why) {
+		if got := e.refused(err, amqp.ErrCondInvalidField); !strings.Contains(got, why) {
 			t.Errorf("got %q, want %q", got, why)
 		}
 	}

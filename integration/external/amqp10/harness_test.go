@@ -110,13 +110,13 @@ func (e *env) eventually(want any, get func() any) {
 }
 
 // refused checks the condition that the broker has given, whatever it has ended with it.
-func (e *env) refused(err error, want amqp.ErrCond) *amqp.Error {
+func (e *env) refused(err error, want amqp.ErrCond) (description string) {
 	e.t.Helper()
 	remote, _ := errors.AsType[*amqp.Error](err)
 	if remote == nil || remote.Condition != want {
 		e.t.Fatalf("got %v, want %s", err, want)
 	}
-	return remote
+	return remote.Description
 }
 
 // declare returns the address of a new durable queue.

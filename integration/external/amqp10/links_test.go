@@ -162,7 +162,7 @@ func TestWhatIsMissingOrGoesEndsOnlyItsLink(t *testing.T) {
 		e.refused(err, amqp.ErrCondNotFound)
 	}
 	_, err := e.session.NewReceiver(e.ctx, "/queues/none", nil)
-	e.equal(e.refused(err, amqp.ErrCondNotFound).Description, "no queue 'none' in vhost '"+e.vhost+"'")
+	e.equal(e.refused(err, amqp.ErrCondNotFound), "no queue 'none' in vhost '"+e.vhost+"'")
 	_, err = e.session.NewSender(e.ctx, "/exchanges/a/b/c", nil)
 	e.refused(err, amqp.ErrCondInvalidField)
 	must(e.channel.QueueDeclare("mine", false, false, true, false, nil))
@@ -255,6 +255,7 @@ func TestTheConnectionIsListedAndCanBeClosed(t *testing.T) {
 	case <-e.ctx.Done():
 		t.Fatal("the connection is still open")
 	}
+	e.equal(strings.Contains(conn.Err().Error(), "Connection forced: "), true)
 }
 
 func TestAcceptedMessagesOutliveARestart(t *testing.T) {
