@@ -44,7 +44,7 @@ linters:
         frames:
           files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/tool/bench/**"]
           deny:
-            - { pkg: github.com/settmq/settmq/internal/wire, desc: only amqp and bench know frames }
+            - { pkg: github.com/settmq/settmq/internal/wire$, desc: only amqp and bench know frames }
         protocols:
           files: ["!$test", "${config-path}/{amqp,internal/connection,internal/stomp,internal/mqtt,internal/amqp10}/**"]
           list-mode: strict
