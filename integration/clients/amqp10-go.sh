@@ -79,7 +79,7 @@ score_rabbitmq() {
 		-e "s#(amqp://([a-z_0-9]+:[a-z_0-9]+@)?)(localhost(:5672)?)?([\"/])#\\1127.0.0.1:$amqp\\5#g" \
 		-e "s#localhost:5671#127.0.0.1:$amqps#; s#15672#$http#; s#http://localhost#http://127.0.0.1#" {} +
 
-	# settmq has no OAuth 2.
+	# The tests of OAuth 2 need a broker that trusts their key.
 	go -C "$work/rabbitmq" test -count=1 -v ./pkg/rabbitmqamqp -ginkgo.no-color -ginkgo.timeout 5m -ginkgo.skip OAuth2 >"$work/out" 2>&1 ||
 		{ status=1; grep -E -A8 '\[(FAILED|PANICKED)\] |^panic|^--- FAIL' "$work/out" || cat "$work/out"; }
 	echo "rabbitmq-amqp-go-client: $(grep -oE '[0-9]+ Passed.*' "$work/out")"
