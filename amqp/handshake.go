@@ -100,7 +100,7 @@ func (c *conn) readProtocolHeader() error {
 // expect reads the next method of the handshake.
 func expect[M wire.Method](c *conn) (want M, err error) {
 	for {
-		f, err := c.nextFrame(handshakeFrameMax)
+		f, err := c.nextFrame(c.Broker.LoginBytes(handshakeFrameMax))
 		if err != nil {
 			return want, err
 		}

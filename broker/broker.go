@@ -12,6 +12,7 @@ import (
 
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/node/durable"
+	"github.com/settmq/settmq/internal/oauth"
 )
 
 // Config configures a broker. The zero value is that of "settmq serve" with no
@@ -105,6 +106,13 @@ type Config struct {
 	LoopbackUsers []string
 	// AuthMechanisms, if not empty, are the only SASL mechanisms that are offered.
 	AuthMechanisms []string
+	// OAuth lets clients log in with access tokens. It has an entry for each audience.
+	OAuth []OAuth
+	// AuthBackends is "internal" for the stored users, "oauth2" for tokens, or both. The
+	// default is all that are set up.
+	AuthBackends []string
+	// HTTPTokensOnly lets no password open the API or the console.
+	HTTPTokensOnly bool
 
 	// Heartbeat, ChannelMax and FrameMax are proposed to AMQP clients. The defaults
 	// are a minute, 2047 and 128 KiB. A negative Heartbeat proposes none.
@@ -148,21 +156,35 @@ type Config struct {
 
 // Broker is a running broker. Its methods are safe for concurrent use, and any
 // number of brokers can run in one process.
-type Broker struct{ node *node.Node }
+type Broker struct {
+	node   *node.Node
+	tokens *oauth.Verifier
+}
 
 // Start starts a broker, and returns once it accepts clients. A cluster member
 // returns once it listens, and serves clients when the cluster has a leader.
 func Start(c Config) (*Broker, error) {
-	n, err := durable.Start(c.ofNode())
+	config, tokens, err := c.withTokens()
 	if err != nil {
 		return nil, err
 	}
-	return &Broker{n}, nil
+	n, err := durable.Start(config)
+	if err != nil {
+		return nil, err
+	}
+	tokens.Prefetch(c.Logger)
+	return &Broker{n, tokens}, nil
 }
 
-// Check reports what Start would refuse in c, its TLS files or its definitions. It
+// Check reports what Start would refuse in c, its certificates and keys, or its definitions. It
 // listens nowhere, and leaves the data directory alone.
-func (c Config) Check() error { return node.Check(c.ofNode()) }
+func (c Config) Check() error {
+	config, _, err := c.withTokens()
+	if err != nil {
+		return err
+	}
+	return node.Check(config)
+}
 
 func (c *Config) ofNode() node.Config {
 	return node.Config{
@@ -224,7 +246,10 @@ func (b *Broker) ReloadTLS() error { return b.node.ReloadTLS() }
 // Close closes the clients with reply code 320, saves the broker's state, and
 // returns once every goroutine of the broker has ended. It can be called again,
 // and returns what Err then does.
-func (b *Broker) Close() error { return b.node.Close() }
+func (b *Broker) Close() error {
+	b.tokens.Close() // first, since a login may be waiting for keys
+	return b.node.Close()
+}
 
 // Done is closed once the broker has stopped: by Close, or by itself because
 // its storage failed. Nothing that the failure touched was confirmed.

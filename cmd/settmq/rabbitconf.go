@@ -117,7 +117,7 @@ func checkConfig(ctx *cli.Context, s *settings) error {
 			line("read     %s", file)
 		}
 		for _, setting := range r.Settings {
-			if strings.HasSuffix(setting.Flag, "-pass") {
+			if strings.HasSuffix(setting.Flag, "-pass") || strings.Contains(setting.Flag+setting.Value, "client-secret") {
 				setting.Value = "(not shown)"
 			}
 			line("set      %s = %s, from %s", setting.Flag, setting.Value, setting.From)

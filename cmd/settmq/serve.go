@@ -66,7 +66,7 @@ func settingsCommand(name, usage string, run func(*cli.Context, *settings) error
 			Category: limits, Name: "consumer-timeout", EnvVars: env("consumer-timeout"), Value: 30 * time.Minute, Destination: &c.ConsumerTimeout,
 			Usage: "close a channel that leaves a delivery unacknowledged for `DURATION`",
 		},
-	}, firstUserFlags(first, &c), clientFlags(&c), mqttFlags(&c), monitoringFlags(&c), logs.flags(),
+	}, firstUserFlags(first, &c), clientFlags(&c), oauthFlags(&c), mqttFlags(&c), monitoringFlags(&c), logs.flags(),
 		listenerFlags("STOMP:", "STOMP", &c.STOMPAddr, &c.STOMPSAddr, &c.WebSTOMPAddr, &c.WebSTOMPSAddr))
 
 	return &cli.Command{
@@ -91,7 +91,7 @@ func settingsCommand(name, usage string, run func(*cli.Context, *settings) error
 			if c.ConsumerTimeout == 0 { // which broker.Config takes for the default
 				return errors.New("the consumer timeout cannot be 0; to all but turn it off, give a long one such as 8760h")
 			}
-			if err := completeClients(ctx, &c); err != nil {
+			if err := cmp.Or(completeClients(ctx, &c), completeOAuth(ctx, &c)); err != nil {
 				return err
 			}
 			c.AMQPAddr = cmp.Or(c.AMQPAddr, listener.Off)

@@ -86,7 +86,7 @@ func (c *conn) exchangeHeaders(want string) error {
 // expect waits for a frame of the handshake. Its value is valid until the next read.
 func (c *conn) expect(typ uint8, want wire10.Descriptor) (wire10.Value, error) {
 	for {
-		f, n, err := wire10.ParseFrame(c.In.Unread(), handshakeFrameMax)
+		f, n, err := wire10.ParseFrame(c.In.Unread(), c.Broker.LoginBytes(handshakeFrameMax))
 		if err != nil {
 			return wire10.Value{}, wire10.FramingError.Errorf("%v", err)
 		}

@@ -84,7 +84,7 @@ type Backends struct {
 }
 
 // ErrTokensOnly refuses a stored user.
-var ErrTokensOnly = errors.New("only OAuth 2 tokens may log in, as the setting auth-backends says")
+var ErrTokensOnly = errors.New("only OAuth 2 tokens may log in, as the setting auth-backends or http-tokens-only says")
 
 // Login checks a password with stored, and failing that as a token. A token names its user
 // itself, whatever name came with it.
@@ -96,14 +96,14 @@ func (b Backends) Login(stored func(name, password string) (*User, error), name,
 			return u, nil
 		}
 	}
-	if b.Tokens == nil || !looksLikeToken(password) {
+	if b.Tokens == nil || !LooksLikeToken(password) {
 		return nil, err
 	}
 	return b.Tokens.Verify(password, now)
 }
 
-// looksLikeToken only chooses which refusal a wrong password gets in the log. A token has
+// LooksLikeToken only chooses which refusal a wrong password gets in the log. A token has
 // three parts, and the first is a JSON object in base64.
-func looksLikeToken(password string) bool {
+func LooksLikeToken(password string) bool {
 	return strings.Count(password, ".") == 2 && (strings.HasPrefix(password, "ey") || strings.HasPrefix(password, "ew"))
 }

@@ -50,7 +50,7 @@ func (r *request) sees(vhost string) bool {
 
 // creator returns the user who gets every right in the vhosts that the request makes, or "".
 func (r *request) creator() string {
-	if r.user.IsOperator() {
+	if !r.user.IsStored() {
 		return ""
 	}
 	return r.user.Name
@@ -107,13 +107,13 @@ func (s *Server) authenticate(r *request) (*auth.User, error) {
 	if operator := auth.OperatorOf(r.Context()); operator != nil {
 		return operator, nil
 	}
-	if name, password, ok := r.BasicAuth(); ok {
+	if name, password, ok := credentialsOf(r.Request); ok {
 		return s.checkPassword(r, name, password)
 	}
 	if !fromConsole(r.Request) {
 		return nil, &failure{status: http.StatusUnauthorized}
 	}
-	u := s.logins.user(tokenOf(r.Request), s.admin.Users)
+	u := s.consoleUser(r)
 	if u == nil || s.config.Broker.CheckOrigin(u, peerOf(r.Request)) != nil {
 		return nil, errBadLogin
 	}
@@ -121,7 +121,7 @@ func (s *Server) authenticate(r *request) (*auth.User, error) {
 }
 
 func (s *Server) checkPassword(r *request, name, password string) (*auth.User, error) {
-	_, u, err := s.config.Broker.Login(session.Credentials{Protocol: "http", Peer: peerOf(r.Request), User: name, Password: password})
+	u, err := s.logIn(session.Credentials{Protocol: "http", Peer: peerOf(r.Request), User: name, Password: password})
 	if err == nil {
 		return u, nil
 	}

@@ -83,7 +83,9 @@ func TestNoRouteIsOpenThatShouldNotBe(t *testing.T) {
 	f := newWalk(t)
 	for _, rt := range f.routes {
 		line := rt.method + " " + strings.Join(rt.segments, "/")
-		if slices.Contains([]string{"POST api/login", "POST api/logout", "GET api/health/checks/live", "GET api/version", "GET api/auth"}, line) {
+		if slices.Contains([]string{
+			"POST api/login", "POST api/login/begin", "POST api/login/finish", "POST api/logout", "GET api/health/checks/live", "GET api/version", "GET api/auth",
+		}, line) {
 			continue
 		}
 		request := rt.method + " "

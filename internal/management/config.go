@@ -31,6 +31,8 @@ type Config struct {
 	// ClientCertificates says that TLS clients must show one.
 	ClientCertificates bool
 
+	Tokens
+
 	// NodeName is this node's name; the default is settmq@ and the host's name.
 	NodeName string
 	// ClusterName, if not nil, returns the name that all members give their cluster.

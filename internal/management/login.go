@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
@@ -45,6 +46,33 @@ type login struct {
 	user     string
 	password []byte // its hash: a new password ends the login
 	expires  time.Time
+
+	// One of these stands in for the stored user: a token that was typed as the password, or
+	// a sign-in at an issuer.
+	token *auth.User
+	grant auth.Grant
+	// console is where the issuer sends the browser after signing it out.
+	console string
+}
+
+var errLoginEnded = errors.New("the login has ended")
+
+// current returns the user as it is now. now is the broker's time, by which tokens expire.
+func (l login) current(users session.Users, now time.Time) (*auth.User, error) {
+	switch {
+	case !time.Now().Before(l.expires):
+	case l.grant != nil:
+		return l.grant.User(now)
+	case l.token != nil:
+		if !l.token.Token.Expired(now) {
+			return l.token, nil
+		}
+	default:
+		if u := users.Get(l.user); u != nil && bytes.Equal(u.Password.Hash, l.password) {
+			return u, nil
+		}
+	}
+	return nil, errLoginEnded
 }
 
 // logins is the console's sessions. They live in memory only.
@@ -53,7 +81,7 @@ type logins struct {
 	byToken map[token]login
 }
 
-func (ls *logins) add(u *auth.User) (cookie string) {
+func (ls *logins) add(added login) (cookie string) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byToken == nil {
@@ -64,7 +92,7 @@ func (ls *logins) add(u *auth.User) (cookie string) {
 	for t, l := range ls.byToken {
 		if now.After(l.expires) {
 			delete(ls.byToken, t)
-		} else if l.user == u.Name {
+		} else if l.user == added.user {
 			own++
 			if own == 1 || l.expires.Before(ls.byToken[oldest].expires) {
 				oldest = t
@@ -75,19 +103,28 @@ func (ls *logins) add(u *auth.User) (cookie string) {
 		delete(ls.byToken, oldest)
 	}
 	cookie = rand.Text()
-	ls.byToken[sha256.Sum256([]byte(cookie))] = login{u.Name, u.Password.Hash, now.Add(loginLifetime)}
+	added.expires = now.Add(loginLifetime)
+	ls.byToken[sha256.Sum256([]byte(cookie))] = added
 	return cookie
 }
 
-// user returns the user as it is now, or nil if the login has ended.
-func (ls *logins) user(t token, users session.Users) *auth.User {
+// get returns a login that has ended if there is none.
+func (ls *logins) get(t token) login {
 	ls.mu.Lock()
-	l, ok := ls.byToken[t]
-	ls.mu.Unlock()
-	if u := users.Get(l.user); ok && u != nil && time.Now().Before(l.expires) && bytes.Equal(u.Password.Hash, l.password) {
-		return u
+	defer ls.mu.Unlock()
+	return ls.byToken[t]
+}
+
+// consoleUser returns the user of the request's cookie, or nil if the login has ended.
+func (s *Server) consoleUser(r *request) *auth.User {
+	t := tokenOf(r.Request)
+	l := s.logins.get(t)
+	u, err := l.current(s.admin.Users, s.config.Broker.Now())
+	if err != nil && !errors.Is(err, errLoginEnded) {
+		s.config.logRefusedLogin(r, l.user, err)
+		s.logins.remove(t)
 	}
-	return nil
+	return u
 }
 
 func (ls *logins) remove(t token) {
@@ -109,23 +146,38 @@ func (s *Server) login(r *request) error {
 	if err == nil {
 		r.user, err = s.checkPassword(r, name, password)
 	}
-	if err == nil {
-		err = manager.check(r.user)
-	}
 	if err != nil {
 		return err
 	}
+	if r.user.Token != nil {
+		return s.enter(r, login{token: r.user})
+	}
+	return s.enter(r, login{password: r.user.Password.Hash})
+}
+
+// enter gives the request's user a cookie.
+func (s *Server) enter(r *request, l login) error {
+	if err := manager.check(r.user); err != nil {
+		return err
+	}
+	l.user = r.user.Name
 	s.logins.remove(tokenOf(r.Request))
-	r.setCookie(s.logins.add(r.user), int(loginLifetime.Seconds()))
+	r.setCookie(s.logins.add(l), int(loginLifetime.Seconds()))
 	return s.whoami(r)
 }
 
 func (s *Server) logout(r *request) error {
+	l := s.logins.get(tokenOf(r.Request))
 	s.logins.remove(tokenOf(r.Request))
 	r.setCookie("", -1)
+	if l.grant != nil {
+		if url := l.grant.EndURL(l.console); url != "" {
+			return r.ok(object{"url": url})
+		}
+	}
 	return r.done(nil)
 }
 
 func (s *Server) whoami(r *request) error {
-	return r.ok(object{"name": r.user.Name, "tags": definitions.Strings(r.user.Tags), "is_internal_user": true})
+	return r.ok(object{"name": r.user.Name, "tags": definitions.Strings(r.user.Tags), "is_internal_user": r.user.Token == nil})
 }

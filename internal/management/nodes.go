@@ -183,6 +183,3 @@ func (s *Server) resetLoginAttempts(r *request) error {
 	}
 	return r.done(nil)
 }
-
-// getLoginMethods says that there is no OAuth.
-func getLoginMethods(r *request) error { return r.ok(object{"oauth_enabled": false}) }

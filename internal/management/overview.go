@@ -1,6 +1,8 @@
 package management
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"maps"
 	"runtime"
@@ -45,10 +47,10 @@ func churnCounts(queues session.QueueChurn, clients session.ClientCounts) []coun
 }
 
 // overviewKey is whose view of the broker is sampled: a user's, or for all who
-// see everything the empty one. What a user sees changes with its permissions.
+// see everything the empty one. What a user sees changes with its permissions or its token.
 type overviewKey struct {
-	user    string
-	version uint64
+	user   string
+	vhosts [sha256.Size]byte
 }
 
 // sumsFor returns the sums over the vhosts that the request's user sees.
@@ -58,10 +60,12 @@ func (s *Server) sumsFor(r *request) (overviewKey, session.Totals, session.Clien
 		return overviewKey{}, s.brokerTotals(), clients
 	}
 	vhosts, clients := r.vhosts(), session.ClientCounts{}
+	seen := sha256.New()
 	for _, v := range vhosts {
 		clients.Add(byVHost[v])
+		_, _ = fmt.Fprintf(seen, "%q", v.Name) // a hash takes all
 	}
-	return overviewKey{r.user.Name, s.admin.Users.Version()}, s.totalsOf(vhosts...), clients
+	return overviewKey{r.user.Name, [sha256.Size]byte(seen.Sum(nil))}, s.totalsOf(vhosts...), clients
 }
 
 func (s *Server) overview(r *request) error {

@@ -26,6 +26,8 @@ func (s *Server) allRoutes() (routes []route) {
 	}
 
 	add("POST login", anybody, s.login)
+	add("POST login/begin", anybody, s.beginSignIn)
+	add("POST login/finish", anybody, s.finishSignIn)
 	add("POST logout", anybody, s.logout)
 	add("GET whoami", manager, s.whoami)
 	add("GET overview", manager, s.overview)
@@ -39,7 +41,7 @@ func (s *Server) allRoutes() (routes []route) {
 		add("GET nodes/{node}/memory/"+path, monitor, s.onNode(getTableMemory))
 	}
 	add("GET version", anybody, getVersion)
-	add("GET auth", anybody, getLoginMethods)
+	add("GET auth", anybody, s.getLoginMethods)
 	add("GET auth/attempts/{node}", monitor, s.onNode(s.listLoginAttempts))
 	add("DELETE auth/attempts/{node}", monitor, s.onNode(s.resetLoginAttempts))
 	add("GET auth/attempts/{node}/source", monitor, s.onNode(listNothing)) // RabbitMQ too keeps none unless it is told to

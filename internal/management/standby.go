@@ -94,8 +94,8 @@ func (s *Standby) authorise(r *request) error {
 	if r.route.access == anybody || auth.OperatorOf(r.Context()) != nil {
 		return nil
 	}
-	name, password, given := r.BasicAuth()
-	u, err := s.config.Login(name, password)
+	name, password, given := credentialsOf(r.Request)
+	u, err := s.config.Backends.Login(s.config.Login, name, password, time.Now())
 	if given && err == nil && session.CheckOrigin(u, peerOf(r.Request), s.config.RemoteGuest, s.config.LoopbackUsers) == nil {
 		return r.route.access.check(u)
 	}

@@ -36,6 +36,7 @@ type Config struct {
 
 	Clients
 	FirstStart
+	Tokens
 
 	AMQPAddr, AMQPSAddr          string
 	HTTPAddr, HTTPSAddr          string
@@ -117,5 +118,5 @@ func (c *Config) complete() error {
 	case c.TLSCert == "" && (slices.ContainsFunc(services, func(s service) bool { return s.secureAddr != "" }) || c.TLSClientCA != ""):
 		return errors.New("TLS needs a certificate and its key; set tls-cert and tls-key")
 	}
-	return cmp.Or(c.checkClients(), c.checkCluster())
+	return cmp.Or(c.checkClients(), c.checkTokens(), c.checkCluster())
 }

@@ -40,6 +40,7 @@ func (n *Node) managementConfig() management.Config {
 	c := management.Config{Logger: n.config.Logger, Version: Version, Pprof: n.config.Pprof, Resources: n.resources}
 	c.DataDir, c.ConsumerTimeout, c.ClientCertificates = n.config.DataDir, n.config.ConsumerTimeout, n.config.TLSClientCA != ""
 	c.PerObjectMetrics, c.Started = n.config.PrometheusPerObject, n.started
+	c.Tokens = n.config.ofHTTP()
 	for _, p := range n.ports {
 		name := p.service.listed
 		if p.secure {

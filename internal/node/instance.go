@@ -57,7 +57,7 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	}
 	n.definitions = nil
 	in.broker = session.NewBroker(session.Config{
-		Registry: in.registry, RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
+		Registry: in.registry, Backends: c.backends(), RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
 		LoopbackUsers: c.LoopbackUsers, Mechanisms: c.AuthMechanisms, CertificateLogin: c.TLSLoginFrom, HandshakeTimeout: c.HandshakeTimeout,
 		Incoming: budget.incoming, Outgoing: budget.outgoing,
 	})

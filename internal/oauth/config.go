@@ -29,6 +29,7 @@ type Config struct {
 
 	ClientID, ClientSecret, Label             string
 	ClientScopes                              []string
+	ClientDiscoveryURL                        string
 	AuthorizationURL, TokenURL, EndSessionURL string
 	AuthorizationParams, TokenParams          map[string]string
 }
@@ -64,7 +65,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("the default key %q is not among oauth-keys", c.DefaultKey)
 	case c.ClientID == "" && c.ClientSecret != "":
 		return errors.New("there is a client secret and no client; set oauth-client-id")
-	case c.ClientID != "" && !c.discovers() && (c.AuthorizationURL == "" || c.TokenURL == ""):
+	case c.ClientID != "" && !c.discovers() && c.ClientDiscoveryURL == "" && (c.AuthorizationURL == "" || c.TokenURL == ""):
 		return errors.New("the console's sign-in needs oauth-issuer, or both oauth-authorization-url and oauth-token-url")
 	}
 	for _, name := range c.Algorithms {
@@ -72,7 +73,7 @@ func (c *Config) check() error {
 			return fmt.Errorf("there is no algorithm %q; they are %v", name, algorithms)
 		}
 	}
-	for _, address := range []string{c.Issuer, c.DiscoveryURL, c.JWKSURL, c.AuthorizationURL, c.TokenURL, c.EndSessionURL} {
+	for _, address := range []string{c.Issuer, c.DiscoveryURL, c.JWKSURL, c.ClientDiscoveryURL, c.AuthorizationURL, c.TokenURL, c.EndSessionURL} {
 		if err := c.checkURL(address); address != "" && err != nil {
 			return err
 		}

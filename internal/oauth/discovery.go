@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 )
@@ -20,13 +19,16 @@ type endpoints struct {
 	EndSession    string `json:"end_session_endpoint"`
 }
 
-// discover returns the issuer's endpoints, where the settings name no others.
-func discover(ctx context.Context, c *Config, client *http.Client) (e endpoints, err error) {
+// discover returns the endpoints in the document at address, or with none in the issuer's
+// own, wherever the settings name no others.
+func (s *resourceServer) discover(ctx context.Context, address string) (_ *endpoints, err error) {
+	c := &s.config
+	var e endpoints
 	switch {
-	case c.DiscoveryURL != "":
-		e, err = getJSON[endpoints](ctx, client, c.DiscoveryURL)
+	case address != "":
+		e, err = getJSON[endpoints](ctx, s.client, address)
 	case c.Issuer != "":
-		ctx = oidc.ClientContext(ctx, client)
+		ctx = oidc.ClientContext(ctx, s.client)
 		if c.AnyIssuer {
 			ctx = oidc.InsecureIssuerURLContext(ctx, c.Issuer)
 		}
@@ -36,11 +38,11 @@ func discover(ctx context.Context, c *Config, client *http.Client) (e endpoints,
 		}
 	}
 	if err != nil {
-		return e, fmt.Errorf("discovery has failed: %.400v", err) // it may quote a whole page
+		return nil, fmt.Errorf("discovery has failed: %.400v", err) // it may quote a whole page
 	}
 	e.Keys, e.Authorization = cmp.Or(c.JWKSURL, e.Keys), cmp.Or(c.AuthorizationURL, e.Authorization)
 	e.Token, e.EndSession = cmp.Or(c.TokenURL, e.Token), cmp.Or(c.EndSessionURL, e.EndSession)
-	return e, nil
+	return &e, nil
 }
 
 func (s *resourceServer) fetchKeys(ctx context.Context) (*keySet, error) {

@@ -24,7 +24,7 @@ import (
 
 const maxTokenBytes = 64 << 10
 
-// Verifier implements auth.Verifier for one resource server or more.
+// Verifier implements auth.Verifier for any number of resource servers.
 type Verifier struct {
 	servers    []*resourceServer
 	background *background
@@ -68,10 +68,7 @@ func (v *Verifier) add(c Config) (err error) {
 	}
 	s.keys.background, s.keys.fetch = v.background, s.fetchKeys
 	s.endpoints.background = v.background
-	s.endpoints.fetch = func(ctx context.Context) (*endpoints, error) {
-		e, err := discover(ctx, &s.config, s.client)
-		return &e, err
-	}
+	s.endpoints.fetch = func(ctx context.Context) (*endpoints, error) { return s.discover(ctx, c.DiscoveryURL) }
 	v.servers = append(v.servers, s)
 	return nil
 }

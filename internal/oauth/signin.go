@@ -28,14 +28,22 @@ type signIn struct {
 	*resourceServer
 	verifier *Verifier
 	trades   chan struct{}
+	// These are apart from those that name the keys, and give no say over them.
+	clientEndpoints cache[endpoints]
 }
 
 // SignIns returns one for each resource server that has a client for the console.
 func (v *Verifier) SignIns() (all []auth.SignIn) {
 	for _, s := range v.servers {
-		if s.config.ClientID != "" {
-			all = append(all, &signIn{s, v, make(chan struct{}, concurrentTrades)})
+		if s.config.ClientID == "" {
+			continue
 		}
+		in := &signIn{resourceServer: s, verifier: v, trades: make(chan struct{}, concurrentTrades)}
+		in.clientEndpoints.background = v.background
+		in.clientEndpoints.fetch = func(ctx context.Context) (*endpoints, error) {
+			return s.discover(ctx, cmp.Or(s.config.ClientDiscoveryURL, s.config.DiscoveryURL))
+		}
+		all = append(all, in)
 	}
 	return all
 }
@@ -45,7 +53,7 @@ func (s *signIn) Audience() string { return s.config.Audience }
 func (s *signIn) Label() string { return cmp.Or(s.config.Label, s.config.Audience) }
 
 func (s *signIn) flow(ctx context.Context, redirect string) (*oauth2.Config, *endpoints, error) {
-	e, err := s.endpoints.get(ctx, always)
+	e, err := s.clientEndpoints.get(ctx, always)
 	if err != nil {
 		return nil, nil, err
 	}

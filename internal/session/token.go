@@ -1,6 +1,8 @@
 package session
 
 import (
+	"time"
+
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/reply"
@@ -8,6 +10,18 @@ import (
 
 // ErrTokenExpired is the reason with which a client is closed when its token ends.
 var ErrTokenExpired = reply.ConnectionForced.Errorf("credential expired")
+
+// Now returns the broker's time, by which tokens expire.
+func (b *Broker) Now() time.Time { return b.config.Registry.Env.Clock.Now().Std() }
+
+// LoginBytes returns how large a frame may be before the login: a protocol's usual limit,
+// unless that may have to hold a token with many claims.
+func (b *Broker) LoginBytes(usual int) int {
+	if b.config.Backends.Tokens != nil {
+		return max(usual, 64<<10)
+	}
+	return usual
+}
 
 // Renew replaces the token of an open session, and with it the rights and the time at which
 // they end. After an error the protocol closes the connection. A password does not expire,

@@ -70,16 +70,16 @@ func (c *conn) Handshake() error {
 
 // readConnect returns the first frame, with no escapes undone.
 func (c *conn) readConnect() (*frame, error) {
-	f := new(frame)
+	f, limit := new(frame), c.Broker.LoginBytes(maxLoginBytes)
 	for {
 		c.In.Consume(betweenFrames(c.In.Unread()))
 		input := c.In.Unread()
-		n, err := f.parseHead(input, unagreed, maxLoginBytes)
+		n, err := f.parseHead(input, unagreed, limit)
 		if n > 0 && f.command != "CONNECT" && f.command != "STOMP" {
 			return nil, fatal("Illegal command", "You must log in using CONNECT first")
 		}
 		if n > 0 {
-			n, err = f.parseBare(input, n, maxLoginBytes)
+			n, err = f.parseBare(input, n, limit)
 		}
 		if err != nil {
 			return nil, err

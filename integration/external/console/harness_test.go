@@ -59,6 +59,7 @@ func TestConsole(t *testing.T) {
 
 	for name, flow := range map[string]func(*page){
 		"login":        testLogin,
+		"sign-in":      testSignIn,
 		"topology":     testTopology,
 		"replay":       testReplay,
 		"explain":      testExplain,

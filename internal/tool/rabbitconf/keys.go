@@ -62,8 +62,6 @@ type rule struct {
 
 // rules are tried in order, on the keys that nothing has taken.
 var rules = []rule{
-	{keys: "auth_backends.* http_dispatch.auth_backends.*", met: "internal rabbit_auth_backend_internal", guards: true,
-		reason: "only the internal backend is supported, so the broker could not check logins as this file says"},
 	{keys: "credential_validator.validation_backend", met: "rabbit_credential_validator_accept_everything", guards: true,
 		reason: "rules for passwords are not enforced"},
 	{keys: "proxy_protocol *.proxy_protocol", met: "false", guards: true,
@@ -78,7 +76,7 @@ var rules = []rule{
 	{keys: "stomp.implicit_connect web_stomp.use_http_auth", met: "false", guards: true, reason: "a client has to log in with CONNECT"},
 	{keys: "ssl_cert_login_san_*", reason: "alternative names do not log a client in"},
 	{keys: "management.oauth_enabled management.disable_basic_auth", met: "false", guards: true,
-		reason: "the HTTP API has no OAuth 2, and would take passwords"},
+		reason: "OAuth 2 is not among auth_backends, so the HTTP API would take only passwords"},
 	{keys: "management.restrictions.*", met: "false", guards: true, reason: "the HTTP API cannot withhold this from administrators"},
 	{keys: "prometheus.authentication.enabled", met: "false", guards: true,
 		reason: "the port for Prometheus has no login; turn it off, and scrape /metrics on the API's port, which has one"},

@@ -39,6 +39,7 @@ const eventPlugin = "rabbitmq_event_exchange"
 // Plugins has all but those that are Missing and enable nothing else.
 var Plugins = []Plugin{
 	{Name: "rabbitmq_amqp1_0", Support: BuiltIn},
+	{Name: "rabbitmq_auth_backend_oauth2", Support: BuiltIn},
 	{Name: "rabbitmq_auth_mechanism_ssl", Support: BuiltIn},
 	{Name: "rabbitmq_consistent_hash_exchange", Support: BuiltIn},
 	{Name: "rabbitmq_delayed_message_exchange", Support: BuiltIn},

@@ -88,7 +88,7 @@ func Load(s Sources) (*Result, error) {
 }
 
 func (t *translation) translate() {
-	for _, step := range []func(){t.variables, t.listeners, t.logins, t.firstUser, t.protocolVHosts, t.events, t.definitions, t.limits, t.logging, t.cluster, t.plainKeys} {
+	for _, step := range []func(){t.variables, t.listeners, t.logins, t.backends, t.firstUser, t.protocolVHosts, t.events, t.definitions, t.limits, t.logging, t.cluster, t.plainKeys} {
 		step()
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.entries)) {

@@ -46,7 +46,7 @@ export async function request(method, to, body) {
   if (response.ok) return answer;
   // A missing permission is a 401 too, so only whoami can say that the login is over.
   if (response.status === 401 && to === 'whoami') dispatchEvent(new Event('loggedout'));
-  else if (response.status === 401 && to !== 'login') await get('whoami');
+  else if (response.status === 401 && !to.startsWith('login')) await get('whoami');
   throw new APIError(response.status, answer?.reason ?? `The broker answered with status ${response.status}.`);
 }
 

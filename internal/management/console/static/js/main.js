@@ -13,6 +13,7 @@ import { unroutablePage } from './pages/unroutable.js';
 import { usersPage } from './pages/users.js';
 import { loadVHosts, session } from './session.js';
 import { applyTheme, listenToKeys, shell } from './shell.js';
+import { finishSignIn } from './signin.js';
 import { View } from './view.js';
 
 // Each "*" is a name that the page finds in view.names.
@@ -70,4 +71,6 @@ addEventListener('loggedout', () => {
   loginPage(enter, 'Your login has ended.');
 });
 
-get('whoami').then(enter).catch((error) => loginPage(enter, error.status !== 401 && error.message));
+finishSignIn().then(
+  () => get('whoami').then(enter).catch((error) => loginPage(enter, error.status !== 401 && error.message)),
+  (error) => loginPage(enter, error.message));

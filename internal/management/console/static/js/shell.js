@@ -28,8 +28,9 @@ export function applyTheme(theme = localStorage.getItem('theme') ?? 'auto') {
 
 async function logOut() {
   try {
-    await post('logout');
-    location.reload(); // so that nothing of this login stays in memory
+    const issuer = await post('logout');
+    if (issuer) location.assign(issuer.url);
+    else location.reload(); // so that nothing of this login stays in memory
   } catch (error) {
     toast('bad', `You are still logged in. ${error.message}`);
   }

@@ -1,9 +1,11 @@
-import { post } from '../api.js';
+import { get, post } from '../api.js';
 import { input, values } from '../dialog.js';
 import { h, replace, update } from '../dom.js';
 import { brand } from '../shell.js';
+import { beginSignIn } from '../signin.js';
 
-export function loginPage(enter, reason) {
+export async function loginPage(enter, reason) {
+  const methods = await get('auth').catch(() => ({})); // a broker that does not answer is the caller's reason
   const problem = h('p', { class: 'notice bad', role: 'alert' }, reason);
   async function onsubmit(event) {
     event.preventDefault();
@@ -13,12 +15,17 @@ export function loginPage(enter, reason) {
       update(problem, error.message === 'Not_Authorized' ? 'Wrong user or password.' : error.message);
     }
   }
+  const signIns = Object.values(methods.oauth_resource_servers ?? {}).map(({ id, label }) => h('button', {
+    type: 'button', class: 'primary', onclick: () => beginSignIn(id).catch((error) => update(problem, error.message)),
+  }, `Sign in with ${label}`));
+  const passwords = !methods.oauth_disable_basic_auth;
   document.title = 'Log in · settmq';
   replace(document.body, h('main', { class: 'login' }, h('form', { class: 'card', onsubmit },
     brand('h1'),
-    input('username', 'User', { required: true, autocomplete: 'username' }),
-    input('password', 'Password', { required: true, autocomplete: 'current-password', type: 'password' }),
+    signIns,
+    passwords && input('username', 'User', { required: true, autocomplete: 'username' }),
+    passwords && input('password', 'Password', { required: true, autocomplete: 'current-password', type: 'password' }),
     problem,
-    h('button', { class: 'primary' }, 'Log in'))));
-  document.querySelector('input').focus();
+    passwords && h('button', { class: signIns.length ? null : 'primary' }, 'Log in'))));
+  document.querySelector('form :is(button, input)').focus();
 }
