@@ -59,9 +59,7 @@ def check_types(connection: BlockingConnection) -> None:
         "ulong": ulong(2**64 - 1),
         "uuid": uuid.uuid4(),
     }
-    sent = Message(
-        durable=True, id=uuid.uuid4(), correlation_id=b"\xff", group_id="g", properties=values
-    )
+    sent = Message(durable=True, id=uuid.uuid4(), correlation_id=b"\xff", group_id="g", properties=values)
     sent.body = [values, None]
     sender = connection.create_sender(QUEUE, name="types")
     sender.send(sent)
