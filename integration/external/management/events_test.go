@@ -132,7 +132,9 @@ func TestEventsOfClientsAndTopology(t *testing.T) {
 		must(ch.Consume(c.queue, c.tag, false, false, false, false, nil))
 		events.has("consumer.created", merged(consumer, amqp.Table{"ack_required": true, "exclusive": false, "prefetch_count": int64(3)}))
 		e.ok(c.end())
-		events.has("consumer.deleted", consumer)
+		if !external() || c.tag != "closed" { // RabbitMQ then tells only of the channel
+			events.has("consumer.deleted", consumer)
+		}
 	}
 	events.has("queue.deleted", merged(by, amqp.Table{"name": "gone"}))
 	events.has("channel.closed", amqp.Table{"pid": channel})
