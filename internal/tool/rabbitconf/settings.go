@@ -29,6 +29,22 @@ func (t *translation) logins() {
 		t.set("loopback-users", strings.Join(kept, ","), listed[0])
 	}
 	t.mechanisms()
+	t.consoleLogins()
+}
+
+// consoleLogins refuses to let a login last longer than the file allows.
+func (t *translation) consoleLogins() {
+	const minutes, lasts = 8 * 60, "a login to the console always lasts eight hours"
+	e := t.take("management.login_session_timeout")
+	switch n, err := whole(e.value); {
+	case !e.found():
+	case err != nil:
+		t.refuse(e, err.Error())
+	case n < minutes:
+		t.refuse(e, lasts+", which is longer than this allows; remove the key if that will do")
+	case n > minutes:
+		t.note(e, lasts)
+	}
 }
 
 // mechanisms keeps a certificate from being a login unless the file offers EXTERNAL.
