@@ -49,9 +49,11 @@ func (t topology) endSessions() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for i := range t.workload.Queues {
-		if _, err := t.endpoint.dialMQTT(ctx, frameMin, t.queue(i), false); err != nil {
+		c, err := t.endpoint.dialMQTT(ctx, frameMin, t.queue(i), false)
+		if err != nil {
 			return fmt.Errorf("ending the session %s: %w", t.queue(i), err)
 		}
+		c.disconnectMQTT()
 	}
 	return nil
 }
@@ -86,7 +88,7 @@ func (c *conn) connectMQTT(uri amqp.URI, id string, keep bool) error {
 			return err
 		case h.Size == 0:
 		case h.Type != packet.TypeConnack || len(body) != 2:
-			return unexpectedPacket(h)
+			return c.unexpectedPacket(h)
 		case body[1] != 0:
 			return fmt.Errorf("the broker refused with return code %d", body[1])
 		default:
@@ -106,8 +108,12 @@ func (c *conn) nextPacket() (packet.Header, []byte, error) {
 	return h, body, nil
 }
 
-func unexpectedPacket(h packet.Header) error {
+// disconnectMQTT only keeps the broker from logging a lost connection, so it may fail.
+func (c *conn) disconnectMQTT() { _ = c.write(packet.AppendEmpty(nil, packet.TypeDisconnect)) }
+
+func (c *conn) unexpectedPacket(h packet.Header) error {
 	if h.Type == packet.TypePingresp {
+		c.disconnectMQTT()
 		return errClosed
 	}
 	return fmt.Errorf("the broker sent %v out of turn", h.Type)
@@ -142,7 +148,7 @@ func (p *publisher) takePubacks() error {
 			return err
 		}
 		if h.Type != packet.TypePuback {
-			return unexpectedPacket(h)
+			return p.conn.unexpectedPacket(h)
 		}
 		ack, err := packet.ParseAck(mqttVersion, h.Type, body)
 		if err != nil {
@@ -179,7 +185,7 @@ func (c *consumer) takePublishes() (deliveries int64, err error) {
 			c.noteAccepted()
 			continue
 		case h.Type != packet.TypePublish:
-			return 0, unexpectedPacket(h)
+			return 0, c.conn.unexpectedPacket(h)
 		}
 		if err := p.Parse(mqttVersion, h.Flags, body); err != nil {
 			return 0, err
