@@ -79,7 +79,8 @@ func TestTheQuotaIsShownAndItsRefusalsNameIt(t *testing.T) {
 	f.shows("/metrics/totals",
 		fmt.Sprintf("settmq_budget_used_bytes{share=\"topology\"} %d\n", used), "settmq_budget_limit_bytes{share=\"topology\"} 65536\n",
 		fmt.Sprintf("settmq_budget_limit_bytes{share=\"clients\"} %d\n", 3*limit-used),
-		"settmq_budget_limit_bytes{share=\"incoming\"} 1000\n", "settmq_budget_used_bytes{share=\"outgoing\"} 7\n")
+		"settmq_budget_limit_bytes{share=\"incoming\"} 1000\n", "settmq_budget_used_bytes{share=\"outgoing\"} 7\n",
+		"settmq_budget_limit_bytes{share=\"retained\"} 32768\n")
 }
 
 func TestMessagesThatWaitForRoomAreShown(t *testing.T) {

@@ -109,6 +109,8 @@ func TestRetainedMessagesAreBounded(t *testing.T) {
 	for i, want := range []packet.Code{packet.Success, packet.Success, packet.QuotaExceeded} {
 		equal(t, "the PUBACK", pub.Publish(retained(fmt.Sprint("t/", i), 1, payload)), want)
 	}
+	used, limit := s.registry.Retained()
+	equal(t, "the payloads that are counted, and the limit", [2]int64{used / int64(len(payload)), limit}, [2]int64{2, 1 << 20})
 	equal(t, "the PUBACK for a replacement", pub.Publish(retained("t/0", 1, payload)), packet.Success)
 	old := s.connect(packet.Connect{Version: packet.V311, CleanStart: true})
 	old.Send(packet.Publish{Topic: "t/2", QoS: 1, ID: 1, Retain: true, Payload: []byte(payload)})

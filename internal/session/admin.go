@@ -111,8 +111,10 @@ type Share struct {
 // Shares returns all the parts.
 func (a *Admin) Shares() []Share {
 	q, in, out := a.registry.Quota(), a.config.Incoming, a.config.Outgoing
+	retained, retainedLimit := a.registry.Retained()
 	return []Share{
 		{"topology", q.Used(quota.Topology), q.Limit(quota.Topology)},
+		{"retained", retained, retainedLimit},
 		{"clients", q.Used(quota.Clients), q.Limit(quota.Clients)},
 		{"messages", a.MessageBytes(), a.registry.Env.Blocks.Budget()},
 		{"incoming", in.Used(), in.Limit()},

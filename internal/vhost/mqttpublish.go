@@ -86,13 +86,18 @@ func (s *MQTTSession) enqueue(a *Access, routed *queue.Routed, step []Publicatio
 // defaultRetainedBytes is the limit of a broker that has none on its memory.
 const defaultRetainedBytes = 256 << 20
 
-// admitRetained returns how many messages of a run fit. Retained ones may take half of the
-// quota for definitions, so they never keep a queue from being declared on their own. One that
-// is no larger than its topic's last is always let in.
+// Retained returns what the retained messages of all vhosts count for, and how far that may go.
+// It is half of the quota for definitions, so they never keep a queue from being declared on their own.
+func (r *Registry) Retained() (used, limit int64) {
+	return r.retainedBytes.Load(), cmp.Or(r.quota.Limit(quota.Topology)/2, defaultRetainedBytes)
+}
+
+// admitRetained returns how many messages of a run fit. One that is no larger than its topic's
+// last is always let in.
 func (v *VHost) admitRetained(run []Publication, extras []MQTTExtra) (int, error) {
 	r := v.registry
-	limit := cmp.Or(r.quota.Limit(quota.Topology)/2, defaultRetainedBytes)
-	room := limit - r.retainedBytes.Load()
+	used, limit := r.Retained()
+	room := limit - used
 	if all := r.quota.Limit(quota.Topology); all > 0 {
 		room = min(room, all-r.quota.Used(quota.Topology))
 	}

@@ -61,7 +61,7 @@ groups:
           summary: "The disk of {{ $labels.instance }} is too full to move dead letters and due messages"
 
       - alert: SettmqBudgetNearlyUsed
-        expr: settmq_budget_used_bytes{share=~"topology|clients"} / (settmq_budget_limit_bytes > 0) > 0.8
+        expr: settmq_budget_used_bytes{share=~"topology|clients|retained"} / (settmq_budget_limit_bytes > 0) > 0.8
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -91,7 +91,7 @@ func TestATakeoverPublishesTheWill(t *testing.T) {
 	s.connect3("polite", func(o *paho3.ClientOptions) { o.SetWill(s.topic("will"), "withdrawn", 1, false) }).leave()
 	old := s.connect3("c", func(o *paho3.ClientOptions) { o.SetWill(s.topic("will"), "taken over", 1, false) })
 	s.connect3("c")
-	await(s, "the end of the old connection", old.lost)
+	_ = await(s, "the end of the old connection", old.lost) // however it is worded
 	watcher.expect("will", "taken over")
 }
 
