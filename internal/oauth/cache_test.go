@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,21 +13,22 @@ import (
 // keyServer has one key at a time, which is a number.
 type keyServer struct {
 	cache[int]
-	key, fetches int
-	down         bool
+	key, fetches atomic.Int64
+	down         atomic.Bool
 }
 
 func newKeyServer(t *testing.T) *keyServer {
-	s := &keyServer{key: 1}
+	s := new(keyServer)
+	s.key.Store(1)
 	s.background = newBackground()
 	t.Cleanup(s.background.close)
 	s.fetch = func(context.Context) (*int, error) {
-		s.fetches++
-		if s.down {
+		s.fetches.Add(1)
+		if s.down.Load() {
 			time.Sleep(requestTimeout)
 			return nil, errors.New("no answer")
 		}
-		return new(s.key), nil
+		return new(int(s.key.Load())), nil
 	}
 	return s
 }
@@ -51,14 +53,13 @@ func TestAFloodNeitherReachesTheKeyServerNorKeepsANewKeyOut(t *testing.T) {
 		if at := time.Now(); !s.knows(1) || time.Since(at) > 0 {
 			t.Error("a known key is refused, or waits")
 		}
-		synctest.Wait()
-		s.key = 2
+		s.key.Store(2)
 		if at := time.Now(); !s.knows(2) || time.Since(at) > fetchInterval {
 			t.Error("the new key is refused, or waits too long")
 		}
 		flood.Wait()
-		if most := int(time.Minute/fetchInterval) + 1; s.fetches > most {
-			t.Errorf("%d fetches in a minute, want at most %d", s.fetches, most)
+		if n, most := s.fetches.Load(), int64(time.Minute/fetchInterval)+1; n > most {
+			t.Errorf("%d fetches in a minute, want at most %d", n, most)
 		}
 	})
 }
@@ -67,7 +68,7 @@ func TestAWithdrawnKeyEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newKeyServer(t)
 		s.knows(1)
-		s.key = 2
+		s.key.Store(2)
 		time.Sleep(freshFor)
 		if s.knows(1) {
 			t.Error("the key is still taken")
@@ -79,7 +80,7 @@ func TestKnownKeysOutlastAnOutageForADay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newKeyServer(t)
 		s.knows(1)
-		s.down = true
+		s.down.Store(true)
 		time.Sleep(time.Hour)
 		if !s.knows(1) || s.knows(2) {
 			t.Error("the keys are not those that were known")
@@ -91,7 +92,7 @@ func TestKnownKeysOutlastAnOutageForADay(t *testing.T) {
 		if s.knows(1) {
 			t.Error("the key is still taken")
 		}
-		s.down = false
+		s.down.Store(false)
 		if !s.knows(1) {
 			t.Error("the key is not taken once the server is back")
 		}
