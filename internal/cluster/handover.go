@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -54,14 +56,24 @@ func (c *core) continueHandOver() {
 	}
 }
 
-// successor returns the running voter that has most of the log, or raft.None.
+// successor returns a running voter that has nearly as much of the log as any, or raft.None.
+// Among those it is the one that was started last: in a rolling restart that has had its
+// turn, and so does not have to hand over again.
 func (c *core) successor() (best uint64) {
+	const nearEntries = 64
+	matches := map[uint64]uint64{}
 	var most uint64
 	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
-		if id != c.self.ID && !pr.IsLearner && c.running(id) && !c.peers[id].note.Leaving && pr.Match > most {
-			best, most = id, pr.Match
+		if id != c.self.ID && !pr.IsLearner && c.running(id) && !c.peers[id].note.Leaving && pr.Match > 0 {
+			matches[id], most = pr.Match, max(most, pr.Match)
 		}
 	})
+	started := func(id uint64) time.Duration { return c.peers[id].heard - c.peers[id].note.Uptime }
+	for _, id := range slices.Sorted(maps.Keys(matches)) {
+		if matches[id]+nearEntries >= most && (best == raft.None || started(id) > started(best)) {
+			best = id
+		}
+	}
 	return best
 }
 

@@ -15,6 +15,7 @@ type note struct {
 	Leaving         bool          `json:",omitempty"`
 	Disk            *diskNote     `json:",omitempty"`
 	ElectionTimeout time.Duration `json:",omitempty"` // as it is set
+	Uptime          time.Duration `json:",omitempty"`
 
 	// The rest is the leader's.
 	Serving bool              `json:",omitempty"`
@@ -52,7 +53,7 @@ func (c *core) sendNotes() {
 }
 
 func (c *core) ownNote() note {
-	n := note{Alarm: c.alarm, Leaving: c.leaving, ElectionTimeout: c.tuning.electionTimeout, Disk: c.ownDisk()}
+	n := note{Alarm: c.alarm, Leaving: c.leaving, ElectionTimeout: c.tuning.electionTimeout, Disk: c.ownDisk(), Uptime: c.now()}
 	if !c.leads() {
 		return n
 	}
