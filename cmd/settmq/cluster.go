@@ -25,7 +25,7 @@ func clusterCommand() *cli.Command {
 		apiCommand("remove NODE-ID", "remove a member other than the leader", nil, func(c *call) error {
 			return c.change(http.MethodDelete, apiclient.Path("cluster", "members", c.args[0]), nil)
 		}),
-		apiCommand("transfer-leader [NODE-ID]", "make another member the leader; every client must reconnect", nil, transferLeader),
+		apiCommand("transfer-leader [NODE-ID]", "make another member the leader", nil, transferLeader),
 		localCommand("recover", "after a majority is lost for good, make a stopped member's data directory a single node's", []cli.Flag{
 			textFlag("", "data-dir", node.DefaultDataDir, nil, "the member's `DIR`"),
 			switchFlag("force", "do it; without this, only show how far the member's log goes"),

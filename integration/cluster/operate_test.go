@@ -5,6 +5,7 @@ package cluster
 import (
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,15 +92,23 @@ func TestRollingRestart(t *testing.T) {
 	publish(t, ch, "q", "delivered", "untouched")
 	_, _, err := ch.Get("q", false)
 	check(t, err)
-	for range c.nodes {
-		leader := c.awaitWhole()
-		closed := c.others(leader)[0].channel().NotifyClose(make(chan *amqp.Error, 1))
-		leader.stop()
-		if reason := <-closed; reason == nil || reason.Code != amqp.ConnectionForced {
-			t.Errorf("a relayed client was closed with %v, want 320", reason)
+	// The leader's turn comes second. Whichever node is left, the leadership moves once.
+	leader := c.awaitWhole()
+	order := []*node{c.others(leader)[1], leader, c.others(leader)[0]}
+	for i, n := range order {
+		w, own := newWitness(t, order[(i+1)%3]), n.channel().NotifyClose(make(chan *amqp.Error, 1))
+		n.stop()
+		if reason := <-own; reason == nil || reason.Code != amqp.ConnectionForced {
+			t.Errorf("a client of the node that stops was closed with %v, want 320", reason)
 		}
-		leader.awaitLog("handing over leadership")
-		leader.start()
+		check(t, w.probe())
+		eventually(t, n.name+" is missed", func() bool {
+			return slices.ContainsFunc(c.leader().members(), func(m member) bool { return m.Name == n.name && !m.Running })
+		})
+		n.start()
+		if leads, want := c.awaitWhole(), order[1-min(i, 1)]; leads != want {
+			t.Errorf("%s leads after the restart of %s, want %s", leads.name, n.name, want.name)
+		}
 	}
 	if got := expect(t, c.awaitWhole().channel(), "q", "delivered", "untouched"); !got[0].Redelivered || got[1].Redelivered {
 		t.Errorf("redelivered is %v and %v, want it only on the message that was delivered", got[0].Redelivered, got[1].Redelivered)
@@ -110,6 +119,7 @@ func TestMinorityServesNobody(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, true).start()
 	declare(t, c.leader().channel(), "q", nil)
+	declare(t, c.leader().channel(), "cut off", nil)
 	for _, role := range []string{"leader", "follower"} {
 		alone := c.awaitWhole()
 		if role == "follower" {
@@ -122,12 +132,15 @@ func TestMinorityServesNobody(t *testing.T) {
 		publish(t, ch, "q", "held")
 		_, _, err := ch.Get("q", false)
 		check(t, err)
+		idle := alone.connection()
+		blocked := idle.NotifyBlocked(make(chan amqp.Blocking, 2))
 
 		c.partition(alone, stalled, c.others(alone)...)
-		if confirm, err := ch.PublishWithDeferredConfirm("", "q", false, false, persistent([]byte("cut off"))); err == nil && confirm.Wait() {
-			t.Errorf("a %s that was cut off confirmed a message", role)
+		confirm, err := ch.PublishWithDeferredConfirm("", "cut off", false, false, persistent(nil))
+		check(t, err)
+		if b := next(t, blocked); !b.Active || !strings.Contains(b.Reason, "cannot reach a majority") {
+			t.Errorf("a client of a %s that was cut off is told %+v", role, b)
 		}
-		eventually(t, "the client is closed", ch.IsClosed)
 		eventually(t, "the health check fails", func() bool {
 			status, body := alone.get(healthPath)
 			return status == http.StatusServiceUnavailable && strings.Contains(body, "cannot reach a majority")
@@ -142,8 +155,24 @@ func TestMinorityServesNobody(t *testing.T) {
 		majority := c.others(alone)[0].channel()
 		eventually(t, "the message is back", func() bool { return declare(t, majority, "q", nil) == 1 })
 		expect(t, majority, "q", "held")
+		select {
+		case <-confirm.Done():
+			t.Errorf("a %s that was cut off has answered a publish", role)
+		default:
+		}
+
+		// One is let back in time, and the other is not.
+		if role == "follower" {
+			if closed := next(t, idle.NotifyClose(make(chan *amqp.Error, 1))); closed.Code != amqp.ConnectionForced || confirm.Wait() {
+				t.Errorf("in the end a client is closed with %v, and a message confirmed: %v", closed, confirm.Acked())
+			}
+			return
+		}
 		c.partition(alone, broken, c.others(alone)...)
 		c.partition(alone, open, c.others(alone)...)
+		if b := next(t, blocked); b.Active || !confirm.Wait() || declare(t, ch, "cut off", nil) != 1 {
+			t.Errorf("with a majority again a client is told %+v, and its message confirmed: %v", b, confirm.Acked())
+		}
 	}
 }
 

@@ -68,6 +68,9 @@ func readWishes(sub *session.Subscription, filters, properties wire10.Value) err
 	if _, grouped := sub.Arguments.Get("x-stream-group"); !grouped {
 		sub.Selector = all.Reading(convert.Source{})
 	}
+	if all != nil {
+		sub.Filters = encodeWishes(filters, properties)
+	}
 	return nil
 }
 

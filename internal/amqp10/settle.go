@@ -1,7 +1,6 @@
 package amqp10
 
 import (
-	"github.com/settmq/settmq/internal/amqp10/convert"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/wire10"
 )
@@ -90,11 +89,9 @@ func verdictOf(state *wire10.State) (session.Verdict, *wire10.Error) {
 		v.Outcome = session.Requeue
 	}
 	if items := state.Annotations.Items(); items.More() {
-		annotations, fault := convert.NewAnnotations(state.Annotations)
-		if fault != nil {
-			return v, fault
-		}
-		v.Amendment = &session.Amendment{Apply: annotations.Apply, Bytes: annotations.Growth()}
+		var fault *wire10.Error
+		v.Amendment, fault = amendmentOf(state.Annotations)
+		return v, fault
 	}
 	return v, nil
 }

@@ -155,7 +155,7 @@ func (l *Log) recount(from uint64, bad func(block, error)) state {
 // that is synced: from then on a crash flags every message as redelivered.
 func (s *Store) Start() error {
 	sweeps := append(s.recovery.sweeps, &sweep{from: commit.KindSpill.Key(), to: bytes.Clone(s.spill.prefix)})
-	s.recovery = recovery{}
+	s.recovery = recovery{clean: s.recovery.clean}
 	s.committer.Enter()
 	s.committer.Delete(cleanKey())
 	for _, sw := range sweeps {
@@ -164,6 +164,16 @@ func (s *Store) Start() error {
 	s.committer.Leave()
 	return s.committer.Flush()
 }
+
+// CountAsTaken has all that is in the group now flagged as redelivered, even after a clean stop.
+func (g *Group) CountAsTaken() {
+	for _, l := range g.logs {
+		l.takenTo = max(l.takenTo, l.lastSeq)
+	}
+}
+
+// FoundClean reports whether the last run had stopped in good order.
+func (s *Store) FoundClean() bool { return s.recovery.clean }
 
 // MarkClean records that the broker stopped in good order. The caller holds the
 // gate, has called SaveDelivered on every group, and delivers nothing more.

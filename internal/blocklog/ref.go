@@ -10,6 +10,9 @@ type Ref struct {
 	priority uint8
 }
 
+// StandIn returns a Ref to a message on another node, which has only its Seq and BodySize.
+func StandIn(seq uint64, bodySize int) Ref { return Ref{seq: seq, size: uint32(bodySize)} }
+
 // Seq returns the message's sequence number.
 func (r Ref) Seq() uint64 { return r.seq }
 

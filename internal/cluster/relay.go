@@ -29,11 +29,11 @@ var (
 	errFull       = errors.New("too many connections for the broker's limit on open files")
 )
 
-// Client is what the leader must know of a client of another node.
+// Client is what the leader must know of an HTTP client of another node.
 type Client struct {
-	HTTP          bool   `json:",omitempty"`
-	Operator      bool   `json:",omitempty"` // it has come in on that node's control socket
-	Service       string `json:",omitempty"` // of any other client; empty for AMQP
+	// Sessions says that it is no client, but the link for all that node's sessions.
+	Sessions      bool `json:",omitempty"`
+	Operator      bool `json:",omitempty"` // it has come in on that node's control socket
 	Remote, Local netip.AddrPort
 	TLS           *TLS `json:",omitempty"`
 }
@@ -61,10 +61,12 @@ func (t *TLS) state() (*tls.ConnectionState, error) {
 	return s, nil
 }
 
-// Relayed is a client of another node, as the leader sees it.
+// Relayed is an HTTP client of another node, or the link for its sessions, as the leader sees it.
 type Relayed struct {
 	net.Conn
 	Client Client
+	// Member is the name of that node.
+	Member string
 	// Leadership is that of the broker which the client was accepted for.
 	Leadership *Leadership
 
@@ -92,6 +94,9 @@ func (r *Relayed) Read(b []byte) (int, error) {
 	return n, err
 }
 
+// CloseWrite ends the leader's side of the stream.
+func (r *Relayed) CloseWrite() error { return r.Conn.(*conn).CloseWrite() }
+
 // Close implements net.Conn.
 func (r *Relayed) Close() error {
 	c := r.Leadership.cluster
@@ -108,6 +113,9 @@ type relays struct {
 	cancel  context.CancelFunc
 	changed time.Duration // when the leader last changed
 
+	link   *conn // of this node's sessions
+	linked uint64
+
 	accepted map[*Relayed]struct{}
 }
 
@@ -121,6 +129,7 @@ func (rs *relays) follow(now time.Duration) {
 // prune frees what the clients of a silent member hold, such as unacked messages.
 func (rs *relays) prune(k *core) {
 	const everyTicks = 5
+	rs.pruneLink(k)
 	if k.ticks%everyTicks != 0 {
 		return
 	}
@@ -131,13 +140,84 @@ func (rs *relays) prune(k *core) {
 	}
 }
 
-// Relay connects a client to the leader's broker, or returns ErrLocal. It holds
+// pruneLink leaves a leader that has been replaced a tick to be heard out, since after a
+// hand-over its last deliveries may be on their way. One that is only silent gets longer:
+// if it is heard again, the sessions lose nothing.
+func (rs *relays) pruneLink(k *core) {
+	leader, since := k.liveLeader(), k.now()-rs.changed
+	if rs.link != nil && leader != rs.linked && (since > k.timing.silence() || (leader != raft.None && since > k.timing.tick())) {
+		rs.link.release()
+		rs.link = nil
+	}
+}
+
+// Link waits for a leader, and returns a connection to its broker for this node's sessions,
+// or ErrLocal. The connection is closed once that node no longer leads.
+func (c *Cluster) Link(ctx context.Context) (net.Conn, error) {
+	for ctx.Err() == nil {
+		leader, lasts, err := c.awaitLeader(ctx, false)
+		if err != nil {
+			return nil, err
+		}
+		// Only the dial ends with the leader.
+		open, abandon := context.WithCancel(ctx)
+		stop := context.AfterFunc(lasts, abandon)
+		cn, _, err := c.dial(open, c.locate(leader).Address, hello{Purpose: forRelay, To: leader, Client: &Client{Sessions: true}})
+		stop()
+		if err != nil {
+			abandon()
+			sleep(lasts, retryEvery/2)
+			continue
+		}
+		release := cn.release
+		cn.release = func() { release(); abandon() }
+		c.mu.Lock()
+		c.relays.link, c.relays.linked = cn, leader
+		c.mu.Unlock()
+		return cn, nil
+	}
+	return nil, context.Cause(ctx)
+}
+
+// Admit holds a new client through an election, and returns why it should try another node.
+// linked waits until this node's sessions have a leader.
+func (c *Cluster) Admit(ctx context.Context, linked func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timing().scale(longestHold), errNotServing)
+	defer cancel()
+	for ctx.Err() == nil {
+		if _, _, err := c.awaitLeader(ctx, true); err != nil && !errors.Is(err, ErrLocal) {
+			return err
+		}
+		awhile, cancel := context.WithTimeout(ctx, retryEvery)
+		err := linked(awhile)
+		cancel()
+		if err == nil {
+			return nil
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// Staying returns the names of the members that are running and not about to stop.
+func (c *Cluster) Staying() (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k := c.core
+	for _, m := range k.roster().Members {
+		if m.ID == k.self.ID || (k.running(m.ID) && !k.peers[m.ID].note.Leaving) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// Relay connects an HTTP client to the leader's broker, or returns ErrLocal. It holds
 // the client through an election. The connection is closed if the leader changes.
 func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timing().scale(longestHold), errNotServing)
 	defer cancel()
 	for {
-		leader, lasts, err := c.awaitLeader(ctx)
+		leader, lasts, err := c.awaitLeader(ctx, true)
 		if err != nil {
 			return nil, err
 		}
@@ -169,8 +249,9 @@ func (c *Cluster) Relay(ctx context.Context, client Client) (net.Conn, error) {
 	}
 }
 
-// awaitLeader returns another node that leads, and a context that lasts while it does.
-func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context.Context, err error) {
+// awaitLeader returns another node that leads, and a context that lasts while it does. If
+// impatient, it fails once there has been none for longer than an election takes.
+func (c *Cluster) awaitLeader(ctx context.Context, impatient bool) (leader uint64, lasts context.Context, err error) {
 	rs := &c.relays
 	for {
 		c.mu.Lock()
@@ -181,7 +262,7 @@ func (c *Cluster) awaitLeader(ctx context.Context) (leader uint64, lasts context
 			err = errClosed
 		case c.summary.serving:
 			err = ErrLocal
-		case leader == raft.None && c.now()-rs.changed > c.timing().scale(electionHold):
+		case impatient && leader == raft.None && c.now()-rs.changed > c.timing().scale(electionHold):
 			if err = errNoLeader; c.core == nil {
 				err = errUnformed
 			}
@@ -210,10 +291,10 @@ func (c *Cluster) takeRelay(cn *conn, h hello) (err error) {
 	if h.Client == nil {
 		return errors.New("no client was named")
 	}
-	if c.config.Full() {
+	if !h.Client.Sessions && c.config.Full() {
 		return errFull
 	}
-	r := &Relayed{Conn: cn, Client: *h.Client, via: h.ID, since: c.now()}
+	r := &Relayed{Conn: cn, Client: *h.Client, Member: h.Name, via: h.ID, since: c.now()}
 	if r.tls, err = r.Client.TLS.state(); err != nil {
 		return err
 	}

@@ -18,6 +18,17 @@ func (c *Conn) Block() {
 	}
 }
 
+// Wait implements session.Waiter. A connection that waits for a cluster's leader counts as blocked.
+func (c *Conn) Wait(reason string) {
+	switch {
+	case !c.Session.IsOpen():
+	case reason == "":
+		c.announceUnblocked()
+	case !c.traffic.blocked.Swap(true):
+		c.protocol.AnnounceBlocked(reason)
+	}
+}
+
 // Defer blocks, and keeps a copy of a whole frame, which Handle is given again afterwards.
 func (c *Conn) Defer(frame []byte) {
 	c.Block()

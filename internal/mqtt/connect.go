@@ -186,6 +186,7 @@ func (c *client) attach(connect *packet.Connect) (present bool, err error) {
 	}
 	ch.SetSharedPrefetch(c.window)
 	asked := session.MQTTClient{ID: c.ClientID, CleanStart: connect.CleanStart, Expiry: c.expiry, Bytes: int64(len(c.ClientID)), Yield: c.yield}
+	asked.Resumable = c.resumable
 	if w := connect.Will; w != nil {
 		asked.Bytes += int64(w.Size(c.version))
 	}
@@ -216,6 +217,11 @@ func (c *client) accept(connect *packet.Connect, present bool) {
 	if w := connect.Will; w != nil {
 		w.Topic, w.Properties, w.Payload = strings.Clone(w.Topic), bytes.Clone(w.Properties), bytes.Clone(w.Payload)
 		c.will = w
+		c.mqtt.Entrust(func() session.MQTTLeave {
+			leave := session.MQTTLeave{Expiry: c.expiry}
+			c.prepareWill(&leave)
+			return leave
+		})
 	}
 	ps := packet.Properties{}.
 		WithNumber(packet.SessionExpiry, uint32(min(c.expiry/time.Second, math.MaxUint32))).

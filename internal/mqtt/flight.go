@@ -64,6 +64,25 @@ func (c *client) resumeFlights() {
 	}
 }
 
+// resumable reports whether a cluster's next leader can serve the connection as it is. That
+// leader delivers again what is in flight, which QoS 2 allows only on a new connection.
+func (c *client) resumable() bool {
+	c.Mu.Lock()
+	defer c.Mu.Unlock()
+	o := &c.outbound
+	for _, sent := range o.byID {
+		if sent.awaits != packet.TypePuback {
+			return false
+		}
+	}
+	for _, s := range c.subscriptions {
+		if s.QoS == 2 && len(o.held) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // release sends a PUBREL that has nothing to wait for. It needs the mutex.
 func (c *client) release(id uint16) {
 	c.outbound.add(id, flight{awaits: packet.TypePubcomp})

@@ -21,6 +21,9 @@ func (n *Node) setAlarm(source, reason string) {
 		return
 	}
 	n.alarms[source] = reason
+	if n.front != nil && source == vhost.MemoryAlarm { // the others reach every member through the leader
+		n.front.carrier.SetAlarm(reason)
+	}
 	if n.alarmed != nil {
 		n.alarmed.SetAlarm(source, reason)
 	}

@@ -31,6 +31,14 @@ func (c *Config) tuning() blocklog.Tuning {
 	return t
 }
 
+// pools returns the memory for what clients send and are sent.
+func (c *Config) pools() (incoming, outgoing *commit.Pool) {
+	if c.MemoryLimit <= 0 {
+		return nil, nil
+	}
+	return commit.NewPool(c.MemoryLimit / 5), commit.NewPool(c.MemoryLimit / 8)
+}
+
 func (n *Node) budget() (b budget) {
 	// Each core can fill this much while one commit is synced.
 	b.commit.CommitBytes = min(4<<20*int64(runtime.GOMAXPROCS(0)), 64<<20)
@@ -38,7 +46,9 @@ func (n *Node) budget() (b budget) {
 		b.commit.CommitBytes = max(min(b.commit.CommitBytes, memory/32), 1<<20)
 		b.quota = quota.Limits{Topology: memory / 100 * 36, Total: memory / 2, Source: quota.MemorySource}
 		b.transaction = max(96<<20+n.config.MaxMessageSize, memory/8)
-		b.incoming, b.outgoing = commit.NewPool(memory/5), commit.NewPool(memory/8)
+	}
+	if b.incoming, b.outgoing = n.config.pools(); n.front != nil {
+		b.incoming, b.outgoing = n.front.incoming, n.front.outgoing
 	}
 	if n.disk == nil {
 		return b

@@ -3,14 +3,14 @@ package node
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"maps"
+	"net"
 	"net/http"
 
 	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/management"
-	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/persistence"
 )
 
@@ -29,13 +29,18 @@ type Member interface {
 	// ShareAlarm tells the other members this node's alarm, and returns theirs.
 	ShareAlarm(own string) (others string)
 
-	// Route and ServeHTTP give a client to the leader, here or on another node.
-	Route(service string, conn *listener.Conn, secure *tls.Config, unavailable func(why string) []byte)
+	// Staying returns the members that are running and not about to stop.
+	Staying() []string
+
+	// Admit holds a new client until there is a leader, and reports whether to serve it.
+	// Otherwise it has turned the client away.
+	Admit(socket, transport net.Conn, unavailable func(why string) []byte) bool
+	// ServeHTTP gives a request to the leader, here or on another node.
 	http.Handler
 	// ServePrometheus gives the metrics of a node that has no instance.
 	ServePrometheus(http.ResponseWriter, *http.Request)
-	// CutClients ends the routing of this node's own clients.
-	CutClients()
+	// StopAdmitting ends every Admit.
+	StopAdmitting()
 	// Close follows the end of Lead, or a start that failed before it.
 	Close() error
 }
@@ -47,6 +52,7 @@ type Leadership interface {
 	Ending() <-chan struct{}
 	// Room is for commit.Limits.MembersRoom.
 	Room(marginSixteenths int64) int64
+	Current() error
 }
 
 // Host is what a Member uses of its node.
@@ -56,8 +62,10 @@ type Host struct {
 	API     management.Config
 	// HTTP is served by the present instance.
 	HTTP http.Handler
+	// Carrier has the sessions of this node's clients.
+	Carrier *session.Carrier
 	// WithInstance runs do on the present instance, if there is one.
-	WithInstance func(do func(Leadership, map[string]listener.Server))
+	WithInstance func(do func(Leadership, *session.Host))
 	// Alarms returns the raised alarms that are not other members'.
 	Alarms func() map[string]string
 }
@@ -84,8 +92,9 @@ func (c *Config) checkCluster() error {
 func (n *Node) joinCluster() error {
 	return n.member.Join(Host{
 		Store: n.store, Sockets: &n.sockets, API: n.managementConfig(), HTTP: http.HandlerFunc(n.serveHTTP), Alarms: n.ownAlarms,
-		WithInstance: func(do func(Leadership, map[string]listener.Server)) {
-			n.with(func(in *instance) { do(in.leadership, in.servers) })
+		Carrier: n.front.carrier,
+		WithInstance: func(do func(Leadership, *session.Host)) {
+			n.with(func(in *instance) { do(in.leadership, in.host) })
 		},
 	})
 }
@@ -116,7 +125,7 @@ func (n *Node) serveLeadership(leadership Leadership) error {
 	if err != nil {
 		return err
 	}
-	in.leadership = leadership
+	in.leadership, in.host = leadership, n.newHost(in.broker, leadership)
 	n.adoptAlarms(in.registry)
 	n.setInstance(in)
 	leadership.Open()
@@ -128,7 +137,7 @@ func (n *Node) serveLeadership(leadership Leadership) error {
 	}
 	n.setInstance(nil)
 	defer n.adoptAlarms(nil)
-	return in.close(reply.ConnectionForced.Errorf("the cluster's leader is changing"))
+	return in.close(nil)
 }
 
 func (n *Node) setInstance(in *instance) {

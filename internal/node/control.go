@@ -11,17 +11,17 @@ import (
 // before, and what falls due has happened when it returns.
 func (n *Node) Advance(d time.Duration) {
 	n.with(func(in *instance) {
-		in.eachServer(listener.Server.CatchUp)
+		in.servers.each(listener.Server.CatchUp)
 		in.clock.Advance(d)
-		in.eachServer(listener.Server.CatchUp)
+		in.servers.each(listener.Server.CatchUp)
 	})
 }
 
 // DropConnections cuts every messaging connection with no word.
 func (n *Node) DropConnections() {
 	n.with(func(in *instance) {
-		in.eachServer(listener.Server.CatchUp)
-		in.eachServer(listener.Server.Drop)
+		in.servers.each(listener.Server.CatchUp)
+		in.servers.each(listener.Server.Drop)
 	})
 }
 
@@ -34,7 +34,7 @@ func (n *Node) Restart() error {
 		return errors.New("the broker has stopped")
 	}
 	n.instance = nil
-	in.eachServer(listener.Server.CatchUp)
+	in.servers.each(listener.Server.CatchUp)
 	err := in.close(nil)
 	if err == nil {
 		err = n.startInstance(in.clock.Offset())

@@ -92,6 +92,11 @@ func (n *Node) guard() {
 				relieved = time.Now()
 			}
 		})
+		if n.front != nil && time.Since(relieved) >= commit.StallTime { // it has no instance
+			n.front.incoming.EvictHeaviest()
+			n.front.outgoing.EvictHeaviest()
+			relieved = time.Now()
+		}
 		if blocked {
 			n.setAlarm(vhost.MemoryAlarm, "low on memory")
 		} else {

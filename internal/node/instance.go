@@ -2,7 +2,6 @@ package node
 
 import (
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
@@ -24,9 +23,12 @@ type instance struct {
 	clock      *clock.Clock
 	registry   *vhost.Registry
 	broker     *session.Broker
-	servers    map[string]listener.Server // by service
 	management *management.Server
-	leadership Leadership // nil on a single node
+
+	servers servers // of a single node
+	// A leader has these instead, and its node's front has the clients.
+	leadership Leadership
+	host       *session.Host
 }
 
 func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) (*instance, error) {
@@ -49,23 +51,18 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		Seed: seed, DefaultQueueType: queue.Type(c.DefaultQueueType), ClusterName: clusterName, MaxConnections: c.MaxConnections,
 		NodeName: api.NodeName, EventVHost: c.EventVHost,
 		Import: c.importAtStart(n.definitions), MaxMessageSize: c.MaxMessageSize,
-		TransactionBytes: budget.transaction, Quota: budget.quota,
+		TransactionBytes: budget.transaction, Quota: budget.quota, Replicated: n.member != nil,
 	})
 	if err != nil {
 		_ = in.committer.Close() // the first error is the one to tell
 		return nil, err
 	}
 	n.definitions = nil
-	in.broker = session.NewBroker(session.Config{
-		Registry: in.registry, Backends: c.backends(), RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
-		LoopbackUsers: c.LoopbackUsers, Mechanisms: c.AuthMechanisms, CertificateLogin: c.TLSLoginFrom, HandshakeTimeout: c.HandshakeTimeout,
-		Incoming: budget.incoming, Outgoing: budget.outgoing,
-	})
-	in.servers = map[string]listener.Server{}
-	for _, s := range c.services() {
-		if s.protocols != nil {
-			in.servers[s.name] = listener.Share(s.protocols(in.broker)...)
-		}
+	sessions := c.sessionConfig(budget.incoming, budget.outgoing)
+	sessions.Registry = in.registry
+	in.broker = session.NewBroker(sessions)
+	if n.member == nil {
+		in.servers = c.newServers(in.broker)
 	}
 	in.budget = budget
 	api.Broker = in.broker
@@ -74,13 +71,12 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 	return in, nil
 }
 
-// eachServer runs do on all the servers at once, and waits for them.
-func (in *instance) eachServer(do func(listener.Server)) {
-	var running sync.WaitGroup
-	for _, s := range in.servers {
-		running.Go(func() { do(s) })
+func (c *Config) sessionConfig(incoming, outgoing *commit.Pool) session.Config {
+	return session.Config{
+		Backends: c.backends(), RemoteGuest: c.RemoteGuest, ConsumerTimeout: c.ConsumerTimeout,
+		LoopbackUsers: c.LoopbackUsers, Mechanisms: c.AuthMechanisms, CertificateLogin: c.TLSLoginFrom, HandshakeTimeout: c.HandshakeTimeout,
+		Incoming: incoming, Outgoing: outgoing,
 	}
-	running.Wait()
 }
 
 // failure waits for the instance's last commit, and returns why it failed, or
@@ -96,9 +92,12 @@ func (in *instance) failure() error {
 // close closes the clients with the given reason, or nil for a shutdown, and
 // commits what they have left.
 func (in *instance) close(reason error) error {
-	in.management.Close()
 	in.registry.Env.StopDeliveries()
-	in.eachServer(func(s listener.Server) { s.Close(reason) })
+	in.management.Close()
+	in.servers.each(func(s listener.Server) { s.Close(reason) })
+	if in.host != nil {
+		in.host.Close()
+	}
 	in.clock.Close()
 	in.registry.Stop()
 	return in.committer.Close()

@@ -38,6 +38,7 @@ type Node struct {
 	login         *url.Userinfo         // for the URLs
 	definitions   *importer.Definitions // until an instance has imported them
 	member        Member                // nil on a single node
+	front         *front                // likewise
 
 	running sync.WaitGroup
 	stop    chan struct{}
@@ -88,6 +89,7 @@ func Start(config Config) (*Node, error) {
 		n.closeListeners()
 		n.closeOperator()
 		if n.member != nil {
+			n.front.close(nil)
 			_ = n.member.Close() // it holds nothing that could be lost
 		}
 		if n.store != nil {
@@ -125,6 +127,7 @@ func (n *Node) open() (err error) {
 		if n.member, err = c.Durable.Listen(c); err != nil {
 			return err
 		}
+		n.front = c.newFront()
 	}
 	switch {
 	case c.Store != nil:
@@ -222,21 +225,22 @@ func (n *Node) Err() error {
 
 func (n *Node) shutDown(failure error) {
 	n.once.Do(func() {
-		close(n.stop)
-		if n.member != nil {
-			n.member.CutClients()
+		var told, closeErr error
+		if failure != nil {
+			told = reply.InternalError.Errorf("the broker's storage has failed")
 		}
 		n.closeListeners()
+		if n.member != nil { // while there is a leader to take back what the clients hold
+			n.member.StopAdmitting()
+			n.front.close(told)
+		}
+		close(n.stop)
 		n.running.Wait()
 
 		n.mu.Lock()
 		in := n.instance
 		n.instance = nil
 		n.mu.Unlock()
-		var told, closeErr error
-		if failure != nil {
-			told = reply.InternalError.Errorf("the broker's storage has failed")
-		}
 		if in != nil {
 			closeErr = in.close(told)
 		}

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"net"
 	"strings"
+	"sync"
 
 	"github.com/settmq/settmq/amqp"
 	"github.com/settmq/settmq/internal/amqp10"
@@ -27,7 +28,7 @@ type service struct {
 
 // services is the one place where a protocol joins: as a row if it has ports of its own,
 // or in the protocols of a row whose ports it shares. Listening, TLS, the cap on sockets,
-// relaying in a cluster, restarts and the API's list of listeners all follow from it.
+// serving in a cluster, restarts and the API's list of listeners all follow from it.
 func (c *Config) services() []service {
 	all := []service{{
 		name: "amqp", listed: "amqp", secureListed: "amqp/ssl", addr: c.AMQPAddr, secureAddr: c.AMQPSAddr,
@@ -51,6 +52,28 @@ func (c *Config) services() []service {
 		all[i].addr, all[i].secureAddr = unlessOff(all[i].addr), unlessOff(all[i].secureAddr)
 	}
 	return all
+}
+
+// servers is those of all protocols, by service.
+type servers map[string]listener.Server
+
+func (c *Config) newServers(b *session.Broker) servers {
+	all := servers{}
+	for _, s := range c.services() {
+		if s.protocols != nil {
+			all[s.name] = listener.Share(s.protocols(b)...)
+		}
+	}
+	return all
+}
+
+// each runs do on all the servers at once, and waits for them.
+func (all servers) each(do func(listener.Server)) {
+	var running sync.WaitGroup
+	for _, s := range all {
+		running.Go(func() { do(s) })
+	}
+	running.Wait()
 }
 
 func unlessOff(address string) string {
@@ -151,13 +174,13 @@ func (n *Node) accept(p port) {
 		if err != nil {
 			return
 		}
-		if n.member != nil {
-			n.running.Go(func() { n.member.Route(p.service.name, conn, secure, p.service.unavailable) })
-			continue
-		}
 		var socket net.Conn = conn
 		if secure != nil {
 			socket = tls.Server(conn, secure)
+		}
+		if n.member != nil {
+			n.running.Go(func() { n.admit(p.service, socket, conn) })
+			continue
 		}
 		served := false
 		n.with(func(in *instance) {

@@ -11,6 +11,8 @@ type Amendment struct {
 	Apply func(message.Message) message.Message
 	// Bytes is the most that Apply adds.
 	Bytes int64
+	// Source is what the protocol has made Apply from, for a leader on another node.
+	Source []byte
 }
 
 // Apply is Settle for a settlement.

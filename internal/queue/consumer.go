@@ -29,6 +29,8 @@ type Subscription struct {
 	// Discards says that the queue is there only for this consumer, so that what its
 	// selector does not want is dropped, and not left to pile up.
 	Discards bool
+	// Filters is what a protocol has made the Selector from, for a leader on another node.
+	Filters []byte
 	// Replies says that it is for direct reply-to, which no prefetch holds up.
 	Replies bool
 	// Credited says that it is sent only what it is granted; see Grant.

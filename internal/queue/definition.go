@@ -25,11 +25,17 @@ type Definition struct {
 	// Owner is the session that an exclusive queue belongs to, or 0.
 	Owner     uint64
 	Arguments field.Table
+	// Kept has the queue stored with all its messages, durable or not, so that a cluster's
+	// next leader finds them.
+	Kept bool
 }
 
-// Stored reports whether the queue outlives the broker. An exclusive queue dies
-// with its connection even if it was declared durable.
-func (d *Definition) Stored() bool { return d.Durable && d.Owner == 0 }
+// Lasting reports whether the queue is promised to outlive the broker. An exclusive queue
+// dies with its connection even if it was declared durable.
+func (d *Definition) Lasting() bool { return d.Durable && d.Owner == 0 }
+
+// Stored reports whether the queue is in the store.
+func (d *Definition) Stored() bool { return d.Kept || d.Lasting() }
 
 // Resource names the queue in a reply text.
 func (d *Definition) Resource() reply.Resource { return reply.Queue(d.VHost, d.Name) }

@@ -14,8 +14,10 @@ import (
 // keep the message in memory.
 type Receipt struct {
 	Consumer *Consumer
-	ref      blocklog.Ref
-	expires  clock.Time
+	// Remote is 0 unless the consumer is from StandIn.
+	Remote  uint64
+	ref     blocklog.Ref
+	expires clock.Time
 }
 
 // BodySize returns the size of the message's body, or 0 for a stream's.
@@ -186,7 +188,7 @@ func (q *Queue) deliver(op *Op, c *Consumer, t *taken) Delivery {
 		Message:     t.entry.Message,
 		Epoch:       max(t.epoch, q.barriers.epochFor(t.ref.Seq())),
 		streamSeq:   t.streamSeq,
-		Redelivered: t.redelivered,
+		Redelivered: t.redelivered || q.resent.has(t.ref.Seq()),
 	}
 	d.OfKey = t.epoch != 0 && t.epoch == d.Epoch
 	if q.rules.countReturns {

@@ -7,20 +7,6 @@ import (
 	"github.com/settmq/settmq/internal/message"
 )
 
-// Publish is a publisher's whole operation: it waits for room, enters the gate, gives
-// each queue its messages and carries out the effects. It reports whether a confirm has
-// to wait for the next commit. If the disk has no room it fails, and nothing is done.
-// refused is as for Admitted.Enqueue.
-func (op *Op) Publish(r *Routed, refused func(index int)) (stored bool, err error) {
-	admitted, err := op.Admit(r)
-	if err != nil {
-		return false, err
-	}
-	admitted.Enqueue(refused)
-	op.End()
-	return op.stored, nil
-}
-
 // enqueue adds the items that indexes name, under one lock. With a nil refused, a
 // length limit turns none away.
 func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused func(index int)) {
@@ -35,6 +21,9 @@ func (q *Queue) enqueue(op *Op, items []blocklog.Item, indexes []int32, refused 
 	}
 	if op.awaitCommit || q.rules.awaitCommit {
 		q.addBarrier(op)
+	} else if op.Resent {
+		q.expectResent()
+		defer q.endResent()
 	}
 	if q.oneByOne() || q.rules.dedup != nil || q.dropsArrivals() {
 		q.screen(op, items, indexes, refused)
@@ -104,16 +93,20 @@ func (q *Queue) screen(op *Op, items []blocklog.Item, indexes []int32, refused f
 func (q *Queue) accept(op *Op, it blocklog.Item, more int) {
 	q.counters.Published++
 	if q.keyHolds == nil || !q.takeAwaited(op, it) {
-		op.stored = q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more) || op.stored
+		stored := q.append(it, op.Now, q.expiryOf(it.Message, op.Now), 0, more)
+		op.stored = op.stored || (stored && (!q.Kept || q.promises(it.Message)))
 	}
 	if q.history != nil {
 		q.recordArrival(op, history.Event{Kind: history.Enqueued}, it.Message, q.stores(it.Message))
 	}
 }
 
-func (q *Queue) stores(m message.Message) bool {
-	return q.Stored() && (q.rules.storeAll || m.Persistent())
+// promises reports whether a confirm says that m is stored.
+func (q *Queue) promises(m message.Message) bool {
+	return q.Lasting() && (q.rules.storeAll || m.Persistent())
 }
+
+func (q *Queue) stores(m message.Message) bool { return q.Kept || q.promises(m) }
 
 // append reports whether the message went to a durable log.
 func (q *Queue) append(it blocklog.Item, enqueued, expires clock.Time, returns uint32, more int) bool {

@@ -18,7 +18,7 @@ const pullPointers = 256
 type feed struct {
 	stream, reader *Queue
 	group          string // "" for a lone consumer
-	next           uint64 // sequence number in the stream
+	start, next    uint64 // sequence numbers in the stream
 	touched        bool   // the committer will ask for the position
 	filter         stream.Filter
 	selector       *selector.Selector

@@ -32,6 +32,9 @@ type Env struct {
 // returns is not handed to the next, which is about to close too.
 func (e *Env) StopDeliveries() { e.stopping.Store(true) }
 
+// Stopping reports whether StopDeliveries has been called.
+func (e *Env) Stopping() bool { return e.stopping.Load() }
+
 // Host is the vhost, as its queues need it.
 type Host interface {
 	// Route appends the queues that m goes to from an exchange. The caller holds no
@@ -69,6 +72,8 @@ type Op struct {
 	Actor *history.Actor
 	// Now is the time of the whole operation.
 	Now clock.Time
+	// Resent says that consumers may have had the messages, from a leader that did not commit them.
+	Resent bool
 
 	reservation commit.Reservation
 	prepaid     int64 // reserved, and not yet spent
@@ -79,7 +84,7 @@ type Op struct {
 
 	amendment *Amendment // of the messages that are being settled
 
-	stored bool // a message has entered a durable log; see Publish
+	stored bool // a message has entered a durable log; see Stored
 
 	lookups     []blocklog.Lookup
 	lookedUpFor *Queue // whose next moves they are for

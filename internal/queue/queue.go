@@ -58,6 +58,7 @@ type Queue struct {
 	feed     *feed        // set at the start, for a stream's reader
 
 	barriers   barriers
+	resent     resent
 	counters   Counters
 	step       step
 	deleted    bool

@@ -178,7 +178,7 @@ func filterValues(v field.Value) string {
 // since nobody else can reach that one yet.
 func (q *Queue) openReader(op *Op, g stream.Group) *Queue {
 	s := q.stream
-	f := &feed{stream: q, group: g.Name, next: g.Next, index: len(s.readers), selector: groupSelector(g.Arguments)}
+	f := &feed{stream: q, group: g.Name, start: g.Next, next: g.Next, index: len(s.readers), selector: groupSelector(g.Arguments)}
 	filter, _ := g.Arguments.Get(argFilter)
 	f.filter.Values = filterOf(filter)
 	unfiltered, _ := g.Arguments.Get(argUnfiltered)

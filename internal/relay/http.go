@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/cluster"
 	"github.com/settmq/settmq/internal/listener"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // httpPatience is how long a relayed client may take over its body, or over one
@@ -71,7 +73,7 @@ func (l *relayedHTTP) Close() error {
 // RouteHTTP has the leader answer a request.
 func (rl *Relay) RouteHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // an earlier request may have left one
-	client := cluster.Client{HTTP: true, TLS: tlsOf(r.TLS), Operator: auth.OperatorOf(r.Context()) != nil}
+	client := cluster.Client{TLS: tlsOf(r.TLS), Operator: auth.OperatorOf(r.Context()) != nil}
 	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok {
 		client.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // over TCP it is one
 		client.Local = local.AddrPort()
@@ -83,7 +85,7 @@ func (rl *Relay) RouteHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var leadership *cluster.Leadership
 	if errors.Is(err, cluster.ErrLocal) {
-		rl.config.WithLeader(func(t *cluster.Leadership, _ map[string]listener.Server) { leadership = t })
+		rl.config.WithLeader(func(t *cluster.Leadership, _ *session.Host) { leadership = t })
 		if err = cluster.ErrDeposed; leadership != nil {
 			err = leadership.Current()
 		}
@@ -132,3 +134,15 @@ func (w patientWriter) Write(b []byte) (int, error) {
 }
 
 func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// tlsOf describes a client's TLS for the leader.
+func tlsOf(state *tls.ConnectionState) *cluster.TLS {
+	if state == nil {
+		return nil
+	}
+	described := &cluster.TLS{Version: state.Version, CipherSuite: state.CipherSuite}
+	if len(state.VerifiedChains) > 0 {
+		described.Certificate = state.VerifiedChains[0][0].Raw
+	}
+	return described
+}

@@ -1,13 +1,11 @@
-// Package relay gives the clients of a cluster's member to its leader, whether that is
-// the same node or another, and on the leader takes those of the other members.
+// Package relay keeps a cluster's member in touch with the leader, whether that is the same
+// node or another: it links the member's sessions to it, and passes on HTTP requests. On the
+// leader it takes both from the other members.
 package relay
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -15,23 +13,23 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/carry"
 	"github.com/settmq/settmq/internal/cluster"
-	"github.com/settmq/settmq/internal/listener"
+	"github.com/settmq/settmq/internal/session"
 )
 
 // Config is what a Relay is made from.
 type Config struct {
 	Logger zerolog.Logger
-	// WithLeader runs do if this node runs a broker, which does not end meanwhile. The
-	// servers are by service.
-	WithLeader func(do func(*cluster.Leadership, map[string]listener.Server))
+	// Name is this member's, and Carrier has its sessions.
+	Name    string
+	Carrier *session.Carrier
+	// WithLeader runs do if this node runs a broker, which does not end meanwhile.
+	WithLeader func(do func(*cluster.Leadership, *session.Host))
 	// HTTP is this node's own API, and Unavailable answers a request that finds none.
 	HTTP        http.Handler
 	Unavailable func(w http.ResponseWriter, reason string)
 }
-
-// defaultService is that of a relayed client that names none.
-const defaultService = "amqp"
 
 // Relay is one member's.
 type Relay struct {
@@ -39,161 +37,99 @@ type Relay struct {
 	cluster *cluster.Cluster
 	http    relayedHTTP
 
-	// clients ends the holding and relaying of this node's own clients.
-	clients    context.Context
-	cutClients context.CancelFunc
+	// holding ends the wait of new clients, and linking the link to the leader.
+	holding, linking         context.Context
+	stopHolding, stopLinking context.CancelFunc
+	running                  sync.WaitGroup
 }
 
-// New returns a relay that can Serve at once, and Route after Join.
+// New returns a relay that can Serve at once, and Admit after Join.
 func New(config Config) *Relay {
 	rl := &Relay{config: config}
-	rl.clients, rl.cutClients = context.WithCancel(context.Background())
+	rl.holding, rl.stopHolding = context.WithCancel(context.Background())
+	rl.linking, rl.stopLinking = context.WithCancel(context.Background())
 	rl.http.open(config)
 	return rl
 }
 
-// Join names the cluster to whose leader clients go.
-func (rl *Relay) Join(c *cluster.Cluster) { rl.cluster = c }
-
-// CutClients ends every Route.
-func (rl *Relay) CutClients() { rl.cutClients() }
-
-// Close returns once the HTTP requests of other members' clients have ended.
-func (rl *Relay) Close() { rl.http.server.Close() }
-
-// leasedConn is a client of the leader itself. What it has read is acted on
-// only while no other node can be leading.
-type leasedConn struct {
-	*listener.Conn
-	leadership *cluster.Leadership // nil until the client is the instance's
+// Join names the cluster to whose leader sessions and requests go.
+func (rl *Relay) Join(c *cluster.Cluster) {
+	rl.cluster = c
+	rl.running.Go(rl.follow)
 }
 
-func (c *leasedConn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
-	if n > 0 && c.leadership != nil {
-		if err := c.leadership.Current(); err != nil {
-			return 0, err
-		}
-	}
-	return n, err
+// StopAdmitting ends every Admit.
+func (rl *Relay) StopAdmitting() { rl.stopHolding() }
+
+// Close follows the end of this node's broker, if it had one. It returns once the HTTP
+// requests of other members' clients have ended.
+func (rl *Relay) Close() {
+	rl.stopLinking()
+	rl.running.Wait()
+	rl.http.server.Close()
 }
 
-// Route gives a client to the leader's instance, here or on another node. If there is
-// none, the client is sent what unavailable returns.
-func (rl *Relay) Route(service string, conn *listener.Conn, secure *tls.Config, unavailable func(why string) []byte) {
-	const handshakeTimeout = 10 * time.Second
-	ctx, leased := rl.clients, &leasedConn{Conn: conn}
-	var socket net.Conn = leased
-	client := cluster.Client{Remote: conn.RemoteAddr().(*net.TCPAddr).AddrPort(), Local: conn.LocalAddr().(*net.TCPAddr).AddrPort()}
-	if service != defaultService {
-		client.Service = service
-	}
-	if secure != nil {
-		ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-		defer cancel()
-		server := tls.Server(leased, secure)
-		if err := server.HandshakeContext(ctx); err != nil {
-			rl.config.Logger.Warn().Stringer("peer", conn.RemoteAddr()).Err(err).Msg("TLS handshake failed")
-			_ = conn.Close() // there is nobody to tell
-			return
-		}
-		socket, client.TLS = server, tlsOf(new(server.ConnectionState()))
-	}
+// follow takes the member's sessions to each leader in turn.
+func (rl *Relay) follow() {
 	for {
-		leader, err := rl.cluster.Relay(ctx, client)
+		conn, err := rl.cluster.Link(rl.linking)
 		switch {
 		case err == nil:
-			splice(ctx, socket, conn, leader)
+			rl.noteEnd(rl.config.Carrier.Serve(conn), "the leader")
+		case errors.Is(err, cluster.ErrLocal):
+			rl.visit()
+		default:
 			return
-		case !errors.Is(err, cluster.ErrLocal):
-			refuse(socket, conn, unavailable(err.Error()))
-			return
-		}
-		rl.config.WithLeader(func(leadership *cluster.Leadership, servers map[string]listener.Server) {
-			leased.leadership = leadership
-			servers[service].Serve(socket, nil)
-		})
-		if leased.leadership != nil {
-			return
-		}
-		time.Sleep(time.Millisecond) // the instance has just ended, and the cluster is about to know
-	}
-}
-
-// refuse tells a client why, once it has spoken: closing over unread bytes would
-// reset the connection, and lose the reason.
-func refuse(socket, transport net.Conn, why []byte) {
-	_ = socket.SetDeadline(time.Now().Add(200 * time.Millisecond))
-	_, _ = socket.Read(make([]byte, 32<<10))
-	_, _ = socket.Write(why)
-	_ = transport.Close() // the client learns of any of these failures by the close
-}
-
-// splice copies both ways until either side ends. What the leader has said last,
-// such as why it closes, still reaches the client.
-func splice(ctx context.Context, client, transport, leader net.Conn) {
-	const lastWords = 2 * time.Second
-	defer context.AfterFunc(ctx, func() { _ = transport.Close() })()
-	var toLeader sync.WaitGroup
-	toLeader.Go(func() {
-		pipe(leader, client)
-		// The leader reads what was sent, sees the end, and closes its side.
-		_ = leader.(interface{ CloseWrite() error }).CloseWrite()
-		_ = leader.SetReadDeadline(time.Now().Add(lastWords))
-		_ = client.SetWriteDeadline(time.Now().Add(lastWords))
-	})
-	pipe(client, leader)
-	_, _ = leader.Close(), transport.Close() // either may be closed already
-	toLeader.Wait()
-}
-
-// pipe copies until an error. Its buffer is small while the connection is quiet.
-func pipe(to io.Writer, from io.Reader) {
-	const quietBytes, busyBytes = 2 << 10, 64 << 10
-	buffer := make([]byte, quietBytes)
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return
-			}
-		}
-		if err != nil {
-			return
-		}
-		if n == quietBytes && len(buffer) == quietBytes {
-			buffer = make([]byte, busyBytes)
 		}
 	}
 }
 
-// Serve takes a client of another node.
-func (rl *Relay) Serve(client *cluster.Relayed) {
-	served := false
-	if client.Client.HTTP {
-		served = rl.http.offer(client)
+func (rl *Relay) visit() {
+	var host *session.Host
+	rl.config.WithLeader(func(_ *cluster.Leadership, h *session.Host) { host = h })
+	if host != nil {
+		rl.config.Carrier.Visit(host, rl.config.Name)
 	} else {
-		rl.config.WithLeader(func(leadership *cluster.Leadership, servers map[string]listener.Server) {
-			server := servers[cmp.Or(client.Client.Service, defaultService)]
-			served = server != nil && leadership == client.Leadership
-			if served {
-				server.Serve(client, nil)
+		time.Sleep(time.Millisecond) // the broker has just ended, and the cluster is about to know
+	}
+}
+
+// noteEnd tells of a link that has ended in a way which the next one will too.
+func (rl *Relay) noteEnd(err error, other string) {
+	if errors.Is(err, carry.ErrMalformed) || errors.Is(err, carry.ErrVersion) {
+		rl.config.Logger.Error().Err(err).Str("with", other).Msg("sessions cannot be carried between the nodes")
+		time.Sleep(time.Second)
+	}
+}
+
+// Admit reports whether a new client can be served, once there is a leader. If not, it is sent
+// what unavailable returns, and its transport is closed.
+func (rl *Relay) Admit(socket, transport net.Conn, unavailable func(why string) []byte) bool {
+	err := rl.cluster.Admit(rl.holding, rl.config.Carrier.Ready)
+	if err == nil {
+		return true
+	}
+	// The client speaks first: closing over unread bytes would reset the connection, and lose the reason.
+	_ = socket.SetDeadline(time.Now().Add(500 * time.Millisecond))
+	_, _ = socket.Read(make([]byte, 32<<10))
+	_, _ = socket.Write(unavailable(err.Error()))
+	_ = transport.Close() // the client learns of any of these failures by the close
+	return false
+}
+
+// Serve takes the sessions or an HTTP client of another node.
+func (rl *Relay) Serve(r *cluster.Relayed) {
+	served := false
+	if r.Client.Sessions {
+		rl.config.WithLeader(func(leadership *cluster.Leadership, host *session.Host) {
+			if served = leadership == r.Leadership; served {
+				rl.running.Go(func() { rl.noteEnd(host.Serve(r.Member, r), r.Member) })
 			}
 		})
+	} else {
+		served = rl.http.offer(r)
 	}
 	if !served {
-		_ = client.Close() // nothing was written
+		_ = r.Close() // nothing was written
 	}
-}
-
-// tlsOf describes a client's TLS for the leader.
-func tlsOf(state *tls.ConnectionState) *cluster.TLS {
-	if state == nil {
-		return nil
-	}
-	described := &cluster.TLS{Version: state.Version, CipherSuite: state.CipherSuite}
-	if len(state.VerifiedChains) > 0 {
-		described.Certificate = state.VerifiedChains[0][0].Raw
-	}
-	return described
 }

@@ -21,7 +21,12 @@ var (
 const roomRetry = 100 * time.Millisecond
 
 // Alarm returns why no publish may begin, or "".
-func (b *Broker) Alarm() string { return b.config.Registry.Alarm() }
+func (b *Broker) Alarm() string {
+	if b.carrier != nil {
+		return *b.carrier.alarm.Load()
+	}
+	return b.config.Registry.Alarm()
+}
 
 // whyBlocked returns the reason that a blocked client is given.
 func whyBlocked(alarm string) string { return cmp.Or(alarm, ErrNoRoom.Error()) }

@@ -4,12 +4,17 @@
 //
 // A connection has a Session, with one Channel or more. An HTTP request has a Request for
 // what a client could do, and Admin for lists and administration.
+//
+// Below a Session is its core, which is local on a single node. On a cluster's member it is
+// carried, and the leader's Host has the other half of it.
 package session
 
 import (
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/carry"
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -39,30 +44,39 @@ type Config struct {
 
 // Broker opens sessions. All the protocols of a node share one.
 type Broker struct {
-	Logins Logins
-	config Config
+	Logins         Logins
+	config         Config
+	clock          *clock.Clock
+	maxMessageSize int64
+	// carrier takes the registry's place in the broker of a cluster's member, which is only for protocols.
+	carrier *Carrier
 }
 
 // NewBroker returns the one Broker of a registry.
 func NewBroker(config Config) *Broker {
 	config.Registry.Env.TimeoutChanged.Fire = func() {
 		for _, c := range config.Registry.Connections() {
-			if l, ok := c.Client.(listing); ok {
-				l.client.Post(EventTimeout)
+			if l, ok := c.Client.(interface{ post(Event) }); ok {
+				l.post(EventTimeout)
 			}
 		}
 	}
-	return &Broker{config: config}
+	return &Broker{config: config, clock: config.Registry.Env.Clock, maxMessageSize: config.Registry.MaxMessageSize()}
 }
 
 // ClusterName returns the name that is told to clients.
-func (b *Broker) ClusterName() string { return b.config.Registry.ClusterName() }
+func (b *Broker) ClusterName() string {
+	if b.carrier != nil {
+		return b.carrier.text(carry.ClusterName, nil)
+	}
+	return b.config.Registry.ClusterName()
+}
 
 // HandshakeTimeout returns that of the Config.
 func (b *Broker) HandshakeTimeout() time.Duration { return b.config.HandshakeTimeout }
 
 // MaxMessageSize returns the size of the largest body that is accepted.
-func (b *Broker) MaxMessageSize() int64 { return b.config.Registry.MaxMessageSize() }
+func (b *Broker) MaxMessageSize() int64 { return b.maxMessageSize }
 
 // Affords reports whether read buffers of so many bytes in all are a small part of the
 // memory for what clients send.

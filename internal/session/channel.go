@@ -31,16 +31,18 @@ type Channel struct {
 
 // OpenChannel opens a channel under a number that is not in use, unless the user or the
 // broker has as many as it may.
-func (s *Session) OpenChannel(number uint16) (ch *Channel, err error) {
-	err = s.access.AdmitChannel(func() {
-		ch = &Channel{session: s, number: number, limiter: s.outbox.NewLimiter()}
+func (s *Session) OpenChannel(number uint16) (*Channel, error) {
+	ch := &Channel{session: s, number: number, limiter: s.outbox.NewLimiter()}
+	err := s.core.openChannel(ch, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		ch.counts.serial = s.retired.count
 		s.channels[number] = ch
-		s.access.EmitChannel(number, true)
 	})
-	return ch, err
+	if err != nil {
+		return nil, err
+	}
+	return ch, nil
 }
 
 // Number returns the number that the channel was opened under.
@@ -64,21 +66,19 @@ func (ch *Channel) Release(outcome Outcome) {
 	ch.dropConfirms()
 	s.mu.Unlock()
 
-	s.access.Op().SettleInSteps(receipts, outcome)
+	s.core.settle(queue.Settlement{Receipts: receipts, Outcome: outcome})
 	s.undeliver(unsent)
-	for _, consumer := range consumers {
-		s.access.Cancel(consumer)
-	}
+	s.core.cancel(consumers...)
 	if !ch.released {
 		ch.released = true
-		s.access.EmitChannel(ch.number, false)
+		s.core.releaseChannel(ch)
 	}
 }
 
 // Close frees the number of a channel that has been released.
 func (ch *Channel) Close() {
 	s := ch.session
-	s.access.ChannelClosed()
+	s.core.closeChannel(ch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.channels, ch.number)

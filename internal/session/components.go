@@ -62,7 +62,7 @@ func (ch *Channel) Transfer(run []Publication, from *Channel, upTo uint64) error
 	}
 	err := ch.commit(&tx)
 	if err == nil {
-		ch.session.env.Committer.Sync()
+		ch.session.core.askForCommit()
 	}
 	if from == nil {
 		return err

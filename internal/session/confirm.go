@@ -121,6 +121,23 @@ func (ch *Channel) dropConfirms() {
 	ch.confirms.pending = nil
 }
 
+// refuseConfirms turns into nacks the confirms that wait for a commit, or for a later one.
+// With atOnce they wait no longer.
+func (s *Session) refuseConfirms(from commit.Epoch, atOnce bool) {
+	defer s.wakeWriter()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, ch := range s.confirming {
+		for i := range ch.confirms.pending {
+			c := &ch.confirms.pending[i]
+			c.nack = c.nack || c.epoch >= from
+			if atOnce {
+				c.epoch = 0
+			}
+		}
+	}
+}
+
 // collectConfirms turns the confirms whose commits are done into answers, and has the
 // writer woken for the others. It needs the mutex.
 func (s *Session) collectConfirms() {
@@ -130,7 +147,7 @@ func (s *Session) collectConfirms() {
 	s.confirming = slices.DeleteFunc(s.confirming, func(ch *Channel) bool {
 		cs := &ch.confirms
 		n := 0
-		for ; n < len(cs.pending) && s.env.Committer.Done(cs.pending[n].epoch); n++ {
+		for ; n < len(cs.pending) && s.core.committed(cs.pending[n].epoch); n++ {
 			next := cs.pending[n]
 			if !next.returned.IsZero() {
 				s.answers = append(s.answers, Answer{Channel: ch.number, Returned: next.returned, Duplicate: true})
@@ -149,9 +166,9 @@ func (s *Session) collectConfirms() {
 // wakeAfter has the writer woken when t is done, unless it will be for an
 // earlier commit, when it looks again. It needs the mutex.
 func (s *Session) wakeAfter(t commit.Epoch) {
-	if t < s.awaited || (t > s.awaited && s.env.Committer.Done(s.awaited)) {
+	if t < s.awaited || (t > s.awaited && s.core.committed(s.awaited)) {
 		s.awaited = t
-		s.env.Committer.Notify(t, s.wakeWriter)
+		s.core.wakeWriterAfter(t)
 	}
 }
 
@@ -162,7 +179,7 @@ func (ch *Channel) AwaitConfirms() {
 	s.mu.Lock()
 	waiting := len(ch.confirms.pending) > 0
 	s.mu.Unlock()
-	if waiting && s.env.Committer.Flush() == nil {
+	if waiting && s.core.awaitCommit() == nil {
 		s.mu.Lock()
 		s.collectConfirms()
 		s.mu.Unlock()

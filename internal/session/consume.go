@@ -19,12 +19,7 @@ func (ch *Channel) SetPrefetch(n int) {
 
 // SetSharedPrefetch gives credit for n unsettled deliveries to all the channel's
 // consumers together, running ones included.
-func (ch *Channel) SetSharedPrefetch(n int) {
-	op := ch.session.access.Op()
-	op.Begin()
-	defer op.End()
-	ch.limiter.SetPrefetch(op, n)
-}
+func (ch *Channel) SetSharedPrefetch(n int) { ch.session.core.sharePrefetch(ch, n) }
 
 func (ch *Channel) consumer(tag string) *queue.Consumer {
 	ch.session.mu.Lock()
@@ -63,9 +58,19 @@ func (ch *Channel) Subscribe(name string, sub Subscription, answer func()) error
 }
 
 func (ch *Channel) subscribe(name string, sub Subscription, answer func(*queue.Consumer)) (*queue.Consumer, error) {
+	consumer, err := ch.addConsumer(name, sub, answer)
+	if err == nil {
+		ch.session.core.start(consumer)
+		ch.session.wakeWriter()
+	}
+	return consumer, err
+}
+
+// addConsumer is subscribe, short of starting it.
+func (ch *Channel) addConsumer(name string, sub Subscription, answer func(*queue.Consumer)) (*queue.Consumer, error) {
 	s := ch.session
 	sub.Channel, sub.Prefetch = ch.number, ch.prefetch
-	consumer, err := s.access.Subscribe(name, sub, ch.limiter)
+	consumer, err := s.core.subscribe(ch, name, sub)
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +79,9 @@ func (ch *Channel) subscribe(name string, sub Subscription, answer func(*queue.C
 		ch.consumers = map[string]*queue.Consumer{}
 	}
 	ch.consumers[sub.Tag] = consumer
-	s.access.EmitConsumer(consumer, true)
+	s.core.noteConsumer(consumer, true)
 	answer(consumer)
 	s.mu.Unlock()
-	s.access.Start(consumer)
-	s.wakeWriter()
 	return consumer, nil
 }
 
@@ -89,14 +92,14 @@ func (ch *Channel) Cancel(tag string, takeDue func()) {
 	if consumer == nil {
 		return
 	}
-	s.access.Cancel(consumer)
+	s.core.cancel(consumer)
 	if consumer == ch.replyConsumer {
 		ch.replyConsumer = nil
 	}
 	s.mu.Lock()
 	takeDue()
 	ch.forget(consumer)
-	unsent := s.outbox.Withdraw(func(other *queue.Consumer) bool { return other == consumer })
+	unsent := s.core.withdraw(func(other *queue.Consumer) bool { return other == consumer })
 	s.mu.Unlock()
 	s.undeliver(unsent)
 	s.wakeWriter()
@@ -106,31 +109,22 @@ func (ch *Channel) Cancel(tag string, takeDue func()) {
 func (ch *Channel) forget(consumer *queue.Consumer) {
 	if ch.consumers[consumer.Tag] == consumer {
 		delete(ch.consumers, consumer.Tag)
-		ch.session.access.EmitConsumer(consumer, false)
+		ch.session.core.noteConsumer(consumer, false)
 	}
 }
 
 func (ch *Channel) stopConsumers() []*queue.Consumer {
 	consumers := ch.consumerList()
-	for _, consumer := range consumers {
-		ch.session.access.Stop(consumer)
-	}
+	ch.session.core.stop(consumers...)
 	return consumers
 }
 
 func (s *Session) undeliver(unsent []Delivery) {
 	if len(unsent) > 0 {
-		op := s.access.Op()
-		op.Begin()
-		op.Undeliver(unsent)
-		op.End()
+		s.core.undeliver(unsent)
 		s.wakeWriter() // the outbox has room again
 	}
 }
-
-// crowdedGets is how many messages a connection may hold and still get more, while the
-// broker has too many out. A consumer waits instead.
-const crowdedGets = 16 << 10
 
 func (s *Session) unackedInAll() (n int) {
 	s.mu.Lock()
@@ -151,19 +145,5 @@ func (ch *Channel) Get(name string, noAck bool) (d Delivery, left int, err error
 	if !noAck && unacked >= queue.MaxUnacked {
 		return d, 0, reply.PreconditionFailed.Errorf("the channel holds %d unacknowledged messages, which is the limit", unacked)
 	}
-	if !noAck && s.env.Blocks.TooManyRefs() && s.unackedInAll() >= crowdedGets {
-		return d, 0, reply.PreconditionFailed.Errorf("the connection holds %d unacknowledged messages, which is the limit "+
-			"while the broker's memory for them is used up", s.unackedInAll())
-	}
-	d, left, err = s.access.GetCharged(name, noAck, s.outbox)
-	if err == nil && d.Message.IsZero() {
-		q := s.access.VHost().Queue(name)
-		s.mu.Lock()
-		ch.counts.taken.GotEmpty++
-		if q != nil {
-			s.takenFrom.From(q).GotEmpty++
-		}
-		s.mu.Unlock()
-	}
-	return d, left, err
+	return s.core.get(ch, name, noAck)
 }

@@ -32,16 +32,7 @@ func (run *publishRun) count() {
 	}
 }
 
-// countDelivery needs the mutex, as does countAcks.
-func (ch *Channel) countDelivery(d *Delivery) {
-	s := ch.session
-	ch.counts.taken.CountDelivery(d.Consumer, d.Redelivered)
-	s.takenFrom.From(d.Consumer.Source()).CountDelivery(d.Consumer, d.Redelivered)
-	if s.access.Traced() {
-		s.access.TraceDelivery(d, ch.number)
-	}
-}
-
+// countAcks needs the mutex.
 func (ch *Channel) countAcks(taken []delivered) {
 	ch.counts.taken.Acked += uint64(len(taken))
 	for from, to := 0, 0; from < len(taken); from = to {

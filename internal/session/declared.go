@@ -74,5 +74,5 @@ func (t *Transaction) Rollback() {
 	s.mu.Unlock()
 	ch.undo(&t.work)
 	slices.SortFunc(returned, byTag)
-	s.access.Op().SettleInSteps(appendReceipts(nil, returned), Requeue)
+	s.settle(returned, Verdict{Outcome: Requeue})
 }

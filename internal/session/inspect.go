@@ -12,6 +12,8 @@ type listing struct{ *Session }
 
 func (l listing) Close(reason error) { l.client.Close(reason) }
 
+func (l listing) post(e Event) { l.client.Post(e) }
+
 func (l listing) Recheck() { l.client.Post(EventRecheck) }
 
 func (l listing) Name() string { return l.client.Name() }

@@ -34,10 +34,10 @@ type Nodes interface {
 }
 
 // Nodes returns those of the open session's vhost.
-func (s *Session) Nodes() Nodes { return s.access }
+func (s *Session) Nodes() Nodes { return s.core }
 
 // Now returns the broker's time.
-func (s *Session) Now() time.Time { return s.env.Clock.Now().Std() }
+func (s *Session) Now() time.Time { return s.clock.Now().Std() }
 
 // Attach adds a consumer that gets nothing before Grant. Its tag has to be new on the
 // channel. answer runs under the mutex, before anything else is due to the consumer.
@@ -48,31 +48,26 @@ func (ch *Channel) Attach(name string, sub Subscription, answer func(*Consumer))
 }
 
 // Grant replaces the credit of a consumer from Attach.
-func (ch *Channel) Grant(consumer *Consumer, g Grant) {
-	op := ch.session.access.Op()
-	op.Begin()
-	defer op.End()
-	consumer.Grant(op, g)
-}
+func (ch *Channel) Grant(consumer *Consumer, g Grant) { ch.session.core.grant(consumer, g) }
 
 // Detach ends a consumer, and returns all that it holds to its queue.
 func (ch *Channel) Detach(consumer *Consumer) {
 	s := ch.session
-	s.access.Stop(consumer)
+	s.core.stop(consumer)
 	s.mu.Lock()
 	unsent := ch.withdraw(func(other *Consumer) bool { return other == consumer })
 	receipts := ch.unacked.takeOf(consumer)
 	ch.forget(consumer)
 	s.mu.Unlock()
-	s.access.Op().SettleInSteps(receipts, Closed)
+	s.core.settle(queue.Settlement{Receipts: receipts, Outcome: Closed})
 	s.undeliver(unsent)
-	s.access.Cancel(consumer)
+	s.core.cancel(consumer)
 }
 
 // Due is Deliveries for a protocol that may have to hold some back. It gives no tags: the
 // protocol calls Send for each once it begins to write it, or else Return.
 func (s *Session) Due() []Delivery {
-	due, wait := s.outbox.Take(s.env.Committer, s.spare)
+	due, wait := s.core.take(s.spare)
 	s.spare = due
 	if wait != 0 {
 		s.wakeAfter(wait)
@@ -81,7 +76,7 @@ func (s *Session) Due() []Delivery {
 		s.TidySoon()
 	}
 	if len(due) > 0 {
-		s.taking = s.env.Clock.Now()
+		s.taking = s.clock.Now()
 	}
 	return due
 }
@@ -105,7 +100,7 @@ func (ch *Channel) withdraw(pick func(*Consumer) bool) (unsent []Delivery) {
 		}
 	}
 	ch.unsent = kept
-	return append(unsent, ch.session.outbox.Withdraw(pick)...)
+	return append(unsent, ch.session.core.withdraw(pick)...)
 }
 
 // Send gives its tag to a delivery from Due. held says that it was not the last Due that
@@ -113,7 +108,7 @@ func (ch *Channel) withdraw(pick func(*Consumer) bool) (unsent []Delivery) {
 func (ch *Channel) Send(d *Delivery, held bool) {
 	s := ch.session
 	if held {
-		s.taking = s.env.Clock.Now()
+		s.taking = s.clock.Now()
 	}
 	ch.send(d, s.taking)
 }
@@ -132,18 +127,13 @@ func (ch *Channel) LastTag() uint64 { return ch.lastTag }
 func (s *Session) Hold(bytes int) { s.held += bytes }
 
 // Pause keeps queues from giving the channel more. It needs the mutex, as does Unpause.
-func (ch *Channel) Pause() { ch.limiter.Pause() }
+func (ch *Channel) Pause() { ch.session.core.pause(ch, true) }
 
 // Unpause ends a pause. Resume has to follow, once the mutex is free.
-func (ch *Channel) Unpause() { ch.limiter.Unpause() }
+func (ch *Channel) Unpause() { ch.session.core.pause(ch, false) }
 
 // Resume has queues serve the consumers that a pause has held back.
-func (ch *Channel) Resume() {
-	op := ch.session.access.Op()
-	op.Begin()
-	defer op.End()
-	ch.limiter.Resume(op)
-}
+func (ch *Channel) Resume() { ch.session.core.resume(ch) }
 
 // Span is the deliveries from one tag to another, as far as they are unsettled.
 type Span struct{ First, Last uint64 }
@@ -156,12 +146,7 @@ type Verdict struct {
 
 // SettleSpans settles deliveries at once.
 func (ch *Channel) SettleSpans(spans []Span, v Verdict) {
-	s := ch.session
-	taken := ch.takeSpans(spans, v.Outcome)
-	s.receipts = appendReceipts(s.receipts[:0], taken)
-	s.access.Op().ApplyInSteps(queue.Settlement{Receipts: s.receipts, Outcome: v.Outcome, Amendment: v.Amendment})
-	clear(s.receipts)
-	s.keepScratch(taken)
+	ch.session.settle(ch.takeSpans(spans, v.Outcome), v)
 }
 
 func (ch *Channel) takeSpans(spans []Span, outcome Outcome) []delivered {

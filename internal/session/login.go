@@ -67,6 +67,9 @@ type Credentials struct {
 
 // Login returns the name that the client goes by, and the user if it may come in.
 func (b *Broker) Login(c Credentials) (name string, user *auth.User, err error) {
+	if b.carrier != nil {
+		return b.carrier.login(c)
+	}
 	registry := b.config.Registry
 	if c.Certificate != nil {
 		name, user, err = b.loginByCertificate(c.Certificate)

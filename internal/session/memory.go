@@ -117,7 +117,10 @@ func (s *Session) AwaitInput() {
 }
 
 // InputCame follows AwaitInput.
-func (s *Session) InputCame() { s.memory.account.ClientAnswered() }
+func (s *Session) InputCame() {
+	s.memory.account.ClientAnswered()
+	s.core.inputCame()
+}
 
 // AwaitOutput has the time until OutputWent count towards a stall. It is the writer's.
 func (s *Session) AwaitOutput() { s.outbox.Account().AwaitClient() }

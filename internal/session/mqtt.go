@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/carry"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/vhost"
@@ -32,25 +33,34 @@ func NewClientID() string { return vhost.GenerateName("") }
 
 // MappedVHost returns what a global parameter that is a JSON object has under a key, or "".
 func (b *Broker) MappedVHost(parameter, key string) string {
+	if b.carrier != nil {
+		return b.carrier.text(carry.MappedVHost, &carry.Ask{Name: parameter, Text: key})
+	}
 	var mapping map[string]string
 	_ = json.Unmarshal(b.config.Registry.Parameters()[parameter], &mapping) // the entries that are strings are read all the same
 	return mapping[key]
 }
 
 // HasVHost reports whether there is a vhost of that name.
-func (b *Broker) HasVHost(name string) bool { return b.config.Registry.VHost(name) != nil }
+func (b *Broker) HasVHost(name string) bool {
+	if b.carrier != nil {
+		_, has, err := b.carrier.ask(carry.HasVHost, &carry.Ask{Name: name})
+		return has || err != nil // with no leader, Open says so
+	}
+	return b.config.Registry.VHost(name) != nil
+}
 
 // MQTT is a channel that holds the session of an MQTT client; see vhost.MQTTSession. That
 // protocol answers each message on its own, so it keeps its own run and its own answers,
 // and learns here for which commit they have to wait.
 type MQTT struct {
 	*Channel
-	state *vhost.MQTTSession
+	state mqttCore
 }
 
 // AttachMQTT reports whether an earlier session goes on. Detach has to follow.
 func (ch *Channel) AttachMQTT(c MQTTClient) (m MQTT, present bool, err error) {
-	state, present, err := ch.session.access.AttachMQTT(c)
+	state, present, err := ch.session.core.attachMQTT(ch, c)
 	return MQTT{ch, state}, present, err
 }
 
@@ -58,7 +68,11 @@ func (ch *Channel) AttachMQTT(c MQTTClient) (m MQTT, present bool, err error) {
 func (m MQTT) Attached() bool { return m.state != nil }
 
 // Leave gives up the session, after Session.Close.
-func (m MQTT) Leave(l MQTTLeave) { m.state.Detach(m.session.access, l) }
+func (m MQTT) Leave(l MQTTLeave) { m.state.leave(l) }
+
+// Entrust has a cluster's leader take leave in the connection's place, should its node be
+// lost. A single node does not call the function.
+func (m MQTT) Entrust(leave func() MQTTLeave) { m.state.entrust(leave) }
 
 // Stored reports whether the session outlasts a restart.
 func (m MQTT) Stored() bool { return m.state.Stored() }
@@ -72,25 +86,22 @@ func (m MQTT) ReceivedCount() int { return m.state.ReceivedCount() }
 // InFlight returns what the last connection has left of the broker's QoS 2 messages: the
 // identifiers that wait for PUBCOMP, and the sequence numbers that wait for PUBREC.
 func (m MQTT) InFlight() (released []uint16, unreceived []uint64) {
-	for id := range m.state.Released() {
-		released = append(released, id)
-	}
-	return released, m.state.TakeUnreceived(m.session.access)
+	return m.state.inFlight()
 }
 
 // Bindings returns those that lead to a queue, oldest first, and whether that exists.
 func (m MQTT) Bindings(queue string) ([]BindingDefinition, bool) {
-	return m.session.access.MQTTBindings(queue)
+	return m.state.bindings(queue)
 }
 
 // DeclareOwnQueue declares one of the session's two queues, which lasts as long as that.
 func (m MQTT) DeclareOwnQueue(name string, arguments field.Table) error {
-	return m.state.DeclareQueue(m.session.access, name, arguments)
+	return m.state.declareOwnQueue(name, arguments)
 }
 
 // CheckTopic refuses a key of any length that the user may not publish or bind with.
 func (m MQTT) CheckTopic(right auth.Right, exchange, key string) error {
-	return m.session.access.CheckTopic(right, exchange, key)
+	return m.session.intake.CheckTopic(right, exchange, key)
 }
 
 // Shares returns what Join was given, by queue.
@@ -98,22 +109,22 @@ func (m MQTT) Shares() map[string]field.Table { return m.state.Shares() }
 
 // Join makes the session a member of a shared subscription, before its queue is declared.
 func (m MQTT) Join(queue string, subscription field.Table) error {
-	return m.state.Join(m.session.access, queue, subscription)
+	return m.state.join(queue, subscription)
 }
 
 // Unjoin undoes Join. The queue goes with its last member.
-func (m MQTT) Unjoin(queue string) { m.state.Leave(m.session.access, queue) }
+func (m MQTT) Unjoin(queue string) { m.state.unjoin(queue) }
 
 // Replay is vhost.MQTTSession.Replay.
 func (m MQTT) Replay(queue, filter, from string) (next string, err error) {
-	return m.state.Replay(m.session.access, queue, filter, from)
+	return m.state.replay(queue, filter, from)
 }
 
 // PublishRun publishes the first n messages of a run, and reports whether acknowledging
 // them has to wait for a commit. If that is not all, err says why the next was not: ErrNoRoom,
 // or the limit on retained messages.
 func (m MQTT) PublishRun(run []Publication, extras []MQTTExtra) (n int, stored bool, err error) {
-	stored, n, err = m.state.Publish(m.session.access, run, extras)
+	stored, n, err = m.state.publish(run, extras)
 	for i := range n {
 		if run[i].Blocked {
 			n, err = i, ErrNoRoom
@@ -127,15 +138,11 @@ func (m MQTT) PublishRun(run []Publication, extras []MQTTExtra) (n int, stored b
 // Acknowledge settles deliveries and moves the identifiers of QoS 2 on, all in one commit.
 func (m MQTT) Acknowledge(tags []uint64, acks *MQTTAcks) {
 	s := m.session
-	taken := s.taken[:0]
 	s.mu.Lock()
-	for _, tag := range tags {
-		taken, _ = m.unacked.take(taken, tag, false)
-	}
-	m.counts.taken.Acked += uint64(len(taken))
+	taken := m.takeTags(s.taken[:0], tags, Ack)
 	s.mu.Unlock()
 	s.receipts = appendReceipts(s.receipts[:0], taken)
-	m.state.Acknowledge(s.access, s.receipts, acks)
+	m.state.acknowledge(s.receipts, acks)
 	clear(s.receipts)
 	s.keepScratch(taken)
 }
@@ -158,18 +165,18 @@ func (m MQTT) AckOnceWritten(d *Delivery) {
 func (m MQTT) CountConfirms(n int) { m.confirms.published += uint64(n) }
 
 // AskForCommit starts a commit of every change so far.
-func (s *Session) AskForCommit() Epoch { return s.env.Committer.Sync() }
+func (s *Session) AskForCommit() Epoch { return s.core.askForCommit() }
 
 // NextCommit returns the commit that every change so far will be in at the latest.
-func (s *Session) NextCommit() Epoch { return s.env.Committer.Gathering() }
+func (s *Session) NextCommit() Epoch { return s.core.nextCommit() }
 
 // AwaitCommit returns once every change so far is synced.
-func (s *Session) AwaitCommit() error { return s.env.Committer.Flush() }
+func (s *Session) AwaitCommit() error { return s.core.awaitCommit() }
 
 // Committed reports whether a commit is done, and otherwise has the writer woken when it
 // is. It needs the mutex.
 func (s *Session) Committed(e Epoch) bool {
-	if s.env.Committer.Done(e) {
+	if s.core.committed(e) {
 		return true
 	}
 	s.wakeAfter(e)

@@ -73,13 +73,13 @@ func (ch *Channel) send(d *Delivery, now clock.Time) {
 }
 
 // Track gives its tag to a delivery that Get has returned. It needs the mutex.
-func (ch *Channel) Track(d *Delivery) { ch.track(d, ch.session.env.Clock.Now()) }
+func (ch *Channel) Track(d *Delivery) { ch.track(d, ch.session.clock.Now()) }
 
 // track gives a delivery its tag, and remembers it until it is settled.
 func (ch *Channel) track(d *Delivery, now clock.Time) {
 	ch.lastTag++
 	d.Tag = ch.lastTag
-	ch.countDelivery(d)
+	ch.session.core.noteDelivery(ch, d)
 	if !d.Consumer.NoAck {
 		s := ch.session
 		ch.unacked.add(delivered{d.Tag, now, d.Receipt})
@@ -89,15 +89,14 @@ func (ch *Channel) track(d *Delivery, now clock.Time) {
 
 // Write is one write to the client, from BeginWrite to EndWrite.
 type Write struct {
-	bytes   int
-	held    bool
-	pending *pending
+	bytes, held int
+	pending     *pending
 }
 
 // BeginWrite says how many bytes all that was taken so far has come to. It is the
 // writer's, and needs the mutex.
 func (s *Session) BeginWrite(bytes int) Write {
-	w := Write{bytes, s.held > 0, s.pending}
+	w := Write{bytes, s.held, s.pending}
 	s.pending = nil
 	s.outbox.Writing(bytes + s.held)
 	s.OutputWent() // ends any wait for the client to allow what is held
@@ -107,7 +106,6 @@ func (s *Session) BeginWrite(bytes int) Write {
 // EndWrite settles what was auto-acknowledged, and with refill has the queues fill the
 // outbox again. It is the writer's.
 func (s *Session) EndWrite(w Write, refill bool) {
-	refill = s.outbox.Written(w.bytes) && refill
 	var autoAcked []queue.Receipt
 	if b := w.pending; b != nil {
 		autoAcked = b.autoAcked
@@ -116,20 +114,9 @@ func (s *Session) EndWrite(w Write, refill bool) {
 			s.client.Post(EventWritten)
 		}
 	}
-	if len(autoAcked) > 0 || refill {
-		op := &s.writerOp
-		op.Begin()
-		op.Settle(autoAcked, Ack)
-		if refill {
-			s.outbox.Refill(op)
-		}
-		op.End()
-	}
-	if w.held {
+	s.core.written(w, autoAcked, refill)
+	if w.held > 0 {
 		s.AwaitOutput()
-	}
-	if s.outbox.Refilled() {
-		s.client.WakeReader() // a get waits for memory
 	}
 }
 

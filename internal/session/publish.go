@@ -26,7 +26,7 @@ func (ch *Channel) Accept(o *Offer) (m message.Message, body []byte, err error) 
 	if ch.replyConsumer != nil {
 		o.ReplyAddress = ch.replyConsumer.Queue.Name
 	}
-	if m, body, err = s.access.Accept(o); err != nil {
+	if m, body, err = s.intake.Accept(o); err != nil {
 		return m, nil, err
 	}
 	size := int64(m.Size()-len(body)) + int64(o.BodySize)
@@ -68,7 +68,7 @@ func (s *Session) Flush() (answered bool, waiting []*Channel) {
 	if len(run.publications) == 0 || s.Blocked() {
 		return false, nil
 	}
-	stored := s.access.Publish(run.publications)
+	stored := s.core.publish(run)
 	n := 0
 	for n < len(run.publications) && !run.publications[n].Blocked {
 		n++
@@ -117,7 +117,7 @@ func (s *Session) answerRun(run *publishRun, stored bool) bool {
 	for i := first; i < len(run.channels); i++ {
 		ch := run.channels[i]
 		if stored && epoch == 0 && ch.confirms.on && !run.publications[i].Unconfirmed {
-			epoch = s.env.Committer.Sync()
+			epoch = s.core.askForCommit()
 		}
 		ch.answerPublish(&run.publications[i], epoch)
 	}

@@ -60,13 +60,14 @@ const (
 // It is never held across a call into a queue. Methods take it themselves, unless they
 // say that they need it.
 type Session struct {
-	// Topology is nil until Open.
+	// Topology is for an open session.
 	Topology
 
 	broker     *Broker
 	client     Client
-	env        *queue.Env
-	access     *vhost.Access // nil until Open
+	core       core
+	clock      *clock.Clock
+	intake     *vhost.Intake // nil until Open
 	outbox     *outbox.Outbox
 	wakeWriter func()
 	timeout    clock.Timer  // of the consumer timeout
@@ -80,8 +81,6 @@ type Session struct {
 	memory    memory
 	taken     []delivered // scratch
 	receipts  []queue.Receipt
-
-	writerOp queue.Op
 
 	mu         *sync.Mutex // guards the rest, and what Channel says it does
 	channels   map[uint16]*Channel
@@ -100,40 +99,47 @@ type Session struct {
 // NewSession returns the session of a connection that has yet to log in. The connection
 // calls Free when it has ended.
 func (b *Broker) NewSession(client Client, mu *sync.Mutex) *Session {
-	env := b.config.Registry.Env
 	s := &Session{
-		broker: b, client: client, env: env, wakeWriter: client.WakeWriter, writerOp: queue.Op{Env: env},
+		broker: b, client: client, clock: b.clock, wakeWriter: client.WakeWriter,
 		mu: mu, channels: map[uint16]*Channel{},
 	}
 	s.outbox = outbox.New(s.wakeWriter)
 	s.openAccounts()
+	if b.carrier != nil {
+		s.core = newCarried(s)
+	} else {
+		s.core = newLocal(s)
+	}
+	s.Topology = s.core
 	s.timeout.Fire = func() { client.Post(EventTimeout) }
 	return s
 }
 
 // Open enters a vhost as a user that Login has returned.
 func (s *Session) Open(user *auth.User, vhost string) error {
-	access, err := s.broker.config.Registry.Connect(user, vhost, listing{s})
-	if err != nil {
-		return err
+	intake, err := s.core.open(user, vhost)
+	if err == nil {
+		s.opened(user, intake)
 	}
-	s.access, s.Topology = access, access
-	access.Opened()
+	return err
+}
+
+func (s *Session) opened(user *auth.User, intake *vhost.Intake) {
+	s.intake = intake
 	if user.Token != nil {
 		s.expiry.Fire = s.closeIfExpired
 		s.expireWith(user.Token)
 	}
-	return nil
 }
 
 // IsOpen reports whether Open has succeeded.
-func (s *Session) IsOpen() bool { return s.access != nil }
+func (s *Session) IsOpen() bool { return s.intake != nil }
 
 // VHost returns the name of the open session's vhost.
-func (s *Session) VHost() string { return s.access.VHost().Name }
+func (s *Session) VHost() string { return s.intake.VHost() }
 
 // Throttle paces a client that waits for no answer to the disk.
-func (s *Session) Throttle() { s.env.Committer.Throttle() }
+func (s *Session) Throttle() { s.core.throttle() }
 
 // Close gives back all that the open session holds in the broker. outcome is Closed or
 // Lost. With confirm, Answers has the pending confirms afterwards.
@@ -147,17 +153,18 @@ func (s *Session) Close(outcome Outcome, confirm bool) {
 		}
 		ch.Release(outcome)
 	}
-	s.access.Close()
+	s.core.close()
 }
 
 // Free stops the session's timers and closes its accounts, once the writer has ended.
 func (s *Session) Free() {
-	s.env.Clock.Stop(&s.timeout)
-	s.env.Clock.Stop(&s.expiry)
+	s.clock.Stop(&s.timeout)
+	s.clock.Stop(&s.expiry)
 	if timer := s.tidying.Load(); timer != nil {
 		timer.Stop()
 	}
 	s.admission.stopRetry()
+	s.core.free()
 	s.memory.account.Close()
 	s.outbox.Account().Close()
 }
@@ -169,17 +176,7 @@ type Failure struct {
 }
 
 // Recheck holds the consumers to the user's present permissions.
-func (s *Session) Recheck() (failures []Failure) {
-	for _, ch := range s.channels {
-		for _, consumer := range ch.consumerList() {
-			if err := s.access.CheckConsumer(consumer); err != nil {
-				failures = append(failures, Failure{ch.number, err})
-				break
-			}
-		}
-	}
-	return failures
-}
+func (s *Session) Recheck() []Failure { return s.core.recheck() }
 
 // tidyDelay is how long a connection keeps its large buffers. A busy one simply
 // takes them again.
@@ -202,6 +199,7 @@ func (s *Session) TidySoon() {
 func (s *Session) Tidy() {
 	defer s.tidying.Store(nil)
 	s.taken, s.receipts = nil, nil
+	s.core.tidy()
 	if !s.Blocked() {
 		s.run = publishRun{}
 	}

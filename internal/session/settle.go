@@ -37,13 +37,31 @@ func (ch *Channel) Settle(run []Tags, outcome Outcome) (err error) {
 		if full := ch.settleIn(ch.tx, taken, Verdict{Outcome: outcome}); err == nil {
 			err = full
 		}
+		s.keepScratch(taken)
 	} else {
-		s.receipts = appendReceipts(s.receipts[:0], taken)
-		s.access.Op().SettleInSteps(s.receipts, outcome)
-		clear(s.receipts)
+		s.settle(taken, Verdict{Outcome: outcome})
 	}
-	s.keepScratch(taken)
 	return err
+}
+
+// takeTags appends those of the deliveries that are unsettled, and forgets them. It needs the mutex.
+func (ch *Channel) takeTags(taken []delivered, tags []uint64, outcome Outcome) []delivered {
+	before := len(taken)
+	for _, tag := range tags {
+		taken, _ = ch.unacked.take(taken, tag, false)
+	}
+	if outcome == Ack {
+		ch.countAcks(taken[before:])
+	}
+	return taken
+}
+
+// settle settles deliveries that have been taken into the session's scratch.
+func (s *Session) settle(taken []delivered, v Verdict) {
+	s.receipts = appendReceipts(s.receipts[:0], taken)
+	s.core.settle(queue.Settlement{Receipts: s.receipts, Outcome: v.Outcome, Amendment: v.Amendment})
+	clear(s.receipts)
+	s.keepScratch(taken)
 }
 
 func (s *Session) keepScratch(taken []delivered) {
@@ -62,7 +80,7 @@ func (ch *Channel) Recover(answer func()) {
 	receipts := ch.unacked.takeAll()
 	answer()
 	s.mu.Unlock()
-	s.access.Op().SettleInSteps(receipts, Nack)
+	s.core.settle(queue.Settlement{Receipts: receipts, Outcome: Nack})
 	s.wakeWriter()
 }
 
@@ -83,18 +101,22 @@ func (s *Session) timeoutOf(consumer *queue.Consumer) time.Duration {
 func (s *Session) armTimeout(at clock.Time) {
 	if s.timeoutAt == 0 || at < s.timeoutAt {
 		s.timeoutAt = at
-		s.env.Clock.Set(&s.timeout, at)
+		s.clock.Set(&s.timeout, at)
 	}
 }
 
 // Overdue returns the channels that have sat on a delivery for too long. While the
 // session is blocked its acks are held back, and it is not the consumer that is late:
 // the protocol asks again afterwards.
-func (s *Session) Overdue() (failures []Failure) {
+func (s *Session) Overdue() []Failure {
 	if s.Blocked() {
 		return nil
 	}
-	now := s.env.Clock.Now()
+	return s.core.overdue()
+}
+
+func (s *Session) findOverdue() (failures []Failure) {
+	now := s.clock.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.timeoutAt = 0

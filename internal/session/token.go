@@ -12,7 +12,7 @@ import (
 var ErrTokenExpired = reply.ConnectionForced.Errorf("credential expired")
 
 // Now returns the broker's time, by which tokens expire.
-func (b *Broker) Now() time.Time { return b.config.Registry.Env.Clock.Now().Std() }
+func (b *Broker) Now() time.Time { return b.clock.Now().Std() }
 
 // LoginBytes returns how large a frame may be before the login: a protocol's usual limit,
 // unless that may have to hold a token with many claims.
@@ -27,14 +27,8 @@ func (b *Broker) LoginBytes(usual int) int {
 // they end. After an error the protocol closes the connection. A password does not expire,
 // so as in RabbitMQ a session that was opened with one takes no notice.
 func (s *Session) Renew(token string) error {
-	if s.access.User().Token == nil {
-		return nil
-	}
-	user, err := s.broker.config.Backends.Tokens.Verify(token, s.Now())
-	if err != nil {
-		return err
-	}
-	if err := s.access.Renew(user); err != nil {
+	user, err := s.core.renew(token)
+	if user == nil || err != nil {
 		return err
 	}
 	s.expireWith(user.Token)
@@ -50,11 +44,11 @@ func (s *Session) expireWith(t *auth.Token) {
 	}
 	at := clock.Time(t.Expires.UnixMicro())
 	s.expiresAt.Store(int64(at))
-	s.env.Clock.Set(&s.expiry, at)
+	s.clock.Set(&s.expiry, at)
 }
 
 func (s *Session) closeIfExpired() {
-	if at := clock.Time(s.expiresAt.Load()); at != 0 && at <= s.env.Clock.Now() {
+	if at := clock.Time(s.expiresAt.Load()); at != 0 && at <= s.clock.Now() {
 		s.client.Close(ErrTokenExpired)
 	}
 }

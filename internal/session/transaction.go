@@ -81,7 +81,7 @@ func (ch *Channel) Commit() error {
 
 func (ch *Channel) commit(tx *transaction) error {
 	s := ch.session
-	if err := s.access.Commit(tx.publications, tx.settlements); err != nil {
+	if err := s.core.commit(ch, tx); err != nil {
 		return err
 	}
 	ch.counts.published.Add(vhost.TrafficOfRun(tx.publications))

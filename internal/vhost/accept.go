@@ -26,6 +26,70 @@ type Offer struct {
 	Destination string
 }
 
+// Intake accepts a session's messages on the node that has its client.
+type Intake struct {
+	publisher Publisher
+	vhost     string
+	maxSize   int64
+	clientID  string // of an MQTT client
+	target    target
+}
+
+// Publisher is a session as its Intake sees it.
+type Publisher interface {
+	// Standing returns the user as it is now, and a count that changes when an exchange is deleted.
+	Standing() (user *auth.User, deletes uint64)
+	// Target refuses an exchange that nobody can publish to.
+	Target(exchange string) (Target, error)
+}
+
+// Target is what accepting a message needs to know of its exchange.
+type Target struct {
+	Name  string
+	Topic bool
+	Holds *exchange.Definition // of one that does
+}
+
+// NewIntake returns the intake of a session whose vhost may be on another node.
+func NewIntake(p Publisher, vhost string, maxMessageSize int64) *Intake {
+	return &Intake{publisher: p, vhost: vhost, maxSize: maxMessageSize}
+}
+
+// VHost returns the name of the session's vhost.
+func (in *Intake) VHost() string { return in.vhost }
+
+// SetClientID gives topic permissions the identifier of an MQTT client.
+func (in *Intake) SetClientID(id string) { in.clientID, in.target = id, target{} }
+
+func (in *Intake) resource(exchange string) reply.Resource { return reply.Exchange(in.vhost, exchange) }
+
+// Intake returns that of a session whose client is on this node.
+func (a *Access) Intake() *Intake { return &a.intake }
+
+// Accept is that of the session's Intake.
+func (a *Access) Accept(o *Offer) (message.Message, []byte, error) { return a.intake.Accept(o) }
+
+// Standing implements Publisher.
+func (a *Access) Standing() (*auth.User, uint64) { return a.User(), a.vhost.exchangeDeletes.Load() }
+
+// Target implements Publisher.
+func (a *Access) Target(name string) (t Target, err error) {
+	a.vhost.mu.RLock()
+	x, err := a.vhost.exchange(name)
+	a.vhost.mu.RUnlock()
+	if err != nil {
+		return t, err
+	}
+	if x.Internal {
+		return t, reply.AccessRefused.Errorf("cannot publish to internal %s", a.exchangeResource(name))
+	}
+	t = Target{Name: x.Name, Topic: x.Matching() == "topic"}
+	if x.Holds() {
+		t.Holds = &x.Definition
+	}
+	return t, nil
+}
+
 // target remembers the last exchange that the user was found free to publish to.
 type target struct {
 	name    string
@@ -35,29 +99,33 @@ type target struct {
 	holds   *exchange.Definition // of one that Holds
 }
 
+func (t *target) is(name string, user *auth.User, deletes uint64) bool {
+	return t.user == user && t.name == name && t.deletes == deletes
+}
+
 // Accept checks a message, and returns it with the room asked for. The
 // caller fills that in before publishing.
-func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
+func (in *Intake) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	summary, err := message.Scan(o.Properties)
 	if err != nil {
 		return m, nil, reply.FrameError.Errorf("cannot decode the properties: %v", err)
 	}
-	if limit := a.registry.config.MaxMessageSize; o.BodySize > uint64(limit) {
+	if limit := in.maxSize; o.BodySize > uint64(limit) {
 		return m, nil, reply.PreconditionFailed.Errorf("message size %d is larger than configured max size %d", o.BodySize, limit)
 	}
 	if n := len(o.Native.Bytes); n > message.MaxNativeSize {
 		return m, nil, reply.PreconditionFailed.Errorf("the message has %d bytes beside its body, and the limit is %d", n, message.MaxNativeSize)
 	}
+	user, deletes := in.publisher.Standing()
 	if o.Exchange == MoveExchange {
-		return a.acceptMoved(o)
+		return in.acceptMoved(user, o)
 	}
-	user := a.User()
-	if t := &a.target; t.user != user || t.name != o.Exchange || t.deletes != a.vhost.exchangeDeletes.Load() {
-		if err := a.setTarget(user, o.Exchange); err != nil {
+	if !in.target.is(o.Exchange, user, deletes) {
+		if err := in.setTarget(o.Exchange, user, deletes); err != nil {
 			return m, nil, err
 		}
 	}
-	if err := a.target.topics.Check(o.RoutingKey); err != nil {
+	if err := in.target.topics.Check(o.RoutingKey); err != nil {
 		return m, nil, err
 	}
 	if summary.UserID != nil && !o.Vouched && string(summary.UserID) != user.Name && !user.HasTag("impersonator") {
@@ -68,15 +136,15 @@ func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 			return m, nil, reply.PreconditionFailed.Errorf("invalid expiration '%s': %v", summary.Expiration, err)
 		}
 	}
-	if a.target.holds != nil {
-		if err := a.checkHeld(summary.Headers, o.Properties); err != nil {
+	if in.target.holds != nil {
+		if err := in.checkHeld(summary.Headers, o.Properties); err != nil {
 			return m, nil, err
 		}
 	}
 
 	to, properties := message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}, o.Properties
 	if summary.HasCC || summary.HasBCC || string(summary.ReplyTo) == ReplyTo {
-		if to, properties, err = a.rewrite(o); err != nil {
+		if to, properties, err = in.rewrite(o); err != nil {
 			return m, nil, err
 		}
 		summary, _ = message.Scan(properties) // the broker encoded them itself
@@ -86,41 +154,63 @@ func (a *Access) Accept(o *Offer) (m message.Message, body []byte, err error) {
 	return m, body, nil
 }
 
-func (a *Access) setTarget(user *auth.User, name string) error {
-	r := a.exchangeResource(name)
-	if err := user.Check(auth.Write, r); err != nil {
+func (in *Intake) setTarget(name string, user *auth.User, deletes uint64) error {
+	if err := user.Check(auth.Write, in.resource(name)); err != nil {
 		return err
 	}
-	v := a.vhost
-	v.mu.RLock()
-	x, err := v.exchange(name)
-	deletes := v.exchangeDeletes.Load()
-	v.mu.RUnlock()
+	t, err := in.publisher.Target(name)
 	if err != nil {
 		return err
 	}
-	if x.Internal {
-		return reply.AccessRefused.Errorf("cannot publish to internal %s", r)
-	}
-	a.target = target{name: x.Name, user: user, deletes: deletes}
-	if x.Holds() {
-		a.target.holds = &x.Definition
-	}
-	if x.Matching() == "topic" {
-		a.target.topics = user.ClientTopicGuard(auth.Write, reply.Exchange(v.Name, x.Name), a.clientID)
+	in.target = target{name: t.Name, user: user, deletes: deletes, holds: t.Holds}
+	if t.Topic {
+		in.target.topics = user.ClientTopicGuard(auth.Write, in.resource(t.Name), in.clientID)
 	}
 	return nil
 }
 
+// Readmit refuses a message that another node has accepted, if its exchange has gone since, or
+// the user's right to it.
+func (in *Intake) Readmit(p *Publication) error {
+	user, deletes := in.publisher.Standing()
+	if p.Destination != "" {
+		return in.checkMover(user)
+	}
+	if name := p.Message.Exchange(); !in.target.is(name, user, deletes) {
+		if err := in.setTarget(name, user, deletes); err != nil {
+			return err
+		}
+	}
+	return in.target.topics.Check(p.Message.RoutingKey())
+}
+
+// CheckPublish refuses an exchange that the user cannot publish to, as Accept would, and
+// otherwise reports whether it delays messages.
+func (in *Intake) CheckPublish(exchange string) (delays bool, err error) {
+	user, deletes := in.publisher.Standing()
+	err = in.setTarget(exchange, user, deletes)
+	return err == nil && in.target.holds != nil && in.target.holds.Delayed(), err
+}
+
+// CheckTopic refuses a key that the user may not publish or bind with. Unlike a message's or
+// a binding's own, it may be of any length.
+func (in *Intake) CheckTopic(right auth.Right, exchange, key string) error {
+	user, _ := in.publisher.Standing()
+	if err := user.Check(right, in.resource(exchange)); err != nil {
+		return err
+	}
+	return user.ClientTopicGuard(right, in.resource(exchange), in.clientID).Check(key)
+}
+
 // rewrite takes the extra routing keys from the headers, hides BCC, and puts the
 // real reply address in the place of the pseudo-queue.
-func (a *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
+func (in *Intake) rewrite(o *Offer) (to message.Envelope, properties []byte, err error) {
 	to = message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}
 	p, _ := message.DecodeProperties(o.Properties) // scanned already
-	if to.CC, err = a.extraKeys(o, p.Headers.Value, "CC"); err != nil {
+	if to.CC, err = in.extraKeys(o, p.Headers.Value, "CC"); err != nil {
 		return to, nil, err
 	}
-	if to.BCC, err = a.extraKeys(o, p.Headers.Value, "BCC"); err != nil {
+	if to.BCC, err = in.extraKeys(o, p.Headers.Value, "BCC"); err != nil {
 		return to, nil, err
 	}
 	p.Headers.Value = p.Headers.Value.Without("BCC")
@@ -133,7 +223,7 @@ func (a *Access) rewrite(o *Offer) (to message.Envelope, properties []byte, err 
 	return to, p.Append(nil), nil
 }
 
-func (a *Access) extraKeys(o *Offer, headers field.Table, name string) (keys []string, err error) {
+func (in *Intake) extraKeys(o *Offer, headers field.Table, name string) (keys []string, err error) {
 	header, ok := headers.Get(name)
 	if !ok {
 		return nil, nil
@@ -147,7 +237,7 @@ func (a *Access) extraKeys(o *Offer, headers field.Table, name string) (keys []s
 	}
 	for _, v := range values {
 		if key, _ := v.AsString(); v.Kind() == field.KindString {
-			if err := a.target.topics.Check(key); err != nil {
+			if err := in.target.topics.Check(key); err != nil {
 				return nil, err
 			}
 			keys = append(keys, key)

@@ -1,6 +1,8 @@
 package vhost
 
 import (
+	"sync/atomic"
+
 	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/history"
@@ -35,8 +37,7 @@ type Access struct {
 	id         uint64
 	userName   string
 	clientName string
-	protocol   uint8  // an index of Protocols
-	clientID   string // of an MQTT client
+	protocol   uint8 // an index of Protocols
 
 	user        *auth.User
 	userVersion uint64
@@ -44,15 +45,25 @@ type Access struct {
 	op          queue.Op
 	needsSync   bool // the last answer is a durable one
 	exclusive   map[*queue.Queue]struct{}
-	target      target
+	intake      Intake
 	metered     lastMeter
 	clientBytes int64 // that it counts for in the quota
+
+	// These are for a session that can outlast the leader; see succession.go.
+	tracker  *tracker
+	resuming atomic.Bool
 }
 
 // Connect opens a session for a user who has logged in. client is nil for one
 // that is too short to need telling anything.
 func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Access, error) {
-	s := &Access{registry: r, client: client, userName: user.Name, op: queue.Op{Env: r.Env}}
+	return r.connect(0, user, vhost, client)
+}
+
+// connect holds only a new session, whose id is 0, to the limits on connections.
+func (r *Registry) connect(id uint64, user *auth.User, vhost string, client Client) (*Access, error) {
+	s := &Access{registry: r, client: client, id: id, userName: user.Name, op: queue.Op{Env: r.Env}}
+	s.intake = *NewIntake(s, vhost, r.config.MaxMessageSize)
 	s.op.Actor = &history.Actor{User: user.Name}
 	if client != nil {
 		s.clientName = client.Name()
@@ -72,7 +83,7 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 	}
 	s.op.Client = s.vhost.tenant.NewClient()
 	if client != nil {
-		if err := s.checkConnectionLimits(); err != nil {
+		if err := s.checkConnectionLimits(); err != nil && id == 0 {
 			return nil, err
 		}
 		bytes := quota.ConnectionBytes + user.Token.Bytes()
@@ -82,15 +93,20 @@ func (r *Registry) Connect(user *auth.User, vhost string, client Client) (*Acces
 		s.addClientBytes(bytes)
 		r.sessions[s] = struct{}{}
 	}
-	s.id = r.sessionIDs.Add(1)
+	if id == 0 {
+		s.id = r.sessionIDs.Add(1)
+	}
 	return s, nil
 }
 
 // Close deletes the session's exclusive queues. Its consumers are cancelled and
 // its receipts settled by then.
 func (a *Access) Close() {
-	for a.vhost.removeSome(a.deleteExclusive) {
-		a.registry.Env.Committer.Throttle()
+	if !a.registry.handsOver() {
+		for a.vhost.removeSome(a.deleteExclusive) {
+			a.registry.Env.Committer.Throttle()
+		}
+		a.untrack()
 	}
 	a.addClientBytes(-a.clientBytes)
 	a.leave()

@@ -144,7 +144,7 @@ func (a *Access) checkBinding(def *BindingDefinition) error {
 // checkTopic refuses a key that the user may not bind with, should the source turn out
 // to be a topic exchange. It matches a pattern, and so comes before any lock.
 func (a *Access) checkTopic(def BindingDefinition) error {
-	return a.User().ClientTopicGuard(auth.Read, a.exchangeResource(def.Source), a.clientID).Check(def.Key)
+	return a.User().ClientTopicGuard(auth.Read, a.exchangeResource(def.Source), a.intake.clientID).Check(def.Key)
 }
 
 func (a *Access) checkEnds(source *Exchange, dest destination, topic error) error {
@@ -171,7 +171,7 @@ func (v *VHost) ends(def BindingDefinition) (source *Exchange, dest destination,
 
 func bothDurable(source *Exchange, dest destination) bool {
 	if dest.Queue != nil {
-		return source.Durable && dest.Queue.Stored()
+		return source.Durable && dest.Queue.Lasting()
 	}
 	return source.Durable && dest.Exchange.Durable
 }

@@ -61,7 +61,7 @@ func (r *Registry) EmitLogin(user, connection string, peer netip.Addr, err error
 func (a *Access) Opened() {
 	d := a.client.Describe()
 	a.protocol = protocolIndex(d.Protocol)
-	if !a.registry.Watched() {
+	if !a.watched() {
 		return
 	}
 	headers := append(a.connectionFields(&d), byField(a.userName), textField("type", "network"),
@@ -85,7 +85,7 @@ func (a *Access) connectionFields(d *Description) field.Table {
 }
 
 func (a *Access) emitClosed(d *Description) {
-	if a.registry.Watched() {
+	if a.watched() {
 		a.registry.emit("connection.closed", a.connectionFields(d)...)
 	}
 }
@@ -94,7 +94,7 @@ func (a *Access) emitClosed(d *Description) {
 
 // EmitChannel tells that a channel has been opened, or closed.
 func (a *Access) EmitChannel(number uint16, open bool) {
-	if !a.registry.Watched() {
+	if !a.watched() {
 		return
 	}
 	key := "channel.closed"
@@ -107,7 +107,7 @@ func (a *Access) EmitChannel(number uint16, open bool) {
 
 // EmitConsumer tells that a consumer has begun, or ended.
 func (a *Access) EmitConsumer(c *queue.Consumer, begun bool) {
-	if !a.registry.Watched() {
+	if !a.watched() {
 		return
 	}
 	headers := field.Table{textField("consumer_tag", c.Tag), textField("channel", PID(a.id, c.Channel)), textField("queue", publicName(c.Source()))}
@@ -122,3 +122,5 @@ func (a *Access) EmitConsumer(c *queue.Consumer, begun bool) {
 func (a *Access) emit(key string, headers ...field.Field) {
 	a.registry.emit(key, append(headers, textField("vhost", a.vhost.Name), byField(a.userName))...)
 }
+
+func (a *Access) watched() bool { return a.registry.Watched() && !a.resuming.Load() }

@@ -26,12 +26,13 @@ func (a *Access) Subscribe(name string, sub queue.Subscription, limiter *queue.L
 	var q *queue.Queue
 	var err error
 	switch {
+	case sub.Replies && isReplyAddress(name): // it has come from the last leader
+		q, err = a.ownQueue(name)
 	case name != ReplyTo:
 		q, err = a.readableQueue(name)
 	case !sub.NoAck:
 		err = reply.PreconditionFailed.Errorf("reply consumer cannot acknowledge")
 	default:
-		sub.Arguments = slices.DeleteFunc(slices.Clone(sub.Arguments), func(f field.Field) bool { return f.Name != selector.Argument })
 		sub.Replies = true
 		def := queue.Definition{VHost: a.vhost.Name, Name: newReplyAddress(), AutoDelete: true, Owner: a.id}
 		err = a.change(func(*VHost) (err error) {
@@ -45,7 +46,13 @@ func (a *Access) Subscribe(name string, sub queue.Subscription, limiter *queue.L
 	if err != nil {
 		return nil, err
 	}
+	if sub.Replies {
+		sub.Arguments = slices.DeleteFunc(slices.Clone(sub.Arguments), func(f field.Field) bool { return f.Name != selector.Argument })
+	}
 	c, err := q.Subscribe(&a.op, sub, limiter)
+	if err == nil {
+		a.noteConsumed(q)
+	}
 	if err != nil && sub.Replies {
 		a.op.Begin()
 		defer a.op.End()
@@ -73,7 +80,7 @@ func (a *Access) Stop(c *queue.Consumer) {
 func (a *Access) Cancel(c *queue.Consumer) {
 	a.op.Begin()
 	defer a.op.End()
-	if c.Cancel(&a.op) {
+	if c.Cancel(&a.op) && !a.registry.handsOver() {
 		a.vhost.deleteQueueIf(&a.op, c.Queue, queue.Condition{IfUnused: true, Abandoned: true})
 	}
 }

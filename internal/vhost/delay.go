@@ -19,7 +19,7 @@ func (v *VHost) openDelay(op *queue.Op, x *Exchange) {
 	if !x.Holds() {
 		return
 	}
-	def := queue.Definition{VHost: v.Name, Name: x.Name, Durable: x.Durable}
+	def := queue.Definition{VHost: v.Name, Name: x.Name, Durable: x.Durable, Kept: v.registry.config.Replicated}
 	for _, name := range halfArguments {
 		if value, ok := x.Arguments.Get(name); ok && x.Half() {
 			def.Arguments = def.Arguments.With(name, value)
@@ -77,14 +77,14 @@ func equivalentHold(r reply.Resource, again, current *exchange.Definition) error
 }
 
 // checkHeld checks a publish to the session's target, which holds messages.
-func (a *Access) checkHeld(headers, properties []byte) error {
-	x, decision := a.target.holds, message.DecisionIn(headers)
+func (in *Intake) checkHeld(headers, properties []byte) error {
+	x, decision := in.target.holds, message.DecisionIn(headers)
 	hasID := len(message.IDIn(properties)) > 0
 	switch {
 	case decision == message.NoDecision && x.Delayed():
 		return checkDelay(headers)
 	case decision == message.NoDecision && !hasID:
-		return reply.PreconditionFailed.Errorf("a message for %s needs a message_id, by which it is decided", a.exchangeResource(x.Name))
+		return reply.PreconditionFailed.Errorf("a message for %s needs a message_id, by which it is decided", in.resource(x.Name))
 	case decision == message.NoDecision:
 		return nil
 	case x.Delayed() && !decision.ForDelayed(), x.Half() && !decision.ForHalf():
@@ -93,19 +93,19 @@ func (a *Access) checkHeld(headers, properties []byte) error {
 		if x.Half() {
 			expected = "'commit' or 'rollback'"
 		}
-		return reply.PreconditionFailed.Errorf("invalid x-decision '%.100v' for %s: expected %s", v, a.exchangeResource(x.Name), expected)
+		return reply.PreconditionFailed.Errorf("invalid x-decision '%.100v' for %s: expected %s", v, in.resource(x.Name), expected)
 	case !hasID:
 		return reply.PreconditionFailed.Errorf("x-decision '%v' needs the message_id of what it decides", decision)
-	case a.target.topics != nil:
-		return a.errSomeKeys(x.Name)
+	case in.target.topics != nil:
+		return errSomeKeys(in.target.user, in.resource(x.Name))
 	}
 	return nil
 }
 
 // errSomeKeys refuses a user who has a right to some routing keys, where an id can have any.
-func (a *Access) errSomeKeys(name string) error {
+func errSomeKeys(user *auth.User, exchange reply.Resource) error {
 	return reply.AccessRefused.Errorf("user '%s' has topic permissions on %s, and so no access to all the messages that wait in it",
-		a.User().Name, a.exchangeResource(name))
+		user.Name, exchange)
 }
 
 func checkDelay(headers []byte) error {
@@ -141,7 +141,7 @@ func (a *Access) holdOf(name string, half bool, rights ...auth.Right) (*queue.Qu
 	}
 	for _, right := range rights {
 		if x.Matching() == "topic" && a.User().TopicGuard(right, r) != nil {
-			return nil, a.errSomeKeys(name)
+			return nil, errSomeKeys(a.User(), r)
 		}
 	}
 	return x.Delay, nil

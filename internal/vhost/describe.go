@@ -41,12 +41,8 @@ func (a *Access) BindingsLike(def BindingDefinition) (like []BindingDefinition) 
 	return like
 }
 
-// CheckPublish refuses an exchange that the user cannot publish to, as Accept would, and
-// otherwise reports whether it delays messages.
-func (a *Access) CheckPublish(exchange string) (delays bool, err error) {
-	err = a.setTarget(a.User(), exchange)
-	return err == nil && a.target.holds != nil && a.target.holds.Delayed(), err
-}
+// CheckPublish is that of the session's Intake.
+func (a *Access) CheckPublish(exchange string) (bool, error) { return a.intake.CheckPublish(exchange) }
 
 // linkBytes is what a link of AMQP 1.0 counts for, with its address and beside its consumer.
 const linkBytes = 1024

@@ -72,7 +72,7 @@ func (r *Registry) Watched() bool { return r.watching.Load() != nil }
 // emit never waits, and can be called with any lock held.
 func (r *Registry) emit(key string, headers ...field.Field) {
 	v := r.watching.Load()
-	if v == nil {
+	if v == nil || r.handsOver() { // the sessions that close then only go to the next leader
 		return
 	}
 	now := r.Env.Clock.Now().Std()

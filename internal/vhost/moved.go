@@ -25,14 +25,18 @@ const (
 	OriginDeadLettered = "dead-lettered" // x-death is the source's own, and not a publisher's
 )
 
-// acceptMoved is Accept for MoveExchange. Consumers trust a message's exchange,
-// user_id and x-death, so only an administrator may state them.
-func (a *Access) acceptMoved(o *Offer) (m message.Message, body []byte, err error) {
-	user := a.User()
+// checkMover refuses a user who may not move messages. Consumers trust a message's
+// exchange, user_id and x-death, so only an administrator may state them.
+func (in *Intake) checkMover(user *auth.User) error {
 	if !user.HasTag(auth.Administrator) {
-		return m, nil, reply.AccessRefused.Errorf("only an administrator may publish to %s, and user '%s' is none", a.exchangeResource(MoveExchange), user.Name)
+		return reply.AccessRefused.Errorf("only an administrator may publish to %s, and user '%s' is none", in.resource(MoveExchange), user.Name)
 	}
-	if err := user.Check(auth.Write, a.exchangeResource("")); err != nil {
+	return user.Check(auth.Write, in.resource(""))
+}
+
+// acceptMoved is Accept for MoveExchange.
+func (in *Intake) acceptMoved(user *auth.User, o *Offer) (m message.Message, body []byte, err error) {
+	if err := in.checkMover(user); err != nil {
 		return m, nil, err
 	}
 

@@ -13,6 +13,9 @@ import (
 // and not yet released.
 func (s *MQTTSession) Received(id uint16) bool { return s.received.Has(id) }
 
+// AllReceived returns those identifiers.
+func (s *MQTTSession) AllReceived() iter.Seq[uint16] { return s.received.All() }
+
 // ReceivedCount returns how many those are.
 func (s *MQTTSession) ReceivedCount() int { return s.received.Len() }
 

@@ -44,7 +44,7 @@ func (s *MQTTSession) Publish(a *Access, run []Publication, extras []MQTTExtra) 
 	return stored, n, err
 }
 
-// enqueue is one operation, so a crash keeps a message, its identifier and its retained
+// enqueue begins one operation, so a crash keeps a message, its identifier and its retained
 // copy together or not at all.
 func (s *MQTTSession) enqueue(a *Access, routed *queue.Routed, step []Publication, extras []MQTTExtra) (stored bool, err error) {
 	var copies []message.Message
@@ -79,8 +79,7 @@ func (s *MQTTSession) enqueue(a *Access, routed *queue.Routed, step []Publicatio
 	if exactlyOnce {
 		s.touch()
 	}
-	a.op.End()
-	return stored || a.op.Stored(), nil
+	return stored, nil
 }
 
 // defaultRetainedBytes is the limit of a broker that has none on its memory.

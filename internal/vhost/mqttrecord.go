@@ -137,7 +137,7 @@ func (r *Registry) loadMQTT(byID map[uint64]*VHost) error {
 		return v.loadMQTTSession(binary.BigEndian.Uint64(key[9:]), record(rec))
 	}, r.reportDamage)
 	for _, v := range byID {
-		if r.damaged.Load() == 0 { // or a member may only be unreadable
+		if r.damaged.Load() == 0 && !r.config.Replicated { // or a member may only be unreadable
 			v.deleteOrphanedShares()
 		}
 	}

@@ -100,13 +100,16 @@ type MQTTClient struct {
 	Bytes int64
 	// Yield ends the connection when another takes over. It is called with no lock held.
 	Yield func()
+	// Resumable, unless it is nil, is asked likewise whether the connection can go on to a
+	// cluster's next leader.
+	Resumable func() bool
 }
 
 // AttachMQTT gives a connection its session, once the last one to have it has ended, and
 // reports whether an earlier session goes on. Sync comes before the answer.
 func (a *Access) AttachMQTT(c MQTTClient) (s *MQTTSession, present bool, err error) {
 	v := a.vhost
-	a.clientID, a.target = c.ID, target{}
+	a.intake.SetClientID(c.ID)
 	if err := a.checkMQTTSession(c); err != nil {
 		return nil, false, err
 	}
@@ -173,21 +176,12 @@ func (a *Access) checkMQTTSession(c MQTTClient) error {
 			continue
 		}
 		for _, b := range v.BindingsTo(name, false) {
-			if err := a.CheckTopic(auth.Read, b.Source.Name, b.Key); err != nil {
+			if err := a.intake.CheckTopic(auth.Read, b.Source.Name, b.Key); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// CheckTopic refuses a key that the user may not publish or bind with. Unlike a message's or
-// a binding's own, it may be of any length.
-func (a *Access) CheckTopic(right auth.Right, exchange, key string) error {
-	if err := a.User().Check(right, a.exchangeResource(exchange)); err != nil {
-		return err
-	}
-	return a.User().ClientTopicGuard(right, a.exchangeResource(exchange), a.clientID).Check(key)
 }
 
 func (v *VHost) holdMQTTSession(clientID string, yield func()) *MQTTSession {
@@ -269,7 +263,7 @@ func (s *MQTTSession) Detach(a *Access, l MQTTLeave) {
 func (s *MQTTSession) tick() {
 	v := s.vhost
 	v.mu.Lock()
-	free := s.holder == nil && v.mqtt.sessions[s.clientID] == s
+	free := s.holder == nil && v.mqtt.sessions[s.clientID] == s && !v.registry.handsOver()
 	if free {
 		s.holder = &holder{done: make(chan struct{})}
 	}
@@ -295,7 +289,7 @@ func (s *MQTTSession) doWhatIsDue(a *Access) {
 // durableQueues needs the vhost's lock.
 func (s *MQTTSession) durableQueues() (queues []*queue.Queue) {
 	for _, name := range MQTTQueues(s.clientID) {
-		if q := s.vhost.queues[name]; q != nil && q.Stored() {
+		if q := s.vhost.queues[name]; q != nil && q.Lasting() {
 			queues = append(queues, q)
 		}
 	}

@@ -83,11 +83,13 @@ func (v *VHost) deleteUnshared(op *queue.Op, q *queue.Queue) {
 // deleteOrphanedShares has the queues deleted whose members all ended with the last run.
 func (v *VHost) deleteOrphanedShares() {
 	var orphans []string
+	v.mu.RLock()
 	for name, q := range v.queues {
 		if v.isUnshared(q) {
 			orphans = append(orphans, name)
 		}
 	}
+	v.mu.RUnlock()
 	if len(orphans) == 0 {
 		return
 	}

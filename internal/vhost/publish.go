@@ -34,10 +34,15 @@ type Publication struct {
 func (a *Access) Publish(run []Publication) (stored bool) { return a.publish(run, a.enqueue) }
 
 func (a *Access) enqueue(routed *queue.Routed, step []Publication) (stored bool, err error) {
-	return a.op.Publish(routed, func(i int) { step[i].Refused = true })
+	admitted, err := a.op.Admit(routed)
+	if err == nil {
+		admitted.Enqueue(func(i int) { step[i].Refused = true })
+	}
+	return false, err
 }
 
-// publish has enqueue make one operation of each step.
+// publish makes one operation of each step. Unless it fails, enqueue begins that, and reports
+// whether it has stored anything beside the messages.
 func (a *Access) publish(run []Publication, enqueue func(*queue.Routed, []Publication) (stored bool, err error)) (stored bool) {
 	sorted := sorters.Get().(*sorter)
 	defer sorted.release()
@@ -55,8 +60,10 @@ func (a *Access) publish(run []Publication, enqueue func(*queue.Routed, []Public
 			return stored
 		}
 		sorted.noteOutcomes(step)
+		a.tracker.advance(step)
+		a.op.End()
 		a.account(step, &sorted.routed)
-		stored, run = stored || stepStored, run[len(step):]
+		stored, run = stored || stepStored || a.op.Stored(), run[len(step):]
 	}
 	return stored
 }
@@ -89,6 +96,7 @@ func (a *Access) Commit(run []Publication, settlements []queue.Settlement) error
 		return reply.PreconditionFailed.Errorf("partial tx completion")
 	}
 	sorted.noteOutcomes(run)
+	a.tracker.advance(run)
 	a.account(run, &sorted.routed)
 	if a.Traced() {
 		a.tracePublishes(run, &sorted.routed) // no consumer has them before the commit

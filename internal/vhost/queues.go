@@ -32,7 +32,7 @@ type QueueStatus struct {
 func (a *Access) DeclareQueue(d QueueDeclaration) (status QueueStatus, err error) {
 	def := queue.Definition{
 		VHost: a.vhost.Name, Name: withoutNewlines(d.Name),
-		Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments,
+		Durable: d.Durable, AutoDelete: d.AutoDelete, Arguments: d.Arguments, Kept: a.registry.config.Replicated,
 	}
 	if def.Name == ReplyTo || isReplyAddress(def.Name) {
 		return a.CheckQueue(def.Name)
@@ -104,6 +104,7 @@ func (v *VHost) addQueue(op *queue.Op, def queue.Definition, policy field.Table)
 	if err := def.Validate(); err != nil {
 		return nil, err
 	}
+	def.Kept = v.registry.config.Replicated
 	q := v.openQueue(op, v.registry.ids.next(), def, policy)
 	v.churn.Created++
 	v.revise()

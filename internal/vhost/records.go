@@ -114,13 +114,23 @@ func (v *VHost) deleteAbandoned(op *queue.Op) {
 	v.wereBound = nil
 }
 
-func (v *VHost) storeQueue(q *queue.Queue) {
-	v.put(commit.KindQueue, q.ID, textField("name", q.Name), flagField("auto-delete", q.AutoDelete), argumentsField(q.Arguments))
+func (v *VHost) storeQueue(q *queue.Queue, fields ...field.Field) {
+	if !q.Lasting() {
+		fields = append(fields, flagField("transient", !q.Durable), intField("owner", int64(q.Owner)))
+	}
+	v.put(commit.KindQueue, q.ID, append(field.Table{
+		textField("name", q.Name), flagField("auto-delete", q.AutoDelete), argumentsField(q.Arguments),
+	}, fields...)...)
 }
 
 func (v *VHost) loadQueue(op *queue.Op, id uint64, rec record, arguments field.Table) error {
-	def := queue.Definition{VHost: v.Name, Name: rec.text("name"), Durable: true, AutoDelete: rec.flag("auto-delete"), Arguments: arguments}
-	v.openQueue(op, id, def, v.policies.ForQueue(def.Name, def.DeclaredType()).Definition)
+	owner, _ := rec.get("owner").AsInt()
+	def := queue.Definition{
+		VHost: v.Name, Name: rec.text("name"), Durable: !rec.flag("transient"), AutoDelete: rec.flag("auto-delete"),
+		Owner: uint64(owner), Arguments: arguments,
+	}
+	def.Kept = v.registry.config.Replicated || !def.Lasting()
+	v.inherit(v.openQueue(op, id, def, v.policies.ForQueue(def.Name, def.DeclaredType()).Definition), rec.flag("consumed"))
 	return nil
 }
 
@@ -198,11 +208,14 @@ func (r *Registry) load(op *queue.Op) error {
 			return part.load(byID[vhost], op, id, rec, arguments)
 		}))
 	}
-	if err = errors.Join(err, r.loadGroups(op), r.loadMQTT(byID)); err != nil {
+	if err = errors.Join(err, r.loadGroups(op), r.loadSuccession(), r.loadMQTT(byID)); err != nil {
 		return fmt.Errorf("reading the topology: %w", err)
 	}
 	for _, v := range byID {
 		v.noteSweeping()
+		if !r.config.Replicated {
+			v.disinherit(op)
+		}
 		v.deleteAbandoned(op)
 	}
 	return nil

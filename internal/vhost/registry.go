@@ -39,6 +39,8 @@ type Config struct {
 	// Import, if not nil, adds definitions once the stored ones are read. For a store that
 	// has never been started it is given the seed, and has to make that too.
 	Import func(*Registry, *Seed) error
+	// Replicated says that the store is a cluster's, in which sessions outlast the broker.
+	Replicated bool
 	// MaxMessageSize is the largest body that is accepted.
 	MaxMessageSize int64
 	// TransactionBytes is the most that a transaction may cost once routed; 0 is no limit.
@@ -81,6 +83,7 @@ type Registry struct {
 	Users   *auth.Users
 	config  Config
 	ids     ids
+	leaders leaders
 	quota   *quota.Quota
 	revised chan struct{} // see components.go
 
@@ -88,6 +91,7 @@ type Registry struct {
 	damaged       atomic.Int64
 	sessionIDs    atomic.Uint64
 	retainedBytes atomic.Int64
+	trackers      trackers
 	admitting     sync.Mutex // held from counting a user's channels to adding one
 
 	published      [len(Protocols)]publishMeter
@@ -100,8 +104,9 @@ type Registry struct {
 	sessions      map[*Access]struct{}
 	alarms        map[string]string // by source
 	parameters    map[string]json.RawMessage
-	retired       Totals       // the counters of deleted vhosts
-	departed      ClientCounts // of closed sessions
+	logins        map[string][]byte // until the console takes them
+	retired       Totals            // the counters of deleted vhosts
+	departed      ClientCounts      // of closed sessions
 	departedFlows [len(Protocols)]Flow
 }
 

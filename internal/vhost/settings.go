@@ -98,7 +98,7 @@ func (m *Metadata) typed(def *queue.Definition) field.Table {
 	if v, _ := arguments.Get(argument); v.Equal(field.String("undefined")) {
 		arguments = arguments.Without(argument) // how some releases of RabbitMQ export no type
 	}
-	if _, named := arguments.Get(argument); named || typ == "" || typ == queue.Classic || !def.Stored() || def.AutoDelete {
+	if _, named := arguments.Get(argument); named || typ == "" || typ == queue.Classic || !def.Lasting() || def.AutoDelete {
 		return arguments
 	}
 	return arguments.With(argument, field.String(string(typ)))

@@ -72,7 +72,8 @@ type VHost struct {
 	owners     map[uint64]*Access // of exclusive queues, by id
 	policies   Policies
 	components map[componentKey]*ComponentParameter
-	wereBound  []*Exchange    // auto-delete ones, while the topology is read
+	wereBound  []*Exchange // auto-delete ones, while the topology is read
+	succession succession
 	retired    queue.Counters // of deleted queues
 	churn      QueueChurn
 	removals   int // of queues, exchanges and bindings; it measures out steps

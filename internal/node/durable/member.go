@@ -17,6 +17,7 @@ import (
 	"github.com/settmq/settmq/internal/management/members"
 	"github.com/settmq/settmq/internal/node"
 	"github.com/settmq/settmq/internal/relay"
+	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -52,9 +53,9 @@ func (m *member) Join(host node.Host) (err error) {
 	c := m.config
 	m.host = host
 	m.Relay = relay.New(relay.Config{
-		Logger: c.Logger, HTTP: host.HTTP, Unavailable: management.Unavailable,
-		WithLeader: func(do func(*cluster.Leadership, map[string]listener.Server)) {
-			host.WithInstance(func(t node.Leadership, servers map[string]listener.Server) { do(t.(*cluster.Leadership), servers) })
+		Logger: c.Logger, Name: c.NodeID, Carrier: host.Carrier, HTTP: host.HTTP, Unavailable: management.Unavailable,
+		WithLeader: func(do func(*cluster.Leadership, *session.Host)) {
+			host.WithInstance(func(t node.Leadership, sessions *session.Host) { do(t.(*cluster.Leadership), sessions) })
 		},
 	})
 	m.cluster, err = cluster.Start(cluster.Config{
@@ -95,6 +96,8 @@ func (m *member) Lead(ctx context.Context, serve func(node.Leadership) error) er
 
 func (m *member) Leave() { m.cluster.Leave() }
 
+func (m *member) Staying() []string { return m.cluster.Staying() }
+
 func (m *member) Describe(api *management.Config) {
 	api.NodeName, api.ClusterName = m.config.NodeID, m.clusterName
 	members.Describe(m.cluster, api)
@@ -123,7 +126,7 @@ func (m *member) ShareAlarm(own string) string {
 // ServeHTTP answers what is about this node, and has the leader answer the rest.
 func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	leads := false
-	m.host.WithInstance(func(node.Leadership, map[string]listener.Server) { leads = true })
+	m.host.WithInstance(func(node.Leadership, *session.Host) { leads = true })
 	if leads || !m.standby.Answer(w, r) {
 		m.RouteHTTP(w, r)
 	}

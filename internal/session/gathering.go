@@ -1,0 +1,135 @@
+package session
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/vhost"
+)
+
+// gatherPatience is how long a new leader waits while no session comes to it.
+const gatherPatience = 3 * time.Second
+
+// gathering is a new leader's first moments, while the sessions of the running members come
+// to it. Messages flow, but nobody may declare, subscribe or get. So an exclusive queue, an
+// exclusive consumer and a single active one find their places free. At its end, what
+// belongs to the sessions that have not come is given up.
+type gathering struct {
+	registry *vhost.Registry
+	progress chan struct{}
+	// open is closed when the wait is over, and ended also if the host closes first.
+	open, ended chan struct{}
+
+	mu       sync.Mutex // guards the rest
+	heard    map[string]bool
+	expected map[uint64]string // the members of the sessions that have yet to come
+	arriving int
+	standby  []*Consumer
+	over     bool
+}
+
+func gather(registry *vhost.Registry, members func() []string, closing <-chan struct{}) *gathering {
+	g := &gathering{
+		registry: registry, progress: make(chan struct{}, 1), open: make(chan struct{}), ended: make(chan struct{}),
+		heard: map[string]bool{}, expected: map[uint64]string{},
+	}
+	go g.run(members, closing)
+	return g
+}
+
+func (g *gathering) run(members func() []string, closing <-chan struct{}) {
+	const lookEvery = 20 * time.Millisecond // a member may stop running
+	defer close(g.ended)
+	look := time.NewTicker(lookEvery)
+	defer look.Stop()
+	// Time is counted in looks, so that none passes while this node gets no CPU.
+	for idle := time.Duration(0); !g.finish(members(), idle >= gatherPatience); {
+		select {
+		case <-g.progress:
+			idle = 0
+		case <-look.C:
+			idle += lookEvery
+		case <-closing:
+			return
+		}
+	}
+	op := &queue.Op{Env: g.registry.Env}
+	for _, c := range g.standby {
+		op.Begin()
+		c.Start(op)
+		op.End()
+	}
+	g.standby = nil
+	g.registry.GiveUpAbsent()
+	close(g.open)
+}
+
+// finish reports whether the wait is over, after which every session comes too late.
+func (g *gathering) finish(members []string, anyway bool) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	all := len(g.expected) == 0 && !slices.ContainsFunc(members, func(m string) bool { return !g.heard[m] })
+	if g.over = (all || anyway) && g.arriving == 0; g.over {
+		g.expected = nil
+	}
+	return g.over
+}
+
+// change runs do under the lock, unless the wait is over.
+func (g *gathering) change(do func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.over {
+		return
+	}
+	do()
+	select {
+	case g.progress <- struct{}{}:
+	default:
+	}
+}
+
+// expect notes the sessions that a member has. If it has been here before, they have ended here.
+func (g *gathering) expect(member string, sessions []uint64) {
+	g.change(func() {
+		for i := 0; !g.heard[member] && i < len(sessions); i++ {
+			g.expected[sessions[i]] = member
+		}
+		g.heard[member] = true
+	})
+}
+
+func (g *gathering) forget(session uint64) {
+	g.mu.Lock()
+	_, expected := g.expected[session]
+	g.mu.Unlock()
+	if expected {
+		g.change(func() { delete(g.expected, session) })
+	}
+}
+
+func (g *gathering) forgetMember(member string) {
+	g.change(func() { maps.DeleteFunc(g.expected, func(_ uint64, of string) bool { return of == member }) })
+}
+
+// arrive reports whether a session is in time. If so, arrived has to follow.
+func (g *gathering) arrive(session uint64) (inTime bool) {
+	g.change(func() {
+		if _, inTime = g.expected[session]; inTime {
+			delete(g.expected, session)
+			g.arriving++
+		}
+	})
+	return inTime
+}
+
+func (g *gathering) arrived() { g.change(func() { g.arriving-- }) }
+
+// standBy reports whether it is going to start the consumer, after the others of its queue.
+func (g *gathering) standBy(c *Consumer) (later bool) {
+	g.change(func() { g.standby, later = append(g.standby, c), true })
+	return later
+}
