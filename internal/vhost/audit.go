@@ -126,16 +126,17 @@ func (a Audit) UserDeleted(name string) { a.note("user.deleted", textField("name
 
 // VHost tells what differs between two states of a vhost. before is nil for a new one.
 func (a Audit) VHost(name string, before, after *Metadata) {
+	queueType := func(m *Metadata) string { return cmp.Or(string(m.DefaultQueueType), "classic") }
 	headers := field.Table{
 		textField("name", name), textField("description", after.Description), listField("tags", after.Tags),
-		textField("default_queue_type", cmp.Or(string(after.DefaultQueueType), "classic")), flagField("protected_from_deletion", after.Protected),
+		textField("default_queue_type", queueType(after)), flagField("protected_from_deletion", after.Protected),
 	}
 	switch {
 	case before == nil:
 		before = new(Metadata)
 		a.note("vhost.created", headers...)
 	case before.Description != after.Description, !slices.Equal(before.Tags, after.Tags),
-		before.DefaultQueueType != after.DefaultQueueType, before.Protected != after.Protected:
+		queueType(before) != queueType(after), before.Protected != after.Protected:
 		a.note("vhost.updated", headers...)
 	}
 	a.limits("vhost", textField("vhost", name), before.Limits, after.Limits)
