@@ -110,7 +110,9 @@ func TestExpiryEndsEveryProtocol(t *testing.T) {
 	must(renewed10.Management().DeclareQueue(s.context(), &rmq.ClassicQueueSpecification{Name: "renewed"}))
 	closed = renewed.NotifyClose(make(chan *amqp.Error, 1))
 	n.Advance(2 * time.Hour)
-	await(t, closed)
+	if e := await(t, closed); e.Code != amqp.ConnectionForced {
+		t.Errorf("after the renewal: %v", e)
+	}
 }
 
 func TestALargeTokenLogsIn(t *testing.T) {
