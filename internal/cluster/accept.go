@@ -54,7 +54,7 @@ func (s *strangers) forget(cn *conn) {
 func (c *Cluster) accept() {
 	var waiting strangers
 	for c.ctx.Err() == nil {
-		socket, err := c.config.Listener.Accept()
+		tcp, err := c.config.Listener.Accept()
 		if err != nil {
 			if !errors.Is(err, net.ErrClosed) {
 				c.complain("cannot accept a cluster connection", "", err)
@@ -62,7 +62,7 @@ func (c *Cluster) accept() {
 			sleep(c.ctx, retryEvery)
 			continue
 		}
-		cn := c.track(c.ctx, tls.Server(socket, c.config.Key.tls))
+		cn := c.track(c.ctx, tcp, tls.Server)
 		for !waiting.admit(cn) && sleep(c.ctx, time.Millisecond) {
 		}
 		c.running.Go(func() {
@@ -75,7 +75,7 @@ func (c *Cluster) accept() {
 			// Load balancers and port checks connect and say nothing.
 			cn.release()
 			if !errors.Is(err, io.EOF) {
-				host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+				host, _, _ := net.SplitHostPort(tcp.RemoteAddr().String())
 				c.complain("refused a cluster connection", host, err)
 			}
 		})
@@ -160,6 +160,7 @@ func (c *Cluster) admit(h hello) error {
 }
 
 func (c *Cluster) readRaft(cn *conn, from uint64) {
+	cn.socket.readAhead()
 	for {
 		kind, payload, err := cn.read(0)
 		if err != nil {

@@ -16,6 +16,11 @@ func (c *core) apply() error {
 		}
 		c.respond(m.GetResponses())
 	}
+	// An entry that is dropped soon never gets from the store's own log into Badger.
+	if c.unnoted >= c.tuning.flushBytes/2 && c.leads() {
+		c.unnoted = 0
+		c.sendNotes()
+	}
 	return nil
 }
 
@@ -40,6 +45,7 @@ func (c *core) applyEntry(e *pb.Entry) error {
 	}
 	c.state.advance(c.assembler.at, w.writes)
 	c.unflushed += w.bytes + entryWeight
+	c.unnoted += w.bytes
 	c.mend(w.writes)
 	if own {
 		c.shareRoom()

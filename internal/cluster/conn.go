@@ -64,21 +64,23 @@ type hello struct {
 // conn is a connection between two nodes. One goroutine reads, and one writes.
 type conn struct {
 	*tls.Conn
+	socket  *socket
 	version int // of the protocol, once the hellos have passed
 	in, out []byte
 	release func()
 }
 
 // track counts a socket until it is closed, which the end of ctx does too.
-func (c *Cluster) track(ctx context.Context, secure *tls.Conn) *conn {
+func (c *Cluster) track(ctx context.Context, tcp net.Conn, side func(net.Conn, *tls.Config) *tls.Conn) *conn {
+	below := &socket{Conn: tcp}
 	c.config.Count(1)
 	// Closing the TLS layer would wait for a peer that may never read.
 	release := sync.OnceFunc(func() {
-		_ = secure.NetConn().Close() // there is nobody to tell
+		_ = tcp.Close() // there is nobody to tell
 		c.config.Count(-1)
 	})
 	stop := context.AfterFunc(ctx, release)
-	return &conn{Conn: secure, release: func() {
+	return &conn{Conn: side(below, c.config.Key.tls), socket: below, release: func() {
 		stop()
 		release()
 	}}
@@ -100,7 +102,10 @@ func (c *conn) queue(kind byte, fill func([]byte) ([]byte, error)) (err error) {
 
 func (c *conn) flush() error {
 	_ = c.SetWriteDeadline(time.Now().Add(frameTimeout)) // if it is closed, the write says so
-	_, err := c.Write(c.out)
+	err := c.socket.gather(func() error {
+		_, err := c.Write(c.out)
+		return err
+	})
 	c.out = c.out[:0]
 	return err
 }
@@ -149,11 +154,11 @@ func (c *conn) readJSON(want byte, v any, timeout time.Duration) error {
 func (c *Cluster) dial(ctx context.Context, address string, h hello) (*conn, hello, error) {
 	var answer hello
 	t := c.timing()
-	socket, err := (&net.Dialer{Timeout: t.silence()}).DialContext(ctx, "tcp", address)
+	tcp, err := (&net.Dialer{Timeout: t.silence()}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, answer, err
 	}
-	cn := c.track(ctx, tls.Client(socket, c.config.Key.tls))
+	cn := c.track(ctx, tcp, tls.Client)
 	wait := t.scale(helloTimeout)
 	if h.Purpose == forRelay {
 		wait += t.scale(longestHold)

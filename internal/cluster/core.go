@@ -52,6 +52,7 @@ type core struct {
 	unflushed     int64 // bytes applied since the last tidy
 	tidyDue       bool
 	tidied        time.Duration
+	unnoted       int64  // bytes applied since they last caused notes
 	floor         uint64 // no member needs the log up to here
 
 	sweeps          []*persistence.Range // still to be deleted, some keys in each round

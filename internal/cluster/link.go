@@ -145,12 +145,33 @@ func (c *Cluster) pump(cn *conn, queue chan outgoing) {
 	var alive keepalive
 	look := time.NewTimer(c.timing().heartbeat())
 	defer look.Stop()
+	// Raft follows each commit with an append that only says so, and has that answered. Under
+	// load the next entries say it as well, so it waits for them a little.
+	const holdFor = 10 * time.Millisecond
+	var held outgoing
+	release := time.NewTimer(holdFor)
+	defer release.Stop()
 	for {
 		var err error
 		select {
 		case o := <-queue:
+			if o.message.GetType() == pb.MsgApp && len(o.message.GetEntries()) == 0 {
+				if held.message == nil {
+					release.Reset(holdFor)
+				}
+				held = o
+				break
+			}
+			if held.message != nil {
+				held = outgoing{}
+				release.Stop()
+			}
 			alive.remember(o, c.now())
 			err = cn.queueOutgoing(o)
+		case <-release.C:
+			if held.message != nil {
+				err, held = cn.queueOutgoing(held), outgoing{}
+			}
 		case <-look.C:
 			look.Reset(c.timing().heartbeat())
 			for _, o := range alive.due(c.timing(), time.Duration(c.ticked.Load()), c.now()) {

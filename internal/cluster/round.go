@@ -85,6 +85,8 @@ func (c *core) takeRound() *round {
 	c.writing, c.next, r.begun = r, &round{number: r.number + 1}, c.now()
 	if c.tidyDue || c.unflushed >= c.tuning.flushBytes {
 		c.tidy(r)
+	} else if through := min(c.spent(), c.stored, c.log.base.Index+roundDeletes); c.log.weight(0, through) >= c.tuning.flushBytes/4 {
+		c.log.truncate(r, through)
 	}
 	if c.voteChanged {
 		c.voteChanged = false

@@ -19,7 +19,7 @@ type tuning struct {
 func defaultTuning() tuning {
 	return tuning{
 		versions: versions{oldestVersion, newestVersion}, electionTimeout: DefaultElectionTimeout,
-		partBytes: 512 << 10, windowBytes: 16 << 20, flushBytes: 16 << 20, cacheBytes: 16 << 20,
+		partBytes: 512 << 10, windowBytes: 16 << 20, flushBytes: 4 << 20, cacheBytes: 16 << 20,
 		awayLogBytes: 256 << 20, behindLogBytes: 4 << 30,
 	}
 }

@@ -13,7 +13,7 @@ import (
 // into the other segment meanwhile, and wait only if that fills first.
 
 const (
-	checkpointTicks = 10  // the longest that a commit stays in the log alone
+	checkpointTicks = 10  // how long a commit stays in the log alone; twice that at most
 	fullDiskTicks   = 600 // how long a commit waits for room
 	// backlogSegments is how much goes straight to Badger once a segment has shown
 	// that values stay, before the log is tried again.
@@ -60,6 +60,7 @@ func (d *Disk) scheduleCheckpoint(r record) {
 // runCheckpoints sleeps while the log is empty.
 func (d *Disk) runCheckpoints() {
 	var deadline <-chan time.Time
+	busy := false // the segments have turned over since the deadline was set
 	for {
 		var err error
 		select {
@@ -70,10 +71,16 @@ func (d *Disk) runCheckpoints() {
 				deadline = time.After(checkpointTicks * d.options.tick)
 			}
 		case <-d.checkpointDue:
-			err = d.checkpoint()
+			err, busy = d.checkpoint(), true
 		case <-deadline:
-			deadline = nil
-			if err = d.checkpointAll(); err == nil {
+			// Under load, what the log has now is recent, and much of it is about to be deleted.
+			if busy {
+				d.logged.raise()
+			} else {
+				err = d.checkpointAll()
+			}
+			deadline, busy = nil, false
+			if err == nil {
 				err = d.tidy()
 			}
 		}
