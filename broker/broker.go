@@ -149,6 +149,12 @@ type Config struct {
 	// ClusterAddr is where to listen for the other nodes; the default is this
 	// node's address in Peers.
 	ClusterAddr string
+	// ClusterElectionTimeout is how long a leader may be silent before it is replaced; the
+	// default is 500 ms. The cluster's other timeouts follow from it.
+	ClusterElectionTimeout time.Duration
+	// ClusterScrubInterval is the rest between two readings of a member's whole store, which
+	// find damage early; the default is an hour.
+	ClusterScrubInterval time.Duration
 
 	// Logger receives the broker's log.
 	Logger zerolog.Logger
@@ -210,6 +216,7 @@ func (c *Config) ofNode() node.Config {
 		ProductName: c.ProductName, MaxMessageSize: c.MaxMessageSize, ConsumerTimeout: c.ConsumerTimeout,
 		MemoryLimit: c.MemoryLimit, DiskFreeLimit: c.DiskFreeLimit, Logger: c.Logger,
 		NodeID: c.NodeID, Peers: maps.Clone(c.Peers), ClusterSecretFile: c.ClusterSecretFile, ClusterAddr: c.ClusterAddr,
+		ClusterElectionTimeout: c.ClusterElectionTimeout, ClusterScrubInterval: c.ClusterScrubInterval,
 	}
 }
 

@@ -58,6 +58,14 @@ func settingsCommand(name, usage string, run func(*cli.Context, *settings) error
 		},
 		textFlag(clustering, "cluster-addr", "", &c.ClusterAddr, "listen for the other members on `HOST:PORT` (default: this node's address in --peers)"),
 		textFlag(clustering, "cluster-secret-file", "", &c.ClusterSecretFile, "know the other members by the secret in `FILE`"),
+		&cli.DurationFlag{
+			Category: clustering, Name: "cluster-election-timeout", EnvVars: env("cluster-election-timeout"), Value: cluster.DefaultElectionTimeout,
+			Destination: &c.ClusterElectionTimeout, Usage: "replace a leader that is silent for `DURATION`",
+		},
+		&cli.DurationFlag{
+			Category: clustering, Name: "cluster-scrub-interval", EnvVars: env("cluster-scrub-interval"), Value: cluster.DefaultScrubInterval,
+			Destination: &c.ClusterScrubInterval, Usage: "rest for `DURATION` between two readings of the whole store, which look for damage",
+		},
 
 		sizeFlag(limits, "max-message-size", "16MiB", &c.MaxMessageSize, "refuse bodies over `SIZE`, at most 512MiB"),
 		sizeFlag(limits, "memory-limit", "60% of the machine or container", &c.MemoryLimit, "page out messages, then block publishers, to stay under `SIZE`"),

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -110,6 +111,61 @@ func TestALeaderThatReadsDamageResignsAndLosesNothing(t *testing.T) {
 	c.transferTo(victim)
 	readBacklog(t, c.nodes[1], true)
 	victim.awaitLog("resigning, so that the damage changes nothing")
+	c.stopAndCheck()
+}
+
+// No member has a sound store, but every message is sound on some member.
+func TestTheScrubRepairsAllMembersAtOnce(t *testing.T) {
+	t.Parallel()
+	c := withBacklog(t)
+	for i, n := range c.nodes {
+		n.stop()
+		n.flipMessage(500 + 1000*i)
+		n.flipMessage(500 + 1000*((i+1)%3))
+		n.flags = append(n.flags, "--cluster-scrub-interval", "1s")
+	}
+	c.start()
+	for _, n := range c.nodes {
+		eventually(t, n.name+" has repaired both", func() bool { return strings.Count(n.log(), "repaired a damaged value") == 2 })
+	}
+	readBacklog(t, c.nodes[0], false)
+	c.stopAndCheck()
+}
+
+func TestAMemberWithADamagedTableComesBackEmpty(t *testing.T) {
+	t.Parallel()
+	c := withBacklog(t)
+	victim := c.nodes[0]
+	victim.mayLogErrors = true
+	victim.flags = append(victim.flags, "--cluster-scrub-interval", "1s")
+	flipTables := func() {
+		for _, path := range victim.files("*.sst") {
+			info, err := os.Stat(path)
+			if err == nil {
+				flipAt(t, path, info.Size()/3)
+			}
+		}
+	}
+	awaitReturn := func(times int) {
+		eventually(t, "the member is back", func() bool { return strings.Count(victim.log(), "its damaged files are deleted") == times })
+		eventually(t, "it votes again", func() bool {
+			_, err := c.nodes[1].clusterCommand("transfer-leader", victim.name)
+			return err == nil
+		})
+		readBacklog(t, victim, false)
+	}
+
+	victim.stop()
+	flipTables()
+	victim.start()
+	awaitReturn(1)
+
+	victim.stop() // which leaves all keys in tables
+	victim.start()
+	c.awaitWhole()
+	c.transferTo(victim)
+	flipTables()
+	awaitReturn(2)
 	c.stopAndCheck()
 }
 

@@ -67,6 +67,8 @@ type Config struct {
 	NodeID, ClusterAddr, ClusterSecretFile string
 	Peers                                  map[string]string
 
+	ClusterElectionTimeout, ClusterScrubInterval time.Duration
+
 	Logger zerolog.Logger
 
 	// Durable is needed for a data directory or a cluster. Package durable sets it.

@@ -39,6 +39,9 @@ func (parts) Listen(c *node.Config) (_ node.Member, err error) {
 	if err := cluster.CheckPeers(c.NodeID, c.Peers); err != nil {
 		return nil, err
 	}
+	if err := errors.Join(cluster.CheckElectionTimeout(c.ClusterElectionTimeout), cluster.CheckScrubInterval(c.ClusterScrubInterval)); err != nil {
+		return nil, err
+	}
 	m := &member{config: c}
 	if m.key, err = cluster.LoadKey(c.ClusterSecretFile); err != nil {
 		return nil, err
@@ -60,6 +63,7 @@ func (m *member) Join(host node.Host) (err error) {
 	})
 	m.cluster, err = cluster.Start(cluster.Config{
 		Name: c.NodeID, Peers: c.Peers, Key: m.key, Store: host.Store, Listener: m.listener, Logger: c.Logger,
+		ElectionTimeout: c.ClusterElectionTimeout, ScrubInterval: c.ClusterScrubInterval,
 		Count: host.Sockets.Count, Full: host.Sockets.Full, Serve: m.Serve,
 	})
 	if err != nil {
