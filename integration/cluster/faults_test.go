@@ -133,6 +133,10 @@ func (c *cluster) fault(random *rand.Rand) string {
 		victim, role = c.others(leader)[random.IntN(2)], "follower"
 	}
 	hold := func() { time.Sleep(time.Duration(50+random.IntN(2000)) * time.Millisecond) }
+	if more := c.hardwareFaults(random); random.IntN(5+len(more)) >= 5 {
+		name, _ := more[random.IntN(len(more))](victim)
+		return name
+	}
 	switch random.IntN(10) {
 	case 0, 1, 2:
 		victim.kill()
@@ -171,7 +175,7 @@ func (c *cluster) fault(random *rand.Rand) string {
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, true).start()
+	c := newFaultyCluster(t)
 	workloads := []*workload{
 		{queue: "classic", args: amqp.Table{}},
 		{queue: "quorum", args: amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int32(1 << 30)}},
@@ -218,6 +222,7 @@ func TestFaults(t *testing.T) {
 	consumers.Wait()
 
 	t.Logf("faults: %v", made)
+	c.checkRepairs()
 	for _, w := range workloads {
 		found, repeats := w.violations()
 		t.Logf("%s: %d publishes, %d messages confirmed, %d deliveries, %d of them repeats",

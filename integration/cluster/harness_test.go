@@ -29,7 +29,12 @@ const patience = 2 * time.Minute
 var binary string
 
 func TestMain(m *testing.M) {
+	flag.StringVar(&binary, "binary", "", "test this settmq binary, in place of one that is built now")
 	flag.Parse()
+	enterOwnNetwork()
+	if binary != "" {
+		os.Exit(m.Run())
+	}
 	dir, err := os.MkdirTemp("", "settmq-cluster")
 	if err == nil {
 		binary = filepath.Join(dir, "settmq")
@@ -88,6 +93,8 @@ type node struct {
 	flags                        []string // beyond those of a single node
 	descriptors                  int      // its limit, if not 0
 	binary                       string
+	launch                       func(*exec.Cmd) error // starts the process
+	image                        *image                // that its directory is on, if any
 	mayLogErrors                 bool
 
 	cmd    *exec.Cmd
@@ -97,7 +104,7 @@ type node struct {
 func newNode(t *testing.T, name string) *node {
 	dir := t.TempDir()
 	n := &node{
-		t: t, name: name, binary: binary, dir: filepath.Join(dir, "data"), logPath: filepath.Join(dir, "log"),
+		t: t, name: name, binary: binary, launch: (*exec.Cmd).Start, dir: filepath.Join(dir, "data"), logPath: filepath.Join(dir, "log"),
 		amqpAddr: freeAddress(), httpAddr: freeAddress(), raftAddr: freeAddress(),
 	}
 	t.Cleanup(func() {
@@ -128,7 +135,7 @@ func (n *node) start() {
 		cmd = exec.Command("sh", append([]string{"-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, n.descriptors)}, cmd.Args...)...)
 	}
 	cmd.Stdout, cmd.Stderr = log, log
-	check(n.t, cmd.Start())
+	check(n.t, n.launch(cmd))
 	check(n.t, log.Close())
 	n.cmd, n.exited = cmd, exited
 	go func() {
@@ -249,6 +256,7 @@ type cluster struct {
 	nodes   []*node
 	secret  string
 	proxies map[[2]*node]*proxy // by caller and callee, if there are any
+	network *network            // in place of those
 }
 
 // newCluster prepares three nodes, and starts none.
@@ -338,6 +346,10 @@ func (c *cluster) others(n *node) []*node {
 // partition sets the links between n and the others, in both directions.
 func (c *cluster) partition(n *node, state linkState, others ...*node) {
 	for _, other := range others {
+		if c.network != nil {
+			c.network.set(n, other, state == open)
+			continue
+		}
 		c.proxies[[2]*node{n, other}].set(state)
 		c.proxies[[2]*node{other, n}].set(state)
 	}
