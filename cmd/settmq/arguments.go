@@ -51,7 +51,7 @@ func parseArguments(c *cli.Context) (args []string, err error) {
 		switch {
 		case strings.HasPrefix(name, "["):
 		case i >= len(args):
-			return nil, fmt.Errorf("%s is missing", name)
+			return nil, fmt.Errorf("%s is missing", strings.TrimSuffix(name, "..."))
 		case args[i] == "" && name != "KEY" && name != "EXCHANGE":
 			// It would make a path name the whole list.
 			return nil, fmt.Errorf("%s is empty", name)
@@ -60,7 +60,7 @@ func parseArguments(c *cli.Context) (args []string, err error) {
 	if len(args) > 0 && len(wanted) == 0 {
 		return nil, fmt.Errorf("%s takes only flags, not %q", c.Command.Name, args[0])
 	}
-	if len(args) > len(wanted) {
+	if len(args) > len(wanted) && !strings.HasSuffix(c.Command.ArgsUsage, "...") {
 		return nil, fmt.Errorf("unexpected argument %q", args[len(wanted)])
 	}
 	return args, nil

@@ -30,7 +30,10 @@ func listColumns() map[string]string {
 		"policies":          policy,
 		"operator-policies": policy,
 		"nodes":             "name running ?cluster.role:role ?cluster.address:address ?cluster.lag:lag uptime mem_used:memory disk_free",
-		"unroutable":        "at vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection origin ?queue reason",
+		"shovels": "vhost name state src_uri:from ?src_queue:queue ?src_exchange:exchange dest_uri:to ?dest_queue:queue ?dest_exchange:exchange " +
+			"forwarded ?pending ?reason",
+		"federation-links": "vhost ?exchange ?queue upstream uri status forwarded id ?error ?blocked",
+		"unroutable":       "at vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection origin ?queue reason",
 	}
 }
 

@@ -28,7 +28,7 @@ func newApp() *cli.App {
 		Version: broker.Version(),
 		Commands: []*cli.Command{
 			serveCommand(), benchCommand(),
-			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(),
+			statusCommand(), listCommand(), declareCommand(), deleteCommand(), bindCommand(), unbindCommand(), purgeCommand(), restartCommand(),
 			publishCommand(), peekCommand(), replayCommand(), traceCommand(), resendCommand(), explainCommand(), delayedCommand(), halfCommand(), heldCommand(), groupsCommand(),
 			usersCommand(), definitionsCommand(), backupCommand(), restoreCommand(), migrateCommand(),
 			checkCommand(), configCommand(), ctlCommand(), clusterCommand(), healthCommand(), versionCommand(), completionCommand(),

@@ -22,7 +22,7 @@ func declareCommand() *cli.Command {
 	body := func(c *call) apiclient.Object {
 		return apiclient.Object{"durable": !c.Bool("transient"), "auto_delete": c.Bool("auto-delete"), "arguments": c.fields("arg")}
 	}
-	return commandGroup("declare", "create a queue, exchange, policy or vhost",
+	return commandGroup("declare", "create a queue, exchange, policy, vhost, shovel or upstream", append([]*cli.Command{
 		apiCommand("queue NAME", "declare a durable queue", shared(
 			&cli.StringFlag{Name: "type", Usage: "the `TYPE`: classic, quorum or stream"},
 		), func(c *call) error {
@@ -51,7 +51,7 @@ func declareCommand() *cli.Command {
 		apiCommand("vhost NAME", "create a vhost", nil, func(c *call) error {
 			return c.change(http.MethodPut, apiclient.Path("vhosts", c.args[0]), apiclient.Object{})
 		}),
-	)
+	}, declareLinkCommands()...)...)
 }
 
 func operatorFlag() cli.Flag { return switchFlag("operator", "it is an operator policy") }
@@ -73,7 +73,7 @@ func deleteCommand() *cli.Command {
 		}
 		return "?" + query.Encode()
 	}
-	return commandGroup("delete", "delete a queue, exchange, policy or vhost, or close a connection",
+	return commandGroup("delete", "delete a queue, exchange, policy, vhost, shovel or upstream, or close a connection", append([]*cli.Command{
 		apiCommand("queue NAME", "delete a queue and its messages", []cli.Flag{
 			vhostFlag(), switchFlag("if-empty", "refuse if it has messages"), switchFlag("if-unused", "refuse if it has consumers"),
 		}, func(c *call) error {
@@ -93,7 +93,7 @@ func deleteCommand() *cli.Command {
 		apiCommand("connection NAME", "close a connection", nil, func(c *call) error {
 			return c.change(http.MethodDelete, apiclient.Path("connections", c.args[0]), nil)
 		}),
-	)
+	}, deleteLinkCommands()...)...)
 }
 
 func purgeCommand() *cli.Command {

@@ -28,6 +28,9 @@ var policyKeys = []policyKey{
 	{"dead-letter-strategy", quorumOnly, false, oneOf("neither at-most-once nor at-least-once", "at-most-once", "at-least-once")},
 	{"delivery-limit", queueTypes, true, Integer},
 	{"expires", queueTypes, true, atLeast(1)},
+	{FederationUpstream, everyType, false, text},
+	{FederationPattern, everyType, false, regularExpression},
+	{FederationSet, everyType, false, text},
 	{"max-length", queueTypes, true, atLeast(0)},
 	{"max-length-bytes", everyType, true, atLeast(0)},
 	{"message-ttl", queueTypes, true, atLeast(0)},
@@ -103,7 +106,7 @@ func ValidatePolicy(definition field.Table, operator bool) error {
 	if name, fault := (Settings{Policy: definition}).conflict(); fault != "" {
 		return fmt.Errorf("invalid %s: %s", name, strings.ReplaceAll(fault, "x-", ""))
 	}
-	return nil
+	return checkFederation(definition)
 }
 
 // Takes reports whether a policy with this definition can apply to the type.

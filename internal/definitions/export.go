@@ -65,7 +65,7 @@ func exportFile(vhosts []*session.VHost, version string, edit func(entry Map)) M
 	return Map{
 		"rabbit_version": RabbitMQVersion, "rabbitmq_version": RabbitMQVersion, "product_name": "settmq", "product_version": version,
 		"explanation": "Definitions exported by settmq " + version,
-		"parameters":  section(func(t topology) iter.Seq[Map] { return slices.Values(ParameterMaps(t.vhost)) }),
+		"parameters":  section(func(t topology) iter.Seq[Map] { return slices.Values(exportedParameters(t.vhost)) }),
 		"policies":    section(func(t topology) iter.Seq[Map] { return slices.Values(PolicyMaps(t.vhost, false)) }),
 		"queues":      section(func(t topology) iter.Seq[Map] { return Maps(t.queues, QueueMap) }),
 		"exchanges": section(func(t topology) iter.Seq[Map] {

@@ -16,6 +16,7 @@ import (
 	"github.com/settmq/settmq/internal/importer"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
+	"github.com/settmq/settmq/internal/shovel/spec"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -212,6 +213,8 @@ func (p *parser) readParameter(o *Object) {
 		p.Limits = append(p.Limits, entry(p, in, o.Limits("value", vhost.CheckVHostLimit)))
 	case OperatorPolicyComponent:
 		o.Nested("value", func(o *Object) { p.addPolicy(in, o.Policy(name, true)) })
+	case spec.ShovelComponent, spec.UpstreamComponent, spec.SetComponent:
+		p.readComponent(o, in, component, name)
 	default:
 		p.skip("%s '%s' in vhost '%s': parameters of this component are not supported", component, name, in)
 	}

@@ -29,7 +29,7 @@ var (
 
 	// foreignPolicyPrefixes tell the key of a feature that RabbitMQ or a plugin has,
 	// or once had, from a mistyped one.
-	foreignPolicyPrefixes = []string{"ha-", "federation-", "shard", "routing-key"}
+	foreignPolicyPrefixes = []string{"ha-", "shard", "routing-key"}
 )
 
 // part returns t without the fields that match, and those fields.

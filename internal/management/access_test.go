@@ -27,6 +27,10 @@ func mayUse(line, user string) bool {
 	switch {
 	case tag == "untagged":
 		return false
+	case reads && under("shovels", "federation-links", "move-links"):
+		return monitor && reaches
+	case under("shovels", "federation-links", "parameters/shovel", "parameters/federation-upstream", "parameters/federation-upstream-set"):
+		return (admin || tag == "policymaker") && reaches
 	case under("nodes", "metrics", "auth/attempts"):
 		return monitor
 	case under("connections/username"):

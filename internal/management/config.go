@@ -9,11 +9,13 @@ import (
 
 	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/session"
+	"github.com/settmq/settmq/internal/shovel"
 )
 
 // Config is what a Server is made from.
 type Config struct {
 	Broker *session.Broker
+	Links  *shovel.Links
 	Logger zerolog.Logger
 	// Version is that of settmq.
 	Version   string

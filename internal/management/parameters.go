@@ -7,11 +7,10 @@ import (
 	"github.com/settmq/settmq/internal/session"
 )
 
-// parameters returns those that the path names. Limits and operator policies are
-// the only components.
+// parameters returns those that the path names.
 func (r *request) parameters() objects {
 	return definitions.MapsOfEach(r.vhosts(), func(v *session.VHost) []object {
-		return slices.DeleteFunc(definitions.ParameterMaps(v), func(o object) bool {
+		return slices.DeleteFunc(append(definitions.ParameterMaps(v), r.componentParameters(v)...), func(o object) bool {
 			return (r.has("component") && o["component"] != r.PathValue("component")) || (r.has("name") && o["name"] != r.PathValue("name"))
 		})
 	})

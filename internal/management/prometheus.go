@@ -72,6 +72,7 @@ func (c *Config) newScrape(r *request, alarms map[string]string, clusterName str
 
 func (s *Server) serveScrape(r *request, scrape *metrics.Scrape) error {
 	scrape.Admin, scrape.VHosts, scrape.Commits = s.admin, s.admin.VHosts(), s.config.Commits
+	scrape.Links = s.config.Links.Statuses()
 	scrape.Logins, scrape.OldestAge = s.config.Broker.Logins.Read(), s.oldestAge
 	scrape.HeadTimestamp = func(q *session.Queue, stats *session.QueueStats, highPriority int) (seconds uint64, found bool) {
 		seconds, found = s.headTimestamp(q, stats, highPriority).(uint64)

@@ -195,6 +195,7 @@ func (s *Server) allRoutes() (routes []route) {
 		add("PUT "+kind.path+"/{vhost}/{name}", kind.access, kind.put)
 		add("DELETE "+kind.path+"/{vhost}/{name}", kind.access, kind.delete)
 	}
+	s.addLinkRoutes(add)
 	add("GET parameters", policymaker, listParameters)
 	add("GET parameters/{component}", policymaker, listParameters)
 	add("GET parameters/{component}/{vhost}", policymaker, listParameters)

@@ -46,6 +46,7 @@ func (s *Server) getMetrics(r *request) error {
 	return r.expose(compress, func(x *metrics.Writer) {
 		s.writeBrokerMetrics(x)
 		x.Queues(all)
+		x.Links(s.config.Links.Statuses())
 		x.HistorySizes(s.admin.HistorySizes())
 	})
 }
@@ -61,6 +62,7 @@ func (s *Server) writeBrokerMetrics(x *metrics.Writer) session.Totals {
 	})
 	x.Connections(s.admin.Connections())
 	x.Holds(s.admin.Holds())
+	x.LinkTotals(s.config.Links.Statuses())
 	x.History(s.admin.HistoryStats())
 	s.config.writeMemberMetrics(x, true)
 	return totals

@@ -11,6 +11,7 @@ import (
 	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
+	"github.com/settmq/settmq/internal/shovel"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -23,6 +24,7 @@ type instance struct {
 	clock      *clock.Clock
 	registry   *vhost.Registry
 	broker     *session.Broker
+	links      *shovel.Links
 	management *management.Server
 
 	servers servers // of a single node
@@ -65,7 +67,8 @@ func (n *Node) openInstance(store persistence.Store, clockOffset time.Duration) 
 		in.servers = c.newServers(in.broker)
 	}
 	in.budget = budget
-	api.Broker = in.broker
+	in.links = n.startLinks(in)
+	api.Broker, api.Links = in.broker, in.links
 	in.management = management.New(api)
 	in.clock.Start()
 	return in, nil
@@ -92,6 +95,7 @@ func (in *instance) failure() error {
 // close closes the clients with the given reason, or nil for a shutdown, and
 // commits what they have left.
 func (in *instance) close(reason error) error {
+	in.links.Close()
 	in.registry.Env.StopDeliveries()
 	in.management.Close()
 	in.servers.each(func(s listener.Server) { s.Close(reason) })

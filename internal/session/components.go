@@ -2,6 +2,7 @@ package session
 
 import (
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/vhost"
 )
 
@@ -22,6 +23,11 @@ const (
 	OriginDeadLettered = vhost.OriginDeadLettered
 )
 
+// QueueWasFull reports whether a Transfer has failed because a full queue turned a message away.
+func QueueWasFull(err error) bool {
+	return err != nil && reply.From(err).Detail == "partial tx completion"
+}
+
 // ComponentParameters returns the vhost's, by component and name.
 func (v *VHost) ComponentParameters() []*ComponentParameter { return v.core().ComponentParameters() }
 
@@ -32,12 +38,19 @@ func (v *VHost) ComponentParameter(component, name string) *ComponentParameter {
 
 // PutComponentParameter creates or replaces a parameter whose value has been checked.
 func (a *Admin) PutComponentParameter(v *VHost, p ComponentParameter) (created bool, err error) {
-	return v.core().PutComponentParameter(p)
+	if created, err = v.core().PutComponentParameter(p); err == nil {
+		a.audit().ComponentParameter("parameter.set", v.Name, p.Component, p.Name)
+	}
+	return created, err
 }
 
 // DeleteComponentParameter deletes a parameter. With only set, it leaves any other of that name.
 func (a *Admin) DeleteComponentParameter(v *VHost, component, name string, only *ComponentParameter) error {
-	return v.core().DeleteComponentParameter(component, name, only)
+	err := v.core().DeleteComponentParameter(component, name, only)
+	if err == nil {
+		a.audit().ComponentParameter("parameter.cleared", v.Name, component, name)
+	}
+	return err
 }
 
 // Revision grows with each change that may bear on the vhost's components.

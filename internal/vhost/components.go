@@ -80,8 +80,14 @@ func (v *VHost) PutComponentParameter(p ComponentParameter) (created bool, err e
 func (e *Edit) PutComponentParameter(vhost string, p ComponentParameter) error {
 	return e.in(vhost, func(v *VHost) error {
 		v.putComponent(p)
+		e.report(func(a Audit) { a.ComponentParameter("parameter.set", vhost, p.Component, p.Name) })
 		return nil
 	})
+}
+
+// ComponentParameter tells of a change to one, without its value, which may hold a password.
+func (a Audit) ComponentParameter(change, vhost, component, name string) {
+	a.note(change, textField("component", component), textField("name", name), textField("vhost", vhost))
 }
 
 func (v *VHost) putComponent(p ComponentParameter) (created bool) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/settmq/settmq/internal/definitions"
 	"github.com/settmq/settmq/internal/session"
+	"github.com/settmq/settmq/internal/shovel"
 )
 
 // The endpoints of the port for Prometheus, by the names that RabbitMQ gives them.
@@ -37,6 +38,7 @@ type Scrape struct {
 	VHosts  []*session.VHost
 	Logins  map[string]session.Attempts
 	Commits *Commits
+	Links   []shovel.Status
 	// OldestAge and HeadTimestamp may read the disk, and are not for an Aggregated scrape.
 	OldestAge     func(*session.Queue, *session.QueueStats) time.Duration
 	HeadTimestamp func(q *session.Queue, stats *session.QueueStats, highPriority int) (seconds uint64, found bool)
@@ -127,7 +129,9 @@ func (s *Scrape) writeNode(x *Writer) {
 		x.History(a.HistoryStats())
 		if s.Endpoint == PerObject {
 			x.HistorySizes(a.HistorySizes())
+			x.Links(s.Links)
 		}
+		x.LinkTotals(s.Links)
 		x.notices(a.Notices())
 	}
 }

@@ -63,7 +63,7 @@ func (c *command) name() string {
 
 func commands() []command {
 	return slices.Concat(nodeCommands, checkCommands, pluginCommands, userCommands, permissionCommands,
-		vhostCommands, policyCommands, limitCommands, listCommands, clientCommands, definitionCommands)
+		vhostCommands, policyCommands, limitCommands, listCommands, clientCommands, definitionCommands, linkCommands)
 }
 
 // call is one run of a command.

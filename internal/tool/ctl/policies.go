@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/settmq/settmq/internal/definitions"
+	"github.com/settmq/settmq/internal/shovel/spec"
 )
 
 const (
@@ -40,8 +41,12 @@ var policyCommands = []command{
 
 	{synopsis: "list_parameters", banner: `Listing runtime parameters for vhost "{vhost}" ...`, run: listParameters},
 	{
-		synopsis: "set_parameter COMPONENT NAME VALUE", banner: `Setting runtime parameter "{2}" for component "{1}" to "{3}" in vhost "{vhost}" ...`,
-		run: func(c *call) error { return c.setParameter(c.args[0], c.args[1], c.args[2]) },
+		synopsis: "set_parameter COMPONENT NAME VALUE", run: func(c *call) error {
+			value := c.args[2]
+			c.args[2] = spec.Redact(value) // what a script prints ends up in a log
+			c.banner(`Setting runtime parameter "{2}" for component "{1}" to "{3}" in vhost "{vhost}" ...`)
+			return c.setParameter(c.args[0], c.args[1], value)
+		},
 	},
 	{
 		synopsis: "clear_parameter COMPONENT NAME", banner: `Clearing runtime parameter "{2}" for component "{1}" on vhost "{vhost}" ...`,

@@ -1,5 +1,6 @@
 // Package migrate owns the move from a running RabbitMQ: its definitions through
-// both management APIs, and its messages over AMQP.
+// both management APIs, and its messages over AMQP. In a live move it only directs,
+// and the target's links move them.
 //
 // A message is acknowledged at the source only once the target has confirmed
 // it. So none is lost, and a crash repeats at most those that were in flight.
@@ -7,9 +8,7 @@ package migrate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/settmq/settmq/internal/pattern"
@@ -24,6 +23,10 @@ type Config struct {
 	Messages bool
 	VHost    string
 	Queues   *pattern.Pattern
+	// Links asks for the shovels and federation upstreams too, as moving all of a vhost's messages does.
+	Links bool
+	// Back says that the applications of a live move return to the source.
+	Back bool
 	// FromAMQP and ToAMQP are the brokers' AMQP URLs. The default is the API's
 	// host, with the port that the API names.
 	FromAMQP, ToAMQP string
@@ -38,6 +41,8 @@ type Report struct {
 	Skipped     []apiclient.Skipped `json:"skipped"`
 	// Queues leaves out those that were empty.
 	Queues []QueueReport `json:"queues"`
+	// Warnings are those of a dry run.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // QueueReport says what became of one queue's messages.
@@ -55,16 +60,7 @@ type QueueReport struct {
 // are in. A move of messages succeeds only if the source then has none of them.
 // If ctx ends, the messages in flight are settled first.
 func Run(ctx context.Context, c Config) (report *Report, err error) {
-	if c.From.URL().String() == c.To.URL().String() {
-		return nil, fmt.Errorf("%s is both the source and the target", c.To.URL())
-	}
-	var sections map[string]json.RawMessage
-	if err := c.From.Get(ctx, "definitions", &sections); err != nil {
-		return nil, fmt.Errorf("reading the definitions: %w", err)
-	}
-	counts := countEntries(sections)
-	kept := keepLogin(sections, c.To.Login())
-	definitions, err := json.Marshal(sections)
+	x, err := readDefinitions(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -79,11 +75,10 @@ func Run(ctx context.Context, c Config) (report *Report, err error) {
 			return nil, err
 		}
 	}
-	skipped, err := importer.Import(ctx, "", definitions)
-	if err != nil {
-		return nil, fmt.Errorf("importing the definitions: %w", err)
+	if err := x.importInto(ctx, importer); err != nil {
+		return nil, err
 	}
-	report = &Report{Definitions: counts, Skipped: append(skipped, kept...), Queues: []QueueReport{}}
+	report = x.report
 	if m == nil {
 		return report, nil
 	}
@@ -98,15 +93,4 @@ func Run(ctx context.Context, c Config) (report *Report, err error) {
 		return report, errors.New("some queues were not finished; what was not moved is still at the source")
 	}
 	return report, nil
-}
-
-func countEntries(sections map[string]json.RawMessage) map[string]int {
-	counts := make(map[string]int)
-	for kind, section := range sections {
-		var entries []json.RawMessage
-		if json.Unmarshal(section, &entries) == nil {
-			counts[kind] = len(entries)
-		}
-	}
-	return counts
 }

@@ -1,0 +1,86 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/settmq/settmq/internal/shovel/spec"
+	"github.com/settmq/settmq/internal/tool/apiclient"
+)
+
+// export is the source's definitions, as they are to be imported.
+type export struct {
+	text     []byte
+	sections map[string]json.RawMessage
+	report   *Report
+}
+
+// entry has what tells the entries of any section apart.
+type entry struct{ VHost, Name, Component, Source, Destination, User string }
+
+func readDefinitions(ctx context.Context, c Config) (x export, err error) {
+	if c.From.URL().String() == c.To.URL().String() {
+		return x, fmt.Errorf("%s is both the source and the target", c.To.URL())
+	}
+	if err := c.From.Get(ctx, "definitions", &x.sections); err != nil {
+		return x, fmt.Errorf("reading the definitions: %w", err)
+	}
+	for _, section := range []string{"users", "permissions", "queues", "exchanges", "bindings"} {
+		x.drop(section, func(e entry) bool {
+			return slices.ContainsFunc([]string{e.Name, e.Source, e.Destination, e.User}, ofMove)
+		})
+	}
+	x.report = &Report{Definitions: countEntries(x.sections), Queues: []QueueReport{}}
+	x.report.Skipped = keepLogin(x.sections, c.To.Login())
+	// They would start at once, and take messages that the source's consumers still wait for.
+	x.drop("parameters", func(e entry) bool {
+		last := c.Messages && c.Queues == nil && (c.VHost == "" || c.VHost == e.VHost)
+		held := (e.Component == spec.ShovelComponent || e.Component == spec.UpstreamComponent) && !c.Links && !last
+		if held {
+			x.report.Skipped = append(x.report.Skipped, apiclient.Skipped{
+				Entry:  fmt.Sprintf("%s %s in vhost %s", e.Component, e.Name, e.VHost),
+				Reason: "it would start to move messages at once, so it is copied only with --links or --messages",
+			})
+		}
+		return held
+	})
+	x.text, err = json.Marshal(x.sections)
+	return x, err
+}
+
+// ofMove reports whether a live move has given the name.
+func ofMove(name string) bool { return strings.HasPrefix(name, spec.MovePrefix) }
+
+func (x *export) drop(section string, matches func(entry) bool) {
+	var entries []json.RawMessage
+	if json.Unmarshal(x.sections[section], &entries) != nil {
+		return // the target says what is wrong with it
+	}
+	x.sections[section], _ = json.Marshal(slices.DeleteFunc(entries, func(text json.RawMessage) bool { // they were JSON a moment ago
+		var e entry
+		return json.Unmarshal(text, &e) == nil && matches(e)
+	}))
+}
+
+func (x *export) importInto(ctx context.Context, target *apiclient.Client) error {
+	skipped, err := target.Import(ctx, "", x.text)
+	if err != nil {
+		return fmt.Errorf("importing the definitions: %w", err)
+	}
+	x.report.Skipped = append(skipped, x.report.Skipped...)
+	return nil
+}
+
+func countEntries(sections map[string]json.RawMessage) map[string]int {
+	counts := make(map[string]int)
+	for kind, section := range sections {
+		var entries []json.RawMessage
+		if json.Unmarshal(section, &entries) == nil {
+			counts[kind] = len(entries)
+		}
+	}
+	return counts
+}
