@@ -98,7 +98,7 @@ func (c *cache[T]) look(suffices func(*T) bool) (*T, <-chan struct{}) {
 		turn := c.tried.Add(fetchInterval)
 		c.background.start(func(ctx context.Context) { c.refresh(ctx, turn) })
 	}
-	if serves && c.err != nil { // a server that is known to be down delays nobody
+	if serves && c.err != nil && time.Since(c.tried) < freshFor { // a server that is known to be down delays nobody
 		return c.value, nil
 	}
 	return nil, c.next

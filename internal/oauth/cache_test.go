@@ -73,6 +73,15 @@ func TestAWithdrawnKeyEnds(t *testing.T) {
 		if s.knows(1) {
 			t.Error("the key is still taken")
 		}
+
+		s.down.Store(true)
+		s.knows(3)
+		s.down.Store(false)
+		s.key.Store(3)
+		time.Sleep(freshFor)
+		if s.knows(2) {
+			t.Error("an outage that is long over lets the key in")
+		}
 	})
 }
 
