@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/node"
 )
 
 // awaitBindings waits until the keys with which links are bound to an exchange are those given.
@@ -124,6 +126,26 @@ func TestFederatedExchangeMissesNothingWhileItIsAway(t *testing.T) {
 			t.Error("the queue was not kept")
 		}
 	})
+}
+
+func TestAnUpstreamKeepsItsQueueUntilItIsAnotherOne(t *testing.T) {
+	t.Parallel()
+	far := settmq(t)
+	n, near := startNode(t, node.Config{})
+	near.bind("amq.fanout", "q", "")
+	near.federate("^amq.fanout$", object{"uri": far.uri()})
+	near.awaitStatus("federation-links", map[string]string{"status": "running"})
+
+	n.Registry().SetAlarm("test", "low on tea")
+	far.publish("amq.fanout", "", numbered(3, 6)...)
+	alias := strings.Replace(far.addr, "127.0.0.1", "localhost", 1)
+	near.parameter("federation-upstream", near.vhost, object{"uri": far.uriAt(alias)})
+	near.awaitStatus("federation-links", map[string]string{"status": "running", "uri": alias})
+	n.Registry().SetAlarm("test", "")
+	near.expect("q", 3, 6)
+
+	near.parameter("federation-upstream", near.vhost, object{"uri": far.sibling().uri()})
+	eventually(t, "the link's clearing up", func() bool { return len(far.ofLinks()) == 0 })
 }
 
 func TestMaxHopsAndCycles(t *testing.T) {

@@ -327,6 +327,7 @@ func (s *site) expect(queue string, from, to int) []amqp.Delivery {
 // proxy stands between a link and its peer.
 type proxy struct {
 	addr     string
+	accepted atomic.Int64 // connections
 	received atomic.Int64 // bytes from the peer
 	down     atomic.Bool  // it hangs up on new connections
 	frozen   sync.RWMutex // held, it passes nothing on
@@ -357,6 +358,7 @@ func newProxy(t testing.TB, target string) *proxy {
 			p.mu.Lock()
 			p.conns = append(p.conns, near, far)
 			p.mu.Unlock()
+			p.accepted.Add(1)
 			if p.down.Load() {
 				p.cut()
 			}

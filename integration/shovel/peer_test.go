@@ -2,6 +2,7 @@ package shovel
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -37,7 +40,7 @@ func (l *logged) String() string {
 }
 
 func startNode(t *testing.T, c node.Config) (*node.Node, *site) {
-	c.InMemory, c.AMQPAddr, c.HTTPAddr, c.MemoryLimit = c.Store == nil, "127.0.0.1:0", "127.0.0.1:0", -1
+	c.InMemory, c.AMQPAddr, c.HTTPAddr, c.MemoryLimit = c.Store == nil, "127.0.0.1:0", "127.0.0.1:0", cmp.Or(c.MemoryLimit, -1)
 	n, err := node.Start(c)
 	check(t, err)
 	t.Cleanup(func() { check(t, n.Close()) })
@@ -113,6 +116,38 @@ func TestASlowDestinationKeepsLittleInMemory(t *testing.T) {
 	destination.frozen.Unlock()
 	far.awaitDepth("to", messages)
 	near.awaitShovel("s", "running", "")
+}
+
+// It runs alone, since the memory limit holds for the whole process.
+func TestManyBlockedLinksShareOneBound(t *testing.T) {
+	const limit, links, messages, size = 256 << 20, 60, 40, 64 << 10
+	_, s := startNode(t, node.Config{MemoryLimit: limit})
+	s.queue("full", nil)
+	s.put(object{"pattern": "full", "definition": object{"max-length": 0, "overflow": "reject-publish"}}, "policies", s.vhost, "p")
+	for i := range links {
+		s.bind("amq.fanout", fmt.Sprint(i), "")
+	}
+	s.publish("amq.fanout", "", slices.Repeat([]amqp.Publishing{{Body: make([]byte, size)}}, messages)...)
+	for i := range links {
+		s.shovel(fmt.Sprint(i), object{"src-uri": s.local(), "src-queue": fmt.Sprint(i), "dest-uri": s.local(), "dest-queue": "full"})
+	}
+	held := 0
+	eventually(t, "every link's being blocked", func() bool {
+		all := s.list("shovels")
+		held = 0
+		for _, o := range all {
+			pending, _ := strconv.Atoi(fmt.Sprint(o["pending"]))
+			held += pending * size
+		}
+		return !slices.ContainsFunc(all, func(o object) bool { return o["state"] != "blocked" })
+	})
+	if held < links*size || held > limit/8+links*3*size {
+		t.Errorf("the links hold %d KiB", held>>10)
+	}
+	s.put(object{"pattern": "full", "definition": object{"max-length": 1}}, "policies", s.vhost, "p")
+	eventually(t, "every message's being moved", func() bool {
+		return !slices.ContainsFunc(s.list("shovels"), func(o object) bool { return fmt.Sprint(o["forwarded"]) != fmt.Sprint(messages) })
+	})
 }
 
 func TestAnAlarmAtEitherEndIsShown(t *testing.T) {

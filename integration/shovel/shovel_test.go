@@ -281,3 +281,37 @@ func TestShovelKeepsWhatIsRefusedUntilItIsTaken(t *testing.T) {
 		far.expect("gone", 0, 3)
 	})
 }
+
+// RabbitMQ hangs up on a link that waits for its destination, and counts each time against the delivery limit.
+func TestABlockedShovelThatIsCutOffAgainAndAgainLosesNothing(t *testing.T) {
+	pairs(t, func(t *testing.T, near, far *site) {
+		if near.rabbit {
+			t.Skip("RabbitMQ's shovel uses up the limit")
+		}
+		p := newProxy(t, far.addr)
+		near.queue("full", nil)
+		near.put(object{"pattern": "full", "definition": object{"max-length": 0, "overflow": "reject-publish"}}, "policies", near.vhost, "p")
+		far.queue("there", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2})
+		far.publish("", "there", numbered(0, 10)...)
+		near.queue("here", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 0})
+		near.publish("", "here", numbered(10, 20)...)
+		near.shovel("there", object{"src-uri": far.uriAt(p.addr), "src-queue": "there", "dest-uri": near.local(), "dest-queue": "full"})
+		near.shovel("here", object{"src-uri": near.local(), "src-queue": "here", "dest-uri": near.local(), "dest-queue": "full"})
+		for range 4 {
+			near.awaitShovel("there", "blocked", "full")
+			near.awaitShovel("here", "blocked", "full")
+			near.delete("shovels", "vhost", near.vhost, "here", "restart")
+			before := p.accepted.Load()
+			p.cut()
+			eventually(t, "the next connection", func() bool { return p.accepted.Load() > before })
+		}
+		near.delete("policies", near.vhost, "p")
+		seen := map[string]bool{}
+		for _, d := range near.take("full", 21) { // one of them twice
+			seen[string(d.Body)] = true
+		}
+		if len(seen) != 20 {
+			t.Errorf("got %v", seen)
+		}
+	})
+}

@@ -31,6 +31,9 @@ const (
 	unsentRedelivered
 )
 
+// Untried returns a delivery flagged as redelivered, and does not count it as failed.
+const Untried = unsentRedelivered
+
 // Settle settles receipts, which may be on several queues, in order. Any outcome
 // but Ack can set off moves; see SettleInSteps.
 func (op *Op) Settle(receipts []Receipt, outcome Outcome) {

@@ -14,6 +14,9 @@ type (
 	Demand             = queue.Demand
 )
 
+// Untried is the outcome with which a link gives back what it holds.
+const Untried = queue.Untried
+
 // An administrator's moved message goes to MoveExchange; see vhost.MoveExchange.
 const (
 	MoveExchange       = vhost.MoveExchange

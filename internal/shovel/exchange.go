@@ -72,12 +72,14 @@ func (j *exchangeJob) run(ctx context.Context, l *link) error {
 		if err := r.build(); err != nil {
 			return atSource(err)
 		}
-		if err := from.subscribe(subscription{queue: queue, prefetch: j.Prefetch}); err != nil {
-			return atSource(err)
-		}
-		l.connected(from, to)
-		m := &mover{link: l, from: from, to: to, flow: j.Flow, moved: &l.forwarded, address: j.addresser(from, here)}
-		return l.whileRebinding(ctx, from, r.made, r.update, m.run)
+		m := &mover{link: l, from: from, to: to, flow: j.Flow, lane: &l.forwarded, address: j.addresser(from, here)}
+		return l.whileRebinding(ctx, from, r.made, r.update, func(ctx context.Context) error {
+			if err := m.subscribe(ctx, subscription{queue: queue, prefetch: j.Prefetch}); err != nil {
+				return err
+			}
+			l.connected(from, to)
+			return m.run(ctx)
+		})
 	})
 }
 

@@ -14,6 +14,8 @@ type letter struct {
 	// native is dropped when the properties change, since it would contradict them.
 	native      message.Native
 	redelivered bool
+	// counted says that its source has counted an earlier delivery as failed.
+	counted bool
 	// vouched says that this broker has checked its user_id.
 	vouched bool
 	// forQueue says that it is a fault if it reaches none. The queue is the key, or is bound to the exchange.
@@ -23,6 +25,13 @@ type letter struct {
 
 	tag   uint64 // at the source
 	bytes int64  // that it took there
+}
+
+// ofOneDelivery are headers that say nothing of the message itself.
+var ofOneDelivery = []string{"x-delivery-count", "x-acquired-count"}
+
+func (l *letter) hasHeader(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return l.header(name).Kind() != field.KindVoid })
 }
 
 func (l *letter) header(name string) field.Value {
@@ -48,7 +57,7 @@ func (l *letter) change(edit func(*message.Properties)) {
 }
 
 func (l *letter) dropHeaders(names ...string) {
-	if !slices.ContainsFunc(names, func(name string) bool { return l.header(name).Kind() != field.KindVoid }) {
+	if !l.hasHeader(names...) {
 		return
 	}
 	l.change(func(p *message.Properties) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/shovel/spec"
 )
@@ -128,8 +129,12 @@ type link struct {
 	done    chan struct{}
 	revised chan struct{} // the vhost has changed
 
-	forwarded, returned, pending, remaining atomic.Int64
-	hindered                                atomic.Bool // the state is not Running
+	// successor is the peers of the link that replaces this one, and is set before it is stopped.
+	successor []spec.URI
+
+	forwarded, returned lane
+	pending, remaining  atomic.Int64
+	hindered            atomic.Bool // the state is not Running
 
 	mu     sync.Mutex
 	status Status
@@ -146,8 +151,8 @@ func (l *link) run(ctx context.Context, previous *link) {
 		<-previous.done
 	}
 	if previous != nil && previous.initial.Kind == MovedQueue { // the move is the same when it turns to finish
-		l.forwarded.Add(previous.forwarded.Load())
-		l.returned.Add(previous.returned.Load())
+		l.forwarded.moved.Add(previous.forwarded.moved.Load())
+		l.returned.moved.Add(previous.returned.moved.Load())
 	}
 	for ctx.Err() == nil {
 		err := l.job.run(ctx, l)
@@ -163,10 +168,29 @@ func (l *link) run(ctx context.Context, previous *link) {
 		sleep(ctx, max(l.delay, firstPause))
 	}
 	if t, ok := l.job.(tenant); ok && errors.Is(context.Cause(ctx), errRemoved) {
-		if err := t.vacate(l.links.ctx, l); err != nil {
-			l.log(zerolog.WarnLevel).Err(err).Msg("a link that is gone has left its queue on the other broker; delete it there")
+		if err := l.leave(l.links.ctx, t); err != nil {
+			l.log(zerolog.WarnLevel).Err(err).Msg("a link has left its queue on the other broker; delete it there unless a link still uses it")
 		}
 	}
+}
+
+// leave has a tenant vacate its peer, unless the successor only reaches that at another address.
+func (l *link) leave(ctx context.Context, t tenant) error {
+	if l.successor != nil {
+		var sites [2]message.Site
+		for i, uris := range [][]spec.URI{l.peers, l.successor} {
+			peer, err := l.open(ctx, uris)
+			if err != nil {
+				return err
+			}
+			sites[i] = peer.site()
+			peer.close()
+		}
+		if sites[0] == sites[1] {
+			return nil
+		}
+	}
+	return t.vacate(ctx, l)
 }
 
 func (l *link) log(level zerolog.Level) *zerolog.Event {
@@ -234,7 +258,7 @@ func (l *link) read() Status {
 	l.mu.Lock()
 	s := l.status
 	l.mu.Unlock()
-	s.Forwarded, s.Returned, s.Pending, s.Remaining = l.forwarded.Load(), l.returned.Load(), l.pending.Load(), l.remaining.Load()
+	s.Forwarded, s.Returned, s.Pending, s.Remaining = l.forwarded.moved.Load(), l.returned.moved.Load(), l.pending.Load(), l.remaining.Load()
 	return s
 }
 

@@ -57,8 +57,8 @@ type Links struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	// Remote sources stop reading when together they hold sharedBytes, and take no message
-	// of more than largestBytes.
+	// Sources take no more than they must when together they hold sharedBytes. A remote one
+	// takes no message of more than largestBytes.
 	sharedBytes, largestBytes, maxSockets int64
 	held, sockets, sessions               atomic.Int64
 
@@ -182,6 +182,7 @@ func (ls *Links) adopt(v *session.VHost, plans []plan) {
 			if sharePeer(l.peers, p.peers) {
 				why = errReplaced
 			}
+			l.successor = p.peers
 			ls.end(l, why)
 			now[key] = ls.start(p)
 		}
@@ -199,7 +200,7 @@ func (ls *Links) adopt(v *session.VHost, plans []plan) {
 
 func sharePeer(a, b []spec.URI) bool {
 	return slices.ContainsFunc(a, func(x spec.URI) bool {
-		return slices.ContainsFunc(b, func(y spec.URI) bool { return x.Host() == y.Host() && x.VHost == y.VHost })
+		return slices.ContainsFunc(b, func(y spec.URI) bool { return x.Address == y.Address && x.VHost == y.VHost })
 	})
 }
 
@@ -278,6 +279,8 @@ func (ls *Links) Statuses() (all []Status) {
 	})
 	return all
 }
+
+func (ls *Links) holdTooMuch() bool { return ls.held.Load() >= ls.sharedBytes }
 
 func (ls *Links) admitSocket() error {
 	if ls.config.Sockets.Full() {

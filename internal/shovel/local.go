@@ -18,6 +18,7 @@ import (
 // local is an end on this broker: a session, of which it is the client.
 type local struct {
 	*health
+	links         *Links
 	broker        *session.Broker
 	at            spec.URI
 	name, purpose string
@@ -31,6 +32,10 @@ type local struct {
 	channel *session.Channel
 	tag     string // of the consumer, if there is one
 	arrived []letter
+	// The letters that have left the outbox count as held by the links. Once those hold too much, the
+	// last write stays open instead, so that the session pays and is given no more than it can pay for.
+	held int64
+	open *session.Write
 }
 
 func (l *link) openLocal(at spec.URI) (*local, error) {
@@ -40,7 +45,7 @@ func (l *link) openLocal(at spec.URI) (*local, error) {
 		return nil, err
 	}
 	e := &local{
-		health: newHealth(), broker: broker, at: at, purpose: l.title, since: time.Now(), administrator: user.HasTag(auth.Administrator),
+		health: newHealth(), links: l.links, broker: broker, at: at, purpose: l.title, since: time.Now(), administrator: user.HasTag(auth.Administrator),
 		name: fmt.Sprintf("<link %d>", l.links.sessions.Add(1)),
 	}
 	e.session = broker.NewSession(e, &e.output)
@@ -104,11 +109,13 @@ func (e *local) err() error {
 	return e.health.err()
 }
 
+// close counts nothing against a delivery limit, since it is never a message that makes a link fail.
 func (e *local) close() {
 	e.calls.Lock()
 	defer e.calls.Unlock()
+	e.release(false)
 	if e.session.IsOpen() {
-		e.session.Close(session.Closed, false)
+		e.session.Close(session.Untried, false)
 	}
 	e.session.Free()
 }
@@ -145,15 +152,28 @@ func (e *local) take(most int) []letter {
 	e.calls.Lock()
 	defer e.calls.Unlock()
 	if len(e.arrived) == 0 {
-		for bytes := 0; len(e.arrived) < most && bytes < windowBytes/2; {
-			more := e.emptyOutbox()
-			if more == 0 {
-				break
-			}
-			bytes += more
+		for more := true; more && len(e.arrived) < most && e.held < windowBytes/2; {
+			more = e.emptyOutbox()
 		}
 	}
 	return cut(&e.arrived, most)
+}
+
+// letGo says that the link no longer holds the letters that it has taken.
+func (e *local) letGo() {
+	e.calls.Lock()
+	defer e.calls.Unlock()
+	if len(e.arrived) == 0 {
+		e.release(true)
+	}
+}
+
+func (e *local) release(refill bool) {
+	e.links.held.Add(-e.held)
+	if e.open != nil {
+		e.session.EndWrite(*e.open, refill)
+	}
+	e.held, e.open = 0, nil
 }
 
 // cut takes the first letters of a list.
@@ -167,8 +187,9 @@ func cut(list *[]letter, most int) []letter {
 	return first
 }
 
-// emptyOutbox does the work of a connection's writer, and returns how many bytes it has taken.
-func (e *local) emptyOutbox() (bytes int) {
+// emptyOutbox does the work of a connection's writer, and reports whether it may get more by doing so again.
+func (e *local) emptyOutbox() (more bool) {
+	bytes := 0
 	e.output.Lock()
 	due := e.session.Deliveries()
 	if e.arrived == nil && len(due) > 0 {
@@ -190,8 +211,14 @@ func (e *local) emptyOutbox() (bytes int) {
 	clear(due)
 	write := e.session.BeginWrite(bytes)
 	e.output.Unlock()
+	if bytes > 0 && e.links.holdTooMuch() {
+		e.open = new(write)
+		return false
+	}
+	e.held += int64(bytes)
+	e.links.held.Add(int64(bytes))
 	e.session.EndWrite(write, true)
-	return bytes
+	return bytes > 0
 }
 
 func (e *local) ack(letters []letter, whole bool) error {

@@ -68,13 +68,13 @@ func (j *moveJob) run(ctx context.Context, l *link) error {
 		}
 		l.connected(there, here)
 		in := &tap{
-			mover:        mover{link: l, from: there, to: here, flow: j.Flow, moved: &l.forwarded, address: j.inward(l)},
+			mover:        mover{link: l, from: there, to: here, flow: j.Flow, lane: &l.forwarded, address: j.inward(l)},
 			subscription: subscription{queue: j.there, prefetch: j.Prefetch, arguments: withPriority(linkPriority)},
 		}
 		door := spec.MovePrefix + l.initial.ID()
 		out := &tap{
 			mover: mover{
-				link: l, from: here, to: there, flow: j.Flow, moved: &l.returned, address: j.outward(door),
+				link: l, from: here, to: there, flow: j.Flow, lane: &l.returned, address: j.outward(door),
 				mend: func() error { return j.openDoor(there, door) },
 			},
 			subscription: subscription{queue: j.queue.Name, prefetch: j.Prefetch, arguments: withPriority(linkPriority)},
@@ -167,7 +167,7 @@ func (j *moveJob) steer(ctx context.Context, in, out *tap) error {
 				return err
 			}
 		}
-		if err := cmp.Or(out.turn(push), in.turn(pull && out.from.idle())); err != nil {
+		if err := cmp.Or(out.turn(ctx, push), in.turn(ctx, pull && out.from.idle())); err != nil {
 			return err
 		}
 		active := in
@@ -235,9 +235,6 @@ func (o *outlet) wanted(d session.Demand, open bool) (wanted bool, err error) {
 	return true, err
 }
 
-// ofOneDelivery are headers that say nothing of the message itself.
-var ofOneDelivery = []string{"x-delivery-count", "x-acquired-count"}
-
 // movedFrom holds the exchange of a message that has gone through a door.
 const movedFrom = "x-settmq-exchange"
 
@@ -283,7 +280,7 @@ func (j *moveJob) outward(door string) func(*letter) {
 	return func(m *letter) {
 		m.dropHeaders(ofOneDelivery...)
 		m.forQueue = true
-		if m.exchange != "" || m.key != j.there || m.header("CC").Kind() != field.KindVoid {
+		if m.exchange != "" || m.key != j.there || m.hasHeader("CC") {
 			m.setHeader(movedFrom, field.String(m.exchange))
 			m.exchange = door
 		}
@@ -292,7 +289,7 @@ func (j *moveJob) outward(door string) func(*letter) {
 
 // vacate leaves a twin, which applications there may use.
 func (j *moveJob) vacate(ctx context.Context, l *link) error {
-	if !j.private && l.returned.Load() == 0 {
+	if !j.private && l.returned.moved.Load() == 0 {
 		return nil
 	}
 	there, err := l.open(ctx, j.URIs)

@@ -22,8 +22,16 @@ type mover struct {
 	// address says where a letter goes, or marks it as sent to drop it.
 	address func(*letter)
 	// mend, if not nil, declares again what the destination has been found to lack.
-	mend  func() error
-	moved *atomic.Int64
+	mend func() error
+	lane *lane
+}
+
+// lane is what a link keeps of one direction from one connection to the next.
+type lane struct {
+	moved atomic.Int64
+	// stuck is the first letter that the last connection gave back to another broker, if that
+	// counts against a delivery limit there and has done so before. It is the link's goroutine's own.
+	stuck *letter
 }
 
 const (
@@ -46,6 +54,19 @@ func at(end string, err error) error {
 // err returns why the mover cannot go on, or nil.
 func (m *mover) err(ctx context.Context) error {
 	return cmp.Or(context.Cause(ctx), atSource(m.from.err()), atDestination(m.to.err()))
+}
+
+// subscribe takes nothing from the source until the destination has accepted a copy of a stuck letter.
+// A source hangs up on a link that waits long for its destination, as RabbitMQ does after 30 seconds
+// of not being read, and a quorum queue would drop all that the link had taken twenty times.
+func (m *mover) subscribe(ctx context.Context, s subscription) error {
+	if stuck := m.lane.stuck; stuck != nil {
+		if _, err := m.deliver(ctx, []letter{*stuck}, m.to.send); err != nil {
+			return err
+		}
+		m.lane.stuck = nil
+	}
+	return atSource(m.from.subscribe(s))
 }
 
 // run moves letters until it cannot.
@@ -86,6 +107,7 @@ func (m *mover) step(ctx context.Context, most int) (int, error) {
 		return 0, nil
 	}
 	for i := range batch {
+		batch[i].counted = batch[i].redelivered && batch[i].hasHeader(ofOneDelivery...)
 		m.address(&batch[i])
 	}
 	send := m.sendThenAck
@@ -99,8 +121,14 @@ func (m *mover) step(ctx context.Context, most int) (int, error) {
 		send = m.to.send
 	}
 	left, err := m.deliver(ctx, batch, send)
+	moved := taken - len(left)
+	if source, near := m.from.(*local); near {
+		source.letGo()
+	} else if len(left) > 0 && left[0].counted {
+		m.lane.stuck = new(left[0])
+	}
 	clear(batch) // its array may hold later letters, and would keep these bodies
-	return taken - left, err
+	return moved, err
 }
 
 // locals returns both ends if both are local.
@@ -127,12 +155,12 @@ func (m *mover) sendThenAck(letters []letter) error {
 	return err
 }
 
-// deliver sends a batch, and returns how many letters are left if it has to give up.
+// deliver sends a batch, and returns the letters that are left if it has to give up.
 //
 // It keeps what is refused and tries again. Giving that back would count as a failed delivery,
 // and a quorum queue would drop it after twenty. It then goes on one letter at a time, so that
 // those before a refused one are not sent again and again.
-func (m *mover) deliver(ctx context.Context, batch []letter, send func([]letter) error) (left int, err error) {
+func (m *mover) deliver(ctx context.Context, batch []letter, send func([]letter) error) (left []letter, err error) {
 	defer m.link.pending.Store(0)
 	for size, pause := len(batch), firstPause; len(batch) > 0; {
 		m.link.pending.Store(int64(len(batch)))
@@ -144,14 +172,14 @@ func (m *mover) deliver(ctx context.Context, batch []letter, send func([]letter)
 		} else if from == nil { // or else nothing has been acknowledged, not even what is to be dropped
 			batch = slices.DeleteFunc(batch, isSent)
 		}
-		m.moved.Add(int64(before - len(batch)))
+		m.lane.moved.Add(int64(before - len(batch)))
 		if refusal == nil {
 			m.link.flowing()
 			size, pause = 2*size, firstPause
 			continue
 		}
 		if err := m.err(ctx); err != nil {
-			return len(batch), err
+			return batch, err
 		}
 		if errors.Is(refusal, errNoQueue) && m.mend != nil {
 			refusal = cmp.Or(m.mend(), refusal)
@@ -171,7 +199,7 @@ func (m *mover) deliver(ctx context.Context, batch []letter, send func([]letter)
 		}
 		pause = min(2*pause, longest)
 	}
-	return 0, nil
+	return nil, nil
 }
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -189,11 +217,11 @@ type tap struct {
 }
 
 // turn opens or shuts the tap. It opens only once the last subscription has run dry.
-func (t *tap) turn(wanted bool) error {
+func (t *tap) turn(ctx context.Context, wanted bool) error {
 	switch {
 	case wanted && !t.open && t.from.idle():
 		t.open = true
-		return atSource(t.from.subscribe(t.subscription))
+		return t.subscribe(ctx, t.subscription)
 	case !wanted && t.open:
 		t.open = false
 		t.from.cancel()

@@ -35,7 +35,7 @@ func (j *queueJob) run(ctx context.Context, l *link) error {
 		}
 		l.connected(from, to)
 		t := &tap{
-			mover:        mover{link: l, from: from, to: to, flow: j.Flow, moved: &l.forwarded, address: j.addresser(from.uri())},
+			mover:        mover{link: l, from: from, to: to, flow: j.Flow, lane: &l.forwarded, address: j.addresser(from.uri())},
 			subscription: subscription{j.there, j.tag, j.Prefetch, withPriority(-1)},
 		}
 		for pace := new(pacer); ; {
@@ -45,7 +45,7 @@ func (j *queueJob) run(ctx context.Context, l *link) error {
 			if !wanted && t.open && j.queue.AutoDelete {
 				wanted, most = true, 0
 			}
-			if err := t.turn(wanted); err != nil {
+			if err := t.turn(ctx, wanted); err != nil {
 				return err
 			}
 			n, err := t.step(ctx, most)

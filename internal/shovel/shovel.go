@@ -50,13 +50,13 @@ func (j *shovelJob) run(ctx context.Context, l *link) error {
 	if p == nil || termsOf(p) != l.terms {
 		return nil
 	}
-	l.log(zerolog.InfoLevel).Int64("messages", l.forwarded.Load()).Msg("a shovel has finished, and is deleted")
+	l.log(zerolog.InfoLevel).Int64("messages", l.forwarded.moved.Load()).Msg("a shovel has finished, and is deleted")
 	return l.links.admin.DeleteComponentParameter(l.vhost, p.Component, p.Name, p)
 }
 
 func (j *shovelJob) move(ctx context.Context, l *link, from, to end) error {
 	m := &mover{
-		link: l, from: from, to: to, flow: j.Flow, moved: &l.forwarded,
+		link: l, from: from, to: to, flow: j.Flow, lane: &l.forwarded,
 		address: j.addresser(l, from, to), mend: func() error { return j.prepareDestination(to) },
 	}
 	if err := m.mend(); err != nil {
@@ -77,16 +77,16 @@ func (j *shovelJob) move(ctx context.Context, l *link, from, to end) error {
 	if j.remaining > 0 {
 		prefetch = int(min(int64(prefetch), j.remaining))
 	}
-	if err := from.subscribe(subscription{source.Name, j.ConsumerTag, prefetch, j.ConsumerArguments}); err != nil {
-		return atSource(err)
-	}
-	l.connected(from, to)
 	if j.Lifetime > 0 {
 		j.expires = cmp.Or(j.expires, time.Now().Add(j.Lifetime))
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, j.expires, errExpired)
 		defer cancel()
 	}
+	if err := m.subscribe(ctx, subscription{source.Name, j.ConsumerTag, prefetch, j.ConsumerArguments}); err != nil {
+		return err
+	}
+	l.connected(from, to)
 	if j.remaining < 0 {
 		return m.run(ctx)
 	}

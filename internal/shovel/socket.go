@@ -145,7 +145,7 @@ func (s *socket) hold(bytes int64) {
 // full lets a link that holds nothing read on whatever the others hold, so that each makes progress.
 func (s *socket) full() bool {
 	held := s.held.Load()
-	return held >= windowBytes || (held > 0 && s.links.held.Load() >= s.links.sharedBytes)
+	return held >= windowBytes || (held > 0 && s.links.holdTooMuch())
 }
 
 func (s *socket) Read(b []byte) (int, error) {

@@ -60,7 +60,7 @@ func FuzzNoPasswordIsShown(f *testing.F) {
 		if strings.Contains(rest, mark) {
 			return
 		}
-		for _, login := range []string{"u:" + password + mark, url.UserPassword("u", password+mark).String()} {
+		for _, login := range []string{"u:" + password + mark, "me@example.org:" + password + mark, url.UserPassword("u", password+mark).String()} {
 			text := "amqp://" + login + "@" + rest
 			u, err := ParseURI(text, "/")
 			if strings.Contains(u.String(), mark) || (err != nil && strings.Contains(err.Error(), mark)) {

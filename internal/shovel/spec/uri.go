@@ -40,12 +40,6 @@ func (u URI) Local() bool { return u.Address == "" }
 // Here returns the URI of a vhost of this broker.
 func Here(vhost string) URI { return URI{VHost: vhost, shown: "amqp:///" + url.PathEscape(vhost)} }
 
-// Host returns the address without its port.
-func (u URI) Host() string {
-	host, _, _ := net.SplitHostPort(u.Address) // a local one has none
-	return host
-}
-
 // String returns the URI without its login and its query, as RabbitMQ shows it.
 func (u URI) String() string { return u.shown }
 
@@ -129,7 +123,7 @@ func (u *URI) readQuery(query url.Values) (err error) {
 }
 
 var (
-	logins    = regexp.MustCompile(`(?i)(amqps?:\\?/\\?/[^:@/"]*:)(\\.|[^"\\])*@`)
+	logins    = regexp.MustCompile(`(?i)(amqps?:\\?/\\?/[^:/"]*:)(\\.|[^"\\])*@`)
 	passwords = regexp.MustCompile(`(?i)([?&]password=)[^&"]*`)
 )
 
