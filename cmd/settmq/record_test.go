@@ -33,12 +33,22 @@ func TestConfigurationPageHasEveryFlagAndDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	oauthPage, err := os.ReadFile("../../docs/oauth.md")
+	if err != nil {
+		t.Fatal(err)
+	}
 	documented := map[string]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z-]+)` \\|([^|]*)\\|").FindAllStringSubmatch(string(page), -1) {
 		documented[row[1]] = strings.Trim(row[2], " `")
 	}
 	for _, f := range serveCommand().Flags {
 		name, want := f.Names()[0], ""
+		if f.(cli.CategorizableFlag).GetCategory() == "OAuth 2:" { // its page shortens the names that share a row
+			if !strings.Contains(string(oauthPage), "-"+strings.TrimPrefix(name, "oauth-")+"`") {
+				t.Errorf("--%s is not documented", name)
+			}
+			continue
+		}
 		if f := f.(cli.DocGenerationFlag); f.TakesValue() {
 			want = strings.Trim(f.GetDefaultText(), `"`)
 		}

@@ -29,8 +29,8 @@ func checkValue(f cli.Flag, text string) error {
 	case *cli.IntFlag:
 		_, err := strconv.ParseInt(text, 0, 0)
 		return numberError(text, err, "it must be a whole number, with no separators")
-	case *cli.UintFlag:
-		_, err := strconv.ParseUint(text, 0, 0)
+	case *cli.UintFlag, *cli.Uint64Flag:
+		_, err := strconv.ParseUint(text, 0, 64)
 		return numberError(text, err, "it must be a whole number from 0 up, with no separators")
 	case *cli.DurationFlag:
 		return checkDuration(text)
