@@ -2,8 +2,10 @@ package release
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -23,20 +25,35 @@ func must[T any](v T, err error) T {
 
 func check(err error) { must(0, err) }
 
+func equal[T any](b *broker, what string, got, want T) {
+	b.t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		b.t.Errorf("%s: got %.200v, want %.200v", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
 // broker is a node on a data directory, with a confirming channel to it.
 type broker struct {
 	*node.Node
 	*amqp.Channel
-	t *testing.T
+	conn *amqp.Connection
+	t    *testing.T
 }
 
 func start(t *testing.T, dir string) *broker {
-	n := must(durable.Start(node.Config{DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MemoryLimit: -1}))
+	n := must(durable.Start(node.Config{
+		DataDir: dir, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MQTTAddr: "127.0.0.1:0", MQTTMaxSessionExpiry: 100 * year, MemoryLimit: -1,
+	}))
 	t.Cleanup(func() { check(n.Close()) })
-	b := &broker{n, must(must(amqp.Dial(n.URL().String())).Channel()), t}
+	b := &broker{Node: n, conn: must(amqp.Dial(n.URL().String())), t: t}
+	b.openChannel()
+	return b
+}
+
+func (b *broker) openChannel() {
+	b.Channel = must(b.conn.Channel())
 	check(b.Confirm(false))
 	check(b.Qos(100, 0, false))
-	return b
 }
 
 // api calls the HTTP API, and returns the answer if that is a JSON object.
@@ -104,4 +121,10 @@ func (b *broker) next(deliveries <-chan amqp.Delivery) amqp.Delivery {
 		b.t.Fatal("no delivery")
 		return amqp.Delivery{}
 	}
+}
+
+// await returns the body of the next message that a queue gets.
+func (b *broker) await(queue string) string {
+	b.t.Helper()
+	return string(b.next(must(b.Consume(queue, "", true, false, false, false, nil))).Body)
 }
