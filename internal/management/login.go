@@ -75,8 +75,10 @@ func (l login) current(users session.Users, now time.Time) (*auth.User, error) {
 	return nil, errLoginEnded
 }
 
-// logins is the console's sessions. They live in memory only.
+// logins is the console's sessions. A single node has them in memory only.
 type logins struct {
+	store session.KeptLogins
+
 	mu      sync.Mutex
 	byToken map[token]login
 }
@@ -84,14 +86,11 @@ type logins struct {
 func (ls *logins) add(added login) (cookie string) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if ls.byToken == nil {
-		ls.byToken = map[token]login{}
-	}
 	now, own := time.Now(), 0
 	var oldest token
 	for t, l := range ls.byToken {
 		if now.After(l.expires) {
-			delete(ls.byToken, t)
+			ls.forget(t)
 		} else if l.user == added.user {
 			own++
 			if own == 1 || l.expires.Before(ls.byToken[oldest].expires) {
@@ -100,11 +99,11 @@ func (ls *logins) add(added login) (cookie string) {
 		}
 	}
 	if own >= loginsPerUser {
-		delete(ls.byToken, oldest)
+		ls.forget(oldest)
 	}
 	cookie = rand.Text()
 	added.expires = now.Add(loginLifetime)
-	ls.byToken[sha256.Sum256([]byte(cookie))] = added
+	ls.put(sha256.Sum256([]byte(cookie)), added)
 	return cookie
 }
 
@@ -130,7 +129,7 @@ func (s *Server) consoleUser(r *request) *auth.User {
 func (ls *logins) remove(t token) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	delete(ls.byToken, t)
+	ls.forget(t)
 }
 
 func (r *request) setCookie(value string, maxAge int) {
@@ -162,7 +161,11 @@ func (s *Server) enter(r *request, l login) error {
 	}
 	l.user = r.user.Name
 	s.logins.remove(tokenOf(r.Request))
-	r.setCookie(s.logins.add(l), int(loginLifetime.Seconds()))
+	cookie := s.logins.add(l)
+	if err := s.logins.store.SyncLogins(); err != nil {
+		return err
+	}
+	r.setCookie(cookie, int(loginLifetime.Seconds()))
 	return s.whoami(r)
 }
 
@@ -170,6 +173,11 @@ func (s *Server) logout(r *request) error {
 	l := s.logins.get(tokenOf(r.Request))
 	s.logins.remove(tokenOf(r.Request))
 	r.setCookie("", -1)
+	if l.user != "" {
+		if err := s.logins.store.SyncLogins(); err != nil {
+			return err
+		}
+	}
 	if l.grant != nil {
 		if url := l.grant.EndURL(l.console); url != "" {
 			return r.ok(object{"url": url})

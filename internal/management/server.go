@@ -46,6 +46,7 @@ type Server struct {
 func New(config Config) *Server {
 	config.NodeName = cmp.Or(config.NodeName, session.HostName())
 	s := &Server{config: config, admin: config.Broker.Admin(), started: time.Now(), console: sync.OnceValue(console.Handler)}
+	s.logins.inherit(s.admin.KeptLogins())
 	s.samples = newSampler()
 	s.answers, s.bodies = newBudgets(config.Resources().MemoryLimit)
 	s.stopping, s.stop = context.WithCancel(context.Background())

@@ -86,3 +86,13 @@ func (c ListedConsumer) State() ConsumerState {
 	}
 	return s
 }
+
+// KeptLogins is where a cluster has the console's logins; see vhost.Registry.KeepLogin.
+type KeptLogins interface {
+	TakeLogins() map[string][]byte
+	KeepLogin(token string, record []byte)
+	SyncLogins() error
+}
+
+// KeptLogins returns the broker's.
+func (a *Admin) KeptLogins() KeptLogins { return a.registry }
