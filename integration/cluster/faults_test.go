@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -125,8 +126,9 @@ func (w *workload) consume(ctx context.Context) {
 	})
 }
 
-// fault breaks something, holds it for a while, and mends it.
-func (c *cluster) fault(random *rand.Rand) string {
+// fault breaks something, holds it for a while, and mends it. It returns its name, and the
+// nodes that may have been away from the majority.
+func (c *cluster) fault(random *rand.Rand) (string, []*node) {
 	leader := c.leader()
 	victim, role := leader, "leader"
 	if random.IntN(2) == 0 {
@@ -134,15 +136,14 @@ func (c *cluster) fault(random *rand.Rand) string {
 	}
 	hold := func() { time.Sleep(time.Duration(50+random.IntN(2000)) * time.Millisecond) }
 	if more := c.hardwareFaults(random); random.IntN(5+len(more)) >= 5 {
-		name, _ := more[random.IntN(len(more))](victim)
-		return name
+		return more[random.IntN(len(more))](victim)
 	}
 	switch random.IntN(10) {
 	case 0, 1, 2:
 		victim.kill()
 		hold()
 		victim.start()
-		return "kill " + role
+		return "kill " + role, []*node{victim}
 	case 3:
 		for _, n := range c.nodes {
 			n.signal(syscall.SIGSTOP) // so that they die at one moment
@@ -153,23 +154,31 @@ func (c *cluster) fault(random *rand.Rand) string {
 		for _, n := range c.nodes {
 			n.start()
 		}
-		return "kill all"
+		return "kill all", c.nodes
 	case 4, 5:
 		victim.signal(syscall.SIGSTOP)
 		hold()
 		victim.signal(syscall.SIGCONT)
-		return "freeze " + role
+		return "freeze " + role, []*node{victim}
 	case 6, 7, 8:
 		c.partition(victim, []linkState{stalled, broken}[random.IntN(2)], c.others(victim)...)
 		hold()
 		c.partition(victim, open, c.others(victim)...)
-		return "isolate " + role
+		return "isolate " + role, []*node{victim}
 	default:
 		other := c.others(victim)[random.IntN(2)]
 		c.partition(victim, stalled, other)
 		hold()
 		c.partition(victim, open, other)
-		return "cut one link"
+		ends := []*node{victim, other}
+		switch {
+		case c.leader() != leader:
+		case slices.Contains(ends, leader):
+			ends = slices.DeleteFunc(ends, func(n *node) bool { return n == leader })
+		default:
+			ends = nil
+		}
+		return "cut one link", ends
 	}
 }
 
@@ -201,14 +210,19 @@ func TestFaults(t *testing.T) {
 	}
 
 	random, made := rand.New(rand.NewPCG(*seed, 0)), map[string]int{}
+	ws := &witnesses{cluster: c, on: map[*node]*witness{}, touched: map[*node]bool{}}
 	for i := range *faults {
 		// One fault in four falls into the recovery from the last.
 		if i == 0 || random.IntN(4) > 0 {
 			awaitProgress()
+			ws.check()
 		}
-		made[c.fault(random)]++
+		name, touched := c.fault(random)
+		made[name]++
+		ws.note(name, touched)
 	}
 	awaitProgress()
+	ws.check()
 	stopPublishing()
 	publishers.Wait()
 	for _, w := range workloads {
@@ -221,7 +235,7 @@ func TestFaults(t *testing.T) {
 	stopConsuming()
 	consumers.Wait()
 
-	t.Logf("faults: %v", made)
+	t.Logf("faults: %v; a connection on a node that stayed with the majority lasted %d times", made, ws.lasted)
 	c.checkRepairs()
 	for _, w := range workloads {
 		found, repeats := w.violations()

@@ -199,14 +199,12 @@ func TestSTOMPAndMQTTClientsOutlastTheLeader(t *testing.T) {
 				t.Errorf("subscriber %d gets %+v", i, m)
 			}
 		}
-		// With QoS 2 in flight the connection is closed, and the next one finishes the exchange.
-		exact.Rest()
-		exact = mqtttest.Dial(mqttAt[on], func(err error) { t.Helper(); check(t, err) })
-		defer exact.Close()
-		exact.Connect(packet.Connect{Version: packet.V311, ClientID: "exact" + topic})
-		if m := exact.Message(exact.Expect(packet.TypePublish)); m.ID != inFlight.ID || !m.Dup || m.QoS != 2 {
-			t.Errorf("%+v is sent again as %+v", inFlight, m)
+		// What is in flight with QoS 2 is not sent again.
+		if m := exact.Receive(); string(m.Payload) != "second" {
+			t.Errorf("%+v is followed by %+v", inFlight, m)
 		}
+		exact.SendAck(packet.TypePubrec, inFlight.ID)
+		exact.ExpectAck(packet.TypePubrel, inFlight.ID)
 	})
 }
 
@@ -283,12 +281,23 @@ type witnesses struct {
 	cluster *cluster
 	on      map[*node]*witness
 	lasted  int
+	// These are since the last check.
+	faults  []string
+	touched map[*node]bool
+}
+
+func (ws *witnesses) note(fault string, touched []*node) {
+	for _, n := range touched {
+		ws.touched[n], fault = true, fault+" "+n.name
+	}
+	ws.faults = append(ws.faults, fault)
 }
 
 // check follows faults. It requires the witnesses on the nodes that none has touched to have
 // lasted, and replaces those of the others that have not.
-func (ws *witnesses) check(touched map[*node]bool, faults []string) {
-	t := ws.cluster.t
+func (ws *witnesses) check() {
+	t, touched, faults := ws.cluster.t, ws.touched, ws.faults
+	ws.touched, ws.faults = map[*node]bool{}, nil
 	t.Helper()
 	for _, n := range ws.cluster.nodes {
 		if w := ws.on[n]; w != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/settmq/settmq/exchange"
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
@@ -179,8 +180,9 @@ type Consumer struct {
 	Queue string
 	queue.Subscription
 	Grant queue.Grant
-	// Served says that it has had a delivery, and so was the active one of its queue.
-	Served bool
+	// Served is when it last had a delivery, or 0. Among a queue's single active consumers, the
+	// latest was the active one.
+	Served clock.Time
 }
 
 // State is what operators are shown of a session, and only its own node knows.

@@ -29,7 +29,7 @@ import (
 // uncoded is the fields that stay on their node. Any other that is added to one of these
 // types, in whatever package, fails the test until it has a form or is listed here.
 var uncoded = strings.Fields(`
-	Session.Live Subscription.Selector MQTTClient.Yield MQTTClient.Resumable Condition.IfExpired Condition.Abandoned
+	Session.Live Subscription.Selector MQTTClient.Yield MQTTClient.ExactlyOnce Condition.IfExpired Condition.Abandoned
 	Publication.Unroutable Publication.Duplicate Publication.Refused Publication.Blocked
 	Description.Blocked Description.Unsent Description.Publishers Description.Consumers Description.Unconfirmed
 	Description.Taken Description.ClientCounts

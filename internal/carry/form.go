@@ -85,7 +85,8 @@ func (c *coder) consumer(v *Consumer) {
 	c.text(&v.Queue, &v.Tag)
 	number(c, &v.Channel)
 	number(c, &v.Prefetch)
-	c.flags(&v.NoAck, &v.Exclusive, &v.Replies, &v.Discards, &v.Credited, &v.Grant.Drain, &v.Grant.Echo, &v.Served)
+	c.flags(&v.NoAck, &v.Exclusive, &v.Replies, &v.Discards, &v.Credited, &v.Grant.Drain, &v.Grant.Echo)
+	number(c, &v.Served)
 	c.table(&v.Arguments)
 	c.bytes(&v.Filters)
 }

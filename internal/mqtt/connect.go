@@ -186,7 +186,7 @@ func (c *client) attach(connect *packet.Connect) (present bool, err error) {
 	}
 	ch.SetSharedPrefetch(c.window)
 	asked := session.MQTTClient{ID: c.ClientID, CleanStart: connect.CleanStart, Expiry: c.expiry, Bytes: int64(len(c.ClientID)), Yield: c.yield}
-	asked.Resumable = c.resumable
+	asked.ExactlyOnce = c.exactlyOnce
 	if w := connect.Will; w != nil {
 		asked.Bytes += int64(w.Size(c.version))
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/settmq/settmq/internal/mqtt/packet"
 	"github.com/settmq/settmq/internal/packetid"
 	"github.com/settmq/settmq/internal/session"
+	"github.com/settmq/settmq/internal/topic"
 )
 
 // A message from the session's own queue gets its packet identifier from its sequence number
@@ -64,23 +65,22 @@ func (c *client) resumeFlights() {
 	}
 }
 
-// resumable reports whether a cluster's next leader can serve the connection as it is. That
-// leader delivers again what is in flight, which QoS 2 allows only on a new connection.
-func (c *client) resumable() bool {
-	c.Mu.Lock()
-	defer c.Mu.Unlock()
+// exactlyOnce returns the tags of the deliveries that a cluster's next leader must not make
+// again. It needs the mutex.
+func (c *client) exactlyOnce() (tags []uint64) {
 	o := &c.outbound
 	for _, sent := range o.byID {
-		if sent.awaits != packet.TypePuback {
-			return false
+		if sent.awaits == packet.TypePubrec {
+			tags = append(tags, sent.tag)
 		}
 	}
-	for _, s := range c.subscriptions {
-		if s.QoS == 2 && len(o.held) > 0 {
-			return false
+	var h topic.Header
+	for i := range o.held {
+		if d := &o.held[i]; !d.Message.IsZero() && h.Read(d.Message) && h.QoS == 2 {
+			tags = append(tags, d.Tag)
 		}
 	}
-	return true
+	return tags
 }
 
 // release sends a PUBREL that has nothing to wait for. It needs the mutex.

@@ -21,7 +21,7 @@ type front struct {
 func (c *Config) newFront() *front {
 	f := new(front)
 	f.incoming, f.outgoing = c.pools()
-	f.carrier = session.NewCarrier(c.sessionConfig(f.incoming, f.outgoing), c.MaxMessageSize, 0)
+	f.carrier = session.NewCarrier(c.sessionConfig(f.incoming, f.outgoing), c.MaxMessageSize, c.ClusterElectionTimeout)
 	f.servers = c.newServers(f.carrier.Broker())
 	return f
 }

@@ -103,7 +103,7 @@ func (q *Queue) accept(op *Op, it blocklog.Item, more int) {
 
 // promises reports whether a confirm says that m is stored.
 func (q *Queue) promises(m message.Message) bool {
-	return q.Lasting() && (q.rules.storeAll || m.Persistent())
+	return q.Stored() && (q.rules.storeAll || m.Persistent())
 }
 
 func (q *Queue) stores(m message.Message) bool { return q.Kept || q.promises(m) }

@@ -118,11 +118,8 @@ func (c *carried) attach() (*line, error) {
 		}
 	}
 	for since := time.Now(); c.line == nil || c.line.isLost(); {
-		err := c.detach()
-		var l *line
-		if err == nil {
-			l, err = c.carrier.await(since, tell)
-		}
+		c.detach()
+		l, err := c.carrier.await(since, tell)
 		if err == nil {
 			err = c.resumeOn(l)
 		}
@@ -137,17 +134,13 @@ func (c *carried) attach() (*line, error) {
 	return c.line, nil
 }
 
-// detach forgets what only held under the last leader. It fails if the session cannot go on.
-func (c *carried) detach() error {
+// detach forgets what only held under the last leader.
+func (c *carried) detach() {
 	c.forgetTargets()
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.line = nil
 	c.dropRepeats()
-	c.mu.Unlock()
-	if c.mqtt != nil && !c.mqtt.resumable() {
-		return errNotResumable
-	}
-	return nil
 }
 
 // resumeOn opens the session on a line. If that is lost meanwhile, it returns nil all the same.
@@ -158,13 +151,15 @@ func (c *carried) resumeOn(l *line) error {
 		opening.Channels = append(opening.Channels, c.channels[number].Channel)
 	}
 	call := &carry.Call{Op: carry.Open, Ask: &carry.Ask{Session: &opening, State: stateOf(opening.Live, true)}}
-	if m := c.mqtt; m != nil {
-		call.Channel, call.Ask.MQTT = m.channel, m.resumption()
-	}
 	c.mu.Lock()
 	c.line = l
 	call.Ask.Consumers = c.resubscriptions()
 	c.mu.Unlock()
+	var retake *retaking
+	if m := c.mqtt; m != nil {
+		call.Channel, call.Ask.MQTT = m.channel, m.resumption()
+		retake = m.planRetaking(call.Ask)
+	}
 
 	n := c.exchange(l, call)
 	if n == nil {
@@ -179,6 +174,11 @@ func (c *carried) resumeOn(l *line) error {
 		c.loseConsumer(f)
 	}
 	c.pauseAgain(l)
+	if retake != nil {
+		if err := c.mqtt.retake(l, retake); err != nil || l.isLost() {
+			return err
+		}
+	}
 	return c.resend(l)
 }
 

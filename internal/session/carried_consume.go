@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/settmq/settmq/internal/carry"
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/reply"
@@ -281,6 +282,7 @@ func (c *carried) receive(n *carry.Notice) {
 	}
 	var own *carriedConsumer
 	var bytes int64
+	now := c.session.clock.Now()
 	for i := range n.Deliveries {
 		p := &n.Deliveries[i]
 		if own == nil || own.ID != p.Consumer {
@@ -289,7 +291,7 @@ func (c *carried) receive(n *carry.Notice) {
 		if own == nil {
 			continue
 		}
-		own.note(&p.Parcel)
+		own.note(&p.Parcel, now)
 		into := &c.items
 		if !own.started {
 			into = &own.early
@@ -304,7 +306,7 @@ func (c *carried) receive(n *carry.Notice) {
 	c.session.wakeWriter()
 }
 
-func (own *carriedConsumer) note(p *queue.Parcel) {
+func (own *carriedConsumer) note(p *queue.Parcel, now clock.Time) {
 	switch {
 	case p.Reports:
 		p.StreamSeq += own.base
@@ -313,7 +315,7 @@ func (own *carriedConsumer) note(p *queue.Parcel) {
 		own.ended = true
 	default:
 		own.used++
-		own.Served, own.next = true, p.StreamSeq
+		own.Served, own.next = now, p.StreamSeq
 	}
 }
 

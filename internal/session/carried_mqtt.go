@@ -8,12 +8,7 @@ import (
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/packetid"
 	"github.com/settmq/settmq/internal/queue"
-	"github.com/settmq/settmq/internal/reply"
 )
-
-// errNotResumable closes a client to which the next leader would deliver a message again that
-// it is to get exactly once. Its next connection finishes that exchange.
-var errNotResumable = reply.ConnectionForced.Errorf("the cluster's leader has changed while a message was being delivered with QoS 2")
 
 // carriedMQTT implements mqttCore. It has a copy of what the protocol asks for each packet.
 type carriedMQTT struct {
@@ -60,8 +55,6 @@ func sharesTable(shares map[string]field.Table) (t field.Table) {
 	return t
 }
 
-func (m *carriedMQTT) resumable() bool { return m.client.Resumable == nil || m.client.Resumable() }
-
 // resumption is what a new leader needs to give the session back to the connection.
 func (m *carriedMQTT) resumption() *carry.MQTT {
 	client := m.client
@@ -74,17 +67,8 @@ func (m *carriedMQTT) Received(id uint16) bool        { return m.received.Has(id
 func (m *carriedMQTT) ReceivedCount() int             { return m.received.Len() }
 func (m *carriedMQTT) Shares() map[string]field.Table { return maps.Clone(m.shares) }
 
-// inFlight is not asked again, since it takes what it returns.
 func (m *carriedMQTT) inFlight() ([]uint16, []uint64) {
-	c := m.core
-	l, err := c.attach()
-	if err != nil {
-		return nil, nil
-	}
-	n := c.exchange(l, &carry.Call{Op: carry.InFlight})
-	if n == nil {
-		c.fail(errNotResumable)
-	}
+	n, _ := m.core.call(&carry.Call{Op: carry.InFlight}) // after a failure the client is closed
 	return mqttOf(n).Released, mqttOf(n).Unreceived
 }
 
@@ -129,7 +113,22 @@ func (m *carriedMQTT) publish(run []Publication, extras []MQTTExtra) (stored boo
 	return stored, n, err
 }
 
-// acknowledge keeps the steps of a stored session until they are committed, as a run is kept.
+// mqttSteps is a run of acknowledgements with steps of QoS 2 among them.
+type mqttSteps struct {
+	acks  MQTTAcks
+	taken []queue.Receipt
+}
+
+func (s *mqttSteps) call(serial uint64, l *line) *carry.Call {
+	taken, _ := appendSettlement(nil, queue.Settlement{Receipts: s.taken}, l)
+	return &carry.Call{Op: carry.Acknowledge, Serial: serial, Settlements: taken, Ask: &carry.Ask{MQTT: &carry.MQTT{Acks: s.acks}}}
+}
+
+// awaitsCommit reports whether the next leader would have to be told of the steps. Even a
+// session that is not stored has its queues there.
+func awaitsCommit(acks *MQTTAcks, stored bool) bool { return stored || len(acks.Pubrec) > 0 }
+
+// acknowledge keeps steps until they are committed, as a run is kept.
 func (m *carriedMQTT) acknowledge(taken []queue.Receipt, acks *MQTTAcks) {
 	c := m.core
 	for _, id := range acks.Pubrel {
@@ -139,23 +138,14 @@ func (m *carriedMQTT) acknowledge(taken []queue.Receipt, acks *MQTTAcks) {
 		c.settle(queue.Settlement{Receipts: taken})
 		return
 	}
-	c.change(func() *carry.Call {
-		serial := c.nextSerial()
-		if m.stored {
-			c.retain(pendingRun{serial: serial, acks: &MQTTAcks{
-				Pubrec: slices.Clone(acks.Pubrec), Pubrel: slices.Clone(acks.Pubrel), Pubcomp: slices.Clone(acks.Pubcomp),
-			}})
-		}
-		if c.line == nil {
-			return nil
-		}
-		c.settlements, _ = appendSettlement(c.settlements[:0], queue.Settlement{Receipts: taken}, c.line)
-		return m.acknowledgement(serial, c.settlements, acks)
-	})
-}
-
-func (m *carriedMQTT) acknowledgement(serial uint64, taken []carry.Settlement, acks *MQTTAcks) *carry.Call {
-	return &carry.Call{Op: carry.Acknowledge, Serial: serial, Settlements: taken, Ask: &carry.Ask{MQTT: &carry.MQTT{Acks: *acks}}}
+	serial, steps := c.nextSerial(), &mqttSteps{*acks, taken}
+	if awaitsCommit(acks, m.stored) {
+		steps = &mqttSteps{MQTTAcks{Pubrec: slices.Clone(acks.Pubrec), Pubrel: slices.Clone(acks.Pubrel), Pubcomp: slices.Clone(acks.Pubcomp)}, slices.Clone(taken)}
+		c.retain(pendingRun{serial: serial, steps: steps})
+	}
+	if c.line != nil && c.failure == nil && !c.line.isLost() {
+		c.exchange(c.line, steps.call(serial, c.line))
+	}
 }
 
 func (m *carriedMQTT) entrust(leave func() MQTTLeave) {

@@ -42,7 +42,7 @@ type pendingRun struct {
 	firstTo uint64
 	run     []Publication
 	extras  []MQTTExtra
-	acks    *MQTTAcks // in the place of a run
+	steps   *mqttSteps // in the place of a run
 	bytes   int64
 }
 
@@ -185,8 +185,8 @@ func (c *carried) resend(l *line) error {
 	for _, p := range pending {
 		refused := false
 		switch {
-		case p.acks != nil:
-			c.exchange(l, c.mqtt.acknowledgement(p.serial, nil, p.acks))
+		case p.steps != nil:
+			c.exchange(l, p.steps.call(p.serial, l))
 		case p.serial >= c.progress.Serial:
 			refused = c.resendRun(l, &p)
 		}

@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/vhost"
 )
@@ -27,7 +29,7 @@ type gathering struct {
 	heard    map[string]bool
 	expected map[uint64]string // the members of the sessions that have yet to come
 	arriving int
-	standby  []*Consumer
+	standby  []standby
 	over     bool
 }
 
@@ -57,9 +59,10 @@ func (g *gathering) run(members func() []string, closing <-chan struct{}) {
 		}
 	}
 	op := &queue.Op{Env: g.registry.Env}
-	for _, c := range g.standby {
+	slices.SortStableFunc(g.standby, standby.compare)
+	for _, s := range g.standby {
 		op.Begin()
-		c.Start(op)
+		s.consumer.Start(op)
 		op.End()
 	}
 	g.standby = nil
@@ -128,8 +131,21 @@ func (g *gathering) arrive(session uint64) (inTime bool) {
 
 func (g *gathering) arrived() { g.change(func() { g.arriving-- }) }
 
-// standBy reports whether it is going to start the consumer, after the others of its queue.
-func (g *gathering) standBy(c *Consumer) (later bool) {
-	g.change(func() { g.standby, later = append(g.standby, c), true })
+// standby is a consumer of a queue that has a single active one.
+type standby struct {
+	consumer *Consumer
+	served   clock.Time
+	session  uint64
+}
+
+// compare puts first the one that was served last, which may still be at work on that message,
+// and then those of older sessions.
+func (s standby) compare(other standby) int {
+	return cmp.Or(cmp.Compare(other.served, s.served), cmp.Compare(s.session, other.session))
+}
+
+// standBy reports whether it is going to start the consumer.
+func (g *gathering) standBy(s standby) (later bool) {
+	g.change(func() { g.standby, later = append(g.standby, s), true })
 	return later
 }

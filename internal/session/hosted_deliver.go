@@ -70,13 +70,13 @@ func (h *hosted) subscribe(ask *carry.Ask, n *carry.Notice) error {
 	return err
 }
 
-// resubscribe lets a queue's single active consumer be that again, before the others start.
+// resubscribe leaves it to the gathering to start a queue's single active consumers, in their order.
 func (h *hosted) resubscribe(again *carry.Consumer) error {
 	c, err := h.add(again)
 	if err != nil {
 		return err
 	}
-	if single, _ := c.Activity(); !single || again.Served || !h.peer.host.gathering.standBy(c) {
+	if single, _ := c.Activity(); !single || !h.peer.host.gathering.standBy(standby{c, again.Served, h.core.ID()}) {
 		h.core.start(c)
 	}
 	if c.Credited {

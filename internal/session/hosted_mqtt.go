@@ -95,7 +95,7 @@ func (h *hosted) acknowledge(call *carry.Call) {
 		tags = call.Settlements[0].Tags
 	}
 	h.mqtt.Acknowledge(tags, &call.Ask.MQTT.Acks)
-	if h.mqtt.Stored() {
+	if awaitsCommit(&call.Ask.MQTT.Acks, h.mqtt.Stored()) {
 		h.tellCommitted(h.core.askForCommit(), call.Serial)
 	}
 }

@@ -154,9 +154,9 @@ func (m MQTT) AckOnceWritten(d *Delivery) {
 		return
 	}
 	var one [1]delivered
-	if _, known := m.unacked.take(one[:0], d.Tag, false); known {
+	if taken, known := m.unacked.take(one[:0], d.Tag, false); known {
 		b := m.session.openPending()
-		b.autoAcked = append(b.autoAcked, d.Receipt)
+		b.autoAcked = append(b.autoAcked, taken[0].receipt)
 		m.counts.taken.Acked++
 	}
 }

@@ -158,7 +158,7 @@ func TestChangesAreLoggedWithWhoMadeThem(t *testing.T) {
 	}}}}}
 	o.log.Reset()
 	must(t, o.admin.UpdateVHost(o.admin.VHost("/"), func(m *Metadata) { m.DefaultQueueType = "classic" })) // as it was by default
-	for range 2 { // the second changes nothing
+	for range 2 {                                                                                          // the second changes nothing
 		_, err := o.admin.Import(grant)
 		must(t, err)
 	}

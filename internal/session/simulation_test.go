@@ -120,12 +120,34 @@ func (s *simulation) transact(ch *client.Channel, stream, exchange string) {
 	check(s.t, ch.Tx())
 	s.repeat(stream, func(sent int) (int, error) {
 		for i := range 3 {
-			if err := ch.Publish(exchange, "", false, false, client.Publishing{DeliveryMode: client.Persistent, Body: body(stream, sent+i)}); err != nil {
+			m := client.Publishing{DeliveryMode: client.Persistent, Headers: client.Table{"key": stream}, Body: body(stream, sent+i)}
+			if err := ch.Publish(exchange, "", false, false, m); err != nil {
 				return 0, err
 			}
 		}
 		return 3, ch.TxCommit()
 	})
+}
+
+func (s *simulation) receivedFrom(queue string) map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.received[queue] == nil {
+		s.received[queue] = map[string]int{}
+	}
+	return s.received[queue]
+}
+
+// displace has a consumer of a quorum queue be the active one, until one of a higher priority comes.
+func (s *simulation) displace(low, high *client.Channel, queue string) (displaced <-chan client.Delivery) {
+	displaced, err := low.Consume(queue, "", false, false, false, false, client.Table{"x-priority": -1})
+	check(s.t, err)
+	check(s.t, low.Publish("", queue, false, false, client.Publishing{}))
+	check(s.t, low.Tx())
+	check(s.t, (<-displaced).Ack(false))
+	check(s.t, low.TxCommit())
+	s.consume(high, queue, false, true)
+	return displaced
 }
 
 // consume requires each stream in order with no gap, and any repeat to be flagged. It keeps
@@ -134,15 +156,12 @@ func (s *simulation) consume(ch *client.Channel, queue string, autoAck, repeats 
 	check(s.t, ch.Qos(40, 0, false))
 	deliveries, err := ch.Consume(queue, "", autoAck, queue == "classic" && s.weather < cuts, false, false, nil)
 	check(s.t, err)
-	next := map[string]int{}
-	s.mu.Lock()
-	s.received[queue] = next
-	s.mu.Unlock()
+	next, shared := s.receivedFrom(queue), queue == "keyed" // one consumer's first copy may come after another's repeat
 	s.consumers.Go(func() {
 		for d := range deliveries {
 			stream, n := parse(&d)
 			s.mu.Lock()
-			if want := next[stream]; n > want || (n < want && (!repeats || !d.Redelivered)) || !slices.Equal(d.Body, body(stream, n)) {
+			if want := next[stream]; n > want || (n < want && !shared && (!repeats || !d.Redelivered)) || !slices.Equal(d.Body, body(stream, n)) {
 				s.t.Errorf("%s gives %d of %s, redelivered %v, where %d is next", queue, n, stream, d.Redelivered, want)
 			}
 			next[stream] = max(next[stream], n+1)
@@ -237,7 +256,21 @@ func (s *simulation) run() {
 	for queue := range want {
 		s.consume(s.connect(anyMember()), queue, false, queue != "log")
 	}
+	s.declare(admin, "keyed", "transacted", true, false, client.Table{"x-message-group-header": "key"})
+	want["keyed"] = transacted
+	for _, m := range s.members {
+		s.consume(s.connect(m), "keyed", false, true)
+	}
 	var standby []<-chan client.Delivery
+	if s.weather < cuts {
+		s.declare(admin, "preempted", "stored", true, false, client.Table{"x-queue-type": "quorum", "x-delivery-limit": 1000, "x-single-active-consumer": true})
+		standby, want["preempted"] = append(standby, s.displace(s.connect(anyMember()), s.connect(anyMember()), "preempted")), stored
+		for _, id := range []string{"clean", "kept"} {
+			s.subscribeExactlyOnce(anyMember(), id, id == "clean")
+			s.publishExactlyOnce(anyMember(), id)
+			want[id] = []string{id}
+		}
+	}
 	for _, m := range s.members {
 		if s.weather == cuts { // which loses the member what it has to itself
 			break

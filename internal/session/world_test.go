@@ -19,6 +19,7 @@ import (
 	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/connection"
+	"github.com/settmq/settmq/internal/mqtt"
 	"github.com/settmq/settmq/internal/session"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
@@ -100,6 +101,7 @@ type member struct {
 	name    string
 	carrier *session.Carrier
 	server  *connection.Server
+	mqtt    *connection.Server
 	cut     func() // ends its line with no word; nil on the leader
 	gone    chan struct{}
 }
@@ -121,6 +123,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	for i := range 3 {
 		m := &member{name: fmt.Sprint("n", i), carrier: session.NewCarrier(w.config(nil), maxMessageSize, 0)}
 		m.server = amqp.NewServer(amqp.Config{Broker: m.carrier.Broker(), Logger: zerolog.Nop()})
+		m.mqtt = mqtt.NewServer(mqtt.Config{Broker: m.carrier.Broker(), Logger: zerolog.Nop(), VHost: "/"})
 		w.members = append(w.members, m)
 	}
 	w.elect(0, w.members...)
@@ -137,6 +140,7 @@ func (w *world) close() {
 	for _, m := range w.members {
 		m.carrier.Stop()
 		m.server.Drop()
+		m.mqtt.Drop()
 		m.carrier.Close()
 	}
 	w.end(false)

@@ -100,9 +100,9 @@ type MQTTClient struct {
 	Bytes int64
 	// Yield ends the connection when another takes over. It is called with no lock held.
 	Yield func()
-	// Resumable, unless it is nil, is asked likewise whether the connection can go on to a
-	// cluster's next leader.
-	Resumable func() bool
+	// ExactlyOnce returns the tags of its unsettled deliveries with QoS 2, for a cluster's next
+	// leader. It is called under the session's mutex.
+	ExactlyOnce func() []uint64
 }
 
 // AttachMQTT gives a connection its session, once the last one to have it has ended, and
