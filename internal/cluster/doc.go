@@ -1,7 +1,7 @@
 // Package cluster owns replication: one etcd Raft group whose entries are the
 // broker's commits. The leader runs the ordinary broker over a Leadership, which is
 // a store like any other. The other nodes apply its commits without knowing what
-// they mean, and relay their clients to it.
+// they mean, and link their clients' sessions to it.
 //
 // The logic is in core, which is deterministic and which the simulation drives
 // as it is. Cluster is the edge around it: a mutex, a ticker, the writer of
