@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -206,6 +207,20 @@ func TestSTOMPAndMQTTClientsOutlastTheLeader(t *testing.T) {
 		exact.SendAck(packet.TypePubrec, inFlight.ID)
 		exact.ExpectAck(packet.TypePubrel, inFlight.ID)
 	})
+}
+
+// No other node can be elected meanwhile, so the same leader finds the follower's link ended.
+func TestAFrozenLeaderCostsAFollowersClientsNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, false).start()
+	leader := c.leader()
+	on := c.others(leader)[0]
+	w, blocked := newWitness(t, on), on.connection().NotifyBlocked(make(chan amqp.Blocking, 2))
+	c.others(leader)[1].kill()
+	leader.signal(syscall.SIGSTOP)
+	next(t, blocked)
+	leader.signal(syscall.SIGCONT)
+	check(t, w.probe())
 }
 
 func TestTheLeaderPublishesTheWillOfALostNodesClient(t *testing.T) {

@@ -227,6 +227,9 @@ func (c *core) settle() {
 		}
 		if t := c.leadership; t != nil && t.err == nil && len(rd.ReadStates) > 0 {
 			asked := binary.BigEndian.Uint64(rd.ReadStates[len(rd.ReadStates)-1].RequestCtx)
+			if last := time.Duration(t.lease.Load()); last > 0 && c.now()-last > time.Duration(c.timing) {
+				t.lapsed = c.now()
+			}
 			t.extend(time.Duration(asked) + c.timing.lease())
 		}
 	}

@@ -32,8 +32,9 @@ type leadership struct {
 	asked   bool // ending is closed
 	overdue int  // ticks since it was closed
 	// lease is the time until which no other node can have been elected.
-	lease atomic.Int64
-	rooms atomic.Pointer[[]diskRoom] // of the members that run
+	lease  atomic.Int64
+	lapsed time.Duration              // when it was last renewed after a long gap, or 0
+	rooms  atomic.Pointer[[]diskRoom] // of the members that run
 }
 
 // proposal is a commit on its way into the log.

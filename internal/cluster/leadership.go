@@ -59,6 +59,23 @@ func (t *Leadership) Current() error {
 	return nil
 }
 
+// Falters is asked when a member's link has ended. It reports whether that may be this node's
+// fault, as after a freeze, and then ends the leadership. The member's sessions go to the next one,
+// even if that is on this node, and so keep what they hold.
+func (t *Leadership) Falters() bool {
+	ending := true
+	if t.Current() == nil {
+		_ = t.cluster.do(func(k *core) error { // a failure ends the leadership too
+			if l := t.leadership; l.lapsed > 0 && k.now()-l.lapsed < k.timing.silence() {
+				l.askToEnd()
+			}
+			ending = t.leadership.asked
+			return nil
+		})
+	}
+	return ending
+}
+
 // Begin implements commit.Pipelined.
 func (t *Leadership) Begin(commit *persistence.Commit, done func(error)) {
 	taken := false

@@ -53,6 +53,7 @@ type Leadership interface {
 	// Room is for commit.Limits.MembersRoom.
 	Room(marginSixteenths int64) int64
 	Current() error
+	Falters() bool
 }
 
 // Host is what a Member uses of its node.

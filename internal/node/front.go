@@ -42,5 +42,7 @@ func (n *Node) admit(s service, socket, transport net.Conn) {
 
 // newHost returns where a leader's instance has the sessions of all members.
 func (n *Node) newHost(broker *session.Broker, leadership Leadership) *session.Host {
-	return session.NewHost(broker, session.HostConfig{Dialect: amqp10.Dialect(), Members: n.member.Staying, Current: leadership.Current})
+	return session.NewHost(broker, session.HostConfig{
+		Dialect: amqp10.Dialect(), Members: n.member.Staying, Current: leadership.Current, Falters: leadership.Falters,
+	})
 }

@@ -28,6 +28,8 @@ type HostConfig struct {
 	Members func() []string
 	// Current returns nil once it is certain that no other node leads.
 	Current func() error
+	// Falters reports, when a line has ended, whether the host is about to be closed.
+	Falters func() bool
 }
 
 // Host is a leader's side of the sessions that the members' Carriers have, its own included.
@@ -234,6 +236,9 @@ func (p *peer) tellAlarm() {
 // leave ends the member's sessions here, and returns once that is done.
 func (p *peer) leave() {
 	p.once.Do(func() {
+		if h := p.host; !isClosed(h.closing) && h.config.Falters() {
+			<-h.closing // after which nothing of theirs is given up
+		}
 		p.mu.Lock()
 		p.leaving = true
 		for _, h := range p.sessions {
