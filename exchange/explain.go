@@ -40,10 +40,17 @@ func (e *Explanation[Q]) record(x *Exchange[Q], matches []*Binding[Q], alternate
 		return
 	}
 	step := Step[Q]{Exchange: x, Matched: distinct(matches)}
-	if len(matches) == 0 && x.hasAlternate && x.index != nil {
+	if len(matches) == 0 && x.hasAlternate {
 		step.TriedAlternate, step.AlternateName, step.Alternate = true, x.alternate, alternate
 	}
 	e.Steps = append(e.Steps, step)
+}
+
+// recordEnd is for an exchange that tries neither bindings nor an alternate exchange.
+func (e *Explanation[Q]) recordEnd(x *Exchange[Q]) {
+	if e != nil {
+		e.Steps = append(e.Steps, Step[Q]{Exchange: x})
+	}
 }
 
 func distinct[Q comparable](bindings []*Binding[Q]) (each []*Binding[Q]) {

@@ -89,7 +89,7 @@ func (r *Router[Q]) walk(t *Table[Q], start *Exchange[Q], m message.Message, exp
 	read := readsProperties
 	if start.index == nil {
 		r.lookUp(t)
-		explanation.record(start, nil, nil)
+		explanation.recordEnd(start)
 	} else {
 		read = r.follow(t, start, m, explanation)
 		r.narrowing.end()
@@ -124,7 +124,7 @@ func (r *Router[Q]) follow(t *Table[Q], start *Exchange[Q], m message.Message, e
 				if kept {
 					r.queues.add(x.serial, x.Delay)
 				}
-				explanation.record(x, nil, nil)
+				explanation.recordEnd(x)
 				continue
 			}
 		}
