@@ -10,17 +10,23 @@ import (
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/queue"
+	"github.com/settmq/settmq/internal/reply"
 )
 
 // Selection says which ready messages of a queue to replay. All that is set
 // must hold; the zero Selection is all of them.
 type Selection struct {
 	Seqs []uint64
+	// From, if not 0, is the id of the queue in which Seqs were seen.
+	From uint64
 	// Count, if not 0, is how many to replay at most.
 	Count int
 	// Reason and Queue are compared with the latest x-death.
 	Reason, Queue string
 }
+
+// ErrOtherQueue refuses sequence numbers that may stand for other messages by now.
+var ErrOtherQueue = reply.PreconditionFailed.Errorf("nothing was replayed: the queue was declared anew, or the broker restarted, since the messages were chosen")
 
 // Skip is a selected message that stayed where it was.
 type Skip struct {

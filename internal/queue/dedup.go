@@ -133,6 +133,7 @@ func (q *Queue) duplicate(op *Op, m message.Message) (key blocklog.Key, isNew, d
 		return key, true, false
 	}
 	q.counters.Duplicates++
+	op.Duplicates++
 	op.stored = op.stored || q.Stored() // the original may not be committed yet
 	return key, false, true
 }

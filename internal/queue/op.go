@@ -24,6 +24,7 @@ type Env struct {
 	// TimeoutChanged, if it is given a Fire, fires after the consumer timeout has
 	// changed for deliveries that are out.
 	TimeoutChanged clock.Timer
+	Changes        Changes
 
 	stopping atomic.Bool
 }
@@ -74,6 +75,8 @@ type Op struct {
 	Now clock.Time
 	// Resent says that consumers may have had the messages, from a leader that did not commit them.
 	Resent bool
+	// Duplicates counts the drops of duplicates, over all uses of the Op.
+	Duplicates int
 
 	reservation commit.Reservation
 	prepaid     int64 // reserved, and not yet spent

@@ -68,6 +68,7 @@ type game struct {
 	published  int
 	large      int
 	transcript []string
+	sampled    map[*queue.Queue]queue.Stats
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -137,6 +138,17 @@ func (g *game) step(do func()) {
 		fmt.Sprint(len(g.model.ready), g.model.bytes(), len(g.held), unackedBytes, len(g.consumers)))
 	g.checkDead()
 	g.expect("damaged blocks", g.registry.Damaged(), 0)
+	g.checkChanges(stats)
+}
+
+// checkChanges has a sampler that looks only at changed queues miss nothing.
+func (g *game) checkChanges(stats queue.Stats) {
+	q := g.session.VHost().Queue("q")
+	changed := slices.Contains(g.registry.Env.Changes.Take().Queues, q)
+	if before, known := g.sampled[q]; known && !changed {
+		g.expect("the counts of a queue that has reported no change", stats, before)
+	}
+	g.sampled = map[*queue.Queue]queue.Stats{q: stats}
 }
 
 func (g *game) advance(d time.Duration) {

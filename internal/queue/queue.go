@@ -67,6 +67,7 @@ type Queue struct {
 	waits      stalls
 	unfinished bool // work is left for the timer
 	trimming   bool // see trim
+	reporting  reporting
 
 	unacked      int
 	unackedBytes int64
@@ -157,6 +158,7 @@ func (q *Queue) lock() {
 // to the committer.
 func (q *Queue) unlock(op *Op) {
 	q.changed = op.Now
+	q.reportChange()
 	if !q.deleted {
 		q.arm(q.deadline(op.Now))
 	}

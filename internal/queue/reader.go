@@ -214,6 +214,7 @@ func (q *Queue) closeReader(op *Op) {
 		s.idle.Remove(f.idle)
 	}
 	s.retired.addDeliveries(counters)
+	f.stream.reportChange()
 	kind, cost := readerCost(f.group, q.Arguments)
 	q.host.Tenant().Add(kind, -cost)
 	if f.group != "" {

@@ -50,6 +50,9 @@ type Stats struct {
 	WaitingForKey int
 	// HeldKeys wait for their dead letters.
 	HeldKeys int
+	// InStreams is Ready for a stream, whose messages are no backlog, and ReadersUnacked
+	// what its consumers have yet to acknowledge.
+	InStreams, ReadersUnacked int
 	// FirstOffset and NextOffset are a stream's.
 	FirstOffset, NextOffset uint64
 }
@@ -63,12 +66,14 @@ func (q *Queue) Stats() Stats {
 		readers = slices.Clone(q.stream.readers)
 		stats.addDeliveries(q.stream.retired)
 		stats.FirstOffset, stats.NextOffset = q.offsets()
+		stats.InStreams = stats.Ready
 	}
 	q.mu.Unlock()
 	for _, r := range readers {
 		reader := r.Stats()
 		stats.addDeliveries(reader.Counters)
 		stats.Consumers += reader.Consumers
+		stats.ReadersUnacked += reader.Unacked
 	}
 	return stats
 }

@@ -105,6 +105,15 @@ func (s *Store) Put(m message.Message) {
 	s.config.Committer.Grow(int64(m.Size()))
 }
 
+// Delete removes the message of a topic, if there is one.
+func (s *Store) Delete(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e, found := s.byTopic.Get(&entry{topic: name}); found {
+		s.remove(e)
+	}
+}
+
 func (s *Store) add(e *entry, m message.Message, h *topic.Header) {
 	e.topic, e.message, e.expires = h.Topic, m, clock.Time(h.Expires)
 	s.byTopic.ReplaceOrInsert(e)

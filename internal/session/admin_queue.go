@@ -25,6 +25,11 @@ func (q *Queue) Details() QueueDetails { return q.core().Details() }
 // Oldest returns when the oldest ready message was enqueued, or 0. It may read the store.
 func (q *Queue) Oldest() clock.Time { return q.core().Oldest() }
 
+// Forecast returns what the queue would lose under other policies. It may read the store.
+func (q *Queue) Forecast(under Applied, now clock.Time) Forecast {
+	return q.core().Forecast(under.Definition, now)
+}
+
 // Head returns the properties of the next message, if there is one. It may read the store.
 func (q *Queue) Head() (p message.Properties, found bool) {
 	page, _, _ := backlog.Peek(q.core(), backlog.Cursor{}, 1) // a store that cannot be read is reported by whoever consumes

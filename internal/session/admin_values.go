@@ -16,11 +16,14 @@ type (
 	HoldChoice   = queue.HoldChoice
 	GroupStats   = queue.GroupStats
 	HoldStats    = queue.HoldStats
+	Forecast     = queue.Forecast
 	Totals       = vhost.Totals
 	Traffic      = vhost.Traffic
 	QueueChurn   = vhost.QueueChurn
 	Size         = vhost.Size
 	Unroutable   = vhost.Unroutable
+
+	MQTTSessionState = vhost.MQTTSessionState
 
 	Metadata  = vhost.Metadata
 	Parameter = vhost.Parameter

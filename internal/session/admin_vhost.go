@@ -24,6 +24,18 @@ func (v *VHost) Policies() Policies { return v.core().Policies() }
 // Totals sums the vhost's queues.
 func (v *VHost) Totals() Totals { return v.core().Totals() }
 
+// Traffic returns what clients have published, and looks at no queue.
+func (v *VHost) Traffic() Traffic { return v.core().Traffic() }
+
+// MQTTSessionCount returns how many sessions of MQTT there are.
+func (v *VHost) MQTTSessionCount() int { return v.core().MQTTSessionCount() }
+
+// MQTTSessions returns them by client identifier.
+func (v *VHost) MQTTSessions() []MQTTSessionState { return v.core().MQTTSessions() }
+
+// MQTTFilters returns the topic filters with which a session's queues are bound.
+func (v *VHost) MQTTFilters(queues []string) []string { return v.core().MQTTFilters(queues) }
+
 // Unroutable returns the latest messages that reached no queue.
 func (v *VHost) Unroutable() []Unroutable { return v.core().Unroutable() }
 
@@ -58,9 +70,15 @@ func (v *VHost) Exchange(name string) (x Exchange, found bool) {
 // Exchanges returns the exchanges by name.
 func (v *VHost) Exchanges() []Exchange { return each(v.core().Exchanges(), v.exchange) }
 
+// UsedExchanges returns those that have been published to, in no order.
+func (v *VHost) UsedExchanges() []Exchange { return each(v.core().UsedExchanges(), v.exchange) }
+
 // ExchangeKey tells an exchange from all others, also from an earlier one of its name. It
 // does not keep the exchange in memory.
 type ExchangeKey struct{ of weak.Pointer[vhost.Exchange] }
+
+// Gone reports whether the exchange is deleted, and no longer in memory.
+func (k ExchangeKey) Gone() bool { return k.of.Value() == nil }
 
 // Key returns the exchange's key.
 func (x Exchange) Key() ExchangeKey { return ExchangeKey{weak.Make(x.core)} }

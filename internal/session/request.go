@@ -64,6 +64,9 @@ func (r *Request) Publish(o Offer, body []byte) (p Publication, err error) {
 	return run[0], err
 }
 
+// Duplicates returns how many times a queue has dropped what Publish gave it as a duplicate.
+func (r *Request) Duplicates() int { return r.access.Op().Duplicates }
+
 // Get takes one message, which waits for Settle, and returns how many are left. The
 // delivery has no message if the queue is empty.
 func (r *Request) Get(name string) (d Delivery, left int, err error) {

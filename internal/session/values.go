@@ -72,6 +72,8 @@ type Tools interface {
 	Decide(exchange, id string, d message.Decision) (queue.Ended, error)
 	HeldKeys(name string) ([]HeldKey, error)
 	LetGo(name string, choice HoldChoice) (keys int, err error)
+	Retained(filter, from string, count int, bytes int64) (page []message.Message, next string)
+	DeleteRetained(topic string) error
 	Rewind(stream, group string, offset field.Value) error
 	DeleteGroup(stream, group string) error
 }

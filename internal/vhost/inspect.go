@@ -37,6 +37,14 @@ func (v *VHost) Exchanges() []*Exchange {
 	return all
 }
 
+// UsedExchanges returns the exchanges that have been published to, in no order.
+func (v *VHost) UsedExchanges() (used []*Exchange) {
+	for x := range v.meters.Range {
+		used = append(used, x.(*Exchange))
+	}
+	return used
+}
+
 // TrafficOf returns what clients have published to x.
 func (v *VHost) TrafficOf(x *Exchange) Traffic {
 	found, _ := v.meters.Load(x)
@@ -142,6 +150,9 @@ func (a *Access) Replay(ctx context.Context, name string, selection backlog.Sele
 	q, err := a.readableQueue(name)
 	if err != nil {
 		return backlog.Replayed{}, err
+	}
+	if selection.From != 0 && selection.From != q.ID {
+		return backlog.Replayed{}, backlog.ErrOtherQueue
 	}
 	replay := backlog.NewReplay(q, selection)
 	for done := false; !done && err == nil; {

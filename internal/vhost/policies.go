@@ -100,12 +100,14 @@ func (ps Policies) Find(name string, operator bool) *Policy {
 	return nil
 }
 
-func (ps Policies) without(p *Policy) Policies {
+// Without returns a copy that lacks p.
+func (ps Policies) Without(p *Policy) Policies {
 	return slices.DeleteFunc(slices.Clone(ps), func(other *Policy) bool { return other == p })
 }
 
-func (ps Policies) with(p *Policy) Policies {
-	ps = ps.without(ps.Find(p.Name, p.Operator))
+// With returns a copy that has p, in the place of any policy of its name and kind.
+func (ps Policies) With(p *Policy) Policies {
+	ps = ps.Without(ps.Find(p.Name, p.Operator))
 	i, _ := slices.BinarySearchFunc(ps, p, func(a, b *Policy) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), strings.Compare(a.Name, b.Name))
 	})
@@ -161,7 +163,7 @@ func (v *VHost) putPolicy(p Policy) (created bool) {
 	} else {
 		p.id = v.registry.ids.next()
 	}
-	v.policies = v.policies.with(&p)
+	v.policies = v.policies.With(&p)
 	v.revise()
 	v.put(commit.KindPolicy, p.id, textField("name", p.Name), flagField("operator", p.Operator),
 		textField("pattern", p.Pattern.String()), textField("apply-to", p.ApplyTo),
@@ -173,7 +175,7 @@ func (v *VHost) loadPolicy(_ *queue.Op, id uint64, rec record, definition field.
 	p := &Policy{id: id, Name: rec.text("name"), Operator: rec.flag("operator"), ApplyTo: rec.text("apply-to"), Definition: definition}
 	p.Priority, _ = rec.get("priority").AsInt()
 	p.Pattern = pattern.Stored(rec.text("pattern"))
-	v.policies = v.policies.with(p)
+	v.policies = v.policies.With(p)
 	return nil
 }
 
@@ -184,7 +186,7 @@ func (v *VHost) DeletePolicy(name string, operator bool) error {
 		if p == nil {
 			return reply.NotFound.Errorf("no policy '%s' in vhost '%s'", name, v.Name)
 		}
-		v.policies = v.policies.without(p)
+		v.policies = v.policies.Without(p)
 		v.revise()
 		v.unput(commit.KindPolicy, p.id)
 		return nil

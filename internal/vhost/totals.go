@@ -1,6 +1,11 @@
 package vhost
 
-import "github.com/settmq/settmq/internal/queue"
+import (
+	"maps"
+	"slices"
+
+	"github.com/settmq/settmq/internal/queue"
+)
 
 // Totals is the sums over one vhost or several. Its counters include deleted
 // queues, so they never go down.
@@ -24,6 +29,8 @@ func (t *Totals) addQueue(s *queue.Stats) {
 	t.Counters.Add(&s.Counters)
 	t.Ready += s.Ready
 	t.Unacked += s.Unacked
+	t.InStreams += s.InStreams
+	t.ReadersUnacked += s.ReadersUnacked
 	t.Scheduled += s.Scheduled
 	t.Moving += s.Moving
 	t.HeldKeys += s.HeldKeys
@@ -55,15 +62,29 @@ func (v *VHost) Totals() (t Totals) {
 	return t
 }
 
+// Traffic returns what clients have published in the vhost, and looks at no queue.
+func (v *VHost) Traffic() Traffic { return v.traffic.Read() }
+
+// ReportQueues has every queue count as changed.
+func (v *VHost) ReportQueues() {
+	v.mu.RLock()
+	queues := slices.Collect(maps.Values(v.queues))
+	v.mu.RUnlock()
+	for _, q := range queues {
+		q.Report()
+	}
+}
+
+// VHostsAndRetired returns the vhosts in no order, and the counters of those that are deleted.
+func (r *Registry) VHostsAndRetired() ([]*VHost, Totals) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Values(r.vhosts)), r.retired
+}
+
 // Totals sums all vhosts, with the counters of deleted ones.
 func (r *Registry) Totals() Totals {
-	r.mu.RLock()
-	t := r.retired
-	vhosts := make([]*VHost, 0, len(r.vhosts))
-	for _, v := range r.vhosts {
-		vhosts = append(vhosts, v)
-	}
-	r.mu.RUnlock()
+	vhosts, t := r.VHostsAndRetired()
 	for _, v := range vhosts {
 		t.Add(new(v.Totals()))
 	}

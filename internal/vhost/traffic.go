@@ -89,7 +89,7 @@ func (a *Access) account(run []Publication, routed *queue.Routed) {
 		a.meterOf(name).Add(t)
 		if t.Returned+t.Dropped > 0 {
 			published.addUnroutable(t)
-			a.noteUnroutable(run[:n], int(t.Returned+t.Dropped))
+			a.noteUnroutable(run[:n])
 		}
 		run = run[n:]
 	}

@@ -1,6 +1,8 @@
 package vhost
 
 import (
+	"cmp"
+	"hash/maphash"
 	"slices"
 	"sync"
 	"time"
@@ -11,7 +13,7 @@ import (
 )
 
 const (
-	// unroutableKept is how many unroutable messages a vhost remembers.
+	// unroutableKept is how many groups of unroutable messages a vhost remembers.
 	unroutableKept = 100
 	// unroutableHeaderBytes is the size of the largest headers that it keeps.
 	unroutableHeaderBytes = 4 << 10
@@ -30,7 +32,8 @@ const (
 	FromDeadLetter Origin = "dead_letter"
 )
 
-// Unroutable is a message that reached no queue.
+// Unroutable is the latest of a group of messages that reached no queue. They have all but
+// their headers, sizes, connections and times in common.
 type Unroutable struct {
 	Origin Origin
 	Cause  queue.Cause
@@ -43,52 +46,87 @@ type Unroutable struct {
 	BodySize         int
 	Mandatory        bool
 	User, Connection string
-	At               clock.Time
+	First, At        clock.Time
+	Count            uint64
 }
 
-// unroutables is a ring whose slots keep their buffers, so that a flood of
-// unroutable messages allocates nothing.
+// unroutableGroup is what the messages of a group have in common.
+type unroutableGroup struct {
+	origin                            Origin
+	cause                             queue.Cause
+	exchange, routingKey, queue, user string
+	mandatory                         bool
+}
+
+// unroutables keeps the groups that have had a message most lately. Its slots keep their
+// buffers, so that a flood of unroutable messages allocates nothing.
 type unroutables struct {
-	mu    sync.Mutex
-	slots []Unroutable
-	count int
+	mu     sync.Mutex
+	seed   maphash.Seed
+	hashes []uint64 // of each slot's group
+	slots  []unroutableSlot
+	turns  uint64
 	// quietUntil is when the next loss may be logged.
 	quietUntil clock.Time
 }
 
-// add needs the mutex, and returns the slot for the caller to complete.
-func (r *unroutables) add(exchange string, m message.Message, now clock.Time) *Unroutable {
+type unroutableSlot struct {
+	Unroutable
+	turn uint64 // of its latest message
+}
+
+// add needs the mutex, and returns the group's slot for the caller to complete.
+func (r *unroutables) add(g unroutableGroup, m message.Message, now clock.Time) *Unroutable {
 	if r.slots == nil {
-		r.slots = make([]Unroutable, unroutableKept)
+		r.seed = maphash.MakeSeed()
+	}
+	g.routingKey = m.RoutingKey()
+	hash := maphash.Comparable(r.seed, g)
+	i := slices.Index(r.hashes, hash)
+	if i < 0 {
+		i = r.vacate()
+		u := &r.slots[i].Unroutable
+		r.hashes[i], *u = hash, Unroutable{
+			Origin: g.origin, Cause: g.cause, Queue: g.queue, User: g.user, Mandatory: g.mandatory, First: now,
+			Exchange: append(u.Exchange[:0], g.exchange...), RoutingKey: append(u.RoutingKey[:0], g.routingKey...), Headers: u.Headers,
+		}
 	}
 	headers := m.RawHeaders()
 	if len(headers) > unroutableHeaderBytes {
 		headers = nil
 	}
-	u := &r.slots[r.count%unroutableKept]
-	*u = Unroutable{
-		Exchange: append(u.Exchange[:0], exchange...), RoutingKey: append(u.RoutingKey[:0], m.RoutingKey()...),
-		Headers: append(u.Headers[:0], headers...), BodySize: m.BodySize(), At: now,
-	}
-	r.count++
-	return u
+	r.turns++
+	slot := &r.slots[i]
+	slot.Headers, slot.BodySize, slot.At, slot.turn = append(slot.Headers[:0], headers...), m.BodySize(), now, r.turns
+	slot.Count++
+	return &slot.Unroutable
 }
 
-func (a *Access) noteUnroutable(run []Publication, left int) {
-	ring := &a.vhost.unroutables
-	ring.mu.Lock()
-	defer ring.mu.Unlock()
+// vacate returns a new slot, or else the one that has gone longest without a message.
+func (r *unroutables) vacate() (oldest int) {
+	if len(r.slots) < unroutableKept {
+		r.slots, r.hashes = append(r.slots, unroutableSlot{}), append(r.hashes, 0)
+		return len(r.slots) - 1
+	}
+	for i := range r.slots {
+		if r.slots[i].turn < r.slots[oldest].turn {
+			oldest = i
+		}
+	}
+	return oldest
+}
+
+func (a *Access) noteUnroutable(run []Publication) {
+	groups := &a.vhost.unroutables
+	groups.mu.Lock()
+	defer groups.mu.Unlock()
 	for i := range run {
 		p := &run[i]
 		if !p.Unroutable || p.Duplicate {
 			continue
 		}
-		left--
-		if left >= unroutableKept {
-			continue
-		}
-		u := ring.add(p.Message.Exchange(), p.Message, a.op.Now)
-		u.Origin, u.Cause, u.Mandatory, u.User, u.Connection = FromPublisher, queue.NoRoute, p.Mandatory, a.userName, a.op.Actor.Connection
+		group := unroutableGroup{origin: FromPublisher, cause: queue.NoRoute, exchange: p.Message.Exchange(), user: a.userName, mandatory: p.Mandatory}
+		groups.add(group, p.Message, a.op.Now).Connection = a.op.Actor.Connection
 	}
 }
 
@@ -107,15 +145,14 @@ func (h *host) Lost(l queue.Loss, now clock.Time) {
 	}
 	v.mu.RUnlock()
 
-	ring := &v.unroutables
-	ring.mu.Lock()
-	u := ring.add(l.Exchange, l.Message, now)
-	u.Origin, u.Cause, u.Queue = origin, l.Cause, l.Queue
-	logs := now >= ring.quietUntil
+	groups := &v.unroutables
+	groups.mu.Lock()
+	groups.add(unroutableGroup{origin: origin, cause: l.Cause, exchange: l.Exchange, queue: l.Queue}, l.Message, now)
+	logs := now >= groups.quietUntil
 	if logs {
-		ring.quietUntil = now.Add(lossLogPause)
+		groups.quietUntil = now.Add(lossLogPause)
 	}
-	ring.mu.Unlock()
+	groups.mu.Unlock()
 	if logs {
 		v.registry.config.Logger.Warn().Str("vhost", v.Name).Str("origin", string(origin)).Str("queue", l.Queue).Str("exchange", l.Exchange).
 			Str("routing_key", l.Message.RoutingKey()).Str("reason", string(l.Cause)).Uint64("since_start", v.traffic.Read().Lost).
@@ -123,13 +160,13 @@ func (h *host) Lost(l queue.Loss, now clock.Time) {
 	}
 }
 
-// Unroutable returns the latest unroutable messages, latest first.
+// Unroutable returns the latest groups of unroutable messages, latest first.
 func (v *VHost) Unroutable() (latest []Unroutable) {
-	ring := &v.unroutables
-	ring.mu.Lock()
-	defer ring.mu.Unlock()
-	for i := ring.count - 1; i >= max(ring.count-unroutableKept, 0); i-- {
-		u := ring.slots[i%unroutableKept]
+	groups := &v.unroutables
+	groups.mu.Lock()
+	defer groups.mu.Unlock()
+	for _, slot := range slices.SortedFunc(slices.Values(groups.slots), func(a, b unroutableSlot) int { return cmp.Compare(b.turn, a.turn) }) {
+		u := slot.Unroutable
 		u.Exchange, u.RoutingKey, u.Headers = slices.Clone(u.Exchange), slices.Clone(u.RoutingKey), slices.Clone(u.Headers)
 		latest = append(latest, u)
 	}
