@@ -39,15 +39,15 @@ func mayUse(line, user string) bool {
 		return (admin || tag == "policymaker") && reaches
 	case under("operator-policies/{vhost}/{name}", "queues/{vhost}/{queue}/actions"), !reads && under("queues/quorum"):
 		return admin
-	case under("history"):
+	case under("history", "mqtt/retained"):
 		return inside
 	case under("queues", "exchanges", "bindings") && !strings.HasSuffix(path, "/explain") && (!reads || strings.HasSuffix(path, "/messages") || strings.HasSuffix(path, "/delayed") || strings.HasSuffix(path, "/half") || strings.HasSuffix(path, "/held-keys")):
 		return inside // even an administrator needs permissions to change things or see messages
-	case under("queues", "exchanges", "bindings", "consumers", "policies", "operator-policies", "vhosts/{vhost}/connections", "vhosts/{vhost}/channels"),
+	case under("queues", "exchanges", "bindings", "consumers", "mqtt/sessions", "policies", "operator-policies", "vhosts/{vhost}/connections", "vhosts/{vhost}/channels"),
 		under("health/checks/quorum-queues-without-elected-leaders"),
 		reads && under("vhost-limits"):
 		return reaches || monitor
-	case under("whoami", "overview", "health", "healthchecks", "aliveness-test", "unroutable", "connections", "channels", "deprecated-features", "extensions"),
+	case under("whoami", "overview", "status", "health", "healthchecks", "aliveness-test", "unroutable", "connections", "channels", "deprecated-features", "extensions"),
 		reads && (path == "vhosts" || under("cluster-name", "feature-flags", "user-limits")):
 		return reaches
 	}
@@ -114,7 +114,7 @@ func TestNoRouteIsOpenThatShouldNotBe(t *testing.T) {
 			if allowed && (strings.HasSuffix(line, "pprof/profile") || strings.HasSuffix(line, "pprof/trace")) {
 				continue // these run for seconds
 			}
-			w := f.send(user, request+"?disable_stats=true&key=m", walkBody)
+			w := f.send(user, request+"?disable_stats=true&key=m&topic=t", walkBody)
 			if allowed == (w.Code == 401) || w.Code == 500 {
 				t.Errorf("%s as %s: got %d %.100s, and allowed is %v", line, user, w.Code, w.Body, allowed)
 			}

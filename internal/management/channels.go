@@ -59,7 +59,8 @@ type channelKey struct {
 }
 
 func (ch channel) subject() subject {
-	return subject{channelKey{ch.connection.ID, ch.Serial}, append(flowCounts(&ch.Taken, ch.Traffic.Published), publisherCounts(ch.Traffic, ch.Confirmed)...)}
+	counts := slices.Concat(flowCounts(&ch.Taken, ch.Traffic.Published), unroutableCounts(ch.Traffic), []count{{"confirm", ch.Confirmed}})
+	return subject{channelKey{ch.connection.ID, ch.Serial}, counts}
 }
 
 // watchChannels describes the channels again after the wait for their rates.

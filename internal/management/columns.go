@@ -6,7 +6,7 @@ import (
 )
 
 // member returns what a dotted path leads to.
-func member(v value, path []string) (_ value, found bool) {
+func member(v value, path []string, wanted spans) (_ value, found bool) {
 	for _, name := range path {
 		switch o := v.(type) {
 		case object:
@@ -16,7 +16,8 @@ func member(v value, path []string) (_ value, found bool) {
 		case change:
 			v, found = float64(o.rate), true
 			if name != "rate" {
-				v, found = o.withSamples()[name]
+				sampled, _ := o.shown(wanted).(object)
+				v, found = sampled[name]
 			}
 		case rate:
 			v, found = float64(o), name == "rate"
@@ -64,13 +65,13 @@ func (r *request) columns() (c columns) {
 
 func (c columns) showRates() bool { return c == nil || slices.ContainsFunc(c, mayHoldRates) }
 
-func (c columns) pick(o value) value {
+func (c columns) pick(o value, wanted spans) value {
 	if c == nil {
 		return o
 	}
 	picked := object{}
 	for _, path := range c {
-		v, ok := member(o, path)
+		v, ok := member(o, path, wanted)
 		if !ok {
 			continue
 		}

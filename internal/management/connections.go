@@ -154,10 +154,29 @@ func (s *Server) listConnections(r *request) error {
 		return err
 	}
 	return listing[session.Connection]{
-		items: all, name: session.Connection.Name,
+		items: all, name: session.Connection.Name, keep: connectionFilter(r.URL.Query().Get("search")),
 		render: func(c session.Connection) value { return s.connectionObject(c) },
 		watch:  func(page []session.Connection) { s.watchConnections(r, page) },
 	}.serve(r)
+}
+
+// connectionFilter keeps the connections that have text in their name, their user, or what their
+// client calls itself. It returns nil for no text.
+func connectionFilter(text string) func(session.Connection) bool {
+	if text == "" {
+		return nil
+	}
+	text = strings.ToLower(text)
+	return func(c session.Connection) bool {
+		d := c.Describe()
+		names := []string{c.Name(), c.User, d.ContainerID}
+		for _, property := range []string{"connection_name", "client_id", "product"} {
+			v, _ := d.Properties.Get(property)
+			name, _ := v.AsString()
+			names = append(names, name)
+		}
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(name), text) })
+	}
 }
 
 func (s *Server) getConnection(r *request) error {
@@ -177,7 +196,8 @@ func (s *Server) getConnection(r *request) error {
 
 func (s *Server) closeConnections(r *request) error {
 	found, err := r.connections()
-	reason := strings.ToValidUTF8(cmp.Or(r.Header.Get("X-Reason"), "Closed via management plugin"), "?")
+	// A browser can put only Latin-1 into a header.
+	reason := strings.ToValidUTF8(cmp.Or(r.Header.Get("X-Reason"), r.URL.Query().Get("reason"), "Closed via management plugin"), "?")
 	for _, c := range found {
 		c.Close(reply.ConnectionForced.Errorf("%s", reason))
 	}

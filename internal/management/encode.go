@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -81,8 +80,8 @@ type (
 // encoder writes JSON in constant memory, which encoding/json cannot.
 type encoder struct {
 	output
-	// history says that rates come with the samples that they were found from.
-	history bool
+	// spans says which rates come with samples.
+	spans spans
 }
 
 func newEncoder(w http.ResponseWriter) *encoder {
@@ -92,9 +91,7 @@ func newEncoder(w http.ResponseWriter) *encoder {
 
 func (r *request) newEncoder() *encoder {
 	e := newEncoder(r.w)
-	for name := range r.URL.Query() {
-		e.history = e.history || strings.HasSuffix(name, "_age")
-	}
+	e.spans = r.spans
 	return e
 }
 
@@ -130,11 +127,7 @@ func (e *encoder) value(v value) {
 		e.float(float64(v))
 		e.text("}")
 	case change:
-		if e.history {
-			e.sorted(v.withSamples())
-		} else {
-			e.value(v.rate)
-		}
+		e.value(v.shown(e.spans))
 	case computed:
 		e.object(v.members)
 	case object:

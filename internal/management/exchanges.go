@@ -5,22 +5,10 @@ import (
 	"github.com/settmq/settmq/internal/session"
 )
 
-func exchangeSubject(x session.Exchange) subject {
-	t := x.Traffic()
-	counts := []count{
-		{"publish_in", int64(t.Published)}, {"publish_out", int64(t.Published - t.Returned - t.Dropped - t.Duplicates)},
-		{"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped + t.Lost)},
-	}
-	if n, deduplicates := x.Duplicates(); deduplicates {
-		counts = append(counts, count{"duplicate", int64(n)})
-	}
-	return subject{x.Key(), counts}
-}
-
 func (s *Server) exchangeObject(x session.Exchange) object {
 	o := definitions.ExchangeMap(x)
 	o["user_who_performed_action"] = "unknown" // RabbitMQ's word where it has no record either
-	o["message_stats"] = lazy(func() value { return s.samples.rated(exchangeSubject(x)) })
+	o["message_stats"] = lazy(func() value { return s.recorder.ofExchange(x).rated(exchangeCounts(x), 0) })
 	if stats, holds := x.Held(); holds {
 		describeHold(o, stats)
 	}
@@ -42,8 +30,16 @@ func (s *Server) listExchanges(r *request) error {
 	return listing[session.Exchange]{
 		items: all, name: func(x session.Exchange) string { return x.Name },
 		render: func(x session.Exchange) value { return s.exchangeObject(x) },
-		watch:  func(page []session.Exchange) { watch(s.samples, r, page, exchangeSubject) },
+		keep:   holdFilter(r),
 	}.serve(r)
+}
+
+// holdFilter keeps only the delayed and half-message exchanges, if the request asks for that.
+func holdFilter(r *request) func(session.Exchange) bool {
+	if !r.flag("holding") {
+		return nil
+	}
+	return func(x session.Exchange) bool { return x.Holds() }
 }
 
 func (s *Server) getExchange(r *request) error {
@@ -51,7 +47,6 @@ func (s *Server) getExchange(r *request) error {
 	if !found {
 		return errNotFound
 	}
-	watch(s.samples, r, []session.Exchange{x}, exchangeSubject)
 	o := s.exchangeObject(x)
 	o["incoming"], o["outgoing"] = []object{}, []object{}
 	return r.show(o)

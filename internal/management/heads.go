@@ -9,6 +9,9 @@ import (
 	"github.com/settmq/settmq/internal/session"
 )
 
+// headsKept is how long a figure that nobody asks for is kept, at least.
+const headsKept = 2 * time.Minute
+
 // headCache remembers a figure about the first messages of queues, since finding
 // it may read the disk.
 type headCache struct {
@@ -28,7 +31,7 @@ type head struct {
 func (c *headCache) get(q *session.Queue, version uint64, find func() (figure int64, found bool)) int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.swept) > staleAfter {
+	if time.Since(c.swept) > headsKept {
 		c.sweep()
 	}
 	h, known := c.byQueue[q.ID]

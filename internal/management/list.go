@@ -59,6 +59,8 @@ type listing[T any] struct {
 	items  []T
 	name   func(T) string
 	render func(T) value
+	// keep, if not nil, filters the items as the name does.
+	keep func(T) bool
 	// watch, if not nil, is given the items whose rates are about to be read.
 	watch func([]T)
 	// itemBytes is set if an item is more than a reference.
@@ -81,7 +83,7 @@ func (r *request) listEach(all objects) error {
 	if !slices.ContainsFunc([]string{"page", "page_size", "name", "sort", "sort_reverse"}, r.URL.Query().Has) {
 		columns := r.columns()
 		e := r.newEncoder()
-		encodeArray(e, func(yield func(value) bool) { all(func(o object) bool { return yield(columns.pick(o)) }) })
+		encodeArray(e, func(yield func(value) bool) { all(func(o object) bool { return yield(columns.pick(o, r.spans)) }) })
 		e.text("\n")
 		e.finish()
 		return nil
@@ -112,8 +114,11 @@ func (l listing[T]) serve(r *request) error {
 	if err := l.filter(r); err != nil {
 		return err
 	}
+	if l.keep != nil {
+		l.items = slices.DeleteFunc(l.items, func(item T) bool { return r.Context().Err() != nil || !l.keep(item) })
+	}
 	if by := r.URL.Query().Get("sort"); by != "" {
-		l.sort(strings.Split(by, "."))
+		l.sort(strings.Split(by, "."), r.spans)
 	}
 	if r.flag("sort_reverse") {
 		slices.Reverse(l.items)
@@ -165,7 +170,7 @@ func (l *listing[T]) filter(r *request) error {
 	return r.Context().Err()
 }
 
-func (l *listing[T]) sort(path []string) {
+func (l *listing[T]) sort(path []string, wanted spans) {
 	if l.watch != nil && mayHoldRates(path) {
 		l.watch(l.items)
 		l.watch = nil
@@ -175,7 +180,7 @@ func (l *listing[T]) sort(path []string) {
 		if len(path) == 1 && path[0] == "name" {
 			keys[i].text = l.name(item)
 		} else {
-			v, _ := member(l.render(item), path)
+			v, _ := member(l.render(item), path, wanted)
 			keys[i] = sortKeyOf(v)
 		}
 		keys[i].index = int32(i)
@@ -197,7 +202,7 @@ func (l *listing[T]) write(r *request, before, after string) {
 	e.text(before)
 	encodeArray(e, func(yield func(value) bool) {
 		for _, item := range l.items {
-			if !yield(columns.pick(l.render(item))) {
+			if !yield(columns.pick(l.render(item), r.spans)) {
 				return
 			}
 		}

@@ -155,10 +155,11 @@ func (s *Server) alarms() []object {
 	return all
 }
 
-// resetStatistics forgets the samples behind rates. Counts are the broker's own,
+// resetStatistics forgets the history and the samples behind rates. Counts are the broker's own,
 // and stay.
 func (s *Server) resetStatistics(r *request) error {
 	s.samples.reset()
+	s.recorder.reset()
 	return r.done(nil)
 }
 

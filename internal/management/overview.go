@@ -32,12 +32,6 @@ func (s *Server) totalsOf(vhosts ...*session.VHost) (sum session.Totals) {
 	return sum
 }
 
-// totalCounts is the depths and then the message_stats of some vhosts.
-func totalCounts(t *session.Totals, clients session.ClientCounts) []count {
-	return slices.Concat(depthCounts(&t.Stats), flowCounts(&t.Counters, t.Traffic.Published), lossCounts(&t.Counters),
-		publisherCounts(t.Traffic, clients.Confirmed))
-}
-
 func churnCounts(queues session.QueueChurn, clients session.ClientCounts) []count {
 	return []count{
 		{"connection_created", clients.ConnectionsOpened}, {"connection_closed", clients.ConnectionsClosed},
@@ -46,40 +40,55 @@ func churnCounts(queues session.QueueChurn, clients session.ClientCounts) []coun
 	}
 }
 
-// overviewKey is whose view of the broker is sampled: a user's, or for all who
-// see everything the empty one. What a user sees changes with its permissions or its token.
-type overviewKey struct {
-	user   string
-	vhosts [sha256.Size]byte
+// overviewKey is a hash of the names of the vhosts that are summed, or zero for the whole broker.
+type overviewKey [sha256.Size]byte
+
+// scope returns the vhosts that an overview sums: the one that it names, or those that its user
+// sees. The whole broker, with the counters of deleted vhosts, is a single nil.
+func (s *Server) scope(r *request) ([]*session.VHost, error) {
+	name := r.URL.Query().Get("vhost")
+	switch {
+	case name == "" && isMonitor(r.user):
+		return []*session.VHost{nil}, nil
+	case name == "":
+		return r.vhosts(), nil
+	case !isMonitor(r.user) && !r.sees(name):
+		return nil, refused("User not authorised to access virtual host")
+	}
+	if r.vhost = s.admin.VHost(name); r.vhost == nil {
+		return nil, errNotFound
+	}
+	return r.vhosts(), nil
 }
 
-// sumsFor returns the sums over the vhosts that the request's user sees.
-func (s *Server) sumsFor(r *request) (overviewKey, session.Totals, session.ClientCounts) {
+// sums returns the sums over a scope.
+func (s *Server) sums(vhosts []*session.VHost) (overviewKey, session.Totals, session.ClientCounts) {
 	byVHost, clients := s.admin.ClientCounts()
-	if isMonitor(r.user) {
+	if slices.Contains(vhosts, nil) {
 		return overviewKey{}, s.brokerTotals(), clients
 	}
-	vhosts, clients := r.vhosts(), session.ClientCounts{}
-	seen := sha256.New()
+	clients, seen := session.ClientCounts{}, sha256.New()
 	for _, v := range vhosts {
 		clients.Add(byVHost[v])
 		_, _ = fmt.Fprintf(seen, "%q", v.Name) // a hash takes all
 	}
-	return overviewKey{r.user.Name, [sha256.Size]byte(seen.Sum(nil))}, s.totalsOf(vhosts...), clients
+	return overviewKey(seen.Sum(nil)), s.totalsOf(vhosts...), clients
 }
 
 func (s *Server) overview(r *request) error {
-	var totals session.Totals
-	var churn []count
-	read := func(r *request) subject {
-		key, t, clients := s.sumsFor(r)
-		totals, churn = t, churnCounts(t.Churn, clients)
-		return subject{key, slices.Concat(churn, totalCounts(&t, clients), []count{{"disk_reads", 0}, {"disk_writes", 0}})}
+	vhosts, err := s.scope(r)
+	if err != nil {
+		return err
 	}
-	watch(s.samples, r, []*request{r}, read)
-	all := s.samples.rated(read(r))
-	churnRates, rest := all.cut(len(churn))
-	queueTotals, flows := rest.cut(depths)
+	var totals session.Totals
+	read := func(vhosts []*session.VHost) subject {
+		key, t, clients := s.sums(vhosts)
+		totals = t
+		return subject{key, append([]count{{"confirm", clients.Confirmed}, {"disk_reads", 0}, {"disk_writes", 0}}, churnCounts(t.Churn, clients)...)}
+	}
+	watch(s.samples, r, [][]*session.VHost{vhosts}, read)
+	confirms, churnRates := s.samples.rated(read(vhosts)).cut(3)
+	queueTotals, flows := s.recorder.ofVHosts(vhosts...).rated(totalCounts(&totals), totalDepths).cut(totalDepths)
 
 	connections, err := r.connections()
 	if err != nil {
@@ -90,9 +99,9 @@ func (s *Server) overview(r *request) error {
 		"go_version": runtime.Version(), "cluster_name": s.admin.ClusterName(), "node": s.config.NodeName,
 		"cluster_tags": s.clusterTags(), "node_tags": object{},
 		"rates_mode": "basic", "disable_stats": false, "enable_queue_totals": true, "is_op_policy_updating_enabled": true,
-		"sample_retention_policies": object{"global": []int{}, "basic": []int{}, "detailed": []int{}}, "statistics_db_event_queue": 0,
+		"sample_retention_policies": object{"global": keptAges, "basic": keptAges, "detailed": []int{}}, "statistics_db_event_queue": 0,
 		"default_queue_type": argument.Classic, "exchange_types": exchangeTypes(), "alarms": s.alarms(),
-		"queue_totals": queueTotals, "message_stats": flows, "churn_rates": churnRates,
+		"queue_totals": queueTotals, "message_stats": flows.and(confirms), "churn_rates": churnRates,
 		"object_totals": object{
 			"queues": totals.Queues, "exchanges": totals.Exchanges, "consumers": totals.Consumers,
 			"connections": len(connections), "channels": countChannels(connections),
@@ -103,6 +112,18 @@ func (s *Server) overview(r *request) error {
 		o["listeners"], o["contexts"] = s.listeners(), s.contexts()
 	}
 	return r.show(o)
+}
+
+// keptAges are the seconds up to which the history has each of its steps.
+var keptAges = []int{600, 3600, 86400}
+
+// status is what the console asks for all the time, so it looks at no queue and no connection.
+func (s *Server) status(r *request) error {
+	names := []string{}
+	for _, v := range r.vhosts() {
+		names = append(names, v.Name)
+	}
+	return r.ok(object{"alarms": s.alarms(), "vhosts": names})
 }
 
 // clusterTags returns the global parameter in which RabbitMQ keeps them.

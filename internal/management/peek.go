@@ -72,11 +72,11 @@ func peek(r *request) error {
 	if err := r.reserveMessages(2 * pageBytes); err != nil {
 		return err
 	}
+	q := r.vhost.Queue(r.PathValue("queue")) // first, so that a page never has the generation of a later queue
 	page, next, err := opened.Peek(r.Context(), r.PathValue("queue"), search)
 	if err != nil {
 		return r.deleted(err)
 	}
-	q := r.vhost.Queue(r.PathValue("queue"))
 	var bytes int64
 	for _, m := range page {
 		bytes += messageBytes(m.Message)
@@ -97,6 +97,9 @@ func peek(r *request) error {
 	answer := object{"items": items, "next": nil}
 	if next != nil {
 		answer["next"] = next.String()
+	}
+	if q != nil {
+		answer["generation"] = r.server.generationOf(q.ID)
 	}
 	return r.ok(answer)
 }

@@ -34,7 +34,12 @@ func (s *Server) publish(r *request) error {
 	if p.Refused {
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
-	return r.ok(object{"routed": !p.Unroutable})
+	answer := object{"routed": !p.Unroutable}
+	if p.Duplicate || opened.Duplicates() > 0 {
+		route, _ := r.vhost.Explain(p.Message) // an exchange that has gone meanwhile leads nowhere
+		answer["duplicate"], answer["taken"] = true, !p.Unroutable && len(route.Queues)+len(route.HeldBy) > opened.Duplicates()
+	}
+	return r.ok(answer)
 }
 
 func readRoutingKey(o *definitions.Object) string {

@@ -7,10 +7,6 @@ import (
 	"github.com/settmq/settmq/internal/session"
 )
 
-func (s *Server) watchQueues(r *request, queues []*session.Queue) {
-	watch(s.samples, r, queues, func(q *session.Queue) subject { return queueSubject(q, new(q.Stats())) })
-}
-
 func queuesOf(vhosts []*session.VHost) (all []*session.Queue) {
 	for _, v := range vhosts {
 		all = append(all, v.Queues()...)
@@ -22,6 +18,10 @@ func queuesOf(vhosts []*session.VHost) (all []*session.Queue) {
 // RabbitMQ, asking for columns reaches those of both.
 func (s *Server) listQueues(detailed bool) func(*request) error {
 	return func(r *request) error {
+		troubled, err := s.troubleFilter(r)
+		if err != nil {
+			return err
+		}
 		vhosts := r.vhosts()
 		if err := r.reserveItems(session.SizeOf(vhosts...).Queues); err != nil {
 			return err
@@ -32,7 +32,7 @@ func (s *Server) listQueues(detailed bool) func(*request) error {
 			items:  queuesOf(vhosts),
 			name:   func(q *session.Queue) string { return q.Name },
 			render: func(q *session.Queue) value { return &queueView{Queue: q, scope: scope} },
-			watch:  func(queues []*session.Queue) { s.watchQueues(r, queues) },
+			keep:   troubled,
 		}.serve(r)
 	}
 }
@@ -45,7 +45,6 @@ func (s *Server) getQueue(r *request) error {
 	if err := r.reserve(int64(q.Stats().Consumers) * channelBytes); err != nil {
 		return err
 	}
-	s.watchQueues(r, []*session.Queue{q})
 	o := maps.Collect((&queueView{Queue: q, scope: s.newQueueScope(r.vhosts())}).members)
 	o["consumer_details"] = lazy(func() value { return definitions.Maps(r.consumersOfQueue(q), s.consumerObject) })
 	o["deliveries"], o["incoming"] = []object{}, []object{}

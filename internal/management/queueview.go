@@ -68,13 +68,7 @@ func (v *queueView) applied() *session.Applied {
 }
 
 func (v *queueView) rated() *rated {
-	return v.ratedOnce.get(func() rated { return v.scope.samples.rated(queueSubject(v.Queue, v.stats())) })
-}
-
-type queueKey uint64
-
-func queueSubject(q *session.Queue, stats *session.QueueStats) subject {
-	return subject{queueKey(q.ID), slices.Concat(depthCounts(stats), flowCounts(&stats.Counters, stats.Published), lossCounts(&stats.Counters))}
+	return v.ratedOnce.get(func() rated { return v.scope.recorder.ofQueue(v.Queue).rated(queueCounts(v.stats()), depths) })
 }
 
 func (v *queueView) member(name string) (value, bool) {
@@ -159,7 +153,7 @@ var queueMembers = []queueMember{
 	{"messages_details", nil, func(v *queueView) value { return v.rated().changes[0] }},
 	{"messages_ready", nil, func(v *queueView) value { return v.stats().Ready }},
 	{"messages_ready_details", nil, func(v *queueView) value { return v.rated().changes[1] }},
-	{"messages_unacknowledged", nil, func(v *queueView) value { return v.stats().Unacked }},
+	{"messages_unacknowledged", nil, func(v *queueView) value { return depthCounts(v.stats())[2].value }},
 	{"messages_unacknowledged_details", nil, func(v *queueView) value { return v.rated().changes[2] }},
 	{"messages_retrying", nil, func(v *queueView) value { return v.stats().Scheduled }},
 	{"messages_waiting_for_key", nil, func(v *queueView) value { return v.stats().WaitingForKey }},

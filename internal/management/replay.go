@@ -10,10 +10,23 @@ import (
 	"github.com/settmq/settmq/internal/definitions"
 )
 
+// generationOf names the time in which a queue's sequence numbers stand for the same messages.
+// A restart ends it too, since the numbers of transient messages may be used again.
+func (s *Server) generationOf(queueID uint64) string {
+	return fmt.Sprintf("%d-%x", queueID, s.started.UnixMicro())
+}
+
 func (s *Server) replay(r *request) error {
 	var selection backlog.Selection
-	if err := r.read(func(o *definitions.Object) { selection = readSelection(o) }); err != nil {
+	var generation string
+	if err := r.read(func(o *definitions.Object) { selection, generation = readSelection(o), o.Text("generation") }); err != nil {
 		return err
+	}
+	if q := r.vhost.Queue(r.PathValue("queue")); q != nil && generation != "" {
+		if generation != s.generationOf(q.ID) {
+			return backlog.ErrOtherQueue
+		}
+		selection.From = q.ID
 	}
 	opened, err := r.session()
 	if err != nil {

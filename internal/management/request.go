@@ -22,6 +22,7 @@ type request struct {
 	user   *auth.User
 	vhost  *session.VHost // if the path has one
 	opened *session.Request
+	spans  spans
 
 	server                 *Server // nil on a standby, like client
 	client                 *client
@@ -87,7 +88,7 @@ func (r *request) ok(body value) error {
 }
 
 // show answers with one object, or the columns of it that were asked for.
-func (r *request) show(o value) error { return r.ok(r.columns().pick(o)) }
+func (r *request) show(o value) error { return r.ok(r.columns().pick(o, r.spans)) }
 
 // done answers 204, unless err is a failure.
 func (r *request) done(err error) error { return r.put(false, err) }

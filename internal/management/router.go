@@ -78,9 +78,13 @@ func (s *Server) serveAPI(w *client, hr *http.Request) {
 	defer r.close()
 	var err error
 	if r.route, err = s.find(w, hr); err == nil {
-		if err = s.authorise(r); err == nil {
-			err = r.route.handle(r)
-		}
+		err = s.authorise(r)
+	}
+	if err == nil {
+		r.spans, err = r.readSpans()
+	}
+	if err == nil {
+		err = r.route.handle(r)
 	}
 	if err == nil {
 		return

@@ -31,6 +31,7 @@ func (s *Server) allRoutes() (routes []route) {
 	add("POST logout", anybody, s.logout)
 	add("GET whoami", manager, s.whoami)
 	add("GET overview", manager, s.overview)
+	add("GET status", manager, s.status)
 	add("GET cluster-name", manager, s.getClusterName)
 	add("PUT cluster-name", administrator, s.putClusterName)
 	add("GET nodes", monitor, s.listNodes)
@@ -151,6 +152,11 @@ func (s *Server) allRoutes() (routes []route) {
 	add("GET history/{vhost}", manager, findHistory)
 	add("POST history/{vhost}/resend", manager, s.resend)
 
+	add("GET mqtt/sessions", observer, listMQTTSessions)
+	add("GET mqtt/sessions/{vhost}", observer, listMQTTSessions)
+	add("GET mqtt/retained/{vhost}", manager, listRetained)
+	add("DELETE mqtt/retained/{vhost}", manager, s.deleteRetained)
+
 	add("GET queues", observer, s.listQueues(false))
 	add("GET queues/detailed", observer, s.listQueues(true))
 	add("GET queues/{vhost}", observer, s.listQueues(false))
@@ -194,6 +200,7 @@ func (s *Server) allRoutes() (routes []route) {
 		add("GET "+kind.path+"/{vhost}/{name}", kind.access, kind.get)
 		add("PUT "+kind.path+"/{vhost}/{name}", kind.access, kind.put)
 		add("DELETE "+kind.path+"/{vhost}/{name}", kind.access, kind.delete)
+		add("POST "+kind.path+"/{vhost}/{name}/preview", kind.access, kind.preview)
 	}
 	s.addLinkRoutes(add)
 	add("GET parameters", policymaker, listParameters)

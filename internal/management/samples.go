@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/settmq/settmq/internal/session"
 )
 
 const (
@@ -17,7 +15,7 @@ const (
 	// has been watched for that long.
 	rateWindow = 2 * time.Second
 	// staleAfter is the age past which a sample says nothing about the present.
-	staleAfter = 2 * time.Minute
+	staleAfter = 15 * time.Second
 	// firstWindow is how long a request watches counters that have no sample.
 	firstWindow = 100 * time.Millisecond
 
@@ -41,7 +39,7 @@ type subject struct {
 	counts []count
 }
 
-// sample keeps its values as varints, since there is one for each queue in use
+// sample keeps its values as varints, since there is one for each channel
 // and most of them are zero.
 type sample struct {
 	at     time.Duration // since the sampler's start
@@ -56,45 +54,61 @@ func sampleOf(counts []count, at time.Duration) sample {
 	return sample{at, slices.Clone(values)}
 }
 
-// change is how a count has moved between two samples.
+// change is how a count has moved.
 type change struct {
-	rate            rate
-	before, now     int64
-	beforeAt, nowAt int64 // milliseconds since 1970
+	rate rate
+	// A count that is recorded has a place in a past, and may be a length.
+	past   *past
+	index  int
+	length bool
+	// Any other has only the two points that its rate was found from.
+	before, now point
 }
 
-// withSamples is the form that a request for history gets. These two samples
-// are all the history that there is.
-func (c change) withSamples() object {
-	samples := []object{{"sample": c.now, "timestamp": c.nowAt}}
-	if c.beforeAt < c.nowAt {
-		samples = append(samples, object{"sample": c.before, "timestamp": c.beforeAt})
+// shown returns the rate, with samples if they are asked for.
+func (c change) shown(wanted spans) value {
+	span := wanted.rates
+	if c.length {
+		span = wanted.lengths
 	}
-	return object{"rate": float64(c.rate), "avg_rate": float64(c.rate), "avg": float64(c.before+c.now) / 2, "samples": samples}
+	switch {
+	case c.past != nil && span.age > 0:
+		return withSamples(c.rate, c.past.points(c.index, span))
+	case c.past != nil || !wanted.any:
+		return c.rate
+	case c.before.at.Before(c.now.at):
+		return withSamples(c.rate, []point{c.now, c.before})
+	}
+	return withSamples(c.rate, []point{c.now})
+}
+
+// rateOf rounds to tenths.
+func rateOf(growth int64, seconds float64) rate {
+	if tenths := math.Round(float64(growth) / seconds * 10); tenths != 0 { // or it might be -0
+		return rate(tenths / 10)
+	}
+	return 0
 }
 
 // changesSince returns how each count has moved since base, which may be zero.
 func (s *sampler) changesSince(base sample, counts []count, now time.Duration) []change {
-	changes, at, seconds := make([]change, len(counts)), s.started.Add(now).UnixMilli(), (now - base.at).Seconds()
+	changes, at, seconds := make([]change, len(counts)), s.started.Add(now), (now - base.at).Seconds()
 	for i, c := range counts {
-		changes[i] = change{before: c.value, now: c.value, beforeAt: at, nowAt: at}
+		changes[i] = change{before: point{c.value, at}, now: point{c.value, at}}
 		if len(base.values) == 0 || seconds <= 0 {
 			continue
 		}
 		before, size := binary.Varint(base.values)
 		base.values = base.values[size:]
-		changes[i].before, changes[i].beforeAt = before, at-(now-base.at).Milliseconds()
-		if tenths := math.Round(float64(c.value-before) / seconds * 10); tenths != 0 { // or it might be -0
-			changes[i].rate = rate(tenths / 10)
-		}
+		changes[i].before, changes[i].rate = point{before, s.started.Add(base.at)}, rateOf(c.value-before, seconds)
 	}
 	return changes
 }
 
 type series struct{ older, newer sample }
 
-// sampler works out rates from what earlier requests saw, so that nothing is
-// sampled while nobody looks. What has only ever counted zero has no entry.
+// sampler works out rates from what earlier requests saw. It is for the counts of connections,
+// channels and the node, which the recorder could follow only by asking every connection.
 type sampler struct {
 	started time.Time
 
@@ -112,7 +126,7 @@ func (s *sampler) reset() {
 }
 
 // observe records a subject's counts, and returns the sample to measure them
-// against. first says that this is the one just taken.
+// against. first says that this is the one just taken, and that anything was counted.
 func (s *sampler) observe(of subject, now time.Duration) (base sample, first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -121,12 +135,10 @@ func (s *sampler) observe(of subject, now time.Duration) (base sample, first boo
 		maps.DeleteFunc(s.series, func(_ any, e series) bool { return now-e.newer.at > staleAfter })
 	}
 	switch e, known := s.series[of.key]; {
-	case !known && !slices.ContainsFunc(of.counts, func(c count) bool { return c.value != 0 }):
-		return sample{}, false
 	case !known || now-e.newer.at > staleAfter:
 		base = sampleOf(of.counts, now)
 		s.series[of.key] = series{base, base}
-		return base, true
+		return base, slices.ContainsFunc(of.counts, func(c count) bool { return c.value != 0 })
 	case now-e.newer.at >= rateWindow:
 		s.series[of.key] = series{e.newer, sampleOf(of.counts, now)}
 		return e.newer, false
@@ -171,6 +183,11 @@ func (r rated) cut(n int) (first, rest rated) {
 	return rated{r.counts[:n], r.changes[:n]}, rated{r.counts[n:], r.changes[n:]}
 }
 
+// and returns the counts of both.
+func (r rated) and(more rated) rated {
+	return rated{slices.Concat(r.counts, more.counts), slices.Concat(r.changes, more.changes)}
+}
+
 func (r rated) member(name string) (value, bool) {
 	name, details := strings.CutSuffix(name, detailsSuffix)
 	switch i := slices.IndexFunc(r.counts, func(c count) bool { return c.name == name }); {
@@ -192,31 +209,3 @@ func (r rated) members(yield func(string, value) bool) {
 }
 
 func (r rated) addTo(o object) { maps.Insert(o, r.members) }
-
-// depths is the number of counts that depthCounts gives.
-const depths = 3
-
-func depthCounts(s *session.QueueStats) []count {
-	return []count{{"messages", int64(s.Ready + s.Unacked + s.Scheduled + s.Moving)}, {"messages_ready", int64(s.Ready)}, {"messages_unacknowledged", int64(s.Unacked)}}
-}
-
-// flowCounts is message_stats, given what counts as published.
-func flowCounts(n *session.Counters, published uint64) []count {
-	return []count{
-		{"publish", int64(published)},
-		{"deliver_get", int64(n.Delivered + n.DeliveredNoAck + n.Got + n.GotNoAck)},
-		{"deliver", int64(n.Delivered)}, {"deliver_no_ack", int64(n.DeliveredNoAck)},
-		{"get", int64(n.Got)}, {"get_no_ack", int64(n.GotNoAck)}, {"get_empty", int64(n.GotEmpty)},
-		{"redeliver", int64(n.Redelivered)}, {"ack", int64(n.Acked)},
-	}
-}
-
-// lossCounts is what message_stats has beyond RabbitMQ's.
-func lossCounts(n *session.Counters) []count {
-	return []count{{"dead_letter", int64(n.DeadLettered)}, {"drop", int64(n.Dropped)}, {"duplicate", int64(n.Duplicates)}}
-}
-
-// publisherCounts is what message_stats has where it is about publishers.
-func publisherCounts(t session.Traffic, confirmed int64) []count {
-	return []count{{"confirm", confirmed}, {"return_unroutable", int64(t.Returned)}, {"drop_unroutable", int64(t.Dropped + t.Lost)}}
-}

@@ -2,10 +2,9 @@
 // the routes that settmq adds to it, the metrics, and the console's login.
 //
 // Whatever a client could do over AMQP goes through a session.Request, so the
-// permission checks are the same. Nothing here runs between requests: counts
-// are read when asked for, and rates come from the counts that earlier requests
-// saw. Large answers are made while they are written, and whatever a request
-// must hold meanwhile comes out of a budget.
+// permission checks are the same. Counts are read when asked for, and all that runs
+// between requests is the recorder of their history. Large answers are made while they
+// are written, and whatever a request must hold meanwhile comes out of a budget.
 package management
 
 import (
@@ -22,14 +21,15 @@ import (
 
 // Server serves the HTTP side of one broker instance.
 type Server struct {
-	config  Config
-	admin   *session.Admin
-	started time.Time
-	routes  []route
-	origins http.CrossOriginProtection
-	console func() http.Handler
-	logins  logins
-	samples *sampler
+	config   Config
+	admin    *session.Admin
+	started  time.Time
+	routes   []route
+	origins  http.CrossOriginProtection
+	console  func() http.Handler
+	logins   logins
+	samples  *sampler
+	recorder *recorder
 
 	// A request that needs both takes its share of bodies first.
 	bodies, answers    *budget
@@ -42,12 +42,12 @@ type Server struct {
 	requests sync.WaitGroup
 }
 
-// New returns a Server. It starts no goroutine.
+// New returns a Server. It records the history of counts until Close.
 func New(config Config) *Server {
 	config.NodeName = cmp.Or(config.NodeName, session.HostName())
 	s := &Server{config: config, admin: config.Broker.Admin(), started: time.Now(), console: sync.OnceValue(console.Handler)}
+	s.samples, s.recorder = newSampler(), newRecorder(s.admin, config.Resources().MemoryLimit)
 	s.logins.inherit(s.admin.KeptLogins())
-	s.samples = newSampler()
 	s.answers, s.bodies = newBudgets(config.Resources().MemoryLimit)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.routes = s.allRoutes()
@@ -60,6 +60,7 @@ func (s *Server) Close() {
 	s.stop()
 	s.mu.Unlock()
 	s.requests.Wait()
+	s.recorder.stop()
 }
 
 func (s *Server) admit() bool {

@@ -20,6 +20,7 @@ import (
 	"github.com/settmq/settmq/internal/management/metrics"
 	"github.com/settmq/settmq/internal/queue"
 	"github.com/settmq/settmq/internal/session"
+	"github.com/settmq/settmq/internal/shovel"
 	"github.com/settmq/settmq/internal/vhost"
 	"github.com/settmq/settmq/persistence"
 )
@@ -47,12 +48,13 @@ func newFixture(tb testing.TB, config Config, changes ...func(*vhost.Config)) *f
 	}
 	outgoing := commit.NewPool(2000)
 	config.Broker = session.NewBroker(session.Config{Registry: registry, Incoming: commit.NewPool(1000), Outgoing: outgoing})
-	config.Commits = metrics.NewCommits()
+	config.Commits, config.Links = metrics.NewCommits(), shovel.New(shovel.Config{Broker: config.Broker})
 	if config.Resources == nil {
 		config.Resources = func() Resources { return Resources{} }
 	}
 	f := &fixture{New(config), tb, registry, outgoing}
 	tb.Cleanup(func() {
+		config.Links.Close()
 		f.Close()
 		if err := j.Close(); err != nil {
 			tb.Error(err)
@@ -239,8 +241,8 @@ func TestRatesComeFromEarlierSamples(t *testing.T) {
 		{time.Second, 20, 10, false},
 		{3 * time.Second, 70, 20, false},
 		{4 * time.Second, 130, 30, false},
-		{30 * time.Second, 16, -2, false},
-		{time.Hour, 60, 0, true},
+		{13 * time.Second, 50, -2, false},
+		{time.Minute, 60, 0, true},
 	} {
 		counts := []count{{"n", step.value}}
 		base, first := s.observe(subject{"key", counts}, step.at)
@@ -249,8 +251,12 @@ func TestRatesComeFromEarlierSamples(t *testing.T) {
 		}
 	}
 	s.observe(subject{"idle", []count{{"n", 0}}}, 2*time.Hour)
-	if len(s.series) != 0 {
-		t.Errorf("%d series are kept for what is idle or gone", len(s.series))
+	if len(s.series) != 1 {
+		t.Errorf("%d series are kept, some for what is gone", len(s.series))
+	}
+	burst, now := []count{{"n", 50}}, 2*time.Hour+time.Second
+	if base, _ := s.observe(subject{"idle", burst}, now); s.changesSince(base, burst, now)[0].rate != 50 {
+		t.Error("a first burst has no rate")
 	}
 }
 

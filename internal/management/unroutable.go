@@ -39,8 +39,10 @@ func listUnroutable(r *request) error {
 		slices.SortStableFunc(all, func(a, b unroutable) int { return cmp.Compare(b.At, a.At) })
 		all = slices.Delete(all, min(len(all), maxUnroutable), len(all))
 	}
-	return listing[unroutable]{items: all, name: func(unroutable) string { return "" }, render: unroutable.object, itemBytes: unroutableBytes}.serve(r)
+	return listing[unroutable]{items: all, name: unroutable.key, render: unroutable.object, itemBytes: unroutableBytes}.serve(r)
 }
+
+func (u unroutable) key() string { return string(u.RoutingKey) }
 
 func (u unroutable) object() value {
 	headers, _ := field.Decode(u.Headers) // validated when published
@@ -51,7 +53,7 @@ func (u unroutable) object() value {
 	return object{
 		"vhost": u.vhost, "exchange": string(u.Exchange), "routing_key": definitions.Text(string(u.RoutingKey)),
 		"headers": definitions.TableMap(headers), "payload_bytes": u.BodySize, "mandatory": u.Mandatory,
-		"user": u.User, "connection": connection, "at": u.At.Std().UnixMilli(),
+		"user": u.User, "connection": connection, "at": u.At.Std().UnixMilli(), "first_at": u.First.Std().UnixMilli(), "count": u.Count,
 		"origin": string(u.Origin), "queue": u.Queue, "reason": string(u.Cause),
 	}
 }

@@ -18,7 +18,7 @@ type vhostView struct {
 	read    time.Time // when clients was
 }
 
-// subject is the bytes, the depths and then the message_stats.
+// subject is what connections count: the bytes, and then the confirms.
 func (view *vhostView) subject(v *session.VHost) subject {
 	// Counting clients looks at every connection, so it is not done for each vhost.
 	if time.Since(view.read) > firstWindow/4 {
@@ -26,14 +26,15 @@ func (view *vhostView) subject(v *session.VHost) subject {
 		view.read = time.Now()
 	}
 	clients := view.clients[v]
-	return subject{weak.Make(v), append(byteCounts(clients), totalCounts(new(view.totalsOf(v)), clients)...)}
+	return subject{weak.Make(v), append(byteCounts(clients), count{"confirm", clients.Confirmed})}
 }
 
 func (view *vhostView) object(v *session.VHost) value {
 	o := definitions.VHostMap(v)
-	own, flows := view.samples.rated(view.subject(v)).cut(len(byteCounts(session.ClientCounts{})) + depths)
-	own.addTo(o)
-	o["message_stats"], o["tracing"], o["protected_from_deletion"] = flows, v.Tracing(), v.Metadata().Protected
+	bytes, confirms := view.samples.rated(view.subject(v)).cut(len(byteCounts(session.ClientCounts{})))
+	lengths, flows := view.recorder.ofVHosts(v).rated(totalCounts(new(view.totalsOf(v))), totalDepths).cut(totalDepths)
+	bytes.and(lengths).addTo(o)
+	o["message_stats"], o["tracing"], o["protected_from_deletion"] = flows.and(confirms), v.Tracing(), v.Metadata().Protected
 	states := object{}
 	for _, m := range view.members() {
 		states[m.Name] = "nodedown"

@@ -122,7 +122,7 @@ func TestExplainAndUnroutable(t *testing.T) {
 		send(ch, "x", "z", amqp.Publishing{Headers: amqp.Table{"n": i}, Body: []byte("abc")})
 	}
 	latest := decode[[]object](e.expect(200, "GET", "unroutable/{v}", nil))
-	e.equal([]any{len(latest), latest[0]["headers"], latest[99]["headers"]}, []any{100, object{"n": 149.0}, object{"n": 50.0}})
+	e.equal([]any{len(latest), latest[0]["headers"], latest[0]["count"]}, []any{1, object{"n": 149.0}, 150.0})
 	e.equal([]any{latest[0]["user"], latest[0]["connection"], latest[0]["payload_bytes"]}, []any{"guest", must(e.api.ListConnections())[0].Name, 3.0})
 	e.sameJSON(e.newUser("monitoring", "", "", "^other").expect(200, "GET", "unroutable", nil), `[]`)
 }
