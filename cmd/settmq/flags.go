@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -103,7 +104,7 @@ func (c *call) fields(flag string) apiclient.Object {
 }
 
 // fieldList takes NAME=VALUE. A value that is valid JSON has that type, and any
-// other is a string.
+// other is a string. So is one with a number that would not come back as it is written.
 type fieldList apiclient.Object
 
 func (f fieldList) Set(text string) error {
@@ -115,7 +116,7 @@ func (f fieldList) Set(text string) error {
 		return fmt.Errorf("%q is given twice", name)
 	}
 	var typed any = value
-	if json.Valid([]byte(value)) {
+	if json.Valid([]byte(value)) && keepsNumbers(value) {
 		decoder := json.NewDecoder(strings.NewReader(value))
 		decoder.UseNumber()
 		if err := decoder.Decode(&typed); err != nil {
@@ -124,6 +125,32 @@ func (f fieldList) Set(text string) error {
 	}
 	f[name] = typed
 	return nil
+}
+
+// keepsNumbers reports whether the numbers in valid JSON are all in the form that the broker
+// shows. 1.10 and 12e345 are not, and are more likely a version and an id.
+func keepsNumbers(text string) bool {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return true
+		}
+		n, isNumber := token.(json.Number)
+		if !isNumber {
+			continue
+		}
+		whole, _ := n.Int64()
+		f, _ := n.Float64()
+		fraction := strconv.FormatFloat(f, 'f', -1, 64)
+		if !strings.Contains(fraction, ".") {
+			fraction += ".0"
+		}
+		if string(n) != strconv.FormatInt(whole, 10) && string(n) != fraction {
+			return false
+		}
+	}
 }
 
 func (fieldList) String() string { return "" }

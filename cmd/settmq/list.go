@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -33,7 +35,7 @@ func listColumns() map[string]string {
 		"shovels": "vhost name state src_uri:from ?src_queue:queue ?src_exchange:exchange dest_uri:to ?dest_queue:queue ?dest_exchange:exchange " +
 			"forwarded ?pending ?reason",
 		"federation-links": "vhost ?exchange ?queue upstream uri status forwarded id ?error ?blocked",
-		"unroutable":       "at vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection origin ?queue reason",
+		"unroutable":       "at count vhost exchange routing_key:key ?headers payload_bytes:bytes mandatory user connection origin ?queue reason",
 	}
 }
 
@@ -42,6 +44,8 @@ func listCommand() *cli.Command {
 	command := apiCommand("list KIND", "list queues, exchanges, connections, unroutable messages and more", []cli.Flag{
 		textFlag("", "vhost", "", nil, "list only the vhost `NAME`"),
 		&cli.StringFlag{Name: "columns", Usage: "show the `FIELDS` of the API's objects, such as name,message_stats.publish"},
+		&cli.StringFlag{Name: "search", Usage: "list only what has `TEXT` in its name, or for a connection in its user or client"},
+		&cli.StringFlag{Name: "trouble", Usage: "list only the queues with a `KIND` of trouble: backlog, no_consumer, growing, old or held_keys"},
 	}, func(c *call) error {
 		if listColumns()[c.args[0]] == "" {
 			return fmt.Errorf("cannot list %q; the kinds are %s", c.args[0], kinds)
@@ -61,8 +65,12 @@ func (c *call) list(kind string) error {
 	case vhost != "" && (kind == "connections" || kind == "channels" || kind == "permissions"):
 		path = apiclient.Path("vhosts", vhost, kind)
 	}
+	query, err := c.listFilters(kind)
+	if err != nil {
+		return err
+	}
 	var rows []apiclient.Object
-	if err := c.api.Get(c.ctx, path, &rows); err != nil {
+	if err := c.api.Get(c.ctx, path+query, &rows); err != nil {
 		return err
 	}
 	columns := filledColumns(rows, listColumns()[kind])
@@ -70,6 +78,27 @@ func (c *call) list(kind string) error {
 		columns = strings.Split(chosen, ",")
 	}
 	return c.show(rows, func(p *printer) { p.table(rows, columns) })
+}
+
+// listFilters refuses a filter that the kind's list would pass over.
+func (c *call) listFilters(kind string) (string, error) {
+	query := url.Values{}
+	switch search := c.String("search"); {
+	case search == "":
+	case kind == "connections":
+		query.Set("search", search)
+	case kind == "queues" || kind == "exchanges" || kind == "channels" || kind == "vhosts" || kind == "users":
+		query.Set("name", search)
+	default:
+		return "", errors.New("--search is for queues, exchanges, connections, channels, vhosts and users")
+	}
+	if trouble := c.String("trouble"); trouble != "" {
+		if kind != "queues" {
+			return "", errors.New("--trouble is for queues")
+		}
+		query.Set("trouble", trouble)
+	}
+	return "?" + query.Encode(), nil
 }
 
 func filledColumns(rows []apiclient.Object, all string) (columns []string) {

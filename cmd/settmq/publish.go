@@ -57,15 +57,27 @@ func (c *call) publish(properties apiclient.Object) error {
 		return err
 	}
 	var answer struct {
-		Routed bool `json:"routed"`
+		Routed    bool `json:"routed"`
+		Duplicate bool `json:"duplicate,omitempty"`
+		Taken     bool `json:"taken,omitempty"`
 	}
 	if err := c.api.Do(c.ctx, http.MethodPost, c.inVHost("exchanges", exchangeName(c.args[0]), "publish"), apiclient.Object{
 		"routing_key": c.args[1], "properties": properties, "payload": base64.StdEncoding.EncodeToString(body), "payload_encoding": "base64",
 	}, &answer); err != nil {
 		return err
 	}
-	if err := c.show(answer, func(*printer) {}); err != nil || answer.Routed {
+	err = c.show(answer, func(p *printer) {
+		if answer.Taken {
+			p.linef("Some queues dropped the message as a duplicate.")
+		}
+	})
+	switch {
+	case err != nil:
 		return err
+	case answer.Duplicate && !answer.Taken:
+		return errors.New("no queue took the message: it was dropped as a duplicate")
+	case answer.Routed:
+		return nil
 	}
 	if route, err := c.explain(); err == nil && route["reason"] != nil {
 		return fmt.Errorf("no queue took the message: %v", route["reason"])

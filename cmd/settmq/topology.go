@@ -49,7 +49,11 @@ func declareCommand() *cli.Command {
 			})
 		}),
 		apiCommand("vhost NAME", "create a vhost", nil, func(c *call) error {
-			return c.change(http.MethodPut, apiclient.Path("vhosts", c.args[0]), apiclient.Object{})
+			path := apiclient.Path("vhosts", c.args[0])
+			if err := c.api.Get(c.ctx, path+"?columns=name", new(apiclient.Object)); !apiclient.NotFound(err) {
+				return err // a put would wipe the settings of one that exists
+			}
+			return c.change(http.MethodPut, path, apiclient.Object{})
 		}),
 	}, declareLinkCommands()...)...)
 }
@@ -90,14 +94,12 @@ func deleteCommand() *cli.Command {
 		apiCommand("vhost NAME", "delete a vhost and all that is in it", nil, func(c *call) error {
 			return c.change(http.MethodDelete, apiclient.Path("vhosts", c.args[0]), nil)
 		}),
-		apiCommand("connection NAME", "close a connection", nil, func(c *call) error {
-			return c.change(http.MethodDelete, apiclient.Path("connections", c.args[0]), nil)
-		}),
+		closeConnectionCommand(),
 	}, deleteLinkCommands()...)...)
 }
 
 func purgeCommand() *cli.Command {
-	return apiCommand("purge QUEUE", "drop a queue's ready messages", []cli.Flag{vhostFlag()}, func(c *call) error {
+	return apiCommand("purge QUEUE", "drop all of a queue's messages but the unacknowledged ones", []cli.Flag{vhostFlag()}, func(c *call) error {
 		return c.change(http.MethodDelete, c.inVHost("queues", c.args[0], "contents"), nil)
 	})
 }

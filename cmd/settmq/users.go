@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +19,16 @@ import (
 	"github.com/settmq/settmq/internal/tool/apiclient"
 	"github.com/settmq/settmq/internal/tool/reset"
 )
+
+// warnOfTags does not refuse, since a tag may be an operator's own label, as in RabbitMQ.
+func (c *call) warnOfTags(tags string) {
+	known := []string{"management", "policymaker", "monitoring", "administrator", "impersonator"}
+	for _, tag := range splitList(tags) {
+		if !slices.Contains(known, tag) {
+			_, _ = fmt.Fprintf(c.App.ErrWriter, "The tag %q gives no rights. Those that do are %s.\n", tag, strings.Join(known, ", ")) // nothing depends on it
+		}
+	}
+}
 
 func usersCommand() *cli.Command {
 	pattern := func(name string) cli.Flag {
@@ -38,6 +49,7 @@ func usersCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			c.warnOfTags(c.String("tags"))
 			return c.change(http.MethodPut, path, apiclient.Object{"password": password, "tags": c.String("tags")})
 		}),
 		apiCommand("password NAME [PASSWORD]", "change a user's password", nil, func(c *call) error {
@@ -48,7 +60,9 @@ func usersCommand() *cli.Command {
 			return c.api.UpdateUser(c.ctx, c.args[0], apiclient.Object{"password": password})
 		}),
 		apiCommand("tags NAME [TAGS]", "replace a user's tags", nil, func(c *call) error {
-			return c.api.UpdateUser(c.ctx, c.args[0], apiclient.Object{"tags": append(c.args, "")[1]})
+			tags := append(c.args, "")[1]
+			c.warnOfTags(tags)
+			return c.api.UpdateUser(c.ctx, c.args[0], apiclient.Object{"tags": tags})
 		}),
 		apiCommand("delete NAME", "delete a user and close its connections", nil, func(c *call) error {
 			return c.change(http.MethodDelete, apiclient.Path("users", c.args[0]), nil)
