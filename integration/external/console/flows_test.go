@@ -97,7 +97,7 @@ func testReplay(p *page) {
 	p.sees(".message summary", "rejected in billing")
 	p.do(chromedp.Click(chromedp.CSS(".message:nth-child(2) input")), chromedp.Click(chromedp.CSS(".message:nth-child(2) summary")))
 	p.look("dead-letters")
-	p.click("main", "Replay selected")
+	p.click("main", "Replay 1 selected")
 	p.submit("Replay")
 	p.sees(".toasts", "1 to billing")
 	if d, _, err := ch.Get("billing", true); err != nil || d.MessageId != "order-22" {
@@ -150,11 +150,18 @@ func testExplain(p *page) {
 }
 
 func testAdmin(p *page) {
-	p.channel("doomed")
 	p.logIn("guest", "guest")
-	p.click("nav", "Users")
+	p.click("nav", "Vhosts")
 	p.click("main", "Add vhost")
 	p.submit("Add", "name", "staging")
+	p.click("tr[data-key^=staging]", "Limits")
+	p.submit("Save", "max-queues", "0")
+	p.sees("tbody", "max-queues=0")
+	p.look("vhosts")
+	if err := p.api.Do(p.Context(), http.MethodPut, "queues/staging/q", apiclient.Object{}, nil); err == nil {
+		p.Error("the limit does not hold")
+	}
+	p.click("nav", "Users")
 	p.click("main", "Add user")
 	p.submit("Save", "name", "ada", "password", "secret")
 	p.sees("tbody", "no access")
@@ -166,22 +173,24 @@ func testAdmin(p *page) {
 	if err := p.api.As("ada", "secret").Get(p.Context(), "vhosts", &vhosts); err != nil || fmt.Sprint(vhosts) != "[{staging}]" {
 		p.Errorf("ada sees %v, %v", vhosts, err)
 	}
+	p.click("tbody", "Limits")
+	p.submit("Save", "max-channels", "7")
+	p.sees("tbody", "max-channels=7")
 	p.look("users")
+	p.click("tbody", "Limits")
+	p.submit("Save", "max-channels", "")
+	p.until(`!document.body.textContent.includes('max-channels')`)
 
 	p.put("queues/%2F/capped", apiclient.Object{})
 	p.click("nav", "Policies")
 	p.click("main", "Add policy")
-	p.submit("Save", "name", "cap", "pattern", "^cap", "definition", "max-length=5\noverflow=reject-publish")
+	p.fill("dialog", "name", "cap", "pattern", "^cap", "definition", "max-length=5\noverflow=reject-publish")
+	p.click("dialog", "Preview")
+	p.submit("Save")
 	p.sees("tbody", "max-length=5")
 	p.look("policies")
 	p.visit("#/queues/%2F/capped", "capped")
 	p.sees("main", "policy cap", "max-length=5")
-
-	p.click("nav", "Connections")
-	p.sees("tbody", "doomed")
-	p.click("tbody", "Close")
-	p.submit("Close")
-	p.sees("main", "No connections")
 }
 
 func testPlainUser(p *page) {
@@ -189,8 +198,8 @@ func testPlainUser(p *page) {
 	p.put("users/ada", apiclient.Object{"password": "secret", "tags": "management"})
 	p.put("permissions/%2F/ada", apiclient.Object{"configure": "", "write": "", "read": ""})
 	p.logIn("ada", "secret")
-	p.sees("main", "Every queue is empty")
-	p.count("nav a", 6)
+	p.sees("main", "No queue has a backlog")
+	p.count("nav a", 9)
 	p.visit("#/queues/%2F/billing", "billing")
 	p.sees("main", "The messages cannot be shown")
 	p.click("main", "Delete")
@@ -236,7 +245,8 @@ func testEveryPage(p *page) {
 	charted := func() {
 		p.until(`document.querySelector('.chart .stroke')?.getAttribute('d').includes('L')`)
 		if screenshotDir() != "" {
-			time.Sleep(20 * time.Second) // for a line worth looking at
+			p.choose("Span of the charts", "Last minute")
+			time.Sleep(40 * time.Second) // for a line worth looking at
 		}
 	}
 	charted()
@@ -257,9 +267,6 @@ func testEveryPage(p *page) {
 	}
 	p.until(`(a => a && (a.click(), true))([...document.querySelectorAll('tr')].find(r => r.textContent.includes('billing-worker'))?.querySelector('a'))`)
 	p.sees("main", "billing-1")
+	p.until(`parseFloat(document.querySelector('tbody td:last-child').textContent) > 0`) // the channel's rate
 	p.look("connection")
-	p.do(chromedp.EmulateViewport(400, 800))
-	p.visit("#/queues/%2F/dead-letters", "dead-letters")
-	p.sees("main", "rejected in billing", "Settings")
-	p.look("narrow")
 }

@@ -20,7 +20,10 @@ import (
 	"github.com/settmq/settmq/internal/tool/apiclient"
 )
 
-const patience = time.Minute
+const (
+	patience   = time.Minute
+	phoneWidth = 390
+)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -46,7 +49,7 @@ func findChromium(t *testing.T) string {
 // TestConsole runs every flow in one browser, each in a tab with its own broker.
 func TestConsole(t *testing.T) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("ignore-certificate-errors-spki-list", testKeyPin(t)),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // Chromium refuses to be root otherwise
@@ -75,6 +78,26 @@ func TestConsole(t *testing.T) {
 		"plain user":   testPlainUser,
 		"stomp.js":     testStompJS,
 		"lost contact": testLostContact,
+
+		"policy preview": testPolicyPreview,
+		"purge":          testPurge,
+		"no overwriting": testNoOverwriting,
+		"exact publish":  testExactPublish,
+		"stale ticks":    testStaleTicks,
+		"expired login":  testExpiredLogin,
+
+		"hung broker":  testHungBroker,
+		"alarm":        testAlarm,
+		"figures":      testFigures,
+		"unroutable":   testUnroutable,
+		"dead ends":    testDeadEnds,
+		"behind proxy": testTLSBehindProxy,
+		"definitions":  testDefinitions,
+		"finding":      testFinding,
+		"history":      testHistory,
+		"mqtt":         testMQTT,
+		"shovels":      testShovels,
+		"phone":        testPhone,
 	} {
 		t.Run(name, func(t *testing.T) { flow(newPage(t, browser)) })
 	}
@@ -87,10 +110,11 @@ type page struct {
 	broker *brokertest.Server
 	api    *apiclient.Client
 	url    string // of the console
+	width  int64  // of the window
 }
 
 func newPage(t *testing.T, browser context.Context) *page {
-	p := &page{T: t, broker: brokertest.New(t)}
+	p := &page{T: t, broker: brokertest.New(t), width: 1360}
 	var err error
 	p.api, err = apiclient.New(apiclient.Config{URL: p.broker.HTTPURL()})
 	must(t, err)
@@ -116,7 +140,7 @@ func newPage(t *testing.T, browser context.Context) *page {
 		closeTab()
 		<-done
 	})
-	p.do(chromedp.EmulateViewport(1360, 820))
+	p.do(chromedp.EmulateViewport(p.width, 820))
 	return p
 }
 
@@ -176,7 +200,7 @@ func (p *page) click(selector, text string) {
 func (p *page) fill(selector string, fields ...string) {
 	p.Helper()
 	for i := 0; i < len(fields); i += 2 {
-		p.until(`(e => e && (e.value = %[2]s, e.value === %[2]s))(document.querySelector(%[1]s))`, selector+" [name="+fields[i]+"]", fields[i+1])
+		p.until(`(e => e && (e.value = %[2]s, e.dispatchEvent(new Event('input', {bubbles: true})), e.value === %[2]s))(document.querySelector(%[1]s))`, selector+" [name="+fields[i]+"]", fields[i+1])
 	}
 }
 
@@ -242,13 +266,19 @@ func (p *page) look(name string) {
 	if screenshotDir() == "" {
 		return
 	}
-	for _, scheme := range []string{"dark", "light"} {
+	defer p.do(chromedp.EmulateViewport(p.width, 820))
+	for _, picture := range []struct {
+		name, scheme string
+		width        int64
+	}{{"dark", "dark", p.width}, {"light", "light", p.width}, {"narrow", "light", phoneWidth}} {
+		p.do(chromedp.EmulateViewport(picture.width, 820))
+		p.until(`document.documentElement.scrollWidth <= innerWidth`)
 		_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: picture.scheme}},
 		})
 		must(p.T, err)
 		png, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
 		must(p.T, err)
-		must(p.T, os.WriteFile(filepath.Join(screenshotDir(), name+"-"+scheme+".png"), png, 0o600))
+		must(p.T, os.WriteFile(filepath.Join(screenshotDir(), name+"-"+picture.name+".png"), png, 0o600))
 	}
 }

@@ -40,7 +40,7 @@ func testSignIn(p *page) {
 	signIn("Deny")
 	p.sees("[role=alert]", "access_denied")
 	signIn("Allow")
-	p.sees("[role=alert]", "Not management user")
+	p.sees("[role=alert]", "no tag that lets it use the console")
 
 	// A code that this tab did not ask for is never traded.
 	trades := issuer.Requests("/token")

@@ -28,27 +28,66 @@ export function query(parameters) {
   return given.length ? `?${new URLSearchParams(given)}` : '';
 }
 
-export async function request(method, to, body) {
-  let response, text;
+// A read that takes longer is given up. A change never is, since it may yet be carried out.
+const readMs = 25_000;
+
+let clockAheadMs = 0;
+
+// The time by the broker's clock, to about a second.
+export const brokerNow = () => Date.now() + clockAheadMs;
+
+export const badLogin = 'The login is not valid.';
+
+// The API words some refusals as RabbitMQ does, for the programs that compare them.
+const reasons = new Map([
+  ['Not Found', 'It does not exist, or no longer.'],
+  ['Not_Authorized', badLogin],
+  ['vhost_not_found', 'The vhost does not exist.'],
+  ['exchange_not_found', 'The exchange does not exist.'],
+  ['queue_not_found', 'The queue does not exist.'],
+  ['user_not_found', 'The user does not exist.'],
+  ['vhost_or_user_not_found', 'The vhost or the user does not exist.'],
+  ['Not management user', 'This user has no tag that lets it use the console.'],
+  ['Not administrator user', 'Only an administrator may do this.'],
+  ['Not policymaker user', 'This needs the tag policymaker.'],
+  ['Not monitor user', 'This needs the tag monitoring.'],
+]);
+const inPlainWords = (reason) => reasons.get(reason) ?? String(reason).replace(/<<("(?:[^"\\]|\\.)*")>>/g, '$1');
+
+// Returns the text of a successful answer, or null if it has no JSON.
+async function send(method, to, body) {
+  let response, content;
   try {
     response = await fetch(`api/${to}`, {
       method,
+      body,
       cache: 'no-store',
       // No other site can set the first header, so it shows that the console is asking.
       headers: { 'X-Settmq-Console': '1', 'Content-Type': 'application/json' },
-      body: JSON.stringify(body),
+      signal: method === 'GET' ? AbortSignal.timeout(readMs) : null,
     });
-    text = await response.text();
+    content = await response.text();
   } catch {
-    throw new APIError(0, 'The broker does not answer.');
+    throw new APIError(0, `The broker does not answer.${method === 'GET' ? '' : ' It may have carried out the request all the same.'}`);
   }
-  const answer = text && response.headers.get('Content-Type')?.includes('json') ? parse(text) : null;
-  if (response.ok) return answer;
+  const ahead = Date.parse(response.headers.get('Date')) + 500 - Date.now();
+  if (Math.abs(ahead - clockAheadMs) > 2000) clockAheadMs = ahead;
+  const json = content !== '' && response.headers.get('Content-Type')?.includes('json');
+  if (response.ok) return json ? content : null;
   // A missing permission is a 401 too, so only whoami can say that the login is over.
-  if (response.status === 401 && to === 'whoami') dispatchEvent(new Event('loggedout'));
-  else if (response.status === 401 && !to.startsWith('login')) await get('whoami');
-  throw new APIError(response.status, answer?.reason ?? `The broker answered with status ${response.status}.`);
+  if (response.status === 401 && to === 'whoami') {
+    dispatchEvent(new Event('loggedout'));
+    throw new APIError(401, 'Your login had ended, so nothing was done. Try again.');
+  }
+  if (response.status === 401 && !to.startsWith('login')) await get('whoami');
+  throw new APIError(response.status, inPlainWords((json ? parse(content).reason : null) ?? `The broker, or a proxy before it, answered with status ${response.status}.`));
 }
+
+const request = async (method, to, body) => parse(await send(method, to, JSON.stringify(body)) ?? 'null');
+
+// These pass a file on as it is written.
+export const getFile = async (from) => new Blob([await send('GET', from)], { type: 'application/json' });
+export const postFile = async (to, file) => parse(await send('POST', to, file) ?? 'null');
 
 export const get = (from) => request('GET', from);
 export const put = (to, body) => request('PUT', to, body);
@@ -63,4 +102,9 @@ export async function optional(from, otherwise = null) {
     if (error.status === 401 || error.status === 404) return otherwise;
     throw error;
   }
+}
+
+// A put would replace what is there, or pass for having made it.
+export async function refuseExisting(at, name) {
+  if (await optional(at)) throw new Error(`${name} exists already.`);
 }

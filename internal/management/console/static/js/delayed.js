@@ -3,9 +3,9 @@ import { exchangePath, post } from './api.js';
 import { messageBrowser } from './browser.js';
 import { ask, toast } from './dialog.js';
 import { h } from './dom.js';
+import { searchBox } from './fields.js';
 import { plural } from './format.js';
 import { message } from './message.js';
-import { searchBox } from './paged.js';
 import { actions, button, card, empty, key, muted } from './widgets.js';
 
 const kinds = {
@@ -36,10 +36,12 @@ export function delayed(x) {
     title: `${verb}?`,
     verb,
     danger,
-    fields: h('p', {}, 'Every waiting message with the id ', key(id), ` is ${effect}.`),
+    fields: h('p', {}, 'Every waiting message with the id ', key(id), ` in ${x.name}, in vhost ${x.vhost}, is ${effect}.`),
     async submit() {
-      const { count, unroutable } = await post(`${from}/${action}`, { message_id: id });
+      const { count, unroutable, decision, pending } = await post(`${from}/${action}`, { message_id: id });
       if (unroutable) toast('bad', `${plural(unroutable, 'message')} of ${count} reached no queue.`);
+      else if (pending) toast('warn', 'The decision is stored, and is carried out once the disk has room.');
+      else if (!count) toast('warn', 'Nothing changed: no message with that id waits any more.', decision && ` The decision that stands is ${decision}.`);
       else toast('good', `${plural(count, 'message')} ${effect}.`);
       await browser.reload();
     },
@@ -57,5 +59,5 @@ export function delayed(x) {
     wanted = id;
     browser.reload();
   });
-  return { reload: browser.reload, element: card(kind.title, browser.element, search, button('Refresh', browser.reload)) };
+  return { ...browser, element: card(kind.title, browser.element, search, button('Refresh', browser.reload)) };
 }

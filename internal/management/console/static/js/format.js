@@ -1,4 +1,5 @@
 // Numbers and times as people read them. What is not known is a dash.
+import { brokerNow } from './api.js';
 
 const known = (format) => (value) => typeof value === 'number' ? format(value) : '–';
 
@@ -25,7 +26,10 @@ export const duration = known((ms) => {
 });
 
 export const time = known((ms) => new Date(ms).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' }));
-export const relative = known((ms) => `${duration(Date.now() - ms)} ago`);
+export const instant = known((ms) => new Date(ms).toLocaleString(undefined,
+  { month: 'short', day: 'numeric', hour: 'numeric', minute: '2-digit', second: '2-digit', fractionalSecondDigits: 3 }));
+export const since = known((ms) => duration(brokerNow() - ms));
+export const relative = known((ms) => `${since(ms)} ago`);
 
 export const rateOf = (object, counter) => object.message_stats?.[`${counter}_details`]?.rate ?? 0;
 export const exchangeName = (name) => name === '' || name === 'amq.default' ? '(default)' : name;

@@ -1,10 +1,12 @@
 // A stream's consumer groups.
 import { path, post, queuePath, remove } from './api.js';
-import { ask, confirm, input } from './dialog.js';
-import { count } from './format.js';
-import { badge, button, buttonsColumn, card, empty, table } from './widgets.js';
+import { ask, confirm } from './dialog.js';
+import { input } from './fields.js';
+import { count, plural } from './format.js';
+import { longTable } from './paged.js';
+import { badge, button, buttonsColumn, card, empty } from './widgets.js';
 
-export function groupsCard(q, groups) {
+export function groupsCard(view, q, groups) {
   const at = (g) => queuePath(q) + path`/groups/${g.name}`;
   const rewind = (g) => ask({
     title: `Rewind ${g.name}`,
@@ -15,8 +17,9 @@ export function groupsCard(q, groups) {
     }),
     submit: ({ offset }) => post(`${at(g)}/rewind`, { offset: /^\d/.test(offset) ? Number(offset) : offset }),
   });
-  const forget = (g) => confirm(`Delete the group ${g.name}?`, 'Its position is forgotten. The messages stay.', 'Delete', () => remove(at(g)));
-  return card('Consumer groups', table(groups, [
+  const forget = (g) => confirm(`Delete the group ${g.name}?`,
+    `Its position in ${q.name}, in vhost ${q.vhost}, is forgotten, and it loses its ${plural(g.consumers, 'consumer')}. The messages stay.`, 'Delete', () => remove(at(g)));
+  return card('Consumer groups', longTable(view, 'groups', groups, [
     { title: 'Group', cell: (g) => g.name },
     { title: 'Consumers', number: true, cell: (g) => count(g.consumers) },
     { title: 'Offset', number: true, cell: (g) => count(g.offset) },

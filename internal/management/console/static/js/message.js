@@ -21,7 +21,10 @@ function past(vhost, m) {
     typeof d.time === 'number' && muted(` · ${time(d.time * 1000)}`))));
 }
 
-function body(m) {
+export const preview = (m) =>
+  h('span', { class: 'preview' }, m.payload_encoding === 'base64' ? `binary, ${bytes(m.payload_bytes)}` : m.payload.slice(0, 200));
+
+export function body(m) {
   const base64 = m.payload_encoding === 'base64';
   const shown = base64 ? atob(m.payload).length : new TextEncoder().encode(m.payload).length;
   return [
@@ -47,16 +50,16 @@ function details(vhost, m) {
     ...Object.entries(headers).filter(([name]) => !told(name)).map(([name, value]) => entry([`header ${name}`, value])));
 }
 
-export function message(vhost, m, { selectable, tools }) {
+export function message(vhost, m, { selectable, selected, tools }) {
   const [death] = deaths(m);
   return h('div', { class: 'message' },
-    selectable && h('input', { type: 'checkbox', value: m.seq, 'aria-label': `Select message ${m.seq}`, disabled: !death }),
+    selectable && h('input', { type: 'checkbox', value: m.seq, checked: selected, 'aria-label': `Select message ${m.seq}`, disabled: !death }),
     h('details', {},
       h('summary', {},
         muted(`#${m.seq}`), key(m.routing_key),
         death && badge(`${reason(death)} in ${death.queue}`, 'bad'), m.redelivered && badge('redelivered', 'warn'),
         m.unanswered && badge('unanswered', 'bad'),
-        h('span', { class: 'preview' }, m.payload_encoding === 'base64' ? `binary, ${bytes(m.payload_bytes)}` : m.payload.slice(0, 200)),
+        preview(m),
         muted(m.due_at ? `due ${time(m.due_at)}` : time(m.enqueued_at))),
       pair(h('div', { class: 'stack' }, body(m), past(vhost, m), tools), details(vhost, m))));
 }

@@ -1,13 +1,25 @@
-// A live list that the broker searches, sorts and pages, so that its length
-// costs the browser nothing.
+// Long tables, with a search and pages.
 import { get, query } from './api.js';
 import { h, slot, update } from './dom.js';
+import { searchBox } from './fields.js';
 import { count } from './format.js';
 import { actions, empty, table } from './widgets.js';
 
-const pageSize = 50;
+function pager({ page, size, total }, go) {
+  const pages = Math.ceil(total / size);
+  const turn = (text, to) => h('button', { disabled: to < 1 || to > pages || to === page, onclick: () => go(to) }, text);
+  return total > 0 && h('div', { class: 'pager' },
+    h('span', {}, `${count((page - 1) * size + 1)}–${count(Math.min(page * size, total))} of ${count(total)}`),
+    pages > 1 && actions(turn('First', 1), turn('Previous', page - 1), turn('Next', page + 1), turn('Last', pages)));
+}
 
-export function pagedList(view, { from, noun, columns, whenEmpty }) {
+const noMatch = (noun, search) => empty(`No ${noun} match “${search}”`);
+
+// A live list that the broker searches, sorts and pages, so that its length costs the browser
+// nothing. filter(go) gives a control whose changes go into the address, and asking() the part
+// of the query that they and the search make.
+export function pagedList(view, { from, noun, columns, whenEmpty, filter, asking = ({ search }) => ({ name: search }) }) {
+  const size = 50;
   const state = view.parameters;
   const body = slot();
   const go = (changes) => {
@@ -16,7 +28,7 @@ export function pagedList(view, { from, noun, columns, whenEmpty }) {
   };
 
   async function load() {
-    const ask = (page) => get(from + query({ page, page_size: pageSize, name: state.search, sort: state.sort, sort_reverse: state.reverse }));
+    const ask = (page) => get(from + query({ page, page_size: size, sort: state.sort, sort_reverse: state.reverse, ...asking(state) }));
     try {
       return await ask(state.page ?? 1);
     } catch (error) {
@@ -32,26 +44,34 @@ export function pagedList(view, { from, noun, columns, whenEmpty }) {
       direction: state.reverse ? 'descending' : 'ascending',
       by: (c) => go({ sort: c.sort, reverse: (c.sort === order.field ? !state.reverse : c.number) || null }),
     };
-    const first = (list.page - 1) * pageSize + 1;
-    const turn = (text, page) => h('button', { disabled: page < 1 || page > list.page_count || page === list.page, onclick: () => go({ page }) }, text);
-    update(body,
-      table(list.items, columns, state.search ? empty(`No ${noun} match “${state.search}”`) : whenEmpty, order),
-      list.items.length > 0 && h('div', { class: 'pager' },
-        h('span', {}, `${count(first)}–${count(first + list.items.length - 1)} of ${count(list.filtered_count)}`),
-        list.page_count > 1 && actions(turn('First', 1), turn('Previous', list.page - 1), turn('Next', list.page + 1), turn('Last', list.page_count))));
+    const nothing = state.search ? noMatch(noun, state.search) : list.total_count ? empty(`No ${noun} pass this filter`) : whenEmpty;
+    update(body, table(list.items, columns, nothing, order), pager({ page: list.page, size, total: list.filtered_count }, (page) => go({ page })));
   }
 
   update(body, empty('Loading…'));
   view.poll(load, draw);
-  return h('section', { class: 'card' }, h('header', {}, searchBox(`Search ${noun}`, state.search, (search) => go({ search }))), body);
+  return h('section', { class: 'card' },
+    h('header', {}, searchBox(`Search ${noun}`, state.search, (search) => go({ search })), filter?.(go)), body);
 }
 
-// Calls onSearch once typing pauses.
-export function searchBox(label, value, onSearch) {
-  let timer;
-  const oninput = ({ target }) => {
-    clearTimeout(timer);
-    timer = setTimeout(() => onSearch(target.value), 150);
+const texts = (value) => value && typeof value === 'object' ? Object.values(value).flatMap(texts) : typeof value === 'string' ? [value] : [];
+
+// A table of rows that the page has loaded whole. The view keeps its search and page under noun.
+export function longTable(view, noun, rows, columns, whenEmpty) {
+  const size = 20;
+  const [searchKey, pageKey] = [`${noun} search`, `${noun} page`];
+  const search = view.parameters[searchKey] ?? '';
+  if (rows.length <= size && !search) return table(rows, columns, whenEmpty);
+  const go = (changes) => {
+    view.remember({ [pageKey]: null, ...changes });
+    view.redraw();
   };
-  return h('input', { type: 'search', 'aria-label': label, placeholder: `${label}  ( / )`, value, oninput });
+  const wanted = search.toLowerCase();
+  const found = search ? rows.filter((row) => texts(row).some((text) => text.toLowerCase().includes(wanted))) : rows;
+  const page = Math.max(Math.min(Number.parseInt(view.parameters[pageKey]) || 1, Math.ceil(found.length / size)), 1);
+  return [
+    h('div', { class: 'toolbar' }, searchBox(`Search ${noun}`, search, (text) => go({ [searchKey]: text }))),
+    table(found.slice((page - 1) * size, page * size), columns, noMatch(noun, search)),
+    pager({ page, size, total: found.length }, (to) => go({ [pageKey]: to })),
+  ];
 }

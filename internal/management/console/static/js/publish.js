@@ -1,35 +1,52 @@
 // The form that publishes a message.
 import { exchangePath, post } from './api.js';
-import { ask, checkbox, fieldLines, input, lines, toast } from './dialog.js';
+import { ask, toast } from './dialog.js';
 import { h } from './dom.js';
+import { checkbox, fieldLines, input, lines } from './fields.js';
 import { exchangeName } from './format.js';
-import { parseFields } from './json.js';
+import { parseFields, splitFields } from './json.js';
 import { explainURL } from './links.js';
+
+const textProperties = ['content_type', 'content_encoding', 'message_id', 'correlation_id', 'reply_to', 'expiration', 'type', 'user_id', 'app_id', 'cluster_id'];
+const numberProperties = ['priority', 'timestamp', 'delivery_mode'];
+
+// The API passes over a name that it does not know, as RabbitMQ's does, so they are checked here.
+function parseProperties(text) {
+  return Object.fromEntries(splitFields(text).map(([name, value]) => {
+    if (textProperties.includes(name)) return [name, value];
+    if (numberProperties.includes(name) && /^\d{1,15}$/.test(value)) return [name, Number(value)];
+    if (numberProperties.includes(name)) throw new Error(`${name} must be a whole number, not "${value}".`);
+    const known = [...textProperties, ...numberProperties];
+    const letters = (word) => word.toLowerCase().replace(/[^a-z]/g, '');
+    const meant = known.find((other) => letters(other) === letters(name));
+    throw new Error(`There is no property "${name}". ${meant ? `Write it as ${meant}.` : `Put it under Headers, or use one of ${known.join(', ')}.`}`);
+  }));
+}
+
+function report({ routed, duplicate, taken }, why) {
+  if (duplicate) toast('warn', taken ? 'Published, but some queues dropped it as a duplicate.' : 'It was dropped as a duplicate.');
+  else if (routed) toast('good', 'Published. ', why('See where it went'));
+  else toast('warn', 'No queue took it. ', why('See why'));
+}
 
 export function publish(vhost, exchange, key = '', headerText = '', then) {
   ask({
-    title: `Publish to ${exchangeName(exchange)}`,
+    title: `Publish to ${exchangeName(exchange)} in vhost ${vhost}`,
     verb: 'Publish',
     fields: [
       input('key', 'Routing key', { value: key }),
       lines('body', 'Body', { rows: 4 }),
       fieldLines('headers', 'Headers', { rows: 2, value: headerText }),
-      lines('properties', 'Properties', { rows: 2, placeholder: 'content_type=application/json\nmessage_id=order-17' }),
+      lines('properties', 'Properties', { rows: 2, placeholder: 'content_type=application/json\nmessage_id=order-17', hint: 'Each value is sent as it is written.' }),
       checkbox('persistent', 'Persistent', true),
     ],
     async submit(form) {
       const headers = parseFields(form.headers);
-      const properties = { delivery_mode: form.persistent ? 2 : 1 };
-      for (const [name, value] of Object.entries(parseFields(form.properties))) {
-        const numeric = ['delivery_mode', 'priority', 'timestamp'].includes(name);
-        properties[name] = numeric || typeof value === 'string' ? value : JSON.stringify(value);
-      }
+      const properties = { delivery_mode: form.persistent ? 2 : 1, ...parseProperties(form.properties) };
       if (Object.keys(headers).length) properties.headers = headers;
-      const { routed } = await post(`${exchangePath({ vhost, name: exchange })}/publish`,
+      const answer = await post(`${exchangePath({ vhost, name: exchange })}/publish`,
         { routing_key: form.key, properties, payload: form.body, payload_encoding: 'string' });
-      const why = (text) => h('a', { href: explainURL(vhost, exchange, form.key, headers) }, text);
-      if (routed) toast('good', 'Published. ', why('See where it went'));
-      else toast('warn', 'Published, but no queue took it. ', why('See why'));
+      report(answer, (text) => h('a', { href: explainURL(vhost, exchange, form.key, headers) }, text));
       await then?.();
     },
   });

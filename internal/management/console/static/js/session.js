@@ -17,8 +17,13 @@ export function chooseVHost(name) {
   sessionStorage.setItem('vhost', session.vhost);
 }
 
-export async function loadVHosts() {
-  session.vhosts = (await get('vhosts?columns=name')).map((v) => v.name);
+// Says so if the list has changed, and whether the chosen vhost has gone with that.
+export function setVHosts(names) {
+  if (JSON.stringify(names) === JSON.stringify(session.vhosts)) return;
+  const chosen = session.vhost;
+  session.vhosts = names;
   chooseVHost(sessionStorage.getItem('vhost'));
-  dispatchEvent(new Event('vhosts'));
+  dispatchEvent(new CustomEvent('vhosts', { detail: { gone: chosen !== '' && session.vhost === '' } }));
 }
+
+export const loadVHosts = async () => setVHosts((await get('status')).vhosts);

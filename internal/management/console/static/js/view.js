@@ -1,6 +1,7 @@
 // One visit to a page: its place in the document, its address, and the polling
 // that keeps it live.
 import { query } from './api.js';
+import { contact } from './contact.js';
 import { h, replace, slot, update } from './dom.js';
 import { empty } from './widgets.js';
 
@@ -9,6 +10,8 @@ export class View {
   #problem = h('p', { class: 'notice bad', role: 'alert' });
   #polls = [];
   #left = false;
+  shown = false;
+  failed = false;
 
   constructor(main, names, parameters) {
     this.names = names;
@@ -18,6 +21,7 @@ export class View {
 
   show(title, ...children) {
     if (this.#left) return;
+    this.shown = true;
     document.title = `${title} · settmq`;
     replace(this.#content, children);
     this.#content.querySelector('h1')?.focus({ preventScroll: true });
@@ -42,7 +46,8 @@ export class View {
       try {
         const answer = await load();
         if (!current()) return;
-        draw(answer);
+        poll.draw = () => draw(answer);
+        poll.draw();
         poll.error = null;
       } catch (error) {
         if (!current()) return;
@@ -57,10 +62,19 @@ export class View {
 
   refresh = () => Promise.all(this.#polls.map((poll) => poll.run()));
 
+  // Draws the last answers again.
+  redraw() {
+    if (this.#left) return;
+    for (const poll of this.#polls) poll.draw?.();
+    this.#report();
+  }
+
+  // While contact is lost, the banner above the page says why.
   #report() {
     const error = this.#polls.find((poll) => poll.error)?.error;
     const text = error?.status === 404 ? 'This no longer exists.' : error?.message;
-    update(this.#problem, error?.status === 0 ? `${text} What you see may be out of date; trying again.` : text);
+    update(this.#problem, error && !contact.lost && `${text} What you see is out of date.`);
+    this.#content.classList.toggle('stale', Boolean(error || contact.lost));
   }
 
   // Shows why the page could not be opened at all.
@@ -69,9 +83,16 @@ export class View {
     const why = error.status === 404 ? 'There is nothing of this name. It may have been deleted.' : error.message;
     this.show(title, h('h1', { tabindex: -1 }, title),
       h('section', { class: 'card' }, empty(why, h('p', {}, h('button', { onclick: retry }, 'Try again')))));
+    [this.shown, this.failed] = [false, true];
   }
 
   leave() {
     this.#left = true;
+  }
+
+  // Goes on after leave, for a page that has stayed as it was.
+  resume() {
+    this.#left = false;
+    this.refresh();
   }
 }

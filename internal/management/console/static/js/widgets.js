@@ -1,7 +1,11 @@
 // The pieces that pages are made of.
+import { contact } from './contact.js';
 import { h } from './dom.js';
 import { formatFields } from './json.js';
 import { session } from './session.js';
+
+// Shows the spaces in a name that would otherwise look like another.
+export const visible = (name) => name.replace(/^\s+|\s+$|\s{2,}/g, (spaces) => '␣'.repeat(spaces.length));
 
 export const heading = (title, detail, ...buttons) => h('header', { class: 'heading' },
   h('div', {}, h('h1', { tabindex: -1 }, title), h('p', { class: 'muted' }, detail)), actions(buttons));
@@ -10,13 +14,15 @@ export const actions = (...children) => h('div', { class: 'actions' }, children)
 export const button = (text, onclick, kind) => h('button', { type: 'button', class: kind, onclick }, text);
 export const linkButton = (text, href) => h('a', { class: 'button', href }, text);
 export const badge = (text, tone = '') => h('span', { class: `badge ${tone}` }, text);
+// A state that is only known while the broker answers.
+export const liveBadge = (text, tone) => contact.lost ? badge('unknown') : badge(text, tone);
 export const chips = (...children) => h('span', { class: 'chips' }, children);
 export const muted = (...children) => h('span', { class: 'muted' }, children);
 export const notice = (tone, ...children) => h('p', { class: `notice ${tone}` }, children);
 export const empty = (title, hint) => h('div', { class: 'empty' }, h('strong', {}, title), hint);
 export const pair = (...children) => h('div', { class: 'pair' }, children);
 export const padded = (...children) => h('div', { class: 'padded stack' }, children);
-export const key = (text) => text === '' ? muted('(empty)') : h('code', {}, text);
+export const key = (text) => text === '' ? muted('(empty)') : h('code', {}, visible(text));
 export const fieldChips = (fields) => chips(formatFields(fields).map((text) => h('code', {}, text)));
 
 export const card = (title, content, ...tools) =>
@@ -57,12 +63,3 @@ export function table(rows, allColumns, whenEmpty, order) {
 }
 
 export const buttonsColumn = (buttons) => ({ number: true, cell: (row) => actions(buttons(row)) });
-
-// A table of a list that the API does not page, cut to a size that stays quick.
-export function longTable(rows, columns, whenEmpty, kind) {
-  const most = 200;
-  return [
-    table(rows.slice(0, most), columns, whenEmpty),
-    rows.length > most && h('p', { class: 'pager' }, `The first ${most} of ${rows.length}. “settmq list ${kind}” shows all.`),
-  ];
-}

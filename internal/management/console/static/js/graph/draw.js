@@ -16,7 +16,7 @@ const classes = (o, ...names) => [...names, ...['lit', 'stuck', 'missed'].filter
 function detail({ kind, object }) {
   if (!object) return `no such ${kind}`;
   if (kind === 'exchange') return object.type;
-  return `${compact(object.messages)} queued · ${plural(object.consumers, 'consumer')}`;
+  return `${compact(object.messages)} ${object.type === 'stream' ? 'kept' : 'queued'} · ${plural(object.consumers, 'consumer')}`;
 }
 
 function drawNode(vhost, node, at) {

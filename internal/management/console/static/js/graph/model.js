@@ -11,6 +11,8 @@ export function deadLetterExchange(q) {
   return exchange == null ? null : { exchange, key: setting('dead-letter-routing-key') };
 }
 
+export const alternateExchange = (x) => x.name === '' ? null : x.arguments['alternate-exchange'] ?? x.effective_policy_definition?.['alternate-exchange'];
+
 export const bindingLabel = (b) => [b.routing_key, ...formatFields(b.arguments)].filter(Boolean).join(' ');
 
 class Graph {
@@ -40,15 +42,15 @@ class Graph {
   }
 }
 
-export function buildGraph({ exchanges, queues, bindings, policies }) {
+export function buildGraph({ exchanges, queues, bindings }) {
   const graph = new Graph();
   for (const x of exchanges) graph.node('exchange', x.name).object = x;
   for (const q of queues) graph.node('queue', q.name).object = q;
   // The default exchange leads to every queue, which is drawn only where it is used.
   for (const b of bindings) if (b.source !== '') graph.binding(b).labels.push(bindingLabel(b));
   for (const x of exchanges) {
-    const alternate = x.arguments['alternate-exchange'] ?? policies.find((p) => p.name === x.policy)?.definition['alternate-exchange'];
-    if (alternate != null && x.name !== '') graph.edge('alternate', graph.node('exchange', x.name), graph.node('exchange', alternate));
+    const alternate = alternateExchange(x);
+    if (alternate != null) graph.edge('alternate', graph.node('exchange', x.name), graph.node('exchange', alternate));
   }
   for (const q of queues) {
     const dead = deadLetterExchange(q);
@@ -60,8 +62,8 @@ export function buildGraph({ exchanges, queues, bindings, policies }) {
 }
 
 // Marks the path of an explained message as lit, an exchange where it ends as
-// stuck, and the bindings that failed it there as missed.
-export function lightUp(graph, { steps, queues }) {
+// stuck, and the bindings that failed it there as missed. One that keeps it for now has not failed it.
+export function lightUp(graph, { steps, queues, delayed_by: delayedBy = [] }) {
   graph.explained = true;
   for (const step of steps) {
     const node = graph.node('exchange', step.exchange);
@@ -78,7 +80,7 @@ export function lightUp(graph, { steps, queues }) {
       edge.lit = edge.to.lit = true;
       edge.to.stuck ||= step.alternate_missing;
     }
-    if (!matched.length) {
+    if (!matched.length && !delayedBy.includes(step.exchange)) {
       node.stuck = step.alternate == null;
       for (const edge of node.out.values()) edge.missed = edge.kind === 'binding';
     }

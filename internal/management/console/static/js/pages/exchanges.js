@@ -1,5 +1,6 @@
-import { exchangePath, get, put, within } from '../api.js';
-import { ask, checkbox, fieldLines, input, select, vhostField } from '../dialog.js';
+import { exchangePath, get, put, refuseExisting, within } from '../api.js';
+import { ask } from '../dialog.js';
+import { checkbox, fieldLines, nameInput, select, vhostField } from '../fields.js';
 import { count, rate, rateOf } from '../format.js';
 import { parseFields } from '../json.js';
 import { exchangeLink, exchangeURL } from '../links.js';
@@ -18,6 +19,7 @@ const columns = [
   { title: 'Type', sort: 'type', cell: (x) => chips(badge(x.type), flags(x)) },
   { title: 'Arguments', cell: (x) => fieldChips(x.arguments), when: (x) => Object.keys(x.arguments ?? {}).length },
   { title: 'Delayed', number: true, sort: 'messages_delayed', cell: (x) => count(x.messages_delayed), when: (x) => x.messages_delayed != null },
+  { title: 'Undecided', number: true, sort: 'messages_undecided', cell: (x) => count(x.messages_undecided), when: (x) => x.messages_undecided != null },
   speed('In/s', 'publish_in'),
   speed('Out/s', 'publish_out'),
 ];
@@ -36,7 +38,7 @@ const declare = (types) => ask({
   title: 'Declare an exchange',
   verb: 'Declare',
   fields: [
-    input('name', 'Name', { required: true }),
+    nameInput(),
     vhostField(),
     select('type', 'Type', types, 'direct'),
     fieldLines('arguments', 'Arguments', { placeholder: 'alternate-exchange=unmatched' }),
@@ -45,6 +47,7 @@ const declare = (types) => ask({
     checkbox('internal', 'Internal: only other exchanges send to it'),
   ],
   async submit({ vhost, name, ...x }) {
+    await refuseExisting(exchangePath({ vhost, name }), name);
     await put(exchangePath({ vhost, name }), { ...x, arguments: parseFields(x.arguments) });
     location.hash = exchangeURL(vhost, name);
   },

@@ -1,6 +1,6 @@
-import { get, post } from '../api.js';
-import { input, values } from '../dialog.js';
+import { badLogin, get, post } from '../api.js';
 import { h, replace, update } from '../dom.js';
+import { input, values } from '../fields.js';
 import { brand } from '../shell.js';
 import { beginSignIn } from '../signin.js';
 
@@ -12,7 +12,7 @@ export async function loginPage(enter, reason) {
     try {
       await enter(await post('login', values(event.target)));
     } catch (error) {
-      update(problem, error.message === 'Not_Authorized' ? 'Wrong user or password.' : error.message);
+      update(problem, error.message === badLogin ? 'Wrong user or password.' : error.message);
     }
   }
   const signIns = Object.values(methods.oauth_resource_servers ?? {}).map(({ id, label }) => h('button', {

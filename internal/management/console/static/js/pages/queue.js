@@ -1,15 +1,17 @@
-import { get, optional, queuePath, remove } from '../api.js';
+import { exchangePath, get, optional, queuePath, remove } from '../api.js';
 import { bind, bindingTable, fromColumn } from '../bindings.js';
-import { chart } from '../chart.js';
-import { confirm, toast } from '../dialog.js';
+import { charts, rateChart } from '../chart.js';
+import { confirm, reporting, toast } from '../dialog.js';
 import { h, slot, update } from '../dom.js';
-import { bytes, count, duration, rateOf } from '../format.js';
+import { bytes, count, duration, plural } from '../format.js';
 import { deadLetterExchange } from '../graph/model.js';
 import { groupsCard } from '../groups.js';
-import { connectionLink, exchangeLink, routesURL } from '../links.js';
+import { heldKeysCard } from '../heldkeys.js';
+import { connectionLink, exchangeLink, historyURL, routesURL } from '../links.js';
+import { longTable } from '../paged.js';
 import { peek } from '../peek.js';
 import { publish } from '../publish.js';
-import { badge, button, card, chips, empty, facts, fieldChips, flags, heading, key, linkButton, longTable, padded, pair, stats } from '../widgets.js';
+import { badge, button, card, chips, empty, facts, fieldChips, flags, heading, key, linkButton, padded, pair, stats, visible } from '../widgets.js';
 
 export async function queuePage(view) {
   const [vhost, name] = view.names;
@@ -17,43 +19,82 @@ export async function queuePage(view) {
   const first = await get(at);
   const stream = first.type === 'stream';
   const messages = peek(first);
-  const [above, below] = [slot(), slot()];
-
-  const purge = () => confirm(`Purge ${name}?`, 'Its ready messages are dropped for good, and are not dead-lettered.', 'Purge', async () => {
-    await remove(`${at}/contents`);
-    await messages.reload();
-  });
-  const destroy = () => confirm(`Delete ${name}?`, 'The queue, its messages and its bindings are gone for good.', 'Delete', async () => {
-    await remove(at);
-    toast('good', `Deleted ${name}.`);
-    location.hash = '#/queues';
-  });
+  const [top, middle, below] = [slot(), slot(), slot()];
+  const history = charts(view, at, {},
+    rateChart({ In: ['publish'], Out: ['deliver_get'], Acked: ['ack'], Redelivered: ['redeliver'] }),
+    { title: stream ? 'In the stream' : 'In the queue', series: { [stream ? 'Kept' : 'Ready']: ['messages_ready'], Unacked: ['messages_unacknowledged'] } });
 
   view.show(name,
-    heading(name, [h('a', { href: '#/queues' }, 'Queue'), ` in vhost ${vhost}`],
+    heading(visible(name), [h('a', { href: '#/queues' }, 'Queue'), ` in vhost ${vhost}`],
+      history.choice,
       button('Publish', () => publish(vhost, '', name, '', messages.reload)),
       linkButton('Show routes', routesURL({ vhost, search: name })),
-      !stream && button('Purge', purge, 'danger'),
-      button('Delete', destroy, 'danger')),
-    above, messages.element, below);
+      first.history_bytes != null && linkButton('History', historyURL({ vhost, queue: name })),
+      !stream && button('Purge', reporting(async () => purge(await get(at), messages.reload)), 'danger'),
+      button('Delete', reporting(async () => destroy(await get(at))), 'danger')),
+    top, history.element, middle, messages.element, below);
 
-  view.poll(() => Promise.all([get(at), get(`${at}/bindings`), stream && optional(`${at}/groups`)]), ([q, bindings, groups]) => {
-    update(above, totals(q), charts(q), groups && groupsCard(q, groups));
-    update(below, consumers(q), pair(
-      card('Bindings', bindingTable(bindings, fromColumn), button('Bind', () => bind({ vhost, destination: name, destination_type: 'queue' }))),
-      settings(q)));
+  view.poll(async () => {
+    const [q, bindings, groups] = await Promise.all([get(at), get(`${at}/bindings`), stream && optional(`${at}/groups`)]);
+    const [keys, missing] = await Promise.all([q.held_keys > 0 && optional(`${at}/held-keys`), missingDeadEnd(q)]);
+    messages.follow(q.messages_ready);
+    return { q, bindings, groups, keys, missing };
+  }, ({ q, bindings, groups, keys, missing }) => {
+    update(top, totals(q));
+    update(middle, groups && groupsCard(view, q, groups), q.held_keys > 0 && heldKeysCard(view, q, keys));
+    update(below, consumers(view, q), pair(
+      card('Bindings', bindingTable(view, 'bindings', bindings, fromColumn), button('Bind', () => bind({ vhost, destination: name, destination_type: 'queue' }))),
+      settings(q, missing)));
   });
 }
+
+// Says what dead letters are sent to that is not there, if anything.
+async function missingDeadEnd(q) {
+  const dead = deadLetterExchange(q);
+  const lacks = async (path, name) => !/^\.\.?$/.test(name) && !await optional(`${path({ vhost: q.vhost, name })}?columns=name`);
+  if (!dead) return null;
+  if (dead.exchange !== '') return await lacks(exchangePath, dead.exchange) && 'no such exchange';
+  return dead.key != null && (dead.key === '' || await lacks(queuePath, dead.key)) && 'no such queue';
+}
+
+// All that a purge drops, as [label, count].
+const waiting = (q) => [
+  [q.type === 'stream' ? 'Kept' : 'Ready', q.messages_ready], ['Retrying', q.messages_retrying],
+  ['Dead letters held back', q.messages_dlx], ['Waiting for room', q.messages_waiting_for_room],
+].filter(([, n], i) => i === 0 || n > 0);
+
+const atStake = (q, consequence) => h('div', { class: 'stack' }, h('p', {}, consequence), facts(
+  ['Vhost', q.vhost], ...waiting(q).map(([label, n]) => [label, count(n)]),
+  ['Unacknowledged', count(q.messages_unacknowledged)], ['Consumers', count(q.consumers)]));
+
+function purge(q, then) {
+  const total = waiting(q).reduce((sum, [, n]) => sum + n, 0);
+  if (!total) return toast('warn', 'There is nothing to purge.');
+  confirm(`Purge ${visible(q.name)}?`,
+    atStake(q, `This drops ${plural(total, 'message')} for good, and any that come meanwhile. None is dead-lettered. Only unacknowledged messages stay.`),
+    'Purge', async () => {
+      await remove(`${queuePath(q)}/contents`);
+      await then();
+    });
+}
+
+const destroy = (q) => confirm(`Delete ${visible(q.name)}?`,
+  atStake(q, 'The queue is gone for good, with all its messages and its bindings. Its consumers are cancelled.'), 'Delete', async () => {
+    await remove(queuePath(q));
+    toast('good', `Deleted ${q.name}.`);
+    location.hash = '#/queues';
+  });
 
 function totals(q) {
   const uses = (setting) => Object.keys({ ...q.arguments, ...q.effective_policy_definition }).some((name) => name.includes(setting));
   const ifUsed = (label, n, setting) => n != null && (n > 0 || uses(setting)) && [label, count(n)];
   return stats(
-    [q.type === 'stream' ? 'Messages' : 'Ready', count(q.messages_ready)],
+    [q.type === 'stream' ? 'Kept' : 'Ready', count(q.messages_ready)],
     ['Unacknowledged', count(q.messages_unacknowledged)],
     ifUsed('Retrying', q.messages_retrying, 'delayed-retry'),
     ifUsed('Waiting for key', q.messages_waiting_for_key, 'message-group'),
     ifUsed('Held keys', q.held_keys, 'message-group-hold'),
+    q.messages_dlx > 0 && ['Dead letters held back', count(q.messages_dlx)],
     q.messages_waiting_for_room > 0 && ['Waiting for room', count(q.messages_waiting_for_room)],
     ifUsed('Duplicates', q.message_stats?.duplicate, 'deduplication'),
     q.next_offset != null && ['First offset', count(q.first_offset)],
@@ -63,26 +104,26 @@ function totals(q) {
     ['Consumers', count(q.consumers)]);
 }
 
-const charts = (q) => pair(
-  chart(queuePath(q), 'Per second', { In: rateOf(q, 'publish'), Out: rateOf(q, 'deliver_get'), Acked: rateOf(q, 'ack'), Redelivered: rateOf(q, 'redeliver') }),
-  chart(queuePath(q), 'In the queue', { Ready: q.messages_ready, Unacked: q.messages_unacknowledged }));
-
-const consumers = (q) => card('Consumers', longTable(q.consumer_details ?? [], [
+const consumers = (view, q) => card('Consumers', longTable(view, 'consumers', q.consumer_details ?? [], [
   { title: 'Tag', cell: (c) => c.consumer_tag },
   { title: 'Connection', cell: (c) => connectionLink(c.channel_details.connection_name) },
   { title: 'State', cell: (c) => chips(c.active ? badge('active', 'good') : badge('waiting'), !c.ack_required && badge('auto-ack', 'warn'), c.exclusive && badge('exclusive')) },
   { title: 'Arguments', cell: (c) => fieldChips(c.arguments), when: (c) => Object.keys(c.arguments ?? {}).length },
   { title: 'Prefetch', number: true, cell: (c) => c.prefetch_count ? count(c.prefetch_count) : 'unlimited' },
-], empty('No consumers', 'Messages stay here until a client consumes them.'), 'consumers'));
+], empty('No consumers', 'Messages stay here until a client consumes them.')));
 
-function settings(q) {
+function settings(q, missing) {
   const { 'x-queue-type': _, ...given } = q.arguments;
   const some = (fields) => Object.keys(fields ?? {}).length > 0 && fieldChips(fields);
   const dead = deadLetterExchange(q);
+  const deadLetters = !dead ? 'are dropped' : [
+    'go to ', exchangeLink(q.vhost, dead.exchange), dead.key != null && [' as ', key(dead.key)],
+    missing && [' ', badge(`${missing}, so they reach no queue`, 'bad')],
+  ];
   return card('Settings', padded(facts(
     ['Type', chips(badge(q.type), q.durable && badge('durable'), flags(q))],
     ['Arguments', some(given)],
     ['From policies', some(q.effective_policy_definition)],
     ['Operator policy', q.operator_policy],
-    ['Dead letters', q.type !== 'stream' && (dead ? ['go to ', exchangeLink(q.vhost, dead.exchange), dead.key != null && [' as ', key(dead.key)]] : 'are dropped')])));
+    ['Dead letters', q.type !== 'stream' && deadLetters])));
 }

@@ -1,5 +1,6 @@
-import { put, queuePath, within } from '../api.js';
-import { ask, checkbox, fieldLines, input, select, vhostField } from '../dialog.js';
+import { put, queuePath, refuseExisting, within } from '../api.js';
+import { ask } from '../dialog.js';
+import { checkbox, chooser, fieldLines, nameInput, select, vhostField } from '../fields.js';
 import { count, duration, rate, rateOf } from '../format.js';
 import { parseFields } from '../json.js';
 import { queueLink, queueURL } from '../links.js';
@@ -17,10 +18,11 @@ const columns = [
   { title: 'Name', sort: 'name', cell: (q) => queueLink(q.vhost, q.name) },
   vhostColumn,
   { title: 'Type', sort: 'type', cell: (q) => chips(badge(q.type), flags(q)) },
-  counter('Ready', 'messages_ready'),
+  { ...counter('Ready', 'messages_ready'), cell: (q) => q.type === 'stream' ? muted(`${count(q.messages_ready)} kept`) : quiet(q.messages_ready, count) },
   counter('Unacked', 'messages_unacknowledged'),
   ifAny('Retrying', 'messages_retrying'),
   ifAny('Waiting for key', 'messages_waiting_for_key'),
+  ifAny('Held keys', 'held_keys'),
   ifAny('Waiting for room', 'messages_waiting_for_room'),
   { title: 'Oldest', number: true, sort: 'oldest_message_age_ms', cell: (q) => q.messages_ready ? duration(q.oldest_message_age_ms) : muted('–') },
   counter('Consumers', 'consumers'),
@@ -28,11 +30,18 @@ const columns = [
   speed('Out/s', 'deliver_get'),
 ];
 
+const troubles = new Map([
+  ['', 'All queues'], ['backlog', 'With a backlog'], ['no_consumer', 'Ready, but no consumer'], ['growing', 'Grown in the last minute'],
+  ['old', 'Messages over 5 minutes old'], ['held_keys', 'With held keys'],
+]);
+
 export function queuesPage(view) {
   view.show('Queues',
     heading('Queues', null, button('Declare queue', declare, 'primary')),
     pagedList(view, {
       from: within('queues', session.vhost), noun: 'queues', columns,
+      filter: (go) => chooser('Filter by trouble', troubles, view.parameters.trouble, (trouble) => go({ trouble })),
+      asking: ({ search, trouble }) => ({ name: search, trouble }),
       whenEmpty: empty('No queues yet', 'Declare one here, or let a client do it.'),
     }));
 }
@@ -41,7 +50,7 @@ const declare = () => ask({
   title: 'Declare a queue',
   verb: 'Declare',
   fields: [
-    input('name', 'Name', { required: true }),
+    nameInput(),
     vhostField(),
     select('type', 'Type', ['classic', 'quorum', 'stream']),
     fieldLines('arguments', 'Arguments', { placeholder: 'x-message-ttl=60000\nx-dead-letter-exchange=failed' }),
@@ -49,6 +58,7 @@ const declare = () => ask({
     checkbox('auto_delete', 'Auto-delete: it goes with its last consumer'),
   ],
   async submit(q) {
+    await refuseExisting(queuePath(q), q.name);
     await put(queuePath(q), { durable: q.durable, auto_delete: q.auto_delete, arguments: { 'x-queue-type': q.type, ...parseFields(q.arguments) } });
     location.hash = queueURL(q.vhost, q.name);
   },

@@ -1,14 +1,13 @@
 // The graph of a vhost, and the form that lights up a message's path on it.
-import { exchangePath, get, optional, path, post } from '../api.js';
-import { input, lines, select, values, vhostField } from '../dialog.js';
+import { exchangePath, get, path, post } from '../api.js';
 import { h, slot, update } from '../dom.js';
+import { input, lines, searchBox, select, values, vhostField } from '../fields.js';
 import { count, exchangeName } from '../format.js';
 import { drawGraph } from '../graph/draw.js';
 import { buildGraph, choose, lightUp } from '../graph/model.js';
 import { story } from '../graph/story.js';
 import { parseFields } from '../json.js';
 import { routesURL } from '../links.js';
-import { searchBox } from '../paged.js';
 import { publish } from '../publish.js';
 import { oneVHost } from '../session.js';
 import { actions, button, empty, heading, notice, padded } from '../widgets.js';
@@ -58,10 +57,10 @@ export async function routesPage(view) {
 
   view.poll(() => Promise.all([
     get(path`exchanges/${vhost}`), get(path`queues/${vhost}` + `?columns=${queueFields}`), get(path`bindings/${vhost}`),
-    optional(path`policies/${vhost}`, []), explain(),
-  ]), ([exchanges, queues, bindings, policies, explained]) => {
+    explain(),
+  ]), ([exchanges, queues, bindings, explained]) => {
     const changed = JSON.stringify(explained) !== JSON.stringify(explanation);
-    topology = { exchanges, queues, bindings, policies };
+    topology = { exchanges, queues, bindings };
     explanation = explained;
     draw();
     if (changed) picture.querySelector('.canvas')?.scrollTo(0, 0);
