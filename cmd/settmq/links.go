@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strconv"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -88,4 +90,17 @@ func restartCommand() *cli.Command {
 			return restart(c, "federation-links", "vhost", c.String("vhost"), c.args[0], "leader")
 		}),
 	)
+}
+
+// withoutPasswords hides those of the AMQP URIs among the arguments, which an error may quote.
+func withoutPasswords(text string, args []string) string {
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "-") {
+			_, arg, _ = strings.Cut(arg, "=")
+		}
+		if hidden := spec.Redact(arg); hidden != arg {
+			text = strings.NewReplacer(strconv.Quote(arg), strconv.Quote(hidden), arg, hidden).Replace(text)
+		}
+	}
+	return text
 }

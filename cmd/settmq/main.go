@@ -16,7 +16,7 @@ func main() {
 		os.Exit(runCtl(tool, os.Args[1:]))
 	}
 	if err := newApp().Run(os.Args); err != nil {
-		fmt.Fprintln(os.Stderr, "settmq:", err)
+		fmt.Fprintln(os.Stderr, "settmq:", withoutPasswords(err.Error(), os.Args))
 		os.Exit(1)
 	}
 }

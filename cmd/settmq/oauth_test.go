@@ -29,6 +29,8 @@ func TestTokensLogInByFlagsAndByRabbitMQsKeys(t *testing.T) {
 		c.must(err)
 		c.must(conn.Close())
 	}
+	api := spawn(t, "serve", "--in-memory", "--oauth-audience", "rabbitmq", "--oauth-issuer", issuer.URL).url("http")
+	spawn(t, "list", "users", "--url", api, "--password", issuer.Token(oauthtest.Claims{"scope": "rabbitmq.tag:management"})).failsWith("the token's user may not")
 
 	c := spawn(t, "config", "check", "--in-memory", "--rabbitmq-dir", dir)
 	c.await(&c.stdout, "is sound")

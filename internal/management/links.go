@@ -51,7 +51,7 @@ func (s *Server) putComponent(component string) func(*request) error {
 			return err
 		}
 		if p.Owner, err = shovel.OwnerOf(s.config.Broker, r.user, r.vhost.Name, component, p.Value); err != nil {
-			return badRequest("%s '%s': %v", component, p.Name, err)
+			return badRequest("%s '%s': %v", component, spec.Redact(p.Name), err)
 		}
 		created, err := r.admin.PutComponentParameter(r.vhost, p)
 		s.config.Links.Refresh()

@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/settmq/settmq/internal/auth"
 )
 
 // ErrURL shows neither the URL nor what is wrong with it, which may hold a password.
@@ -50,11 +52,15 @@ func (c *Client) refusal(response *http.Response, path string) *Error {
 	var body struct{ Error, Reason string }
 	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&body) // without one, the status has to do
 	text := cmp.Or(body.Reason, body.Error, fmt.Sprintf("%s answered %s", c.URL(), response.Status))
+	who := fmt.Sprintf("user %q", c.user)
+	if auth.LooksLikeToken(c.password) { // which names its user itself
+		who = "the token's user"
+	}
 	switch {
 	case response.StatusCode == http.StatusUnauthorized && (body.Reason == "" || body.Reason == "Not_Authorized"):
-		text = fmt.Sprintf("%s refused the login of user %q", c.URL(), c.user)
+		text = fmt.Sprintf("%s refused the login of %s", c.URL(), who)
 	case response.StatusCode == http.StatusUnauthorized:
-		text = fmt.Sprintf("user %q may not do that: %s", c.user, body.Reason)
+		text = fmt.Sprintf("%s may not do that: %s", who, body.Reason)
 	case response.StatusCode == http.StatusNotFound && path == "overview":
 		text = fmt.Sprintf("there is no management API at %s; give the address of the console, with no page's path", c.URL())
 	case response.StatusCode == http.StatusNotFound && body.Reason == "Not Found":
