@@ -25,10 +25,10 @@ linters:
       #   cmd
       #   broker, tool
       #   node
-      #   amqp, management, relay
+      #   amqp, amqp10, mqtt, stomp, management, shovel, relay
       #   connection
       #   session, listener, cluster
-      #   importer
+      #   importer, carry
       #   vhost
       #   backlog, outbox
       #   exchange, queue, auth
@@ -46,20 +46,29 @@ linters:
           deny:
             - { pkg: github.com/settmq/settmq/internal/wire$, desc: only amqp and bench know frames }
         protocols:
-          files: ["!$test", "${config-path}/{amqp,internal/connection,internal/stomp,internal/mqtt,internal/amqp10}/**"]
+          files: ["!$test", "${config-path}/{amqp,internal/connection,internal/stomp,internal/mqtt,internal/amqp10,internal/shovel}/**"]
           list-mode: strict
           allow: # a protocol stands on session, and reaches nothing of the core below it
             - $gostd
+            - github.com/dustin/go-humanize
+            - github.com/rabbitmq/amqp091-go
             - github.com/rs/zerolog
+            - github.com/settmq/settmq/binding # for an index of a client's own filters
             - github.com/settmq/settmq/internal/amqp10
+            - github.com/settmq/settmq/internal/argument
             - github.com/settmq/settmq/internal/auth
             - github.com/settmq/settmq/internal/connection
             - github.com/settmq/settmq/internal/field
             - github.com/settmq/settmq/internal/listener
             - github.com/settmq/settmq/internal/message
+            - github.com/settmq/settmq/internal/mqtt
+            - github.com/settmq/settmq/internal/packetid
+            - github.com/settmq/settmq/internal/pattern
             - github.com/settmq/settmq/internal/reply
             - github.com/settmq/settmq/internal/selector
             - github.com/settmq/settmq/internal/session
+            - github.com/settmq/settmq/internal/shovel
+            - github.com/settmq/settmq/internal/topic
             - github.com/settmq/settmq/internal/wire
         http-api:
           files: ["!$test", "${config-path}/internal/management/**"]
@@ -73,14 +82,14 @@ linters:
         above-node:
           files:
             - "!$test"
-            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/node,amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/shovel,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/carry,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/broker, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/tool, desc: imports run downwards }
         above-amqp:
           files:
             - "!$test"
-            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{amqp,internal/stomp,internal/mqtt,internal/amqp10,internal/connection,internal/management,internal/shovel,internal/relay,internal/session,internal/listener,internal/cluster,internal/importer,internal/carry,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/internal/node, desc: imports run downwards }
         above-session:
@@ -92,7 +101,7 @@ linters:
         above-vhost:
           files:
             - "!$test"
-            - "${config-path}/{internal/importer,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
+            - "${config-path}/{internal/importer,internal/carry,internal/vhost,exchange,internal/backlog,internal/outbox,internal/queue,internal/history,internal/argument,internal/stream,internal/quota,internal/blocklog,internal/auth,binding,persistence,internal/wire,internal/commit,internal/message,internal/field}/**"
           deny:
             - { pkg: github.com/settmq/settmq/amqp, desc: imports run downwards }
             - { pkg: github.com/settmq/settmq/internal/management, desc: imports run downwards }

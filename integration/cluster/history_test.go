@@ -79,7 +79,7 @@ func (h *history) violations() (found []string, repeats int) {
 			repeats++
 		}
 		on := [2]int{d.connection, d.stream}
-		if d.seq <= latest[on] && !(repeat && d.redelivered) { // a new leader goes back to what is unacknowledged
+		if d.seq <= latest[on] && (!repeat || !d.redelivered) { // a new leader goes back to what is unacknowledged
 			report("out of order: %+v came after %d on one connection", d, latest[on])
 		}
 		latest[on] = d.seq

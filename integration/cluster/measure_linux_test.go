@@ -145,6 +145,6 @@ func TestLeadersCPU(t *testing.T) {
 		before, ofLeader, ofFollower := confirms.Load(), leader.cpu(), follower.cpu()
 		time.Sleep(period)
 		n := time.Duration(max(confirms.Load()-before, 1))
-		t.Logf("%d messages a second, each costing the leader %v and a follower %v", n*time.Second/period, (leader.cpu()-ofLeader)/n, (follower.cpu()-ofFollower)/n)
+		t.Logf("%d messages a second, each costing the leader %v and a follower %v", int(float64(n)/period.Seconds()), (leader.cpu()-ofLeader)/n, (follower.cpu()-ofFollower)/n)
 	}
 }

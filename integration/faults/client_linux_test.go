@@ -152,7 +152,7 @@ func (c *client) publish(s *stream, last uint64) *stream {
 }
 
 // awaitEnd waits for a stream whose broker was killed, whatever it made of that.
-func (s *stream) awaitEnd() { <-s.done } //nolint:errcheck // any error is the kill's
+func (s *stream) awaitEnd() { <-s.done }
 
 // finish waits until all that is to be sent is confirmed.
 func (s *stream) finish(t *testing.T) {
