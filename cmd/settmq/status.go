@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -26,6 +27,9 @@ func statusCommand() *cli.Command {
 				p.row(kind, count("object_totals."+strings.ToLower(kind)))
 			}
 			p.linef("Messages\t%s ready, %s unacknowledged", count("queue_totals.messages_ready"), count("queue_totals.messages_unacknowledged"))
+			if kept := fmt.Sprint(count("queue_totals.messages_in_streams")); kept != "0" {
+				p.linef("In streams\t%s of the ready messages", kept)
+			}
 			p.linef("Per second\t%s published, %s delivered, %s acknowledged", count("message_stats.publish_details.rate"),
 				count("message_stats.deliver_get_details.rate"), count("message_stats.ack_details.rate"))
 			alarms, known := o["alarms"].([]any)

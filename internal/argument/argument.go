@@ -120,6 +120,15 @@ var arguments = []argument{
 	{"x-history-bodies", queueTypes, onOrOff},
 }
 
+// QueueArguments returns the names of all that a queue of some type acts on or checks.
+func QueueArguments() []string {
+	names := []string{QueueType, "x-consumer-timeout"}
+	for _, a := range arguments {
+		names = append(names, a.name)
+	}
+	return names
+}
+
 // RefusesArgument reports whether the argument is one for other types only.
 func (t Type) RefusesArgument(name string) bool {
 	return slices.ContainsFunc(arguments, func(a argument) bool { return a.name == name && !slices.Contains(a.types, t) })

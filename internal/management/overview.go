@@ -101,7 +101,8 @@ func (s *Server) overview(r *request) error {
 		"rates_mode": "basic", "disable_stats": false, "enable_queue_totals": true, "is_op_policy_updating_enabled": true,
 		"sample_retention_policies": object{"global": keptAges, "basic": keptAges, "detailed": []int{}}, "statistics_db_event_queue": 0,
 		"default_queue_type": argument.Classic, "exchange_types": exchangeTypes(), "alarms": s.alarms(),
-		"queue_totals": queueTotals, "message_stats": flows.and(confirms), "churn_rates": churnRates,
+		"known_arguments": object{"queue": argument.QueueArguments(), "exchange": exchangeArguments},
+		"queue_totals":    queueTotals, "message_stats": flows.and(confirms), "churn_rates": churnRates,
 		"object_totals": object{
 			"queues": totals.Queues, "exchanges": totals.Exchanges, "consumers": totals.Consumers,
 			"connections": len(connections), "channels": countChannels(connections),
@@ -186,6 +187,12 @@ var knownExchangeTypes = []struct{ name, description, plugin string }{
 	{"x-message-deduplication", "Routes to every binding, and drops duplicates", "rabbitmq_message_deduplication"},
 	{"x-modulus-hash", "Spreads keys over a fixed set of bindings", ""},
 	{"x-random", "Routes to one binding at random", "rabbitmq_random_exchange"},
+}
+
+// exchangeArguments are those that an exchange of some type acts on or checks.
+var exchangeArguments = []string{
+	"alternate-exchange", "hash-header", "hash-property", "x-delayed-type", "x-cache-size", "x-cache-ttl", "x-cache-persistence",
+	"x-half-type", "x-check-queue", "x-check-interval", "x-check-limit", "x-decision-window",
 }
 
 func exchangeTypes() (all []object) {

@@ -32,6 +32,10 @@ func testPolicyPreview(p *page) {
 	p.count("dialog table", 0)
 	p.click("dialog", "Preview")
 	p.sees("dialog", "2 messages would be pushed out")
+	p.click("dialog", "Save") // which is not enough for a loss
+	p.count("dialog :user-invalid", 1)
+	p.holds("mail", 3)
+	p.press("dialog .findings [type=checkbox]")
 	p.submit("Save")
 	p.holds("mail", 1)
 	p.holds("orders", 10)

@@ -46,7 +46,7 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
-// TestConsole runs every flow in one browser, each in a tab with its own broker.
+// TestConsole runs every flow in one browser, each in a window with its own cookies and broker.
 func TestConsole(t *testing.T) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU,
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("ignore-certificate-errors-spki-list", testKeyPin(t)),
@@ -55,9 +55,9 @@ func TestConsole(t *testing.T) {
 		options = append(options, chromedp.NoSandbox) // Chromium refuses to be root otherwise
 	}
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	defer stop()
+	t.Cleanup(stop)
 	browser, closeBrowser := chromedp.NewContext(allocator)
-	defer closeBrowser()
+	t.Cleanup(closeBrowser)
 	must(t, chromedp.Do(browser))
 
 	for name, flow := range map[string]func(*page){
@@ -95,11 +95,16 @@ func TestConsole(t *testing.T) {
 		"definitions":  testDefinitions,
 		"finding":      testFinding,
 		"history":      testHistory,
+		"any vhost":    testHistoryInAnyVHost,
+		"plain words":  testPlainWords,
 		"mqtt":         testMQTT,
 		"shovels":      testShovels,
 		"phone":        testPhone,
 	} {
-		t.Run(name, func(t *testing.T) { flow(newPage(t, browser)) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel() // most of a flow's time goes by waiting for the next poll
+			flow(newPage(t, browser))
+		})
 	}
 }
 
@@ -121,7 +126,7 @@ func newPage(t *testing.T, browser context.Context) *page {
 	p.url = p.api.URL().String()
 
 	var closeTab func()
-	p.ctx, closeTab = chromedp.NewContext(browser)
+	p.ctx, closeTab = chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
 	messages, done := chromedp.Console(p.ctx), make(chan struct{})
 	go func() {
 		defer close(done)
@@ -259,20 +264,22 @@ func (p *page) channel(connectionName string) *amqp.Channel {
 
 func screenshotDir() string { return os.Getenv("SETTMQ_TEST_SCREENSHOTS") }
 
-// look checks that the page fits its window, and takes its pictures.
+// look checks that the page and its tables fit a phone too, and takes its pictures.
 func (p *page) look(name string) {
 	p.Helper()
-	p.until(`document.documentElement.scrollWidth <= innerWidth`)
+	const fits = `[document.documentElement, ...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)`
+	p.until(fits)
+	p.do(chromedp.EmulateViewport(phoneWidth, 820))
+	defer p.do(chromedp.EmulateViewport(p.width, 820))
+	p.until(fits)
 	if screenshotDir() == "" {
 		return
 	}
-	defer p.do(chromedp.EmulateViewport(p.width, 820))
 	for _, picture := range []struct {
 		name, scheme string
 		width        int64
 	}{{"dark", "dark", p.width}, {"light", "light", p.width}, {"narrow", "light", phoneWidth}} {
 		p.do(chromedp.EmulateViewport(picture.width, 820))
-		p.until(`document.documentElement.scrollWidth <= innerWidth`)
 		_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: picture.scheme}},
 		})

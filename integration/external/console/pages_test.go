@@ -20,7 +20,9 @@ import (
 func testDefinitions(p *page) {
 	p.put("queues/%2F/kept", apiclient.Object{"durable": true, "arguments": apiclient.Object{"x-max-length": int64(9007199254740993)}})
 	dir := p.TempDir()
-	_, err := chromedp.Call(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir})
+	_, err := chromedp.Call(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+		Behavior: "allow", DownloadPath: dir, BrowserContextID: chromedp.FromContext(p.ctx).BrowserContextID,
+	})
 	must(p.T, err)
 	p.logIn("guest", "guest")
 	p.click("nav", "Definitions")
@@ -54,7 +56,7 @@ func testFinding(p *page) {
 		p.queue(ch, name, nil)
 	}
 	p.fillQueue(ch, "stuck", 1)
-	p.broker.Advance(10 * patience)
+	p.broker.Advance(10 * time.Minute)
 	p.fillQueue(ch, "served", 2)
 	must(p.T, ch.Qos(1, 0, false))
 	_, err := ch.Consume("served", "", false, false, false, false, nil)
@@ -127,6 +129,19 @@ func testHistory(p *page) {
 	p.sees(".timeline", "resent")
 }
 
+func testHistoryInAnyVHost(p *page) {
+	p.put("vhosts/shop", apiclient.Object{})
+	p.put("queues/shop/orders", apiclient.Object{"durable": true, "arguments": apiclient.Object{"x-history-age": "1D"}})
+	must(p.T, p.api.Do(p.Context(), http.MethodPost, "exchanges/shop/amq.default/publish", apiclient.Object{
+		"routing_key": "orders", "payload": "", "payload_encoding": "string", "properties": apiclient.Object{"message_id": "o-1", "delivery_mode": 2},
+	}, nil))
+	p.logIn("guest", "guest")
+	p.do(chromedp.SendKeys(chromedp.CSS("[role=search] input"), "o-1"+kb.Enter))
+	p.sees("main .card", "Vhost shoporders #1")
+	p.choose("Vhost", "/")
+	p.sees("main", "No queue in vhost / keeps a history")
+}
+
 func testMQTT(p *page) {
 	wait := func(token paho.Token) {
 		token.Wait()
@@ -163,13 +178,14 @@ func testShovels(p *page) {
 	p.logIn("guest", "guest")
 	p.click("nav", "Shovels")
 	p.click("main", "Add shovel")
-	p.submit("Add", "name", "mover", "source", "inbox", "destination", "archive")
+	p.refused("Add", "ends with a space", "name", "mover", "source", "inbox", "destination", "archive ")
+	p.submit("Add", "destination", "archive")
 	p.holds("archive", 3)
 	p.click("main", "Add upstream")
 	p.submit("Add", "name", "europe", "uri", strings.TrimSuffix(p.broker.URL(), "/")+"/eu", "more", "max-hops=2")
 	must(p.T, p.api.Do(p.Context(), http.MethodPut, "policies/%2F/federate",
 		apiclient.Object{"pattern": "^amq.topic$", "apply-to": "exchanges", "definition": apiclient.Object{"federation-upstream": "europe"}}, nil))
-	p.sees("tbody tr", "mover/running", "amq.topic", "max-hops=2")
+	p.sees("tbody tr", "mover/running", "this broker, vhost /", "amq.topic", "max-hops=2")
 	p.until(`!document.body.textContent.includes('guest:guest')`)
 	p.look("shovels")
 	p.click("tbody", "Delete")

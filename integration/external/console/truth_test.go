@@ -93,12 +93,38 @@ func testDeadEnds(p *page) {
 	p.sees(".toasts .warn", "there already")
 	p.count(".toasts .good", 0)
 
-	p.visit("#/queues", "Queues")
-	p.click("main", "Declare queue")
-	p.refused("Declare", "x-overflow", "name", "q", "arguments", `x-overflow=["a"]`)
-	p.until(`!document.querySelector('dialog').textContent.includes('<<')`)
 	p.visit("#/routes?exchange=later", "Routes")
 	p.click("main", "Publish")
 	p.delete("exchanges/%2F/later")
 	p.refused("Publish", "The exchange does not exist.")
+}
+
+func testPlainWords(p *page) {
+	p.logIn("guest", "guest")
+	p.click("nav", "Queues")
+	p.click("main", "Declare queue")
+	for _, c := range [][2]string{
+		{"x-message-ttl=soon", "it must be a whole number, not text"},
+		{"x-message-ttl=-1", "-1 is negative"},
+		{"x-expires=0", "it must be more than 0"},
+		{"x-max-priority=256", "256 is too large"},
+		{`x-overflow=["a"]`, "it cannot be a list"},
+		{"x-overflow=drop", "write drop-head"},
+		{"x-dead-letter-routing-key=k", "it needs x-dead-letter-exchange"},
+		{"x-max-age=1D", "A queue of type classic does not take 'x-max-age'."},
+		{"max_length=5", "Write it as x-max-length."},
+		{"x-mesage-ttl=5", `There is no queue argument "x-mesage-ttl"`},
+	} {
+		p.refused("Declare", c[1], "name", "q", "arguments", c[0])
+	}
+	p.click("nav", "Exchanges")
+	p.click("main", "Declare exchange")
+	p.refused("Declare", "Write it as alternate-exchange.", "name", "x", "arguments", "x-alternate-exchange=spare")
+	p.visit("#/exchanges/%2F/amq.headers", "amq.headers")
+	p.click("main", "Publish")
+	p.refused("Publish", "the header CC must be a list, not text", "headers", "CC=other")
+	p.submit("Cancel")
+	p.put("queues/%2F/q", apiclient.Object{})
+	p.click("main", "Bind")
+	p.refused("Bind", "it must be text, not a whole number", "destination", "q", "arguments", "x-match=1")
 }

@@ -1,5 +1,6 @@
 // Calls the HTTP API with the console's login.
 import { parse } from './json.js';
+import { inPlainWords } from './reasons.js';
 
 export class APIError extends Error {
   constructor(status, message) {
@@ -35,24 +36,6 @@ let clockAheadMs = 0;
 
 // The time by the broker's clock, to about a second.
 export const brokerNow = () => Date.now() + clockAheadMs;
-
-export const badLogin = 'The login is not valid.';
-
-// The API words some refusals as RabbitMQ does, for the programs that compare them.
-const reasons = new Map([
-  ['Not Found', 'It does not exist, or no longer.'],
-  ['Not_Authorized', badLogin],
-  ['vhost_not_found', 'The vhost does not exist.'],
-  ['exchange_not_found', 'The exchange does not exist.'],
-  ['queue_not_found', 'The queue does not exist.'],
-  ['user_not_found', 'The user does not exist.'],
-  ['vhost_or_user_not_found', 'The vhost or the user does not exist.'],
-  ['Not management user', 'This user has no tag that lets it use the console.'],
-  ['Not administrator user', 'Only an administrator may do this.'],
-  ['Not policymaker user', 'This needs the tag policymaker.'],
-  ['Not monitor user', 'This needs the tag monitoring.'],
-]);
-const inPlainWords = (reason) => reasons.get(reason) ?? String(reason).replace(/<<("(?:[^"\\]|\\.)*")>>/g, '$1');
 
 // Returns the text of a successful answer, or null if it has no JSON.
 async function send(method, to, body) {

@@ -66,11 +66,12 @@ function chart({ title, within, perSecond, series }, { object, now, span }) {
   return card(title, plot(title, lines, span.age * 1000), h('div', { class: 'legend' }, legend));
 }
 
-export const rateChart = (series) => ({ title: 'Per second', within: 'message_stats', perSecond: true, series });
+export const rateChart = (series, title = 'Per second') => ({ title, within: 'message_stats', perSecond: true, series });
 
 // Keeps some charts of one object live. Each has a title and series, which maps a line's name to
-// its counts. Those are members of the object, or of its member within.
-export function charts(view, from, parameters, ...all) {
+// its counts. Those are members of the object, or of its member within. A page that shows
+// more columns of the object gets them from the same request, through draw.
+export function charts(view, from, all, { parameters, more = [], draw } = {}) {
   const columns = all.flatMap(({ within, series }) => Object.values(series).flat()
     .map((name) => (within ? `${within}.` : '') + name.replace(/^-/, '')).flatMap((path) => [path, `${path}_details`]));
   const choice = chooser('Span of the charts', new Map([...spans.keys()].map((name) => [name, name])), chosenSpan(), (name) => {
@@ -81,7 +82,10 @@ export function charts(view, from, parameters, ...all) {
   view.poll(async () => {
     const span = spans.get(chosenSpan());
     const history = { lengths_age: span.age, lengths_incr: span.step, msg_rates_age: span.age, msg_rates_incr: span.step };
-    return { span, object: await get(from + query({ ...parameters, ...history, columns: columns.join() })), now: brokerNow() };
-  }, (answer) => update(element, pair(all.map((one) => chart(one, answer)))));
+    return { span, object: await get(from + query({ ...parameters, ...history, columns: [...columns, ...more].join() })), now: brokerNow() };
+  }, (answer) => {
+    update(element, pair(all.map((one) => chart(one, answer))));
+    draw?.(answer.object);
+  });
   return { element, choice };
 }

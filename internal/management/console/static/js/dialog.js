@@ -21,7 +21,8 @@ export function ask({ title, fields, verb, danger, review, submit }) {
     update(go, review && !reviewed ? 'Preview' : verb);
   }
 
-  function oninput() {
+  function oninput({ target }) {
+    if (findings.contains(target)) return;
     reviewed = null;
     update(findings);
     showStep();
@@ -60,6 +61,7 @@ export function ask({ title, fields, verb, danger, review, submit }) {
       if (review && reviewed !== JSON.stringify(form)) {
         update(findings, await review(form));
         reviewed = JSON.stringify(form);
+        go.scrollIntoView({ block: 'nearest' });
       } else {
         await carryOut(form);
       }

@@ -7,8 +7,8 @@ const field = (label, control, hint) => h('label', { class: 'field' }, h('span',
 export const input = (name, label, { hint, ...attributes } = {}) =>
   field(label, h('input', { name, autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false', ...attributes }), hint);
 
-// The name of something new.
-export const nameInput = () => input('name', 'Name', { required: true, 'data-new-name': true });
+// The name of something that may be new.
+export const nameInput = (name = 'name', label = 'Name', hint) => input(name, label, { hint, required: true, 'data-new-name': true });
 
 // Refuses a name that could not be told from another by looking at it.
 function checkName(name) {

@@ -24,5 +24,7 @@ export function preview(p, deleting) {
       { title: 'Loss', when: () => p.harmed_count, cell: losses },
     ]),
     more(p.queues, p.queue_count),
-    p.exchange_count > 0 && h('p', {}, `Exchanges: ${p.exchanges.join(', ')}`, more(p.exchanges, p.exchange_count)));
+    p.exchange_count > 0 && h('p', {}, `Exchanges: ${p.exchanges.join(', ')}`, more(p.exchanges, p.exchange_count)),
+    // A second press of Enter is no sign that the preview was read.
+    p.harmed_count > 0 && h('label', { class: 'check' }, h('input', { type: 'checkbox', required: true }), 'I accept this loss'));
 }

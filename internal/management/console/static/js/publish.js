@@ -5,22 +5,18 @@ import { h } from './dom.js';
 import { checkbox, fieldLines, input, lines } from './fields.js';
 import { exchangeName } from './format.js';
 import { parseFields, splitFields } from './json.js';
+import { refuseUnknown } from './known.js';
 import { explainURL } from './links.js';
 
 const textProperties = ['content_type', 'content_encoding', 'message_id', 'correlation_id', 'reply_to', 'expiration', 'type', 'user_id', 'app_id', 'cluster_id'];
 const numberProperties = ['priority', 'timestamp', 'delivery_mode'];
 
-// The API passes over a name that it does not know, as RabbitMQ's does, so they are checked here.
-function parseProperties(text) {
-  return Object.fromEntries(splitFields(text).map(([name, value]) => {
-    if (textProperties.includes(name)) return [name, value];
-    if (numberProperties.includes(name) && /^\d{1,15}$/.test(value)) return [name, Number(value)];
-    if (numberProperties.includes(name)) throw new Error(`${name} must be a whole number, not "${value}".`);
-    const known = [...textProperties, ...numberProperties];
-    const letters = (word) => word.toLowerCase().replace(/[^a-z]/g, '');
-    const meant = known.find((other) => letters(other) === letters(name));
-    throw new Error(`There is no property "${name}". ${meant ? `Write it as ${meant}.` : `Put it under Headers, or use one of ${known.join(', ')}.`}`);
-  }));
+function parseProperty([name, value]) {
+  const known = [...textProperties, ...numberProperties];
+  refuseUnknown('property', name, known, `Put it under Headers, or use one of ${known.join(', ')}.`);
+  if (textProperties.includes(name)) return [name, value];
+  if (!/^\d{1,15}$/.test(value)) throw new Error(`${name} must be a whole number, not "${value}".`);
+  return [name, Number(value)];
 }
 
 function report({ routed, duplicate, taken }, why) {
@@ -42,7 +38,7 @@ export function publish(vhost, exchange, key = '', headerText = '', then) {
     ],
     async submit(form) {
       const headers = parseFields(form.headers);
-      const properties = { delivery_mode: form.persistent ? 2 : 1, ...parseProperties(form.properties) };
+      const properties = { delivery_mode: form.persistent ? 2 : 1, ...Object.fromEntries(splitFields(form.properties).map(parseProperty)) };
       if (Object.keys(headers).length) properties.headers = headers;
       const answer = await post(`${exchangePath({ vhost, name: exchange })}/publish`,
         { routing_key: form.key, properties, payload: form.body, payload_encoding: 'string' });

@@ -49,7 +49,7 @@ async function logOut() {
 
 const banners = () => contact.lost
   ? notice('bad', h('strong', {}, `No figures since ${time(contact.last)}. `), contact.lost, ' Trying again.')
-  : contact.alarms.map((a) => notice('bad', h('strong', {}, `Publishers are blocked by the ${a.source} alarm. `), a.reason));
+  : contact.alarms.map((a) => notice('bad', h('strong', {}, `Publishers are blocked by the ${a.source} alarm: `), a.reason));
 
 function messageFinder() {
   const box = h('input', { 'aria-label': 'Find a message', placeholder: 'Find a message', autocomplete: 'off', autocapitalize: 'off', required: true });

@@ -56,10 +56,10 @@ export function table(rows, allColumns, whenEmpty, order) {
   const head = (c) => h('th', { scope: 'col', class: align(c), 'aria-sort': c.sort && c.sort === order?.field && order.direction },
     order && c.sort ? button(c.title, () => order.by(c)) : c.title || h('span', { class: 'unseen' }, 'Actions'));
   const line = (row) => {
-    const cells = columns.map((c) => h('td', { class: align(c) }, c.cell(row)));
+    const cells = columns.map((c) => h('td', { class: align(c), 'data-label': c.title }, c.cell(row)));
     return h('tr', { 'data-key': cells.slice(0, 2).map((cell) => cell.textContent) }, cells);
   };
-  return h('div', { class: 'scroll' }, h('table', {}, h('thead', {}, h('tr', {}, columns.map(head))), h('tbody', {}, rows.map(line))));
+  return h('div', { class: 'scroll' }, h('table', { class: columns.length > 3 && 'wide' }, h('thead', {}, h('tr', {}, columns.map(head))), h('tbody', {}, rows.map(line))));
 }
 
 export const buttonsColumn = (buttons) => ({ number: true, cell: (row) => actions(buttons(row)) });

@@ -28,7 +28,7 @@ export const nodesCard = (view, members, ...more) => card(members.some(clustered
 const handOver = (n) => ask({
   title: `Make ${n.name} the leader?`,
   verb: 'Hand over',
-  fields: h('p', {}, 'Clients are interrupted while the leader changes, and the charts start anew. No confirmed message is lost.'),
+  fields: h('p', {}, 'Clients stay connected but see a pause, unacknowledged messages are delivered again, and the charts start anew.'),
   async submit() {
     await post('cluster/leader', { name: n.name });
     toast('', `${n.name} has been asked to lead.`);

@@ -71,7 +71,7 @@ const details = (c) => card('Details', padded(facts(
   ['Largest frame', c.frame_max ? count(c.frame_max) : 'not set'])));
 
 const channelsCard = (view, channels) => card('Channels', longTable(view, 'channels', channels, [
-  { title: 'Number', cell: (ch) => ch.number },
+  { title: 'Number', cell: (ch) => `#${ch.number}` },
   { title: 'Mode', cell: (ch) => ch.confirm ? badge('confirms', 'good') : badge(ch.transactional ? 'transactions' : 'plain') },
   { title: 'Consumers', number: true, cell: (ch) => count(ch.consumer_count) },
   { title: 'Prefetch', number: true, cell: (ch) => ch.prefetch_count ? count(ch.prefetch_count) : 'unlimited' },

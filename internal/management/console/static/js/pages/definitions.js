@@ -4,6 +4,7 @@ import { h, slot, update } from '../dom.js';
 import { input, select } from '../fields.js';
 import { count, plural } from '../format.js';
 import { longTable } from '../paged.js';
+import { inPlainWords } from '../reasons.js';
 import { session } from '../session.js';
 import { actions, button, card, empty, facts, heading, notice, padded, pair } from '../widgets.js';
 
@@ -17,7 +18,7 @@ async function save() {
 
 // The broker is the judge of the file. This only says what is in it.
 async function contents({ file, vhost }) {
-  let lists = [];
+  let lists;
   try {
     lists = Object.entries(JSON.parse(await file.text())).filter(([, value]) => Array.isArray(value) && value.length);
   } catch {
@@ -55,6 +56,6 @@ export function definitionsPage(view) {
     result);
   view.poll(() => skipped, (notes) => update(result, notes && card('Skipped by the last import', longTable(view, 'notes', notes, [
     { title: 'Entry', cell: (s) => s.entry },
-    { title: 'Reason', cell: (s) => s.reason },
+    { title: 'Reason', cell: (s) => inPlainWords(s.reason) },
   ], empty('Nothing was skipped')))), 60_000);
 }

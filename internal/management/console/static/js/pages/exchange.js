@@ -16,7 +16,7 @@ export async function exchangePage(view) {
   const first = await get(at);
   const waiting = delayed(first);
   const [above, below] = [slot(), slot()];
-  const history = charts(view, at, {}, rateChart({ In: ['publish_in'], Out: ['publish_out'] }));
+  const history = charts(view, at, [rateChart({ In: ['publish_in'], Out: ['publish_out'] }, 'From clients, per second')]);
 
   view.show(exchangeName(name),
     heading(visible(exchangeName(name)), [h('a', { href: '#/exchanges' }, 'Exchange'), ` in vhost ${vhost}`],

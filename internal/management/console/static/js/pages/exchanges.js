@@ -2,7 +2,7 @@ import { exchangePath, get, put, refuseExisting, within } from '../api.js';
 import { ask } from '../dialog.js';
 import { checkbox, fieldLines, nameInput, select, vhostField } from '../fields.js';
 import { count, rate, rateOf } from '../format.js';
-import { parseFields } from '../json.js';
+import { parseArguments } from '../known.js';
 import { exchangeLink, exchangeURL } from '../links.js';
 import { pagedList } from '../paged.js';
 import { session } from '../session.js';
@@ -25,9 +25,9 @@ const columns = [
 ];
 
 export async function exchangesPage(view) {
-  const types = (await get('overview')).exchange_types.map((type) => type.name);
+  const types = (await get('overview?columns=exchange_types')).exchange_types.map((type) => type.name);
   view.show('Exchanges',
-    heading('Exchanges', null, button('Declare exchange', () => declare(types), 'primary')),
+    heading('Exchanges', 'The rates count what clients publish, and not what one exchange passes to another.', button('Declare exchange', () => declare(types), 'primary')),
     pagedList(view, {
       from: within('exchanges', session.vhost), noun: 'exchanges', columns,
       whenEmpty: empty('No exchanges', 'You have no permission in any vhost that is shown.'),
@@ -48,7 +48,7 @@ const declare = (types) => ask({
   ],
   async submit({ vhost, name, ...x }) {
     await refuseExisting(exchangePath({ vhost, name }), name);
-    await put(exchangePath({ vhost, name }), { ...x, arguments: parseFields(x.arguments) });
+    await put(exchangePath({ vhost, name }), { ...x, arguments: await parseArguments('exchange', x.arguments) });
     location.hash = exchangeURL(vhost, name);
   },
 });

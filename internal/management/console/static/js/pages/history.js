@@ -1,14 +1,14 @@
 // What has happened to the messages with a key, as timelines.
-import { get, path, post } from '../api.js';
+import { get, optional, path, post, query, within } from '../api.js';
 import { messageBrowser } from '../browser.js';
 import { ask, toast } from '../dialog.js';
 import { h } from '../dom.js';
-import { input, values, vhostField } from '../fields.js';
+import { input, select, values } from '../fields.js';
 import { bytes, count, instant, time } from '../format.js';
 import { exchangeLink, historyURL, queueLink } from '../links.js';
 import { body } from '../message.js';
-import { oneVHost } from '../session.js';
-import { actions, badge, button, empty, facts, fieldChips, heading, key, muted, pair } from '../widgets.js';
+import { session } from '../session.js';
+import { actions, badge, button, card, empty, facts, fieldChips, heading, key, muted, pair } from '../widgets.js';
 
 const tones = { acked: 'good', replayed: 'good', requeued: 'warn', retrying: 'warn', duplicate: 'warn', rejected: 'bad', expired: 'bad', dead_lettered: 'bad', dropped: 'bad', purged: 'bad' };
 
@@ -47,26 +47,50 @@ const story = (vhost, m, reload) => h('article', { class: 'story' },
         ['Size', m.payload == null && bytes(m.payload_bytes)]),
       m.payload != null && [body(m), actions(button('Send again', () => resend(vhost, m, reload)))])));
 
-export async function historyPage(view) {
-  const { vhost = oneVHost(), key: wanted, queue } = view.parameters;
-  const queues = await get(path`queues/${vhost}` + '?columns=history_bytes&sort=history_bytes&sort_reverse=true&page=1&page_size=1');
-  const recorded = queues.items[0]?.history_bytes != null;
+// Returns those of some vhosts in which a search finds anything, or has more to look through.
+async function promising(vhosts, search) {
+  const found = [];
+  for (const vhost of vhosts) {
+    const page = await optional(path`history/${vhost}` + query({ ...search, count: 1, truncate: 1 }));
+    if (page?.items.length || page?.next) found.push(vhost);
+  }
+  return found;
+}
+
+function searchForm({ vhost, key: wanted, queue }, again) {
+  const choices = session.vhost ? session.vhosts : ['', ...session.vhosts];
   const form = h('form', { class: 'explain padded' },
-    vhostField(vhost),
-    input('key', 'Message id, correlation id or other key', { value: wanted }),
+    input('key', 'Message id or key', { value: wanted }),
     input('queue', 'Queue', { value: queue, placeholder: 'any' }),
+    session.vhosts.length > 1 && select('vhost', 'Vhost', choices, vhost, (name) => name || 'All vhosts'),
     actions(h('button', { class: 'primary' }, 'Find')));
   form.onsubmit = (submitted) => {
     submitted.preventDefault();
     const to = historyURL(values(form));
-    if (to === location.hash) browser?.reload();
+    if (to === location.hash) again();
     location.hash = to;
   };
+  return h('section', { class: 'card' }, form);
+}
 
-  const nothing = (title) => recorded ? empty(title, `Only the queues of vhost ${vhost} that keep a history, and that you may read, are searched.`)
-    : empty(`No queue of vhost ${vhost} keeps a history`, h('span', {}, 'A ', h('a', { href: '#/policies' }, 'policy'), ' with ', key('history-age=1D'), ' turns it on.'));
-  const browser = !wanted && !queue ? null : messageBrowser(path`history/${vhost}`,
-    (found) => found.length ? found.map((m) => story(vhost, m, browser.reload)) : nothing('Nothing was found'), () => ({ key: wanted, queue }));
+export async function historyPage(view) {
+  const { vhost = session.vhost, key: wanted, queue } = view.parameters;
+  const search = { key: wanted, queue };
+  const queues = await get(`${within('queues', vhost)}?columns=history_bytes&sort=history_bytes&sort_reverse=true&page=1&page_size=1`);
+  const where = vhost ? ` in vhost ${vhost}` : '';
+  const nothing = (title) => queues.items[0]?.history_bytes != null
+    ? empty(title, `Only the queues${where} that keep a history, and that you may read, are searched.`)
+    : empty(`No queue${where} keeps a history`, h('span', {}, 'A ', h('a', { href: '#/policies' }, 'policy'), ' with ', key('history-age=1D'), ' turns it on.'));
+
+  function stories(inVHost) {
+    const browser = messageBrowser(path`history/${inVHost}`,
+      (found) => found.length ? found.map((m) => story(inVHost, m, browser.reload)) : nothing('Nothing was found'), () => search);
+    return card(`Vhost ${inVHost}`, browser.element);
+  }
+
+  const asked = Boolean(wanted || queue);
+  const vhosts = !asked ? [] : vhost ? [vhost] : await promising(session.vhosts, search);
   view.show('History', heading('History', 'What happened to a message, also after it has gone.'),
-    h('section', { class: 'card' }, form), h('section', { class: 'card' }, browser?.element ?? nothing('Give a key or a queue')));
+    searchForm({ ...search, vhost }, () => dispatchEvent(new Event('hashchange'))),
+    vhosts.length ? vhosts.map(stories) : h('section', { class: 'card' }, nothing(asked ? 'Nothing was found' : 'Give a key or a queue')));
 }

@@ -1,6 +1,7 @@
-import { badLogin, get, post } from '../api.js';
+import { get, post } from '../api.js';
 import { h, replace, update } from '../dom.js';
 import { input, values } from '../fields.js';
+import { badLogin } from '../reasons.js';
 import { brand } from '../shell.js';
 import { beginSignIn } from '../signin.js';
 

@@ -1,4 +1,4 @@
-import { get, query, within } from '../api.js';
+import { get, within } from '../api.js';
 import { charts, rateChart } from '../chart.js';
 import { h, slot, update } from '../dom.js';
 import { count, duration, relative } from '../format.js';
@@ -12,15 +12,18 @@ const shown = 5;
 
 export function overviewPage(view) {
   const [about, totals, lists, nodes] = [h('span'), slot(), slot(), slot()];
-  const scope = { vhost: session.vhost };
-  const history = charts(view, 'overview', scope,
+  const history = charts(view, 'overview', [
     rateChart({ In: ['publish'], Out: ['deliver_get'], Acked: ['ack'], Unroutable: ['drop_unroutable', 'return_unroutable'] }),
-    { title: 'In queues', within: 'queue_totals', series: { Ready: ['messages_ready', '-messages_in_streams'], Unacked: ['messages_unacknowledged'] } });
-  view.show('Overview', heading('Overview', about, history.choice), totals, history.element, lists, nodes);
-  view.poll(() => get(`overview${query(scope)}`), (o) => {
-    update(about, `${session.vhost ? `Vhost ${session.vhost}` : 'All vhosts'} · ${o.product_name} ${o.product_version} · ${o.cluster_name}`);
-    update(totals, summary(o));
+    { title: 'In queues', within: 'queue_totals', series: { Ready: ['messages_ready', '-messages_in_streams'], Unacked: ['messages_unacknowledged'] } },
+  ], {
+    parameters: { vhost: session.vhost },
+    more: ['product_name', 'product_version', 'cluster_name', 'object_totals'],
+    draw(o) {
+      update(about, `${session.vhost ? `Vhost ${session.vhost}` : 'All vhosts'} · ${o.product_name} ${o.product_version} · ${o.cluster_name}`);
+      update(totals, summary(o));
+    },
   });
+  view.show('Overview', heading('Overview', about, history.choice), totals, history.element, lists, nodes);
   view.poll(() => Promise.all([
     get(`${within('queues', session.vhost)}?trouble=backlog&page=1&page_size=${shown}&sort=messages&sort_reverse=true`), loadUnroutable(),
   ]), ([queues, lost]) => update(lists, pair(deepest(queues), unroutable(lost))), 4000);

@@ -20,12 +20,13 @@ export async function queuePage(view) {
   const stream = first.type === 'stream';
   const messages = peek(first);
   const [top, middle, below] = [slot(), slot(), slot()];
-  const history = charts(view, at, {},
+  const history = charts(view, at, [
     rateChart({ In: ['publish'], Out: ['deliver_get'], Acked: ['ack'], Redelivered: ['redeliver'] }),
-    { title: stream ? 'In the stream' : 'In the queue', series: { [stream ? 'Kept' : 'Ready']: ['messages_ready'], Unacked: ['messages_unacknowledged'] } });
+    { title: stream ? 'In the stream' : 'In the queue', series: { [stream ? 'Kept' : 'Ready']: ['messages_ready'], Unacked: ['messages_unacknowledged'] } },
+  ]);
 
   view.show(name,
-    heading(visible(name), [h('a', { href: '#/queues' }, 'Queue'), ` in vhost ${vhost}`],
+    heading(visible(name), [h('a', { href: '#/queues' }, stream ? 'Stream' : 'Queue'), ` in vhost ${vhost}`],
       history.choice,
       button('Publish', () => publish(vhost, '', name, '', messages.reload)),
       linkButton('Show routes', routesURL({ vhost, search: name })),
@@ -60,18 +61,20 @@ async function missingDeadEnd(q) {
 // All that a purge drops, as [label, count].
 const waiting = (q) => [
   [q.type === 'stream' ? 'Kept' : 'Ready', q.messages_ready], ['Retrying', q.messages_retrying],
-  ['Dead letters held back', q.messages_dlx], ['Waiting for room', q.messages_waiting_for_room],
+  ['Dead letters held back', q.messages_dlx],
 ].filter(([, n], i) => i === 0 || n > 0);
 
 const atStake = (q, consequence) => h('div', { class: 'stack' }, h('p', {}, consequence), facts(
   ['Vhost', q.vhost], ...waiting(q).map(([label, n]) => [label, count(n)]),
+  ['Waiting for room', q.messages_waiting_for_room > 0 && count(q.messages_waiting_for_room)],
   ['Unacknowledged', count(q.messages_unacknowledged)], ['Consumers', count(q.consumers)]));
 
 function purge(q, then) {
   const total = waiting(q).reduce((sum, [, n]) => sum + n, 0);
-  if (!total) return toast('warn', 'There is nothing to purge.');
+  if (!total && !q.messages_waiting_for_room) return toast('warn', 'There is nothing to purge.');
+  const staying = q.messages_waiting_for_room ? 'Unacknowledged messages stay. Of those that wait for room, only the dead letters do.' : 'Only unacknowledged messages stay.';
   confirm(`Purge ${visible(q.name)}?`,
-    atStake(q, `This drops ${plural(total, 'message')} for good, and any that come meanwhile. None is dead-lettered. Only unacknowledged messages stay.`),
+    atStake(q, `This drops ${plural(total, 'message')} for good, and any that come meanwhile. None is dead-lettered. ${staying}`),
     'Purge', async () => {
       await remove(`${queuePath(q)}/contents`);
       await then();

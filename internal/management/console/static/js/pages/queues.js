@@ -2,7 +2,7 @@ import { put, queuePath, refuseExisting, within } from '../api.js';
 import { ask } from '../dialog.js';
 import { checkbox, chooser, fieldLines, nameInput, select, vhostField } from '../fields.js';
 import { count, duration, rate, rateOf } from '../format.js';
-import { parseFields } from '../json.js';
+import { parseArguments } from '../known.js';
 import { queueLink, queueURL } from '../links.js';
 import { pagedList } from '../paged.js';
 import { session } from '../session.js';
@@ -59,7 +59,7 @@ const declare = () => ask({
   ],
   async submit(q) {
     await refuseExisting(queuePath(q), q.name);
-    await put(queuePath(q), { durable: q.durable, auto_delete: q.auto_delete, arguments: { 'x-queue-type': q.type, ...parseFields(q.arguments) } });
+    await put(queuePath(q), { durable: q.durable, auto_delete: q.auto_delete, arguments: { 'x-queue-type': q.type, ...await parseArguments('queue', q.arguments) } });
     location.hash = queueURL(q.vhost, q.name);
   },
 });

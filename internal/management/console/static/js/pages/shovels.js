@@ -23,9 +23,13 @@ const moved = [
   { title: 'Under way', number: true, cell: (l) => count(l.pending) },
 ];
 
+// A URI with no host is this broker's.
+const broker = (uri) => h('div', { class: 'muted' }, String(uri ?? '').replace(/^amqp:\/\/(?:\/([^?]*).*)?$/s,
+  (_, vhost) => vhost ? `this broker, vhost ${vhost.replaceAll('%2F', '/')}` : 'this broker'));
+
 function end(s, side) {
   const [queue, exchange] = [s[`${side}_queue`], s[`${side}_exchange`]];
-  return [queue != null ? ['queue ', key(queue)] : exchange != null && ['exchange ', key(exchange)], h('div', { class: 'muted' }, s[`${side}_uri`])];
+  return [queue != null ? ['queue ', key(queue)] : exchange != null && ['exchange ', key(exchange)], broker(s[`${side}_uri`])];
 }
 
 function add(title, component, fields, value) {
@@ -46,9 +50,9 @@ const here = (uri, vhost) => uri === 'amqp://' ? path`amqp:///${vhost}` : uri;
 
 const addShovel = () => add('Add a shovel', 'shovel', [
   input('from', 'From broker', { required: true, value: 'amqp://', hint: `${uriHint} and vhost` }),
-  input('source', 'From queue', { required: true, hint: 'Its messages start to leave it at once.' }),
+  nameInput('source', 'From queue', 'Its messages start to leave it at once.'),
   input('to', 'To broker', { required: true, value: 'amqp://' }),
-  input('destination', 'To queue', { required: true }),
+  nameInput('destination', 'To queue', 'A queue that does not exist is declared.'),
   fieldLines('more', 'Other settings', { rows: 2, placeholder: 'src-delete-after=queue-length' }),
 ], (form) => ({ 'src-uri': here(form.from, form.vhost), 'src-queue': form.source, 'dest-uri': here(form.to, form.vhost), 'dest-queue': form.destination }));
 
@@ -79,12 +83,21 @@ mayEdit() && button('Add shovel', addShovel));
 
 const linksCard = (view, links) => card('Federation links', longTable(view, 'links', links ?? [], [
   { title: 'Federated', cell: (l) => [muted(`${l.type} `), (l.type === 'queue' ? queueLink : exchangeLink)(l.vhost, l[l.type])] },
-  { title: 'Upstream', cell: (l) => [l.upstream, h('div', { class: 'muted' }, l.uri)] },
+  { title: 'Upstream', cell: (l) => [l.upstream, broker(l.uri)] },
   vhostColumn,
   { title: 'State', cell: (l) => state(l.blocked ? 'blocked' : l.status, l.error ?? l.blocked) },
   ...moved,
   buttonsColumn((l) => mayEdit() && restart(path`federation-links/vhost/${l.vhost}/${l.id}/${l.node}`)),
 ], links ? empty('No links', 'A policy with federation-upstream links its exchanges or queues to an upstream.') : unseen));
+
+const movesCard = (view, moves) => card('Live move from RabbitMQ', longTable(view, 'moves', moves, [
+  { title: 'Queue', cell: (m) => queueLink(m.vhost, m.queue) },
+  vhostColumn,
+  { title: 'From', cell: (m) => broker(m.uri) },
+  { title: 'State', cell: (m) => state(m.state, m.reason) },
+  ...moved,
+  { title: 'Returned', number: true, cell: (m) => count(m.returned) },
+]));
 
 const upstreamsCard = (view, upstreams) => card('Upstreams', longTable(view, 'upstreams', upstreams, [
   { title: 'Name', cell: (u) => u.name },
@@ -98,6 +111,7 @@ export function shovelsPage(view) {
   const content = slot();
   const list = (what) => optional(within(what, session.vhost));
   view.show('Shovels', heading('Shovels and federation', 'Links that move messages between queues and brokers.'), content);
-  view.poll(() => Promise.all([list('shovels'), list('federation-links'), mayEdit() && get(within('parameters/federation-upstream', session.vhost))]),
-    ([shovels, links, upstreams]) => update(content, shovelsCard(view, shovels), linksCard(view, links), upstreams && upstreamsCard(view, upstreams)));
+  view.poll(() => Promise.all([list('shovels'), list('federation-links'), list('move-links'), mayEdit() && get(within('parameters/federation-upstream', session.vhost))]),
+    ([shovels, links, moves, upstreams]) => update(content,
+      moves?.length > 0 && movesCard(view, moves), shovelsCard(view, shovels), linksCard(view, links), upstreams && upstreamsCard(view, upstreams)));
 }
