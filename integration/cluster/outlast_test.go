@@ -223,6 +223,17 @@ func TestAFrozenLeaderCostsAFollowersClientsNothing(t *testing.T) {
 	check(t, w.probe())
 }
 
+func TestAResetOfTheLinkCostsAFollowersClientsNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, true).start()
+	leader := c.leader()
+	on := c.others(leader)[0]
+	w := newWitness(t, on)
+	c.partition(on, broken, leader)
+	c.partition(on, open, leader)
+	check(t, w.probe())
+}
+
 func TestTheLeaderPublishesTheWillOfALostNodesClient(t *testing.T) {
 	t.Parallel()
 	c, at := newCluster(t, false), map[*node]string{}

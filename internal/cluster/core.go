@@ -79,8 +79,9 @@ type core struct {
 	leadership *leadership
 	change     *change
 	handOver   *handOver
-	leaving    bool // the node is stopping, and takes no new leadership
-	handedOver bool // it led when it began to stop
+	anewUntil  time.Duration // see mayBeginAnew
+	leaving    bool          // the node is stopping, and takes no new leadership
+	handedOver bool          // it led when it began to stop
 }
 
 func openCore(store persistence.Store, self identity, t tuning, logger zerolog.Logger, n network, now func() time.Duration) (*core, error) {

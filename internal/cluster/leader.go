@@ -118,6 +118,16 @@ func (c *core) revoke(err error) {
 	}
 }
 
+// mayBeginAnew keeps one member's bad network from disturbing all clients over and over.
+func (c *core) mayBeginAnew() bool {
+	const burst, every = 3, 20 * time.Second
+	if c.anewUntil > c.now()+(burst-1)*every {
+		return false
+	}
+	c.anewUntil = max(c.anewUntil, c.now()) + every
+	return true
+}
+
 // revokeIfOverdue keeps a last commit that cannot finish from holding up a stop.
 func (c *core) revokeIfOverdue() {
 	if t := c.leadership; t != nil && t.asked {

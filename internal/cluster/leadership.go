@@ -59,17 +59,20 @@ func (t *Leadership) Current() error {
 	return nil
 }
 
-// Falters is asked when a member's link has ended. It reports whether that may be this node's
-// fault, as after a freeze, and then ends the leadership. The member's sessions go to the next one,
-// even if that is on this node, and so keep what they hold.
-func (t *Leadership) Falters() bool {
+// Falters is asked before the sessions of a member are given up, whose link has ended. It
+// reports whether the leadership ends instead. It does if this node has been the silent one, or if
+// the member is back with its sessions. Those then go to the next leadership, even if that is
+// on this node, and so keep what they hold.
+func (t *Leadership) Falters(back bool) bool {
 	ending := true
 	if t.Current() == nil {
 		_ = t.cluster.do(func(k *core) error { // a failure ends the leadership too
-			if l := t.leadership; l.lapsed > 0 && k.now()-l.lapsed < k.timing.silence() {
+			l := t.leadership
+			if !l.asked && ((l.lapsed > 0 && k.now()-l.lapsed < k.timing.silence()) || (back && k.mayBeginAnew())) {
+				k.logger.Warn().Msg("a member's link was broken; its sessions and all others are taken over anew")
 				l.askToEnd()
 			}
-			ending = t.leadership.asked
+			ending = l.asked
 			return nil
 		})
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"syscall"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -126,10 +127,21 @@ func (c *Cluster) keepSending(ctx context.Context, id uint64, queue chan outgoin
 		case ctx.Err() == nil:
 			c.complain("cannot reach a member", m.Name, err)
 		}
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			c.noteGone(id)
+		}
 		// What gathered meanwhile is stale, and Raft sends again what matters.
 		for sleep(ctx, redialAfter); len(queue) > 0; {
 			<-queue
 		}
+	}
+}
+
+func (c *Cluster) noteGone(id uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.core.peers[id]; p != nil {
+		p.gone = true
 	}
 }
 

@@ -26,10 +26,12 @@ type note struct {
 type peer struct {
 	heard time.Duration
 	note  note
+	// gone says that its port has refused a connection since, so that it need not be waited for.
+	gone bool
 }
 
 func (c *core) receiveNote(from uint64, n note) {
-	c.peers[from] = &peer{c.now(), n}
+	c.peers[from] = &peer{heard: c.now(), note: n}
 	c.agreeOnTiming()
 	if from == c.leader {
 		c.floor = n.Floor

@@ -204,7 +204,7 @@ func (c *Cluster) Staying() (names []string) {
 	defer c.mu.Unlock()
 	k := c.core
 	for _, m := range k.roster().Members {
-		if m.ID == k.self.ID || (k.running(m.ID) && !k.peers[m.ID].note.Leaving) {
+		if m.ID == k.self.ID || (k.running(m.ID) && !k.peers[m.ID].note.Leaving && !k.peers[m.ID].gone) {
 			names = append(names, m.Name)
 		}
 	}

@@ -53,7 +53,7 @@ type Leadership interface {
 	// Room is for commit.Limits.MembersRoom.
 	Room(marginSixteenths int64) int64
 	Current() error
-	Falters() bool
+	Falters(back bool) bool
 }
 
 // Host is what a Member uses of its node.

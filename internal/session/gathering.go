@@ -12,8 +12,12 @@ import (
 	"github.com/settmq/settmq/internal/vhost"
 )
 
-// gatherPatience is how long a new leader waits while no session comes to it.
-const gatherPatience = 3 * time.Second
+const (
+	// gatherPatience is how long a leader waits while no session comes to it.
+	gatherPatience = 3 * time.Second
+	// lookEvery is how often it looks meanwhile which members are running.
+	lookEvery = 20 * time.Millisecond
+)
 
 // gathering is a new leader's first moments, while the sessions of the running members come
 // to it. Messages flow, but nobody may declare, subscribe or get. So an exclusive queue, an
@@ -43,7 +47,6 @@ func gather(registry *vhost.Registry, members func() []string, closing <-chan st
 }
 
 func (g *gathering) run(members func() []string, closing <-chan struct{}) {
-	const lookEvery = 20 * time.Millisecond // a member may stop running
 	defer close(g.ended)
 	look := time.NewTicker(lookEvery)
 	defer look.Stop()

@@ -28,8 +28,9 @@ type HostConfig struct {
 	Members func() []string
 	// Current returns nil once it is certain that no other node leads.
 	Current func() error
-	// Falters reports, when a line has ended, whether the host is about to be closed.
-	Falters func() bool
+	// Falters reports whether the host is about to be closed, so that the sessions of a line that has
+	// ended need not be given up. back says that their member has come again with them.
+	Falters func(back bool) bool
 }
 
 // Host is a leader's side of the sessions that the members' Carriers have, its own included.
@@ -82,6 +83,7 @@ func (h *Host) Serve(member string, conn net.Conn) error {
 // admit makes p the member's peer once its last one has left, unless the host is closing.
 func (h *Host) admit(p *peer, member string, sessions []uint64) bool {
 	p.host, p.member, p.gone, p.sessions = h, member, make(chan struct{}), map[uint64]*hosted{}
+	p.back = make(chan bool, 1)
 	for {
 		h.mu.Lock()
 		last, closing := h.peers[member], isClosed(h.closing)
@@ -92,6 +94,10 @@ func (h *Host) admit(p *peer, member string, sessions []uint64) bool {
 		h.mu.Unlock()
 		if last == nil || closing {
 			return !closing
+		}
+		select {
+		case last.back <- len(sessions) > 0:
+		default:
 		}
 		last.leave()
 	}
@@ -128,9 +134,11 @@ type peer struct {
 	remote bool
 	notify func(*carry.Notice)
 	// finish ends the line after the last notice, and gone is closed after that.
-	finish  func()
-	gone    chan struct{}
-	once    sync.Once
+	finish func()
+	gone   chan struct{}
+	once   sync.Once
+	// back tells of the member's next line, and whether that brings sessions.
+	back    chan bool
 	running sync.WaitGroup
 
 	alarmMu   sync.Mutex
@@ -233,12 +241,37 @@ func (p *peer) tellAlarm() {
 	}
 }
 
+// awaitFate keeps the sessions of a line that has ended until their member is down or back. A
+// broken connection alone does not say that it has left the majority.
+func (p *peer) awaitFate() {
+	h := p.host
+	p.mu.Lock()
+	idle := len(p.sessions) == 0
+	p.mu.Unlock()
+	if idle {
+		return
+	}
+	look := time.NewTicker(lookEvery)
+	defer look.Stop()
+	back := false
+	for waited := time.Duration(0); waited < gatherPatience && slices.Contains(h.config.Members(), p.member); waited += lookEvery {
+		select {
+		case back = <-p.back:
+			waited = gatherPatience
+		case <-look.C:
+		case <-h.closing:
+			return
+		}
+	}
+	if !isClosed(h.closing) && h.config.Falters(back) {
+		<-h.closing // after which nothing of theirs is given up
+	}
+}
+
 // leave ends the member's sessions here, and returns once that is done.
 func (p *peer) leave() {
 	p.once.Do(func() {
-		if h := p.host; !isClosed(h.closing) && h.config.Falters() {
-			<-h.closing // after which nothing of theirs is given up
-		}
+		p.awaitFate()
 		p.mu.Lock()
 		p.leaving = true
 		for _, h := range p.sessions {

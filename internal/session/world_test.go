@@ -165,7 +165,7 @@ func (w *world) elect(on int, reaching ...*member) {
 		names = append(names, m.name)
 	}
 	l.host = session.NewHost(session.NewBroker(w.config(l.registry)), session.HostConfig{
-		Members: func() []string { return names }, Current: l.term.current, Falters: l.term.deposed.Load,
+		Members: func() []string { return names }, Current: l.term.current, Falters: func(bool) bool { return l.term.deposed.Load() },
 	})
 	w.leader = l
 	for _, m := range reaching {
