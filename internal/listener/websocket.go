@@ -63,6 +63,9 @@ type messages struct {
 	in      *bufio.Reader // which ws reads through
 	message io.Reader     // nil between messages
 	left    int           // of message, if all of it has arrived
+
+	mu      sync.Mutex
+	closing bool // ws then reads in on the closer's goroutine too, so only ws may touch it
 }
 
 // Read takes all the messages that have arrived, so that they make one run.
@@ -98,6 +101,11 @@ func (m *messages) Read(b []byte) (n int, err error) {
 // peek returns the size of the next message, if it is one frame that has arrived whole.
 func (m *messages) peek() (size int, arrived bool) {
 	const final, text, bytes, maskBytes, longForm = 0x80, 1, 2, 4, 126
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closing {
+		return -1, false
+	}
 	b, _ := m.in.Peek(m.in.Buffered()) // so many are there
 	if len(b) < 2+maskBytes || (b[0] != final|text && b[0] != final|bytes) {
 		return -1, false
@@ -123,7 +131,12 @@ func (m *messages) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (m *messages) Close() error { return m.ws.Close(websocket.StatusNormalClosure, "") }
+func (m *messages) Close() error {
+	m.mu.Lock()
+	m.closing = true
+	m.mu.Unlock()
+	return m.ws.Close(websocket.StatusNormalClosure, "")
+}
 
 // corked gathers what is written between cork and uncork, since the library writes each
 // message by itself. At other times it writes only pongs and the close.
