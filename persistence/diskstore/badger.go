@@ -166,7 +166,7 @@ func (d *Disk) syncTables() error {
 		synced[t.ID] = true
 	}
 	d.syncedTables = synced
-	if d.options.CheckReads {
+	if !d.options.ReadOnly && !d.options.AcceptLoss { // those have just read every table, and serve nobody
 		if err := d.mapTables(tables); err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 // Badger takes a block that fails its checksum for the end of its table, and tells
-// nobody, so keys read as absent or as they once were. With Options.CheckReads, each read
+// nobody, so keys read as absent or as they once were. So each read
 // is followed by a look at the blocks that it has rested on.
 
 // indexTrust is how long a table's index is used before it is checked again. It is too

@@ -47,7 +47,7 @@ type Options struct {
 	// damaged file is set aside, and what was lost reads as absent from then on.
 	AcceptLoss bool
 
-	// CheckReads has a read find all damage that bears on it, also in a table or in the
+	// CheckReads has a read find all damage that bears on it, also in the
 	// log, and stop the store for that. It is for a store whose reads decide what others
 	// store, and which can be replaced.
 	CheckReads bool
@@ -99,7 +99,7 @@ type Disk struct {
 	dbMu    sync.RWMutex
 	db      *badger.DB
 	cursors cursors
-	checked atomic.Pointer[[]*checkedTable] // with CheckReads
+	checked atomic.Pointer[[]*checkedTable]
 
 	readers readers
 	failure atomic.Pointer[error]

@@ -21,7 +21,7 @@ func TestCheckedReadsMissNoKey(t *testing.T) {
 	size := fileBytes(glob(t, source, "*.sst")[0])
 	for at := int64(7); at < size; at += size / 9 {
 		dir := copyFiles(t, source)
-		d := open(t, dir, checking())
+		d := open(t, dir, manual())
 		flip(t, glob(t, dir, "*.sst")[0], at)
 		for key, value := range want {
 			if got, err := d.Get(persistence.Replicated, []byte(key)); !errors.Is(err, persistence.ErrDamaged) && string(got) != string(value) {
