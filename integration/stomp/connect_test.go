@@ -183,6 +183,16 @@ func TestEachFrameIsAMessageOfItsOwnOnAWebSocket(t *testing.T) {
 	}
 }
 
+func TestAProxyDoesNotMakeItsClientsLocal(t *testing.T) {
+	ours(t, "RabbitMQ goes by the proxy's own address")
+	e := start(t)
+	for from, want := range map[string]string{"192.0.2.1": "ERROR", "127.0.0.1": "CONNECTED"} {
+		client := e.over(asConn(e.dialWeb(&websocket.DialOptions{HTTPHeader: http.Header{"X-Forwarded-For": {from}}})))
+		client.write("CONNECT", "")
+		client.expect(want)
+	}
+}
+
 func TestAPageFromAnotherOriginNeedsAPasswordOfItsOwn(t *testing.T) {
 	ours(t, "RabbitMQ lets any page in as guest")
 	e := start(t)

@@ -3,6 +3,7 @@ package connection
 import (
 	"crypto/x509"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/settmq/settmq/internal/auth"
@@ -32,6 +33,9 @@ func (c *Conn) Login(credentials session.Credentials) (name string, user *auth.U
 	}
 	if ws := c.WebSocket(); ws != nil {
 		credentials.ForeignPage = ws.ForeignPage()
+		if credentials.Peer.IsLoopback() && ws.ForwardedFromAfar() {
+			credentials.Peer = netip.Addr{}
+		}
 	}
 	credentials.Connection = c.Name()
 	return c.Broker.Login(credentials)

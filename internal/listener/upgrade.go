@@ -70,7 +70,7 @@ func upgrade(socket net.Conn, read []byte, subprotocols Subprotocols) *WebSocket
 		// Any page may connect, and show a password. See WebSocket.ForeignPage.
 		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: subprotocols.Names, InsecureSkipVerify: true})
 		if err == nil {
-			return newWebSocket(conn, w.socket, w.in, fromForeignPage(r))
+			return newWebSocket(conn, w.socket, w.in, r)
 		}
 	}
 	// Closing over unread bytes would reset the connection, and lose the answer.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
 	"unicode/utf8"
@@ -23,17 +24,21 @@ type WebSocket struct {
 	socket      net.Conn
 	messages    *messages
 	foreignPage bool
+	fromAfar    bool
 }
 
-func newWebSocket(conn *websocket.Conn, socket *corked, in *bufio.Reader, foreignPage bool) *WebSocket {
+func newWebSocket(conn *websocket.Conn, socket *corked, in *bufio.Reader, r *http.Request) *WebSocket {
 	conn.SetReadLimit(-1) // a message is never held whole, and the protocol has its own limits
 	m := &messages{Conn: socket.Conn, ws: conn, in: in, out: socket}
-	return &WebSocket{Conn: Interruptible(m), socket: socket.Conn, messages: m, foreignPage: foreignPage}
+	return &WebSocket{Conn: Interruptible(m), socket: socket.Conn, messages: m, foreignPage: fromForeignPage(r), fromAfar: ForwardedFromAfar(r.Header)}
 }
 
 // ForeignPage reports whether a web page from elsewhere may have opened the socket. Then the
 // client's address and certificate are those of the page's visitor, and prove nothing.
 func (ws *WebSocket) ForeignPage() bool { return ws.foreignPage }
+
+// ForwardedFromAfar is the function of that name, for the request that opened the socket.
+func (ws *WebSocket) ForwardedFromAfar() bool { return ws.fromAfar }
 
 // WriteMessages sends b as several messages, which end at the given offsets, in few
 // writes. Each is text unless it is not UTF-8, on which a browser would fail. It calls

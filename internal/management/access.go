@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/settmq/settmq/internal/auth"
+	"github.com/settmq/settmq/internal/listener"
 	"github.com/settmq/settmq/internal/session"
 )
 
@@ -140,8 +141,12 @@ func (r *request) askForLogin() {
 	r.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 }
 
-// peerOf returns the zero address, which is not loopback, if the client has none.
+// peerOf returns the zero address, which is not loopback, if the client has none, or is
+// behind a proxy on this machine.
 func peerOf(r *http.Request) netip.Addr {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	if peer.Addr().IsLoopback() && listener.ForwardedFromAfar(r.Header) {
+		return netip.Addr{}
+	}
 	return peer.Addr()
 }

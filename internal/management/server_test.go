@@ -136,12 +136,18 @@ func TestConsoleLogin(t *testing.T) {
 
 func TestGuestOnlyFromLoopback(t *testing.T) {
 	f := newFixture(t, Config{})
-	r, w := httptest.NewRequest("GET", "/api/whoami", nil), httptest.NewRecorder() // from a documentation address
-	r.SetBasicAuth("guest", "guest")
-	r.Header.Set("X-Forwarded-For", "127.0.0.1")
-	f.ServeHTTP(w, r)
-	if w.Code != 401 {
-		t.Errorf("got %d", w.Code)
+	for _, c := range []struct {
+		peer, forwardedFor string
+		want               int
+	}{{"192.0.2.1:1", "127.0.0.1", 401}, {"127.0.0.1:1", "192.0.2.1", 401}, {"127.0.0.1:1", "127.0.0.1", 200}} {
+		r, w := httptest.NewRequest("GET", "/api/whoami", nil), httptest.NewRecorder()
+		r.SetBasicAuth("guest", "guest")
+		r.RemoteAddr = c.peer
+		r.Header.Set("X-Forwarded-For", c.forwardedFor)
+		f.ServeHTTP(w, r)
+		if w.Code != c.want {
+			t.Errorf("%+v: got %d", c, w.Code)
+		}
 	}
 }
 
