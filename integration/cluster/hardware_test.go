@@ -71,7 +71,7 @@ func (c *cluster) flip(random *rand.Rand, victim *node) string {
 		}
 	}
 	time.Sleep(time.Duration(random.IntN(2500)) * time.Millisecond)
-	victim.kill()
+	victim.killUnlessEndedBy("Assert failed\n") // Badger exits on some flips in the index of an open table
 	victim.start()
 	c.awaitWhole()
 	return "flip in " + pattern

@@ -152,12 +152,23 @@ func (n *node) kill() {
 	}
 	select {
 	case <-n.exited:
-		n.t.Errorf("%s ended by itself: %v", n.name, n.cmd.ProcessState)
+		log := n.log()
+		n.t.Errorf("%s ended by itself with %v, after:\n%s", n.name, n.cmd.ProcessState, log[max(0, len(log)-3000):])
 	default:
 		_ = n.cmd.Process.Kill()
 		<-n.exited
 	}
 	n.cmd = nil
+}
+
+// killUnlessEndedBy is kill for a node that may have ended by itself, with those last words.
+func (n *node) killUnlessEndedBy(words string) {
+	if strings.HasSuffix(n.log(), words) {
+		<-n.exited
+		n.t.Logf("%s ended with %q", n.name, words)
+		n.cmd = nil
+	}
+	n.kill()
 }
 
 func (n *node) stop() {
