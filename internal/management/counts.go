@@ -21,8 +21,12 @@ func depthCounts(s *session.QueueStats) []count {
 }
 
 // queueCounts is the depths and then the message_stats of a queue.
-func queueCounts(s *session.QueueStats) []count {
-	return slices.Concat(depthCounts(s), flowCounts(&s.Counters, s.Published), lossCounts(&s.Counters))
+func queueCounts(s *session.QueueStats) []count { return appendQueueCounts(make([]count, 0, 16), s) }
+
+func appendQueueCounts(counts []count, s *session.QueueStats) []count {
+	counts = append(counts, depthCounts(s)...)
+	counts = append(counts, flowCounts(&s.Counters, s.Published)...)
+	return append(counts, lossCounts(&s.Counters)...)
 }
 
 // totalCounts is the same for some vhosts, without the confirms, which connections count.

@@ -120,8 +120,10 @@ func (r *recorder) sample(h *recording, changes session.Changes) {
 	for _, id := range changes.Deleted {
 		h.queues.Delete(id)
 	}
+	var counts []count
 	for _, q := range changes.Queues {
-		h.queues.Record(q.ID, at, r.values(queueCounts(new(q.Stats()))))
+		counts = appendQueueCounts(counts[:0], new(q.Stats()))
+		h.queues.Record(q.ID, at, r.values(counts))
 	}
 
 	vhosts, all := r.admin.VHostsAndRetired()

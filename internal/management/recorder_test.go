@@ -165,11 +165,12 @@ func BenchmarkRecorder(b *testing.B) {
 		heap := func() float64 {
 			var stats runtime.MemStats
 			runtime.GC()
+			runtime.GC() // pools outlast one
 			runtime.ReadMemStats(&stats)
 			return float64(stats.HeapAlloc) / (1 << 20)
 		}
 		with := heap()
 		f.recorder.recording.Store(nil)
-		b.Logf("%d queues: the history takes %.1f MiB", queues, with-heap())
+		b.Logf("%d queues: the history takes %.1f of the heap's %.1f MiB", queues, with-heap(), with)
 	}
 }

@@ -15,7 +15,7 @@ const (
 	coarsest = 15
 )
 
-// Store is series by key. They share a budget evenly, and one that outgrows its share gets
+// Store is series by key. Once they outgrow its budget, the large ones get
 // longer steps. One goroutine changes a store, and any may read it.
 type Store[K comparable] struct {
 	budget int
@@ -24,13 +24,13 @@ type Store[K comparable] struct {
 	series map[K]Series
 
 	bytes int // of all records
-	// squeezed is the share to which every series was last held.
-	squeezed int
+	// squeezed is when the series were last cut to the budget.
+	squeezed Tick
 }
 
 // NewStore returns a store whose records take at most about budget bytes, or 192 for each series.
 func NewStore[K comparable](budget int) *Store[K] {
-	return &Store[K]{budget: budget, series: map[K]Series{}, squeezed: mostBytes}
+	return &Store[K]{budget: budget, series: map[K]Series{}}
 }
 
 // Get returns a series as it is now.
@@ -47,10 +47,6 @@ func (s *Store[K]) put(key K, was, is Series) {
 	s.series[key] = is
 }
 
-func (s *Store[K]) share() int {
-	return min(max(s.budget/max(len(s.series), 1), leastBytes), mostBytes)
-}
-
 // Record notes a key's counts at a tick, which is no earlier than the last. A key whose counts
 // have always been zero takes no room.
 func (s *Store[K]) Record(key K, at Tick, counts []int64) {
@@ -59,15 +55,27 @@ func (s *Store[K]) Record(key K, at Tick, counts []int64) {
 	if !is.add(at, counts) {
 		return
 	}
-	share := s.share()
-	s.put(key, was, is.within(share, at))
+	s.put(key, was, is.within(mostBytes, at))
+	if limit := max(s.budget, len(s.series)*leastBytes); s.bytes > limit && at > s.squeezed {
+		s.squeeze(limit*3/4, at)
+	}
+}
 
-	// Those that had a larger share, and have been idle since, are still as large.
-	s.squeezed = max(s.squeezed, share)
-	if s.bytes > s.budget && share < s.squeezed*3/4 {
-		s.squeezed = share
-		for key, series := range s.series {
-			s.put(key, series, series.within(share, at))
+// squeeze cuts the series to a total. The large ones share evenly what the small ones leave,
+// so a crowd of idle series does not make a busy one coarse.
+func (s *Store[K]) squeeze(total int, now Tick) {
+	s.squeezed = now
+	even, large := total/len(s.series), 0
+	for _, series := range s.series {
+		if size := cap(series.records); size <= even {
+			total -= size
+		} else {
+			large++
+		}
+	}
+	for key, series := range s.series {
+		if cap(series.records) > even {
+			s.put(key, series, series.within(total/large, now))
 		}
 	}
 }

@@ -57,3 +57,19 @@ func TestSeriesShareTheBudget(t *testing.T) {
 		t.Errorf("%d bytes are left in %d series", store.Bytes(), len(store.Keys()))
 	}
 }
+
+func TestIdleSeriesLeaveTheirRoomToABusyOne(t *testing.T) {
+	const idle, busy = 1000, -1
+	s := NewStore[int](idle * leastBytes)
+	for key := range idle {
+		s.Record(key, 1, []int64{1})
+	}
+	for at := Tick(1); at <= Day; at++ {
+		s.Record(busy, at, []int64{int64(at), int64(at) * 1000})
+	}
+	for _, age := range []Tick{10*minute - 1, 59 * minute, Day - 10*minute} {
+		if got := s.Get(busy).Known(Day-age, Day); got != Day-age {
+			t.Errorf("the age %d is known only as %d", age, Day-got)
+		}
+	}
+}
