@@ -140,6 +140,10 @@ func testHistoryInAnyVHost(p *page) {
 	p.sees("main .card", "Vhost shoporders #1")
 	p.choose("Vhost", "/")
 	p.sees("main", "No queue in vhost / keeps a history")
+
+	p.put("vhosts/new", apiclient.Object{})
+	p.delete("vhosts/shop")
+	p.until(`document.querySelector('main [name=vhost]').textContent === '/new'`)
 }
 
 func testMQTT(p *page) {
@@ -179,6 +183,7 @@ func testShovels(p *page) {
 	p.click("nav", "Shovels")
 	p.click("main", "Add shovel")
 	p.refused("Add", "ends with a space", "name", "mover", "source", "inbox", "destination", "archive ")
+	p.refused("Add", "same queue", "destination", "inbox")
 	p.submit("Add", "destination", "archive")
 	p.holds("archive", 3)
 	p.click("main", "Add upstream")

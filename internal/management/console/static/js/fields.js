@@ -32,12 +32,22 @@ export const select = (name, label, values, chosen, text) => field(label, h('sel
 export const checkbox = (name, label, checked) => h('label', { class: 'check' }, h('input', { type: 'checkbox', name, checked }), label);
 
 // A choice outside a form. choices maps each value to its text.
-export const chooser = (label, choices, chosen, onChoice) => h('select', { class: 'chooser', 'aria-label': label, onchange: ({ target }) => onChoice(target.value) },
+export const chooser = (label, choices, chosen, onChoice, name) => h('select', { name, class: 'chooser', 'aria-label': label, onchange: ({ target }) => onChoice(target.value) },
   options([...choices.keys()], chosen, (value) => choices.get(value)));
 
 export const vhostField = (chosen = oneVHost()) => session.vhosts.length > 1
   ? select('vhost', 'Vhost', session.vhosts, chosen)
   : h('input', { type: 'hidden', name: 'vhost', value: chosen });
+
+// Brings the lists of vhosts in a page or an open form up to date. What is chosen stays, so that
+// nothing goes to another vhost unnoticed.
+export function refreshVHostLists() {
+  for (const list of document.querySelectorAll('select[name=vhost]')) {
+    const listed = new Set([...list.options].map((option) => option.value));
+    for (const option of [...list.options]) if (option.value && !option.selected && !session.vhosts.includes(option.value)) option.remove();
+    list.append(...options(session.vhosts.filter((name) => !listed.has(name))));
+  }
+}
 
 export function values(form) {
   for (const name of form.querySelectorAll('[data-new-name]')) checkName(name.value);

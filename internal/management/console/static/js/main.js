@@ -2,6 +2,7 @@
 import { APIError, get } from './api.js';
 import { contact, keepContact } from './contact.js';
 import { toast } from './dialog.js';
+import { refreshVHostLists } from './fields.js';
 import { clusterPage } from './pages/cluster.js';
 import { connectionPage, connectionsPage } from './pages/connections.js';
 import { definitionsPage } from './pages/definitions.js';
@@ -99,6 +100,7 @@ addEventListener('hashchange', open);
 addEventListener('vhosts', ({ detail }) => {
   if (!session.user) return;
   frame.showVHosts();
+  refreshVHostLists();
   if (!detail.gone) return;
   toast('warn', 'The vhost that was chosen is gone, or no longer open to you.');
   changeVHost();

@@ -16,6 +16,7 @@ export class View {
   constructor(main, names, parameters) {
     this.names = names;
     this.parameters = parameters;
+    replace(this.#content, empty('Loading…'));
     replace(main, this.#problem, this.#content);
   }
 

@@ -52,7 +52,7 @@ export function mqttPage(view) {
       whenEmpty: empty('No sessions', 'A client has one while it is connected, and afterwards if it asks for that.'),
     }),
     card('Retained messages', place,
-      !session.vhost && session.vhosts.length > 1 && chooser('Vhost of the retained messages', new Map(session.vhosts.map((name) => [name, `Vhost ${name}`])), oneVHost(), open),
+      !session.vhost && session.vhosts.length > 1 && chooser('Vhost of the retained messages', new Map(session.vhosts.map((name) => [name, name])), oneVHost(), open, 'vhost'),
       searchBox('Topic filter, such as sensors/#', view.parameters.filter, (filter) => {
         view.remember({ filter });
         browser.reload();

@@ -54,7 +54,11 @@ const addShovel = () => add('Add a shovel', 'shovel', [
   input('to', 'To broker', { required: true, value: 'amqp://' }),
   nameInput('destination', 'To queue', 'A queue that does not exist is declared.'),
   fieldLines('more', 'Other settings', { rows: 2, placeholder: 'src-delete-after=queue-length' }),
-], (form) => ({ 'src-uri': here(form.from, form.vhost), 'src-queue': form.source, 'dest-uri': here(form.to, form.vhost), 'dest-queue': form.destination }));
+], (form) => {
+  const [from, to] = [here(form.from, form.vhost), here(form.to, form.vhost)];
+  if (from === to && form.source === form.destination) throw new Error('Both ends are the same queue, so its messages would go round for ever.');
+  return { 'src-uri': from, 'src-queue': form.source, 'dest-uri': to, 'dest-queue': form.destination };
+});
 
 const addUpstream = () => add('Add an upstream', 'federation-upstream', [
   input('uri', 'Broker', { required: true, hint: uriHint }),
