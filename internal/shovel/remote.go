@@ -297,9 +297,14 @@ func (e *remote) idle() bool {
 	return e.busy == 0 && len(e.arrived) == 0
 }
 
+// take gives nothing while a cancel is under way, unless its answer needs the room. Acks could
+// overtake the cancel, and each would bring another letter that is not wanted.
 func (e *remote) take(most int) []letter {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.cancelled && e.busy > 0 && !e.full() {
+		return nil
+	}
 	return cut(&e.arrived, most)
 }
 
