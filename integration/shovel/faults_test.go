@@ -183,11 +183,12 @@ func underFaults(t *testing.T, a, b *site, faults func(cut func()) []func()) {
 	}
 }
 
+// With RabbitMQ it runs alone, since its load and the other tests' slow each other down severalfold.
 func TestCutLinksLoseNothing(t *testing.T) {
-	t.Parallel()
-	other := settmq
-	if withRabbitMQ() {
-		other = rabbitMQ
+	other := rabbitMQ
+	if !withRabbitMQ() {
+		t.Parallel()
+		other = settmq
 	}
 	underFaults(t, settmq(t), other(t), func(cut func()) []func() { return []func(){cut, cut, cut} })
 }
