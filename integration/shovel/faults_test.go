@@ -183,7 +183,7 @@ func underFaults(t *testing.T, a, b *site, faults func(cut func()) []func()) {
 	}
 }
 
-// With RabbitMQ it runs alone, since its load and the other tests' slow each other down severalfold.
+// With RabbitMQ it runs alone, since its load slows the other tests down severalfold.
 func TestCutLinksLoseNothing(t *testing.T) {
 	other := rabbitMQ
 	if !withRabbitMQ() {
