@@ -169,7 +169,7 @@ func script(format string, values ...any) string {
 func (p *page) until(format string, values ...any) {
 	p.Helper()
 	expression := script(format, values...)
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(40 * time.Millisecond) {
 		ok, err := chromedp.Run(p.ctx, chromedp.Evaluate[bool]("!!("+expression+")"))
 		if ok {
 			return

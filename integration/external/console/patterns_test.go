@@ -3,7 +3,6 @@ package console
 import (
 	"fmt"
 
-	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
@@ -24,7 +23,7 @@ func testDelayed(p *page) {
 	p.visit("#/exchanges/%2F/later", "later")
 	p.count(".message", 2)
 	p.sees(".message", "due ")
-	p.do(chromedp.Click(chromedp.CSS(".message summary")))
+	p.press(".message summary")
 	p.look("delayed")
 	p.click(".message", "Drop")
 	p.submit("Drop")
@@ -43,7 +42,7 @@ func testDelayed(p *page) {
 	p.sees("main", "Past their last check")
 	p.click("main", "Refresh")
 	p.sees(".message", "unanswered")
-	p.do(chromedp.Click(chromedp.CSS(".message summary")))
+	p.press(".message summary")
 	p.click(".message", "Commit")
 	p.submit("Commit")
 	p.sees("main", "No messages are waiting")

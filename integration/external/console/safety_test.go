@@ -49,7 +49,7 @@ func testHostileText(p *page) {
 	p.look("hostile-queues")
 	p.click("tbody", text)
 	p.sees(".message pre", text, "/wA=")
-	p.do(chromedp.Click(chromedp.CSS(".message summary")))
+	p.press(".message summary")
 	p.sees("main", "Settings")
 	shown()
 	p.look("hostile-queue")

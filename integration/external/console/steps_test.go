@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/settmq/settmq/internal/tool/apiclient"
@@ -31,9 +30,10 @@ func (p *page) search(label, text string) {
 	p.until(`(e => e && (e.value = %s, e.dispatchEvent(new Event('input'))))(document.querySelector(%s))`, text, fmt.Sprintf("input[aria-label^=%q]", label))
 }
 
+// press finds an element and clicks it in one step, since a refresh may replace it at any time.
 func (p *page) press(selector string) {
 	p.Helper()
-	p.do(chromedp.Click(chromedp.CSS(selector)))
+	p.until(`(e => e?.checkVisibility() && (e.click(), true))(document.querySelector(%s))`, selector)
 }
 
 // fillQueue waits until an empty queue has n messages.
