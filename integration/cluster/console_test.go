@@ -36,3 +36,14 @@ func TestAConsoleLoginOutlastsTheLeader(t *testing.T) {
 		}
 	})
 }
+
+func TestAnHTTPConnectionIsOfUseAfterAHandOver(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, false).start()
+	leader := c.leader()
+	for range 12 { // the command waits on the connection over which it has asked
+		next := c.others(leader)[0]
+		succeeded(t, next.name+" is the leader")(leader.clusterCommand("transfer-leader", next.name))
+		leader = next
+	}
+}

@@ -129,6 +129,12 @@ func (m *member) ShareAlarm(own string) string {
 
 // ServeHTTP answers what is about this node, and has the leader answer the rest.
 func (m *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// An instance that stops interrupts its requests by a read deadline. Package http then cancels
+	// every later request on those connections, and yet keeps them open.
+	if r.Context().Err() != nil {
+		w.Header().Set("Connection", "close")
+		r = r.WithContext(context.WithoutCancel(r.Context()))
+	}
 	leads := false
 	m.host.WithInstance(func(node.Leadership, *session.Host) { leads = true })
 	if leads || !m.standby.Answer(w, r) {
