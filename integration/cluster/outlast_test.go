@@ -193,7 +193,7 @@ func TestSTOMPAndMQTTClientsOutlastTheLeader(t *testing.T) {
 		}
 		for i, s := range subscribers {
 			m := s.Receive()
-			if string(m.Payload) == "first" && m.Dup {
+			if string(m.Payload) == "first" && (m.Dup || (m.QoS == 0 && !planned)) { // a crash may come before its removal is committed
 				m = s.Receive()
 			}
 			if string(m.Payload) != "second" {
