@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -40,6 +41,9 @@ func declareLinkCommands() []*cli.Command {
 			text("dest-queue", "put them in `QUEUE`"), text("dest-exchange", "publish them to `EXCHANGE`"), text("dest-key", "publish them with `KEY`"),
 			fieldsFlag("set", "define `KEY=VALUE`, such as src-delete-after=queue-length"),
 		}, func(c *call) error {
+			if goesNowhereElse(c) {
+				return errors.New("the shovel would take each message back to where it came from, for ever; give --dest-queue, --dest-exchange or --dest-uri")
+			}
 			here := spec.Here(c.String("vhost")).String()
 			return c.putParameter(spec.ShovelComponent, apiclient.Object{"src-uri": here, "dest-uri": here}, map[string]string{
 				"src-uri": "src-uri", "src-queue": "src-queue", "src-exchange": "src-exchange", "src-key": "src-exchange-key",
@@ -59,6 +63,18 @@ func declareLinkCommands() []*cli.Command {
 			return c.change(http.MethodPut, c.parameterPath(spec.SetComponent), apiclient.Object{"value": members})
 		}),
 	}
+}
+
+// goesNowhereElse reports whether a shovel's flags leave both its ends the same. With --set
+// anything goes, as in the API.
+func goesNowhereElse(c *call) bool {
+	if c.String("src-uri") != c.String("dest-uri") || c.IsSet("dest-exchange") || c.IsSet("dest-key") || len(c.fields("set")) > 0 {
+		return false
+	}
+	if c.IsSet("dest-queue") {
+		return c.String("dest-queue") == c.String("src-queue")
+	}
+	return c.IsSet("src-queue") || c.IsSet("src-exchange")
 }
 
 func deleteLinkCommands() (all []*cli.Command) {

@@ -21,6 +21,9 @@ func TestShovelAndFederationCommands(t *testing.T) {
 	s.run("delete shovel in")
 	s.has(s.fails("restart shovel in"), "vhost / has no shovel in")
 	s.has(s.fails("declare shovel s --dest-queue q"), "one of src-queue and src-exchange is needed")
+	for _, ends := range []string{"--src-queue q", "--src-queue q --dest-queue q", "--src-exchange amq.fanout"} {
+		s.has(s.fails("declare shovel s "+ends), "back to where it came from")
+	}
 	secret := strings.Replace(server.URL(), "guest:guest@", "guest:hunter2@", 1)
 	for _, words := range []string{"declare shovel s " + secret, "declare shovel s --set=" + secret, "declare upstream " + secret + " a"} {
 		if out := s.fails(words); strings.Contains(out, "hunter") || !strings.Contains(out, "guest:[redacted]@") {
