@@ -82,7 +82,7 @@ type process struct {
 }
 
 func serveCommand(dir string, flags ...string) []string {
-	return append([]string{*binaryPath, "serve", "--data-dir", dir, "--control-dir", "off", "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"}, flags...)
+	return append([]string{*binaryPath, "serve", "--data-dir", dir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"}, flags...)
 }
 
 func launch(t *testing.T, command []string) *process {
@@ -91,6 +91,7 @@ func launch(t *testing.T, command []string) *process {
 	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "SETTMQ_") || strings.HasPrefix(v, "RABBITMQ_")
 	})
+	p.cmd.Env = append(p.cmd.Env, "SETTMQ_CONTROL_DIR=off") // as a flag, the last release would refuse it
 	output, err := p.cmd.StdoutPipe()
 	must(t, err)
 	p.cmd.Stderr = p.cmd.Stdout
