@@ -30,6 +30,9 @@ var binary string
 
 func TestMain(m *testing.M) {
 	flag.StringVar(&binary, "binary", "", "test this settmq binary, in place of one that is built now")
+	if err := flag.Set("test.parallel", "6"); err != nil { // the tests mostly wait for elections
+		panic(err)
+	}
 	flag.Parse()
 	enterOwnNetwork()
 	if binary != "" {

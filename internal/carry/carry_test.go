@@ -182,7 +182,10 @@ func TestALinkAgreesOnAVersionAndIsHeardOut(t *testing.T) {
 		member, leader := NewLink(a), NewLink(b)
 		member.send(func(c *coder) { c.greeting(&greeting{other[0], other[1], []uint64{7, 9}}) })
 		member.Call(&Call{Op: Publish, Publications: filled[struct{ All []vhost.Publication }](borrowBytes).All})
-		member.Finish()
+		go func() {
+			_, _ = member.readGreeting() // a pipe cannot be half closed, so the leader has to be heard first
+			member.Finish()
+		}()
 		sessions, err := leader.Welcome()
 		if fits == errors.Is(err, ErrVersion) || (fits && !slices.Equal(sessions, []uint64{7, 9})) {
 			t.Errorf("a node with versions %v brings %v, and %v", other, sessions, err)
