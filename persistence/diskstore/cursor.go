@@ -39,12 +39,19 @@ func (d *Disk) reading(read func() error) (err error) {
 // lookUp shows use the version of a Badger key that counts at ts, or returns
 // ErrNotFound.
 func (d *Disk) lookUp(key []byte, ts uint64, use func(*badger.Item) error) error {
+	return d.lookUpChecking(true, key, ts, use)
+}
+
+// lookUpChecking is lookUp, which without check may miss a version in a damaged block.
+func (d *Disk) lookUpChecking(check bool, key []byte, ts uint64, use func(*badger.Item) error) error {
 	return d.reading(func() error {
 		txn := d.db.NewTransactionAt(ts, false)
 		defer txn.Discard()
 		item, err := txn.Get(key)
-		if _, err := d.checkBlocks(key, key); err != nil {
-			return err
+		if check {
+			if _, err := d.checkBlocks(key, key); err != nil {
+				return err
+			}
 		}
 		if errors.Is(err, badger.ErrKeyNotFound) {
 			return persistence.ErrNotFound
