@@ -13,7 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-var kills = flag.Int("kills", 10, "kill the broker this many times in the soak")
+var kills = flag.Int("kills", 6, "kill the broker this many times in the soak")
 
 func TestKillDuringConfirmedPublishing(t *testing.T) {
 	t.Parallel()

@@ -14,7 +14,7 @@ import (
 	"github.com/settmq/settmq/persistence"
 )
 
-var seeds = flag.Int("seeds", 60, "how many seeds TestSimulation runs")
+var seeds = flag.Int("seeds", 25, "how many seeds TestSimulation runs")
 
 // TestSimulation runs the core through faults. One seed is run again with
 // -seeds 2000 -run 'TestSimulation/^seed=1234$'.

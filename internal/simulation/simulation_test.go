@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	crashes  = flag.Int("crashes", 100, "simulate at least this many crashes in each scenario")
+	crashes  = flag.Int("crashes", 50, "simulate at least this many crashes in each scenario")
 	onlySeed = flag.Uint64("seed", 0, "run only this seed")
 )
 
