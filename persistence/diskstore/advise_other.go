@@ -3,3 +3,5 @@
 package diskstore
 
 func setReadAhead(string, bool) {}
+
+func preparePages(string, int64, int64) {}

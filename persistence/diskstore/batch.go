@@ -181,6 +181,10 @@ func (b *batch) commit(h head) error {
 	inlineBytes, long := b.inlineBytes, b.long
 	b.txn, b.entries, b.inlineBytes, b.long = nil, 0, 0, tally{}
 	b.tableGarbage += headBytes + tableEntryBytes
+	if long.values > 0 {
+		end := fileHeaderBytes + d.garbage.written()
+		preparePages(d.dir.valueLogPath(d.writing.valueLog), end, end+long.bytes)
+	}
 	return d.commitTransaction(txn, inlineBytes, long)
 }
 

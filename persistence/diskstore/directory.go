@@ -197,8 +197,10 @@ func copyOf(path string) func(*os.File) error {
 	}
 }
 
+// zeros is never written to, and so takes no memory.
+var zeros [partBytes]byte
+
 func writeZeros(f *os.File, from, to int64) error {
-	zeros := make([]byte, min(to-from, 1<<20))
 	for at := from; at < to; at += int64(len(zeros)) {
 		if _, err := f.WriteAt(zeros[:min(to-at, int64(len(zeros)))], at); err != nil {
 			return err

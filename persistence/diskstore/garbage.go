@@ -91,6 +91,13 @@ func (g *garbage) wrote(t tally) {
 	g.writing.live = g.writing.live.plus(t)
 }
 
+// written returns the bytes of the values in the file that is being written.
+func (g *garbage) written() int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.writing.bytes
+}
+
 func (g *garbage) rotate() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
