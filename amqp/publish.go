@@ -72,9 +72,9 @@ func (ch *channel) receiveHeader(payload []byte) error {
 	}
 	in := &ch.incoming
 	address := unsafe.String(unsafe.SliceData(in.address), len(in.address)) // Accept keeps no part of it
-	offer := session.Offer{
-		Exchange: address[:in.keyStart], RoutingKey: address[in.keyStart:], Properties: properties, BodySize: size,
-	}
+	var offer session.Offer // a literal would be built aside and then copied
+	offer.Exchange, offer.RoutingKey = address[:in.keyStart], address[in.keyStart:]
+	offer.Properties, offer.BodySize = properties, size
 	if size <= trustedBytes {
 		offer.Room = int(size)
 	}
@@ -113,12 +113,13 @@ func (ch *channel) dropIncoming() {
 
 func (ch *channel) finishPublish() error {
 	c := ch.conn
-	p := session.Publication{Message: ch.incoming.message, Mandatory: ch.incoming.mandatory, Destination: ch.incoming.destination}
+	var p session.Publication
+	p.Message, p.Mandatory, p.Destination = ch.incoming.message, ch.incoming.mandatory, ch.incoming.destination
 	ch.dropIncoming()
 	if c.Session.Blocked() && !ch.InTx() {
 		c.block(ch.number)
 	}
-	return ch.Publish(p)
+	return ch.Publish(&p)
 }
 
 // flushPublishes gives the run to the core. What the disk has no room for blocks the

@@ -36,7 +36,7 @@ func (l *link) publish(a *arrival) {
 	if c.Session.Blocked() {
 		c.block(ch.number)
 	}
-	_ = ch.Publish(p) // it fails only on a channel that is itself a transaction
+	_ = ch.Publish(&p) // it fails only on a channel that is itself a transaction
 }
 
 // refuseMessage also ends a link that no later message would do better on.

@@ -261,7 +261,7 @@ func revived(m message.Message, death queue.Death) message.Message {
 		to.Exchange, to.RoutingKey, to.CC = death.Exchange, death.Keys[0], death.Keys[1:]
 	}
 	summary, _ := message.Scan(m.Properties()) // validated when published
-	back, body := message.Allocate(to, m.Properties(), &summary, m.BodySize())
+	back, body := message.Allocate(&to, m.Properties(), &summary, m.BodySize())
 	copy(body, m.Body())
 	return back
 }

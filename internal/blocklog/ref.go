@@ -3,15 +3,22 @@ package blocklog
 // Ref stands for a taken message until it is settled. It keeps only the
 // bookkeeping of the message's block in memory, not the message.
 type Ref struct {
-	segment  *segment
-	seq      uint64
+	segment *segment
+	seq     uint64
+	refDetail
+}
+
+// refDetail stands apart because only a struct of up to four fields is kept in registers.
+type refDetail struct {
 	size     uint32
 	position uint16
 	priority uint8
 }
 
 // StandIn returns a Ref to a message on another node, which has only its Seq and BodySize.
-func StandIn(seq uint64, bodySize int) Ref { return Ref{seq: seq, size: uint32(bodySize)} }
+func StandIn(seq uint64, bodySize int) Ref {
+	return Ref{seq: seq, refDetail: refDetail{size: uint32(bodySize)}}
+}
 
 // Seq returns the message's sequence number.
 func (r Ref) Seq() uint64 { return r.seq }

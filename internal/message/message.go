@@ -64,7 +64,7 @@ const maxShortString = 255
 // The properties are copied as they are, except for two things that RabbitMQ
 // accepts but never passes on, because they break some consumers: the unused
 // flag bits are cleared, and header values of type 'L' become 'l'.
-func Allocate(env Envelope, properties []byte, s *Summary, bodySize int) (m Message, body []byte) {
+func Allocate(env *Envelope, properties []byte, s *Summary, bodySize int) (m Message, body []byte) {
 	exchange, key := short(env.Exchange), short(env.RoutingKey)
 	bodyOffset := headerSize + len(exchange) + len(key) + len(properties)
 	var flags byte
@@ -136,7 +136,7 @@ func New(env Envelope, properties, body []byte) (Message, error) {
 	if err != nil {
 		return Message{}, err
 	}
-	m, room := Allocate(env, properties, &s, len(body))
+	m, room := Allocate(&env, properties, &s, len(body))
 	copy(room, body)
 	return m, nil
 }

@@ -200,7 +200,7 @@ func TestOneAllocationPerMessage(t *testing.T) {
 	buf := make([]byte, 0, 256)
 	n := testing.AllocsPerRun(10, func() {
 		s, _ := Scan(properties)
-		m, _ := Allocate(Envelope{Exchange: "x", RoutingKey: "k"}, properties, &s, 16)
+		m, _ := Allocate(&Envelope{Exchange: "x", RoutingKey: "k"}, properties, &s, 16)
 		buf = AppendWithHeader(buf[:0], m.Properties(), "x-delivery-count", field.Int(1))
 		if m.Envelope().RoutingKey != "k" || m.RawHeaders() == nil {
 			t.Error("misread the message")
@@ -261,7 +261,7 @@ func BenchmarkScanAndAllocate(b *testing.B) {
 			properties := []byte(c.properties)
 			for b.Loop() {
 				s, _ := Scan(properties)
-				Allocate(Envelope{RoutingKey: "orders"}, properties, &s, c.bodySize)
+				Allocate(&Envelope{RoutingKey: "orders"}, properties, &s, c.bodySize)
 			}
 		})
 	}

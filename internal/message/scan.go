@@ -55,7 +55,17 @@ type Summary struct {
 
 // Scan validates the property flags and list of a content header frame in one
 // pass, without allocating.
-func Scan(properties []byte) (s Summary, err error) {
+func Scan(properties []byte) (Summary, error) {
+	var s Summary
+	if err := s.Scan(properties); err != nil {
+		return Summary{}, err
+	}
+	return s, nil
+}
+
+// Scan fills in a zero Summary. It is for the path of every publish, where copying one
+// that has just been written stalls the processor.
+func (s *Summary) Scan(properties []byte) (err error) {
 	r := readProperties(properties)
 	r.shortString(hasContentType)
 	r.shortString(hasContentEncoding)
@@ -74,12 +84,12 @@ func Scan(properties []byte) (s Summary, err error) {
 		r.shortString(hasClusterID)
 	}
 	if err := r.finish(); err != nil {
-		return Summary{}, err
+		return err
 	}
 	for rest := s.Headers; len(rest) > 0; {
 		var name []byte
 		if name, rest, err = field.Next(rest); err != nil {
-			return Summary{}, err
+			return err
 		}
 		switch string(name) {
 		case "CC":
@@ -88,7 +98,7 @@ func Scan(properties []byte) (s Summary, err error) {
 			s.HasBCC = true
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // propertyReader walks a property list. Each method reads one property if its

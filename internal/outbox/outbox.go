@@ -56,10 +56,12 @@ func (in *inlet) Full() bool { return (*Outbox)(in).full() }
 
 func (in *inlet) Afford(m message.Message) bool { return (*Outbox)(in).afford(m) }
 
-func (in *inlet) Push(d queue.Delivery) (wake bool) {
-	in.items, in.latest = append(in.items, d), max(in.latest, d.Epoch)
-	in.bytes += cost(&d)
-	return len(in.items) == 1
+func (in *inlet) Push(m message.Message, after commit.Epoch) (d *queue.Delivery, wake bool) {
+	in.items, in.latest = append(in.items, queue.Delivery{}), max(in.latest, after)
+	d = &in.items[len(in.items)-1]
+	d.Message, d.Epoch = m, after
+	in.bytes += cost(d)
+	return d, len(in.items) == 1
 }
 
 func (in *inlet) Wake() { in.wake() }

@@ -2,12 +2,12 @@ package queue
 
 import (
 	"strings"
-
 	"time"
 
 	"github.com/settmq/settmq/internal/argument"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/history"
+	"github.com/settmq/settmq/internal/message"
 	"github.com/settmq/settmq/internal/quota"
 	"github.com/settmq/settmq/internal/reply"
 	"github.com/settmq/settmq/internal/selector"
@@ -195,7 +195,7 @@ func (c *Consumer) notifyCancelled(op *Op) {
 	defer c.recipient.mu.Unlock()
 	c.unstall()
 	if !c.stopped {
-		c.recipient.push(op, Delivery{Receipt: Receipt{Consumer: c}})
+		c.recipient.push(op, message.Message{}, 0).Consumer = c
 	}
 }
 

@@ -3,6 +3,8 @@ package queue
 import (
 	"math"
 	"slices"
+
+	"github.com/settmq/settmq/internal/message"
 )
 
 // Credit is the general form of flow control: a consumer is sent messages until it has
@@ -90,11 +92,11 @@ func (q *Queue) finishDrains(op *Op) {
 }
 
 func (q *Queue) report(op *Op, c *Consumer) {
-	d := Delivery{Receipt: Receipt{Consumer: c}, reports: true, streamSeq: c.used}
-	d.Returns = uint32(min(int64(q.ready.len()), math.MaxUint32))
 	c.recipient.mu.Lock()
 	defer c.recipient.mu.Unlock()
-	c.recipient.push(op, d)
+	d := c.recipient.push(op, message.Message{}, 0)
+	d.Consumer, d.reports, d.streamSeq = c, true, c.used
+	d.Returns = uint32(min(int64(q.ready.len()), math.MaxUint32))
 }
 
 // Pause holds back all the channel's consumers, whatever their credit, until Unpause.

@@ -58,7 +58,7 @@ func (r *deadLetterRule) address(m message.Message, properties []byte) message.M
 	}
 	to.Exchange, to.DeadLettered = r.exchange, true
 	summary, _ := message.Scan(properties) // the broker encoded them itself
-	addressed, body := message.Allocate(to, properties, &summary, m.BodySize())
+	addressed, body := message.Allocate(&to, properties, &summary, m.BodySize())
 	copy(body, m.Body())
 	return addressed
 }

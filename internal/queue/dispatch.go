@@ -112,7 +112,7 @@ func (q *Queue) send(op *Op, c *Consumer, t *taken) bool {
 		c.limiter.unacked++
 		c.recipient.unacked++
 	}
-	c.recipient.push(op, q.deliver(op, c, t))
+	q.deliver(op, c, t, c.recipient.push(op, t.entry.Message, q.visibleAfter(t)))
 	return true
 }
 
@@ -182,14 +182,15 @@ func (q *Queue) consumerWithRoom(op *Op, lock *outboxLock) *Consumer {
 	return nil
 }
 
-func (q *Queue) deliver(op *Op, c *Consumer, t *taken) Delivery {
-	d := Delivery{
-		Receipt:     Receipt{Consumer: c, ref: t.ref, expires: t.expires},
-		Message:     t.entry.Message,
-		Epoch:       max(t.epoch, q.barriers.epochFor(t.ref.Seq())),
-		streamSeq:   t.streamSeq,
-		Redelivered: t.redelivered || q.resent.has(t.ref.Seq()),
-	}
+// visibleAfter returns the epoch that a delivery has to wait for.
+func (q *Queue) visibleAfter(t *taken) commit.Epoch {
+	return max(t.epoch, q.barriers.epochFor(t.ref.Seq()))
+}
+
+// deliver completes d, which has its message and its epoch.
+func (q *Queue) deliver(op *Op, c *Consumer, t *taken, d *Delivery) {
+	d.Consumer, d.ref, d.expires, d.streamSeq = c, t.ref, t.expires, t.streamSeq
+	d.Redelivered = t.redelivered || q.resent.has(t.ref.Seq())
 	d.OfKey = t.epoch != 0 && t.epoch == d.Epoch
 	if q.rules.countReturns {
 		d.Returns = t.ref.Returns()
@@ -207,7 +208,6 @@ func (q *Queue) deliver(op *Op, c *Consumer, t *taken) Delivery {
 	if q.history != nil {
 		q.recordEntry(op, t.ref.Seq(), t.entry, t.ref.Log().Durable(), history.Event{Kind: history.Delivered, By: c.actorIn(op)})
 	}
-	return d
 }
 
 // advance does all that is due after messages or consumers have come. A message

@@ -66,7 +66,8 @@ func (q *Queue) get(op *Op, noAck bool, afford func(message.Message) bool) (d De
 	if q.getter == nil || q.getter.NoAck != noAck {
 		q.getter = &Consumer{Subscription: Subscription{NoAck: noAck}, Queue: q}
 	}
-	d = q.deliver(op, q.getter, &t)
+	d = Delivery{Message: t.entry.Message, Epoch: q.visibleAfter(&t)}
+	q.deliver(op, q.getter, &t, &d)
 	if noAck {
 		q.recordBy(op, q.getter, t.ref, history.Acked, "")
 		q.finish(op, t.ref)

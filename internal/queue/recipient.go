@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/settmq/settmq/internal/clock"
+	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/message"
 )
 
@@ -25,8 +26,8 @@ type Outbox interface {
 	Full() bool
 	// Afford pays for the memory of a delivery. If it cannot, the outbox is full.
 	Afford(message.Message) bool
-	// Push adds a delivery, and reports whether Wake has to follow.
-	Push(Delivery) (wake bool)
+	// Push adds a delivery for the caller to complete, and reports whether Wake has to follow.
+	Push(m message.Message, after commit.Epoch) (d *Delivery, wake bool)
 	// Wake is called once the operation has left the gate.
 	Wake()
 }
@@ -48,11 +49,15 @@ func NewRecipient(outbox Outbox, mu *sync.Mutex) *Recipient {
 	return &Recipient{outbox: outbox, mu: mu}
 }
 
-// push is called with the outbox locked.
-func (r *Recipient) push(op *Op, d Delivery) {
-	if r.outbox.Push(d) {
+// push is called with the outbox locked, and its result is valid until that is unlocked.
+// A delivery is completed where it lies, since copying what has just been written
+// stalls the processor.
+func (r *Recipient) push(op *Op, m message.Message, after commit.Epoch) *Delivery {
+	d, wake := r.outbox.Push(m, after)
+	if wake {
 		op.wake = append(op.wake, r.outbox)
 	}
+	return d
 }
 
 // Waiting reports whether a consumer has found the outbox full. The outbox is locked.

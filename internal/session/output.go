@@ -82,7 +82,7 @@ func (ch *Channel) track(d *Delivery, now clock.Time) {
 	ch.session.core.noteDelivery(ch, d)
 	if !d.Consumer.NoAck {
 		s := ch.session
-		ch.unacked.add(delivered{d.Tag, now, d.Receipt})
+		ch.unacked.add(d.Tag, now, &d.Receipt)
 		s.armTimeout(now.Add(s.timeoutOf(d.Consumer)))
 	}
 }

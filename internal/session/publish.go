@@ -46,14 +46,14 @@ func (ch *Channel) EndBody() {
 
 // Publish adds a whole message to the channel's transaction, or else to the session's
 // run, where it waits for Flush.
-func (ch *Channel) Publish(p Publication) error {
+func (ch *Channel) Publish(p *Publication) error {
 	p.Channel = ch.number
 	if ch.tx != nil {
-		return ch.publishIn(ch.tx, p)
+		return ch.publishIn(ch.tx, *p)
 	}
 	s := ch.session
 	run := &s.run
-	run.publications, run.channels = append(run.publications, p), append(run.channels, ch)
+	run.publications, run.channels = append(run.publications, *p), append(run.channels, ch)
 	if s.Blocked() {
 		run.bytes += int64(p.Message.Size())
 	}

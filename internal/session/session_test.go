@@ -78,7 +78,7 @@ func publish(t *testing.T, ch *Channel, key string, body byte) {
 	must(t, err)
 	room[0] = body
 	ch.EndBody()
-	must(t, ch.Publish(Publication{Message: m, Mandatory: true}))
+	must(t, ch.Publish(&Publication{Message: m, Mandatory: true}))
 }
 
 // take returns the answers that are due, and the body of each delivery by its tag.

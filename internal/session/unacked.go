@@ -36,11 +36,13 @@ type unacked struct {
 
 func (u *unacked) len() int { return u.live }
 
-func (u *unacked) add(d delivered) {
+func (u *unacked) add(tag uint64, at clock.Time, receipt *queue.Receipt) {
 	if len(u.all) == cap(u.all) && u.live <= len(u.all)/2 {
 		u.squeeze()
 	}
-	u.all = append(u.all, d)
+	u.all = append(u.all, delivered{})
+	d := &u.all[len(u.all)-1]
+	d.tag, d.at, d.receipt = tag, at, *receipt
 	u.live++
 }
 

@@ -238,7 +238,7 @@ func (c *conn) finishSend() error {
 	if s.wantsReceipt {
 		c.answerOnceConfirmed(s.receipt)
 	}
-	return c.channel.Publish(p)
+	return c.channel.Publish(&p)
 }
 
 func (c *conn) endSend() {

@@ -106,8 +106,8 @@ func (t *target) is(name string, user *auth.User, deletes uint64) bool {
 // Accept checks a message, and returns it with the room asked for. The
 // caller fills that in before publishing.
 func (in *Intake) Accept(o *Offer) (m message.Message, body []byte, err error) {
-	summary, err := message.Scan(o.Properties)
-	if err != nil {
+	var summary message.Summary
+	if err := summary.Scan(o.Properties); err != nil {
 		return m, nil, reply.FrameError.Errorf("cannot decode the properties: %v", err)
 	}
 	if limit := in.maxSize; o.BodySize > uint64(limit) {
@@ -142,7 +142,9 @@ func (in *Intake) Accept(o *Offer) (m message.Message, body []byte, err error) {
 		}
 	}
 
-	to, properties := message.Envelope{Exchange: o.Exchange, RoutingKey: o.RoutingKey}, o.Properties
+	var to message.Envelope // a literal would be built aside and then copied
+	to.Exchange, to.RoutingKey = o.Exchange, o.RoutingKey
+	properties := o.Properties
 	if summary.HasCC || summary.HasBCC || string(summary.ReplyTo) == ReplyTo {
 		if to, properties, err = in.rewrite(o); err != nil {
 			return m, nil, err
@@ -150,7 +152,7 @@ func (in *Intake) Accept(o *Offer) (m message.Message, body []byte, err error) {
 		summary, _ = message.Scan(properties) // the broker encoded them itself
 	}
 	to.Native = o.Native
-	m, body = message.Allocate(to, properties, &summary, o.Room)
+	m, body = message.Allocate(&to, properties, &summary, o.Room)
 	return m, body, nil
 }
 

@@ -76,7 +76,7 @@ func (in *Intake) acceptMoved(user *auth.User, o *Offer) (m message.Message, bod
 		summary.Expiration = strconv.AppendInt(nil, ms, 10)
 	}
 	o.Destination = strings.Clone(o.RoutingKey) // the offer may point into a buffer
-	m, body = message.Allocate(to, properties, &summary, o.Room)
+	m, body = message.Allocate(&to, properties, &summary, o.Room)
 	return m, body, nil
 }
 
