@@ -72,7 +72,7 @@ func (ch *channel) receiveHeader(payload []byte) error {
 	}
 	in := &ch.incoming
 	address := unsafe.String(unsafe.SliceData(in.address), len(in.address)) // Accept keeps no part of it
-	var offer session.Offer // a literal would be built aside and then copied
+	var offer session.Offer                                                 // a literal would be built aside and then copied
 	offer.Exchange, offer.RoutingKey = address[:in.keyStart], address[in.keyStart:]
 	offer.Properties, offer.BodySize = properties, size
 	if size <= trustedBytes {

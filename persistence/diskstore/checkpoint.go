@@ -163,8 +163,8 @@ func (d *Disk) retire(l *layer) error {
 // A long value that newer has deleted is left out. Badger then lacks it until
 // newer's checkpoint, which no reader can tell: newer is in the log, and synced.
 func (b *batch) addLayer(l layerView, newer *Overlay) (movedBytes int64, err error) {
-	l.changes.tree.Ascend(func(c *change) bool {
-		value := c.Value
+	l.changes.tree.Ascend(func(s slot) bool {
+		c, value := s.change, s.Value
 		if c.size > 0 && !deletedIn(newer, c) {
 			movedBytes += int64(c.size)
 			if value, err = b.buffer(int(c.size)); err != nil {

@@ -11,7 +11,7 @@ import (
 
 const (
 	// changeOverheadBytes is what a change takes in memory beside its key and value.
-	changeOverheadBytes = 80
+	changeOverheadBytes = 112
 	// entryOverheadBytes bounds what Badger adds to a key and value, wherever it
 	// counts or stores them.
 	entryOverheadBytes = 48
@@ -93,7 +93,7 @@ func (l *layer) add(r record, c *persistence.Commit, f footprint, checksums bool
 		} else if w.Value != nil {
 			next.Value = keep(w.Value)
 		}
-		if old, found := l.overlay.tree.ReplaceOrInsert(next); found {
+		if old, found := l.overlay.tree.ReplaceOrInsert(slotOf(next)); found {
 			replacedBytes += diskBytes(len(old.Key), len(old.Value)+int(old.size))
 		}
 	}

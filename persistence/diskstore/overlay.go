@@ -2,6 +2,7 @@ package diskstore
 
 import (
 	"bytes"
+	"encoding/binary"
 
 	"github.com/google/btree"
 
@@ -12,7 +13,7 @@ import (
 // store that does not have them yet. It is not safe for concurrent use, but a
 // clone that nobody changes may be read by any number of goroutines.
 type Overlay struct {
-	tree *btree.BTreeG[*change]
+	tree *btree.BTreeG[slot]
 }
 
 // change is a write, whose value may have been left in a segment of the log.
@@ -24,15 +25,38 @@ type change struct {
 
 func (c *change) deletes() bool { return c.Value == nil && c.size == 0 }
 
+// slot is a change in the tree. It has the space and the start of the key beside it, so
+// that a search seldom has to fetch a key from memory.
+type slot struct {
+	high, low uint64
+	*change
+}
+
+func slotOf(c *change) slot {
+	var start [16]byte
+	start[0] = byte(c.Space)
+	copy(start[1:], c.Key)
+	return slot{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), c}
+}
+
+func slotAt(s persistence.Space, key []byte) slot {
+	return slotOf(&change{Write: persistence.Write{Space: s, Key: key}})
+}
+
+func (a slot) before(b slot) bool {
+	switch {
+	case a.high != b.high:
+		return a.high < b.high
+	case a.low != b.low:
+		return a.low < b.low
+	}
+	return bytes.Compare(a.Key, b.Key) < 0
+}
+
 // NewOverlay returns an empty overlay.
 func NewOverlay() *Overlay {
-	const degree = 16
-	return &Overlay{btree.NewG(degree, func(a, b *change) bool {
-		if a.Space != b.Space {
-			return a.Space < b.Space
-		}
-		return bytes.Compare(a.Key, b.Key) < 0
-	})}
+	const degree = 8 // a commit copies each node that it changes
+	return &Overlay{btree.NewG(degree, slot.before)}
 }
 
 // Clone returns an independent copy, in constant time.
@@ -43,7 +67,7 @@ func (o *Overlay) Add(writes []persistence.Write) {
 	changes := make([]change, len(writes))
 	for i, w := range writes {
 		changes[i].Write = w
-		o.tree.ReplaceOrInsert(&changes[i])
+		o.tree.ReplaceOrInsert(slotOf(&changes[i]))
 	}
 }
 
@@ -56,13 +80,13 @@ func (o *Overlay) Get(s persistence.Space, key []byte) (persistence.Write, bool)
 }
 
 func (o *Overlay) find(s persistence.Space, key []byte) *change {
-	c, _ := o.tree.Get(&change{Write: persistence.Write{Space: s, Key: key}})
-	return c
+	found, _ := o.tree.Get(slotAt(s, key))
+	return found.change
 }
 
 // Writes visits every write in the order of spaces and keys.
 func (o *Overlay) Writes(visit func(persistence.Write) bool) {
-	o.tree.Ascend(func(c *change) bool { return visit(c.Write) })
+	o.tree.Ascend(func(c slot) bool { return visit(c.Write) })
 }
 
 // Scan is Store.Scan over what below holds with the overlay's writes made. If
@@ -107,9 +131,9 @@ func (o *Overlay) over(r persistence.Range, load func(*change) []byte, below sca
 }
 
 func (o *Overlay) first(r persistence.Range) (first *change) {
-	o.tree.AscendGreaterOrEqual(&change{Write: persistence.Write{Space: r.Space, Key: r.From}}, func(c *change) bool {
+	o.tree.AscendGreaterOrEqual(slotAt(r.Space, r.From), func(c slot) bool {
 		if c.Space == r.Space && !r.EndsBefore(c.Key) {
-			first = c
+			first = c.change
 		}
 		return false
 	})
@@ -118,7 +142,7 @@ func (o *Overlay) first(r persistence.Range) (first *change) {
 
 // merge is one scan of an overlay, kept in step with the scan below it.
 type merge struct {
-	tree    *btree.BTreeG[*change]
+	tree    *btree.BTreeG[slot]
 	r       persistence.Range
 	next    *change // the first in r that is not yet visited, or nil
 	visit   lazyVisit
@@ -142,7 +166,8 @@ func (m *merge) visitBefore(end []byte) {
 	if m.next == nil || !due(m.next) {
 		return
 	}
-	m.tree.AscendGreaterOrEqual(m.next, func(c *change) bool {
+	m.tree.AscendGreaterOrEqual(slotOf(m.next), func(s slot) bool {
+		c := s.change
 		if c.Space != m.r.Space || m.r.EndsBefore(c.Key) {
 			return false
 		}
