@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/settmq/settmq/persistence"
 )
@@ -69,5 +70,48 @@ func BenchmarkScanOneBlock(b *testing.B) {
 		n++
 		r.From = blockKey(r.From, 1, n%blocks)
 		check(b, d.Scan(r, func(_, _ []byte) bool { return false }))
+	}
+}
+
+// The keys lie in tables of both levels, so each read includes the check of its blocks.
+func BenchmarkReadTables(b *testing.B) {
+	const keys, flushes = 100_000, 3
+	d := open(b, b.TempDir(), Options{tick: time.Hour})
+	write := func(stride int) {
+		var writes []persistence.Write
+		for i := 0; i < keys; i += stride {
+			writes = append(writes, persistence.Write{Key: blockKey(nil, 1, uint64(i)), Value: noise(i, 100)})
+		}
+		apply(b, d, writes...)
+		check(b, d.checkpointAll())
+	}
+	write(1)
+	check(b, d.mergeTables())
+	for i := range flushes {
+		write(20 + i)
+		check(b, d.reopen(nil))
+	}
+	r := persistence.Range{To: blockKey(nil, 2, 0)}
+	scan := func(count int) error {
+		return d.Scan(r, func(_, _ []byte) bool {
+			count--
+			return count > 0
+		})
+	}
+	for _, read := range []struct {
+		name string
+		call func() error
+	}{
+		{"get", func() error { _, err := d.Get(persistence.Replicated, r.From); return err }},
+		{"scan1", func() error { return scan(1) }},
+		{"scan1000", func() error { return scan(1000) }},
+	} {
+		b.Run(read.name, func(b *testing.B) {
+			defer reportCost(b)()
+			for n := uint64(0); b.Loop(); n += 7919 {
+				r.From = blockKey(r.From, 1, n%keys)
+				check(b, read.call())
+			}
+		})
 	}
 }
