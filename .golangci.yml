@@ -41,6 +41,15 @@ linters:
           files: ["!$test", "!${config-path}/persistence/diskstore/**"]
           deny:
             - { pkg: github.com/dgraph-io/badger, desc: only diskstore knows Badger }
+        badger-files:
+          files: ["!$test", "!${config-path}/persistence/diskstore/internal/badgerfile/**"]
+          deny:
+            - { pkg: github.com/dgraph-io/badger/v4/fb, desc: only badgerfile knows Badger's files }
+            - { pkg: github.com/dgraph-io/badger/v4/pb, desc: only badgerfile knows Badger's files }
+            - { pkg: github.com/dgraph-io/badger/v4/skl, desc: only badgerfile knows Badger's files }
+            - { pkg: github.com/dgraph-io/badger/v4/table, desc: only badgerfile knows Badger's files }
+            - { pkg: github.com/dgraph-io/badger/v4/y, desc: only badgerfile knows Badger's files }
+            - { pkg: github.com/dgraph-io/ristretto, desc: only badgerfile knows Badger's files }
         frames:
           files: ["!$test", "!${config-path}/amqp/**", "!${config-path}/internal/tool/bench/**"]
           deny:

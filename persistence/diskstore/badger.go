@@ -10,6 +10,8 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // Badger's syncs do nothing on Windows and do not reach the medium on macOS. It
@@ -22,6 +24,7 @@ const (
 	// it is reclaimed without rewriting a table.
 	inlineBelowBytes = 256
 	tableBytes       = 3 << 20
+	tableEntryBytes  = badgerfile.TableEntryBytes
 )
 
 // writing names the files that Badger appends to.
@@ -68,9 +71,18 @@ func (d *Disk) startBadger() error {
 	// Pointers to a value log may outlive it, so its number is never used again.
 	// Badger cuts the newest one at its first bad entry, so it is given an empty one.
 	if newest := max(uint64(d.head.valueLog), highest(before.valueLogs)); newest > 0 {
-		if err := os.WriteFile(d.dir.valueLogPath(newest+1), make([]byte, fileHeaderBytes), 0o600); err != nil {
+		if err := os.WriteFile(d.dir.valueLogPath(newest+1), make([]byte, badgerfile.LogHeaderBytes), 0o600); err != nil {
 			return err
 		}
+	}
+	// Badger opens tables in goroutines of its own, where damage to one may be a panic
+	// that nobody recovers. So each is opened here first.
+	tables, _, err := d.dir.readManifest()
+	if err == nil {
+		err = d.watchTables(tables)
+	}
+	if err != nil {
+		return err
 	}
 	if err := d.openBadger(d.dir.path); err != nil {
 		return err
@@ -108,7 +120,7 @@ func (d *Disk) pin() (unpin func()) {
 // commitTransaction commits at the next timestamp. What Badger has finished with
 // by then is synced, but not the files that it goes on writing.
 func (d *Disk) commitTransaction(txn *badger.Txn, inlineBytes int64, long tally) error {
-	if err := d.failed(); err != nil {
+	if err := d.badgerFailed(); err != nil {
 		return err // after a failed rotation, one more write would exit the process
 	}
 	unpin := d.pin()
@@ -117,7 +129,7 @@ func (d *Disk) commitTransaction(txn *badger.Txn, inlineBytes int64, long tally)
 	}
 	unpin()
 	d.space.walBytes.Add(inlineBytes + entryOverheadBytes)
-	return d.failed()
+	return d.badgerFailed()
 }
 
 func (d *Disk) commitPinned(txn *badger.Txn, long tally) error {
@@ -125,7 +137,7 @@ func (d *Disk) commitPinned(txn *badger.Txn, long tally) error {
 	if err := txn.CommitAt(d.ts, nil); err != nil {
 		return fmt.Errorf("writing to Badger: %w", err)
 	}
-	d.garbage.wrote(long)
+	d.garbage.wrote(long, d.ts)
 
 	if long.values > 0 && exists(d.dir.valueLogPath(d.writing.valueLog+1)) {
 		full := d.dir.valueLogPath(d.writing.valueLog)
@@ -140,11 +152,8 @@ func (d *Disk) commitPinned(txn *badger.Txn, long tally) error {
 	if exists(d.dir.walPath(d.writing.wal + 1)) {
 		d.writing.wal++
 		setReadAhead(d.dir.walPath(d.writing.wal), false)
-		for !slices.ContainsFunc(d.db.Tables(), func(t badger.TableInfo) bool { return t.MaxVersion >= d.ts-1 }) {
-			if err := d.failed(); err != nil {
-				return err
-			}
-			time.Sleep(time.Millisecond)
+		if err := d.awaitFlush(); err != nil {
+			return err
 		}
 		if err := d.syncTables(); err != nil {
 			return err
@@ -154,22 +163,62 @@ func (d *Disk) commitPinned(txn *badger.Txn, long tally) error {
 	return nil
 }
 
+// awaitFlush waits for the table of the transactions before the newest.
+func (d *Disk) awaitFlush() error {
+	for {
+		tables, err := d.tables()
+		if err != nil || slices.ContainsFunc(tables, func(t badger.TableInfo) bool { return t.MaxVersion >= d.ts-1 }) {
+			return err
+		}
+		if err := d.badgerFailed(); err != nil {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// tables lists Badger's tables, for which Badger reads their indexes.
+func (d *Disk) tables() (tables []badger.TableInfo, err error) {
+	err = d.guarded(func() error {
+		if err := d.watch.Load().BeforeAll(); err != nil {
+			return d.fail(err)
+		}
+		tables = d.db.Tables()
+		return nil
+	})
+	return tables, err
+}
+
+// watchTables adds the tables that are new. It needs writeMu.
+func (d *Disk) watchTables(tables manifest) error {
+	return catchFault(func() error {
+		watch, err := d.watch.Load().With(d.dir.path, badgerfile.Levels(tables))
+		d.watch.Store(watch)
+		return err
+	})
+}
+
+// unwatchTables needs writeMu and dbMu.
+func (d *Disk) unwatchTables() { d.watch.Swap(new(badgerfile.Watch)).Close() }
+
 // syncTables syncs the tables that are new since the last call, and their names.
 func (d *Disk) syncTables() error {
-	tables, synced := d.db.Tables(), make(map[uint64]bool, len(d.syncedTables))
+	tables, err := d.tables()
+	if err != nil {
+		return err
+	}
+	listed, synced := make(manifest, len(tables)), make(map[uint64]bool, len(tables))
 	for _, t := range tables {
 		if !d.syncedTables[t.ID] {
 			if err := syncMapped(d.dir.tablePath(t.ID)); err != nil {
 				return err
 			}
 		}
-		synced[t.ID] = true
+		listed[t.ID], synced[t.ID] = uint8(t.Level), true
 	}
 	d.syncedTables = synced
-	if !d.options.ReadOnly && !d.options.AcceptLoss { // those have just read every table, and serve nobody
-		if err := d.mapTables(tables); err != nil {
-			return err
-		}
+	if err := d.watchTables(listed); err != nil {
+		return err
 	}
 	levels := d.db.Levels()
 	d.space.tableBytes.Store(levels[0].Size + levels[1].Size)
@@ -184,7 +233,7 @@ func (d *Disk) stopBadger() error {
 	for c := range d.cursors.open {
 		c.release()
 	}
-	d.unmapTables()
+	d.unwatchTables()
 	db, unpin := d.db, d.pin()
 	d.db = nil
 	if d.options.ReadOnly {
@@ -202,10 +251,11 @@ func (d *Disk) stopBadger() error {
 			if err == nil { // otherwise the write-ahead log stays
 				unpin()
 			}
+			_ = d.heedComplaint() // Badger is closed all the same
 			return err
 		case <-time.After(patience):
 			// Badger retries a failed flush for ever.
-			if err := d.failed(); err != nil {
+			if err := d.heedComplaint(); err != nil {
 				d.abandoned = true
 				return fmt.Errorf("store cannot be closed: %w", err)
 			}

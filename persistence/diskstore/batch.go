@@ -8,6 +8,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // partBytes bounds the long values of one transaction.
@@ -91,8 +92,8 @@ func (b *batch) put(key, value []byte) error {
 	// A new value is written whatever is found, so only a delete rests on the answer.
 	err := b.d.lookUpChecking(value == nil, key, b.before, func(item *badger.Item) error {
 		b.tableGarbage += tableBytesOf(item)
-		if n, long := valueLogOf(item); long {
-			b.buried.add(n, tally{1, item.EstimatedSize()})
+		if isLong(item) {
+			b.buried.add(item.Version(), tally{1, item.EstimatedSize()})
 		}
 		return nil
 	})
@@ -118,7 +119,7 @@ func (b *batch) add(key, value []byte) error {
 	if len(value) < inlineBelowBytes {
 		inline += int64(len(value))
 	} else {
-		long = tally{1, valueEntryBytes(len(key), len(value))}
+		long = tally{1, badgerfile.ValueEntryBytes(len(key), len(value))}
 	}
 	// Badger starts a new value log only between transactions. If one outgrows the
 	// mapping, twice the file's size, the file is remapped under its readers.
@@ -182,7 +183,7 @@ func (b *batch) commit(h head) error {
 	b.txn, b.entries, b.inlineBytes, b.long = nil, 0, 0, tally{}
 	b.tableGarbage += headBytes + tableEntryBytes
 	if long.values > 0 {
-		end := fileHeaderBytes + d.garbage.written()
+		end := badgerfile.LogHeaderBytes + d.garbage.written()
 		preparePages(d.dir.valueLogPath(d.writing.valueLog), end, end+long.bytes)
 	}
 	return d.commitTransaction(txn, inlineBytes, long)

@@ -4,33 +4,36 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 var errUnreadable = fmt.Errorf("%w: a value cannot be read from the value log", persistence.ErrDamaged)
 
 // reading runs a short read of Badger, which is not reopened meanwhile.
-//
-// Badger trusts parts of a block before it checks them, and reads its files
-// through mappings, so damage and a failing disk both show as a panic.
-func (d *Disk) reading(read func() error) (err error) {
+func (d *Disk) reading(read func() error) error {
 	d.dbMu.RLock()
 	defer d.dbMu.RUnlock()
 	if d.db == nil {
 		return errors.Join(persistence.ErrClosed, d.failed())
 	}
+	return d.guarded(read)
+}
+
+// guarded stops the store if read panics. Badger trusts parts of a table before it checks
+// them, and reads its files through mappings, so damage and a failing disk both show as that.
+func (d *Disk) guarded(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: Badger cannot read its files: %v", persistence.ErrDamaged, cause)
-			if _, fault := cause.(interface{ Addr() uintptr }); fault || d.options.CheckReads {
-				_ = d.fail(err) // Badger may have kept a lock
-			}
+			_ = d.fail(err)
 		}
 	}()
 	return read()
@@ -45,12 +48,15 @@ func (d *Disk) lookUp(key []byte, ts uint64, use func(*badger.Item) error) error
 // lookUpChecking is lookUp, which without check may miss a version in a damaged block.
 func (d *Disk) lookUpChecking(check bool, key []byte, ts uint64, use func(*badger.Item) error) error {
 	return d.reading(func() error {
+		if err := d.watch.Load().BeforeGet(key); err != nil {
+			return d.fail(err)
+		}
 		txn := d.db.NewTransactionAt(ts, false)
 		defer txn.Discard()
 		item, err := txn.Get(key)
 		if check {
-			if _, err := d.checkBlocks(key, key); err != nil {
-				return err
+			if err := d.watch.Load().AfterGet(key, ts); err != nil {
+				return d.fail(err)
 			}
 		}
 		if errors.Is(err, badger.ErrKeyNotFound) {
@@ -66,19 +72,20 @@ func (d *Disk) lookUpChecking(check bool, key []byte, ts uint64, use func(*badge
 // get returns the value that a Badger key had at ts.
 func (d *Disk) get(key []byte, ts uint64) (value []byte, err error) {
 	err = d.lookUp(key, ts, func(item *badger.Item) (err error) {
-		value, err = copyValue(item)
+		value, err = d.copyValue(item)
 		return err
 	})
 	return value, err
 }
 
-// copyValue knows that Badger gives an unreadable value as an empty one.
-func copyValue(item *badger.Item) (value []byte, _ error) {
+// copyValue knows that Badger gives an unreadable value as an empty one, and logs it.
+func (d *Disk) copyValue(item *badger.Item) (value []byte, _ error) {
 	err := item.Value(func(v []byte) error {
 		value = bytes.Clone(v)
 		return nil
 	})
 	if err != nil || len(value) == 0 {
+		d.complaint.Store(nil)
 		return nil, errUnreadable
 	}
 	return value, nil
@@ -87,14 +94,14 @@ func copyValue(item *badger.Item) (value []byte, _ error) {
 // cursor walks Badger's keys. Between two steps it may lose its iterator to a
 // reopening, and then it finds its place again. So a long scan holds up nothing.
 type cursor struct {
-	d         *Disk
-	from, to  []byte
-	ts        uint64
-	key       []byte // the last one passed
-	unchecked []byte // where the blocks begin that it has yet to check; nil if there are none
+	d        *Disk
+	from, to []byte
+	ts       uint64
+	key      []byte // the last one passed
 
-	txn *badger.Txn
-	it  *badger.Iterator
+	txn   *badger.Txn
+	it    *badger.Iterator
+	trail badgerfile.Trail
 }
 
 // cursors are those that have an iterator.
@@ -105,7 +112,7 @@ type cursors struct {
 
 // walk visits the Badger keys in [from, to) that had a value at ts.
 func (d *Disk) walk(from, to []byte, ts uint64, visit lazyVisit) error {
-	c := &cursor{d: d, from: from, to: to, ts: ts, unchecked: from}
+	c := &cursor{d: d, from: from, to: to, ts: ts}
 	defer func() {
 		d.dbMu.RLock()
 		defer d.dbMu.RUnlock()
@@ -113,9 +120,9 @@ func (d *Disk) walk(from, to []byte, ts uint64, visit lazyVisit) error {
 	}()
 	var found bool
 	var key []byte
-	value, step := c.value, func() error {
-		found = c.step()
-		return c.checkBlocks(found)
+	value, step := c.value, func() (err error) {
+		found, err = c.step()
+		return err
 	}
 	for {
 		if err := d.reading(step); err != nil || !found {
@@ -132,44 +139,72 @@ func (d *Disk) walk(from, to []byte, ts uint64, visit lazyVisit) error {
 //
 // It asks for all versions and skips them itself. Left to do that, Badger runs
 // two live keys ahead, over any number of deleted ones, and ignores to.
-func (c *cursor) step() bool {
+func (c *cursor) step() (found bool, err error) {
 	const seekAfterVersions = 16
+	var item *badger.Item
 	if c.it != nil {
-		c.it.Next()
+		item, err = c.next()
 	} else {
 		c.acquire()
+		item, err = c.seek()
 	}
-	for older := 0; c.it.Valid(); {
-		item := c.it.Item()
+	for older := 0; item != nil; {
 		switch {
-		case bytes.Compare(item.Key(), c.to) >= 0:
-			return false
 		case !bytes.Equal(item.Key(), c.key):
 			c.key, older = append(c.key[:0], item.Key()...), 0
 			if !item.IsDeletedOrExpired() {
-				return true
+				return true, nil
 			}
 		case older == seekAfterVersions:
-			c.it.Seek(append(c.key, 0))
+			item, err = c.seek()
 			continue
 		default:
 			older++
 		}
-		c.it.Next()
+		item, err = c.next()
 	}
-	return false
+	return false, err
 }
 
-// checkBlocks covers the way that a step has come.
-func (c *cursor) checkBlocks(found bool) (err error) {
-	reached := c.to
-	if found {
-		reached = c.key
+// seek moves to the first key that has not been passed. It returns no item at the end of
+// the range, or with an error.
+func (c *cursor) seek() (*badger.Item, error) {
+	key := c.from
+	if c.key != nil {
+		key = append(c.key, 0)
 	}
-	if c.unchecked != nil && bytes.Compare(reached, c.unchecked) >= 0 {
-		c.unchecked, err = c.d.checkBlocks(c.unchecked, reached)
+	c.trail.Start(c.d.watch.Load(), key, c.ts)
+	if err := c.trail.BeforeMove(); err != nil {
+		return nil, c.d.fail(err)
 	}
-	return err
+	c.it.Seek(key)
+	return c.arrive()
+}
+
+// next is seek for the next version of any key.
+func (c *cursor) next() (*badger.Item, error) {
+	// The iterator may have had a flushed table before the watch did.
+	if watch := c.d.watch.Load(); !c.trail.Follows(watch) {
+		c.trail.Start(watch, c.key, c.it.Item().Version())
+	}
+	if err := c.trail.BeforeMove(); err != nil {
+		return nil, c.d.fail(err)
+	}
+	c.it.Next()
+	return c.arrive()
+}
+
+// arrive checks the way that the iterator has come.
+func (c *cursor) arrive() (item *badger.Item, _ error) {
+	key, version := c.to, uint64(math.MaxUint64)
+	if c.it.Valid() && bytes.Compare(c.it.Item().Key(), c.to) < 0 {
+		item = c.it.Item()
+		key, version = item.Key(), item.Version()
+	}
+	if err := c.trail.Reach(key, version); err != nil {
+		return nil, c.d.fail(err)
+	}
+	return item, nil
 }
 
 // value returns nil if the value is unreadable.
@@ -178,7 +213,7 @@ func (c *cursor) value() (value []byte) {
 	_ = c.d.reading(func() (err error) {
 		placed = c.it != nil
 		if placed {
-			value, err = copyValue(c.it.Item())
+			value, err = c.d.copyValue(c.it.Item())
 		}
 		return err
 	})
@@ -202,12 +237,6 @@ func (c *cursor) acquire() {
 	}
 	all.open[c] = struct{}{}
 	all.mu.Unlock()
-	if c.key == nil {
-		c.it.Seek(c.from)
-	} else {
-		c.unchecked = bytes.Clone(c.key) // the tables are others now
-		c.it.Seek(append(c.key, 0))
-	}
 }
 
 // release needs dbMu: shared for the cursor's owner, exclusive for anybody else.
@@ -215,6 +244,7 @@ func (c *cursor) release() {
 	if c.it == nil {
 		return
 	}
+	c.trail.Close()
 	c.it.Close()
 	c.txn.Discard()
 	c.it, c.txn = nil, nil
@@ -227,20 +257,22 @@ func (c *cursor) release() {
 // versions visits every version up to ts of the Badger keys with a prefix, deletes
 // included. Badger cannot be reopened meanwhile.
 func (d *Disk) versions(prefix []byte, ts uint64, visit func(item *badger.Item, newest bool) error) error {
+	c := &cursor{d: d, from: prefix, to: []byte{0xff}, ts: ts} // past every key
+	if len(prefix) > 0 {
+		c.to = successor(bytes.Clone(prefix))
+	}
 	return d.reading(func() error {
-		txn := d.db.NewTransactionAt(ts, false)
-		defer txn.Discard()
-		it := txn.NewIterator(badger.IteratorOptions{AllVersions: true, Prefix: prefix})
-		defer it.Close()
-		var key []byte
-		for it.Rewind(); it.Valid(); it.Next() {
-			item := it.Item()
-			newest := !bytes.Equal(item.Key(), key)
-			key = append(key[:0], item.Key()...)
+		c.acquire()
+		defer c.release()
+		for item, err := c.seek(); ; item, err = c.next() {
+			if item == nil {
+				return err
+			}
+			newest := !bytes.Equal(item.Key(), c.key)
+			c.key = append(c.key[:0], item.Key()...)
 			if err := visit(item, newest); err != nil {
 				return err
 			}
 		}
-		return nil
 	})
 }

@@ -2,6 +2,7 @@ package diskstore
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -13,6 +14,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 func expectDamaged(t *testing.T, err error) {
@@ -50,7 +52,8 @@ func repair(t *testing.T, dir, cause string) *Disk {
 }
 
 func TestDamagedValueIsConfined(t *testing.T) {
-	const size = 20_000
+	t.Parallel()
+	const size, timestampBytes = 20_000, 8
 	for what, at := range map[string]int{"value": 100, "key": -12, "length": -len(name(3)) - maxPrefixBytes - timestampBytes - 2} {
 		t.Run(what, func(t *testing.T) {
 			d := open(t, t.TempDir(), manual())
@@ -91,7 +94,15 @@ func tableStore(t *testing.T) (dir string, want model) {
 	return dir, modelOf(puts(0, 300, 200))
 }
 
+// cutTrailer splits off a field of a sound table that is followed by its length.
+func cutTrailer(b []byte) (rest, field []byte) {
+	end := len(b) - 4
+	start := end - int(binary.BigEndian.Uint32(b[end:]))
+	return b[:start], b[start:end]
+}
+
 func TestFlipInATableCostsOneBlockAtMost(t *testing.T) {
+	t.Parallel()
 	original, want := tableStore(t)
 	table := glob(t, original, "*.sst")[0]
 	data, err := os.ReadFile(table)
@@ -118,6 +129,7 @@ func TestFlipInATableCostsOneBlockAtMost(t *testing.T) {
 }
 
 func TestTableDamagedWhileOpenIsNotMerged(t *testing.T) {
+	t.Parallel()
 	dir, _ := tableStore(t)
 	d := open(t, dir, manual())
 	table := flipIn(t, dir, "*.sst", noise(150, 200))
@@ -152,23 +164,28 @@ func layered(t *testing.T) (dir string, want model) {
 }
 
 func TestFlipsAndCutsOfTheManifestLoseNothing(t *testing.T) {
+	t.Parallel()
 	original, want := layered(t)
 	data, err := os.ReadFile(filepath.Join(original, manifestName))
 	check(t, err)
 	for at := 0; at < len(data); at += 3 { // which passes over the version, since another format is refused
 		flipped := bytes.Clone(data)
 		flipped[at] ^= 1 << (at % 8)
-		for _, harmed := range [][]byte{flipped, data[:at]} {
-			dir := copyFiles(t, original)
-			check(t, os.WriteFile(filepath.Join(dir, manifestName), harmed, 0o600))
-			d := repair(t, dir, manifestName)
-			expect(t, d, persistence.Range{}, want)
-			check(t, errors.Join(d.Close(), os.RemoveAll(dir)))
+		for how, harmed := range map[string][]byte{"flipped": flipped, "cut": data[:at]} {
+			t.Run(fmt.Sprint(how, " at ", at), func(t *testing.T) {
+				t.Parallel()
+				dir := copyFiles(t, original)
+				check(t, os.WriteFile(filepath.Join(dir, manifestName), harmed, 0o600))
+				d := repair(t, dir, manifestName)
+				expect(t, d, persistence.Range{}, want)
+				check(t, d.Close())
+			})
 		}
 	}
 }
 
 func TestAnyOneFileCanBeLost(t *testing.T) {
+	t.Parallel()
 	original, want := layered(t)
 	definitions := model{}
 	for key, value := range want {
@@ -180,7 +197,7 @@ func TestAnyOneFileCanBeLost(t *testing.T) {
 		file := filepath.Base(path)
 		data, err := os.ReadFile(path)
 		check(t, err)
-		written := int64(len(trimZeros(data)))
+		written := int64(len(badgerfile.TrimZeros(data)))
 		for how, harm := range map[string]func(string) error{
 			"removed":       os.Remove,
 			"cut":           func(path string) error { return os.Truncate(path, written/2) },
@@ -218,6 +235,7 @@ func TestAnyOneFileCanBeLost(t *testing.T) {
 }
 
 func TestCommitsAfterABadOneAreKept(t *testing.T) {
+	t.Parallel()
 	for _, pattern := range []string{"*.mem", logName} {
 		for _, witnessed := range []bool{true, false} {
 			d := open(t, t.TempDir(), manual())
@@ -238,6 +256,7 @@ func TestCommitsAfterABadOneAreKept(t *testing.T) {
 }
 
 func TestLossOfTheLastCommitIsReported(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	for i := range 10 {
 		apply(t, d, puts(i, i+1, 100)...)
@@ -251,31 +270,11 @@ func TestLossOfTheLastCommitIsReported(t *testing.T) {
 	}
 }
 
-func FuzzTable(f *testing.F) {
-	f.Add(tableOf([]entry{{key: []byte("key\x00\x00\x00\x00\x00\x00\x00\x01")}}, 1<<64-1))
+func FuzzDefinitions(f *testing.F) {
+	_, commit := sampleCommit(f)
+	f.Add(append([]byte("\x00\x00\x00\x00\x00\x00\x00\x01\x01D"), commit...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		// Both ways, since a checksum is rarely hit.
-		for _, blocks := range [][][]byte{findBlocks(data), {data}} {
-			salvaged := tableFile{data: filtered((&tableFile{blocks: blocks}).entries(), func(*entry) bool { return true })}
-			if salvaged.data != nil {
-				check(t, salvaged.parse("salvaged"))
-			}
-		}
-	})
-}
-
-func FuzzWriteAheadLogAndDefinitions(f *testing.F) {
-	f.Add(append(make([]byte, fileHeaderBytes), "\x00\x00\x09\x01\x00k12345678v"...))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if len(data) > fileHeaderBytes {
-			sum := crc32.Checksum(data[fileHeaderBytes:], castagnoli)
-			data = append(data, byte(sum>>24), byte(sum>>16), byte(sum>>8), byte(sum))
-		}
-		whole, beyond := parseWAL(data)
-		if table := (tableFile{data: tableOf(append(whole, beyond...), 1<<64-1)}); table.data != nil {
-			check(t, table.parse("recovered"))
-		}
-		if copied := decodeDefinitions(data[min(len(data), fileHeaderBytes):]); copied.values == nil {
+		if copied := decodeDefinitions(binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))); copied.values == nil {
 			t.Fatal("no values")
 		}
 	})

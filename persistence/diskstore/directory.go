@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 const (
@@ -112,7 +114,7 @@ func (dir *directory) unlock() error {
 
 func walName(n uint64) string      { return fmt.Sprintf("%05d.mem", n) }
 func valueLogName(n uint64) string { return fmt.Sprintf("%06d.vlog", n) }
-func tableName(n uint64) string    { return fmt.Sprintf("%06d.sst", n) }
+func tableName(n uint64) string    { return badgerfile.TableName(n) }
 
 func (dir *directory) join(name string) string      { return filepath.Join(dir.path, name) }
 func (dir *directory) walPath(n uint64) string      { return dir.join(walName(n)) }

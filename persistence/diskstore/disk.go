@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 const (
@@ -92,14 +93,15 @@ type Disk struct {
 	ts           uint64 // of the newest transaction, whole batch or not
 	writing      writing
 	syncedTables map[uint64]bool
-	mapped       map[uint64]bool // the tables in checked
-	abandoned    bool            // Badger could not be closed, and may yet write
+	abandoned    bool // Badger could not be closed, and may yet write
 
 	// db changes with both writeMu and dbMu held, in the reclaim goroutine or Close.
 	dbMu    sync.RWMutex
 	db      *badger.DB
 	cursors cursors
-	checked atomic.Pointer[[]*checkedTable]
+	watch   atomic.Pointer[badgerfile.Watch] // grows with writeMu held
+
+	complaint atomic.Pointer[error] // see logger.go
 
 	readers readers
 	failure atomic.Pointer[error]
@@ -123,7 +125,9 @@ func Open(dir string, o Options) (*Disk, error) {
 	o.tick = cmp.Or(o.tick, 100*time.Millisecond)
 	d := &Disk{options: o, logger: o.Logger, stop: make(chan struct{}), logged: newSignal(), checkpointDue: newSignal()}
 	d.reclaim.wake, d.space.wake = newSignal(), newSignal()
-	d.definitions.kinds, d.mapped = o.Definitions, map[uint64]bool{}
+	d.definitions.kinds = o.Definitions
+	d.garbage.origins, d.garbage.early = origins{}, tallies{}
+	d.watch.Store(new(badgerfile.Watch))
 	if err := d.open(dir); err != nil {
 		d.failure.CompareAndSwap(nil, &err)
 		_ = d.Close() // err is the cause
@@ -258,6 +262,7 @@ func (d *Disk) closeBadger() error {
 	d.dbMu.Lock()
 	defer d.dbMu.Unlock()
 	if d.db == nil {
+		d.unwatchTables() // of a start that failed
 		return nil
 	}
 	if !d.options.ReadOnly && d.makeRoom(d.flushBytes()) != nil {

@@ -1,8 +1,7 @@
 package diskstore
 
 import (
-	"encoding/binary"
-	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,10 +17,10 @@ type tally struct{ values, bytes int64 }
 
 func (t tally) plus(u tally) tally { return tally{t.values + u.values, t.bytes + u.bytes} }
 
-// tallies are by the number of the value log.
+// tallies are by the timestamp of the transaction that wrote the values.
 type tallies map[uint64]tally
 
-func (ts tallies) add(n uint64, t tally) { ts[n] = ts[n].plus(t) }
+func (all tallies) add(ts uint64, t tally) { all[ts] = all[ts].plus(t) }
 
 // valueLog is the account of one file.
 type valueLog struct {
@@ -42,25 +41,41 @@ type garbage struct {
 	removed    int   // files that Badger still has open
 	tableBytes int64 // of garbage in the tables and the memtable
 	tablesAt   time.Time
+	origins    origins
+
+	// Until the origins of Badger's values at the start are known, what is buried waits here.
+	counted bool
+	early   tallies
+	earlyTs uint64
+	earlyAt time.Time
 }
 
-// pointerField is the one thing that Badger's Item knows and does not tell: where
-// its value lies. That starts with the number of the value log.
-var pointerField, _ = reflect.TypeFor[badger.Item]().FieldByName("vptr")
+// isLong reports whether a value lies in a value log, where it has a header and a
+// checksum to its size.
+func isLong(item *badger.Item) bool { return item.EstimatedSize() > item.KeySize()+item.ValueSize() }
 
-// valueLogOf returns false for a value that lies beside its key. Only one in a
-// value log has a header and a checksum to its size.
-func valueLogOf(item *badger.Item) (n uint64, long bool) {
-	if item.EstimatedSize() <= item.KeySize()+item.ValueSize() {
-		return 0, false
+// charges reports whether an item's value counts as one of value log n.
+func (g *garbage) charges(n uint64, item *badger.Item) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return isLong(item) && slices.Contains(slices.Collect(g.origins.of(item.Version())), n)
+}
+
+// charge adds the values of some transactions to their value logs. It needs mu.
+func (g *garbage) charge(values tallies, edit func(*valueLog, tally)) {
+	for ts, t := range values {
+		for n := range g.origins.of(ts) {
+			if l := g.logs[n]; l != nil {
+				edit(l, t)
+			}
+		}
 	}
-	return uint64(binary.NativeEndian.Uint32(reflect.ValueOf(item).Elem().Field(pointerField.Index[0]).Bytes())), true
 }
 
 // tableBytesOf is about what an item takes in a table.
 func tableBytesOf(item *badger.Item) int64 {
 	const pointerBytes = 12
-	if _, long := valueLogOf(item); long {
+	if isLong(item) {
 		return item.KeySize() + pointerBytes + tableEntryBytes
 	}
 	return item.KeySize() + item.ValueSize() + tableEntryBytes
@@ -84,9 +99,12 @@ func (g *garbage) takeStock(dir *directory, numbers []uint64) {
 
 // wrote counts values as soon as they are in the file, which may be full before
 // their batch ends.
-func (g *garbage) wrote(t tally) {
+func (g *garbage) wrote(t tally, ts uint64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if t.values > 0 {
+		g.origins.add(ts, g.writing.number)
+	}
 	g.writing.bytes += t.bytes
 	g.writing.live = g.writing.live.plus(t)
 }
@@ -111,18 +129,28 @@ func (g *garbage) bury(values tallies, tableBytes int64, ts uint64) {
 	now := time.Now()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for n, t := range values {
-		if l := g.logs[n]; l != nil {
-			l.live, l.buriedTs, l.buriedAt = l.live.plus(tally{-t.values, -t.bytes}), ts, now
-		}
-	}
 	g.tableBytes, g.tablesAt = g.tableBytes+tableBytes, now
+	if g.counted {
+		g.deduct(values, ts, now)
+		return
+	}
+	for written, t := range values {
+		g.early.add(written, t)
+		g.earlyTs, g.earlyAt = ts, now
+	}
+}
+
+func (g *garbage) deduct(values tallies, ts uint64, at time.Time) {
+	g.charge(values, func(l *valueLog, t tally) {
+		l.live, l.buriedTs, l.buriedAt = l.live.plus(tally{-t.values, -t.bytes}), ts, at
+	})
 }
 
 func (g *garbage) forget(n uint64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.logs, n)
+	g.origins.forget(n)
 	g.removed++
 }
 
@@ -161,30 +189,29 @@ func (g *garbage) files() (present, removed int) {
 	return len(g.logs), g.removed
 }
 
-// countGarbage adds what Badger held at the start. Until then the counts are only
-// those of later batches, and nothing may be reclaimed.
+// countGarbage adds what Badger held at the start. Until then nothing may be reclaimed.
 func (d *Disk) countGarbage() error {
+	if err := d.findOrigins(); err != nil {
+		return err
+	}
+	g := &d.garbage
 	live, tableBytes := tallies{}, int64(0)
 	err := d.versions(nil, d.reclaim.startTs, func(item *badger.Item, newest bool) error {
 		if !newest || item.IsDeletedOrExpired() {
 			tableBytes += tableBytesOf(item)
-		} else if n, long := valueLogOf(item); long {
-			live.add(n, tally{1, item.EstimatedSize()})
+		} else if isLong(item) {
+			live.add(item.Version(), tally{1, item.EstimatedSize()})
 		}
 		return d.halted()
 	})
 	if err != nil {
 		return err
 	}
-	g := &d.garbage
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for n, t := range live {
-		if l := g.logs[n]; l != nil {
-			l.live = l.live.plus(t)
-		}
-	}
+	g.charge(live, func(l *valueLog, t tally) { l.live = l.live.plus(t) })
+	g.deduct(g.early, g.earlyTs, g.earlyAt)
 	g.tableBytes += tableBytes
-	d.reclaim.counted = true
+	g.counted, g.early = true, nil
 	return nil
 }

@@ -2,6 +2,7 @@ package diskstore
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -9,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // small makes files rotate early and reclaim run soon.
@@ -175,7 +178,7 @@ func copyFiles(t testing.TB, source string) string {
 		check(t, err)
 		// Badger's files end in holes, which would take long to sync as zeros.
 		to := filepath.Join(dir, filepath.Base(path))
-		check(t, errors.Join(os.WriteFile(to, trimZeros(data), 0o600), os.Truncate(to, int64(len(data)))))
+		check(t, errors.Join(os.WriteFile(to, badgerfile.TrimZeros(data), 0o600), os.Truncate(to, int64(len(data)))))
 	}
 	return dir
 }
@@ -235,13 +238,21 @@ func expectUnchanged(t testing.TB, dir string, before map[string]uint32) {
 	}
 }
 
+// valueLogOf asks Badger's own pointer where a value lies, which the store does without.
+func valueLogOf(item *badger.Item) (n uint64, long bool) {
+	if !isLong(item) {
+		return 0, false
+	}
+	return uint64(binary.NativeEndian.Uint32(reflect.ValueOf(item).Elem().FieldByName("vptr").Bytes())), true
+}
+
 // expectExactCounts compares the counts of live values with a fresh reading.
 func expectExactCounts(t testing.TB, d *Disk) {
 	t.Helper()
-	want := tallies{}
+	want := map[uint64]tally{}
 	check(t, d.versions(nil, d.head.ts, func(item *badger.Item, newest bool) error {
 		if n, long := valueLogOf(item); newest && long {
-			want.add(n, tally{1, item.EstimatedSize()})
+			want[n] = want[n].plus(tally{1, item.EstimatedSize()})
 		}
 		return nil
 	}))

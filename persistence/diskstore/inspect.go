@@ -1,7 +1,6 @@
 package diskstore
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // Loss is damage that Open found.
@@ -24,13 +24,9 @@ type Loss struct {
 	KeptAs  string // the copy of the file as it was found
 }
 
-// damage is an error that wraps ErrDamaged.
-type damage struct{ problem string }
-
-func damaged(format string, args ...any) error { return damage{fmt.Sprintf(format, args...)} }
-
-func (d damage) Error() string { return persistence.ErrDamaged.Error() + ": " + d.problem }
-func (damage) Unwrap() error   { return persistence.ErrDamaged }
+func damaged(format string, args ...any) error {
+	return badgerfile.Damage(fmt.Sprintf(format, args...))
+}
 
 // inspection is what a directory holds. Making one changes nothing.
 type inspection struct {
@@ -41,7 +37,7 @@ type inspection struct {
 	tables          manifest
 	manifestCurrent bool              // the file says what tables does
 	tableTs         map[uint64]uint64 // the newest timestamp in each table
-	walEntries      []entry
+	walEntries      []badgerfile.Entry
 
 	head      head
 	headTs    uint64 // of the transaction that head was read from
@@ -54,8 +50,8 @@ type inspection struct {
 
 // note keeps damage as a loss, and returns any other error.
 func (in *inspection) note(file string, err error) error {
-	if d, ok := errors.AsType[damage](err); ok {
-		in.lose(file, "%s", d.problem)
+	if d, ok := errors.AsType[badgerfile.Damage](err); ok {
+		in.lose(file, "%s", string(d))
 		return nil
 	}
 	return err
@@ -138,9 +134,6 @@ func (in *inspection) readKeyRegistry() error {
 	return nil
 }
 
-// keyIDBytes start a value log, and are zeros without encryption.
-const keyIDBytes = 8
-
 // readValueLogs looks at their headers. A value is checked when it is read.
 func (in *inspection) readValueLogs() error {
 	for _, n := range in.files.valueLogs {
@@ -148,13 +141,13 @@ func (in *inspection) readValueLogs() error {
 		if err != nil {
 			return err
 		}
-		var header [fileHeaderBytes]byte
+		var header [badgerfile.LogHeaderBytes]byte
 		_, err = f.ReadAt(header[:], 0)
 		_ = f.Close()
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if err == nil && !bytes.Equal(header[:keyIDBytes], make([]byte, keyIDBytes)) {
+		if err == nil && !badgerfile.SoundLogHeader(header) {
 			in.lose(valueLogName(n), "the header of %s is unreadable", valueLogName(n))
 		}
 	}
@@ -164,38 +157,40 @@ func (in *inspection) readValueLogs() error {
 // tableSummary is what an inspection keeps of a table.
 type tableSummary struct {
 	newestTs uint64
-	heads    []entry // the newest
+	heads    []badgerfile.Entry // the newest
 	problem  error
 }
 
 func summarize(path string) (tableSummary, error) {
-	t, err := mapTable(path)
-	defer t.close()
-	if err != nil && !errors.Is(err, persistence.ErrDamaged) {
+	t, err := badgerfile.CheckTable(path)
+	if err != nil {
 		return tableSummary{}, err
 	}
-	s := tableSummary{newestTs: t.newestTs, problem: err}
-	for e := range t.entries() {
-		if e.isHead() {
-			kept := entry{bytes.Clone(e.key), e.value}
-			kept.value.Value = bytes.Clone(e.value.Value)
-			s.heads = append(s.heads, kept)
+	defer t.Close()
+	s := tableSummary{newestTs: t.NewestTs(), problem: t.Damage()}
+	err = t.Each(func(e *badgerfile.Entry) bool {
+		if isHead(e) {
+			s.heads = append(s.heads, e.Clone())
 		}
-		break
-	}
-	return s, nil
+		return false
+	})
+	return s, err
 }
+
+func isHead(e *badgerfile.Entry) bool { return string(e.Key()) == headKey }
 
 // readBadger finds the tables that count, and Badger's last whole batch.
 func (in *inspection) readBadger() error {
-	var all []entry // whole or not
+	// Badger would cut a write-ahead log at its first bad entry, so what a crash left of
+	// those is read here, and Badger is given a table.
+	var all []badgerfile.Entry // whole or not
 	var afterBreak head
 	for _, n := range in.files.wals {
 		data, err := os.ReadFile(in.dir.walPath(n))
 		if err != nil {
 			return err
 		}
-		whole, beyond := parseWAL(data)
+		whole, beyond := badgerfile.ParseWAL(data)
 		in.walEntries, all = append(in.walEntries, whole...), slices.Concat(all, whole, beyond)
 		if h, _ := newestHead(beyond); h.ts > afterBreak.ts {
 			afterBreak = h
@@ -205,7 +200,7 @@ func (in *inspection) readBadger() error {
 	if err != nil {
 		return err
 	}
-	var heads []entry
+	var heads []badgerfile.Entry
 	var tablesTs uint64
 	in.tableTs = map[uint64]uint64{}
 	for n := range in.tables {
@@ -240,11 +235,11 @@ func (in *inspection) loseWALs(number uint64) {
 }
 
 // newestHead returns the head that the newest transaction wrote, and its timestamp.
-func newestHead(entries []entry) (newest head, ts uint64) {
+func newestHead(entries []badgerfile.Entry) (newest head, ts uint64) {
 	for i := range entries {
-		if e := &entries[i]; e.isHead() && e.ts() > ts {
-			if h, ok := decodeHead(e.value.Value); ok {
-				newest, ts = h, e.ts()
+		if e := &entries[i]; isHead(e) && e.Ts() > ts {
+			if h, ok := decodeHead(e.Value()); ok {
+				newest, ts = h, e.Ts()
 			}
 		}
 	}
@@ -254,7 +249,7 @@ func newestHead(entries []entry) (newest head, ts uint64) {
 // walReaches returns how far the write-ahead logs go on from ts without a gap.
 func (in *inspection) walReaches(ts uint64) uint64 {
 	for i := range in.walEntries {
-		if e := &in.walEntries[i]; e.isHead() && e.ts() == ts+1 {
+		if e := &in.walEntries[i]; isHead(e) && e.Ts() == ts+1 {
 			ts++
 		}
 	}

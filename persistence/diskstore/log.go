@@ -36,6 +36,8 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+var zeroBlock [logBlockBytes]byte
+
 // logFile is what the log needs of a file.
 type logFile interface {
 	io.ReaderAt

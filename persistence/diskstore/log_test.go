@@ -28,6 +28,7 @@ func (f cutFile) SyncData() error {
 // Each sector written since the last sync is old, new or noise. The segments are
 // recycled many times, so the old ones hold records that were once sound.
 func TestTornAndReorderedSectors(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(3, 4))
 	o := manual()
 	o.segmentBytes = minSegmentBytes
@@ -79,6 +80,7 @@ func TestTornAndReorderedSectors(t *testing.T) {
 }
 
 func TestStaleRecordsInARecycledSegmentAreIgnored(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	for i := range 20 {
 		apply(t, d, puts(i, i+1, 100)...)
@@ -95,6 +97,7 @@ func TestStaleRecordsInARecycledSegmentAreIgnored(t *testing.T) {
 
 // A body holds a record of another log, at every offset that a block may start at.
 func TestAValueCannotPassForARecord(t *testing.T) {
+	t.Parallel()
 	other := open(t, t.TempDir(), manual())
 	apply(t, other)
 	apply(t, other, put("forged", []byte("1")))
@@ -116,6 +119,7 @@ var errSync = errors.New("input/output error")
 func (failingFile) SyncData() error { return errSync }
 
 func TestFailedSyncIsNeverConfirmedOrShown(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	sound := d.active.log.file
 	for _, d.active.log.file = range []logFile{failingFile{sound}, sound} {
@@ -127,6 +131,7 @@ func TestFailedSyncIsNeverConfirmedOrShown(t *testing.T) {
 }
 
 func TestACommitTakesOneSync(t *testing.T) {
+	t.Parallel()
 	d, syncs := open(t, t.TempDir(), manual()), 0
 	d.active.log.file = cutFile{d.active.log.file, func() { syncs++ }}
 	ts := d.ts

@@ -1,10 +1,8 @@
 package diskstore
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"maps"
@@ -12,21 +10,14 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/pb"
-	"google.golang.org/protobuf/proto"
+
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // manifest gives the level of each of Badger's tables, by number.
-//
-// Its file starts with four letters, our format version and Badger's. Sets of
-// changes follow, each after its length and checksum.
-type manifest map[uint64]uint8
+type manifest badgerfile.Levels
 
-const (
-	manifestName  = badger.ManifestFilename
-	manifestMagic = "Bdgr"
-	badgerVersion = 8
-)
+const manifestName = badger.ManifestFilename
 
 // readFormat returns the format version, or 0 if the manifest gives none.
 func (dir *directory) readFormat() (uint16, error) {
@@ -38,11 +29,7 @@ func (dir *directory) readFormat() (uint16, error) {
 		return 0, fmt.Errorf("cannot read it: %w", withoutPath(err))
 	}
 	defer func() { _ = f.Close() }()
-	var header [6]byte
-	if _, err := io.ReadFull(f, header[:]); err != nil || string(header[:4]) != manifestMagic {
-		return 0, nil
-	}
-	version := binary.BigEndian.Uint16(header[4:])
+	version := badgerfile.ManifestVersion(f)
 	if version > formatVersion {
 		return 0, fmt.Errorf("it is in format %d, and this settmq reads only formats 1 to %d", version, formatVersion)
 	}
@@ -79,19 +66,11 @@ func (dir *directory) readManifest() (m manifest, current bool, _ error) {
 // writeManifest needs Badger closed. Earlier releases refuse the directory from
 // then on.
 func (dir *directory) writeManifest(m manifest) error {
-	var set pb.ManifestChangeSet
-	for _, n := range m.numbers() {
-		set.Changes = append(set.Changes, &pb.ManifestChange{Id: n, Op: pb.ManifestChange_CREATE, Level: uint32(m[n])})
-	}
-	changes, err := proto.Marshal(&set)
+	data, err := badgerfile.Manifest(formatVersion, badgerfile.Levels(m))
 	if err != nil {
 		return err
 	}
-	b := binary.BigEndian.AppendUint16([]byte(manifestMagic), formatVersion)
-	b = binary.BigEndian.AppendUint16(b, badgerVersion)
-	b = binary.BigEndian.AppendUint32(b, uint32(len(changes)))
-	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(changes, castagnoli))
-	return dir.replace(manifestName, writeAll(append(b, changes...)))
+	return dir.replace(manifestName, writeAll(data))
 }
 
 func (m manifest) numbers() []uint64 { return slices.Sorted(maps.Keys(m)) }

@@ -17,6 +17,7 @@ func checking() Options {
 
 // Wherever a table goes bad under an open store, each read is right or says that it is not.
 func TestCheckedReadsMissNoKey(t *testing.T) {
+	t.Parallel()
 	source, want := tableStore(t)
 	size := fileBytes(glob(t, source, "*.sst")[0])
 	for at := int64(7); at < size; at += size / 9 {
@@ -37,6 +38,7 @@ func TestCheckedReadsMissNoKey(t *testing.T) {
 }
 
 func TestCheckedReadsFindAFlipInTheLog(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	d := open(t, dir, checking())
 	apply(t, d, puts(0, 3, 1000)...)
@@ -47,6 +49,7 @@ func TestCheckedReadsFindAFlipInTheLog(t *testing.T) {
 }
 
 func TestSetAsideLeavesAnEmptyStoreAndKeepsTheOld(t *testing.T) {
+	t.Parallel()
 	for _, interrupted := range []bool{false, true} {
 		dir := t.TempDir()
 		check(t, os.WriteFile(filepath.Join(dir, "cluster.secret"), nil, 0o600))

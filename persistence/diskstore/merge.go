@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/y"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // A compaction by Badger that cannot create a file drops its keys and reports
@@ -94,28 +94,28 @@ func (d *Disk) merge(tables manifest, discardTs uint64, write func([]byte) error
 	for _, n := range slices.Backward(tables.level(0)) {
 		add([]uint64{n})
 	}
-	add(d.level1InKeyOrder(tables))
+	add(d.watch.Load().Level1())
 	for _, r := range runs {
 		defer r.stop()
 	}
 	runs = slices.DeleteFunc(slices.Clone(runs), func(r *run) bool { return !r.advance() })
 	heap.Init(&runs)
 
-	var b tableBuilder
-	defer b.finish()
+	var b badgerfile.Builder
+	defer b.Finish()
 	var key []byte
 	hidden := false // older versions of key are
 	for len(runs) > 0 && err == nil {
 		e := runs[0].entry
-		if !bytes.Equal(y.ParseKey(e.key), key) {
-			key, hidden = append(key[:0], y.ParseKey(e.key)...), false
-			if b.bytes >= min(tableBytes, d.options.memtableBytes) {
-				err = write(b.finish())
+		if !bytes.Equal(e.Key(), key) {
+			key, hidden = append(key[:0], e.Key()...), false
+			if b.Bytes() >= min(tableBytes, d.options.memtableBytes) {
+				err = write(b.Finish())
 			}
 		}
-		seenByAll := e.ts() <= discardTs
-		if !hidden && (!seenByAll || !e.deletes()) {
-			b.add(e)
+		seenByAll := e.Ts() <= discardTs
+		if !hidden && (!seenByAll || !e.Deletes()) {
+			b.Add(e)
 		}
 		hidden = hidden || seenByAll
 		if runs[0].advance() {
@@ -124,34 +124,22 @@ func (d *Disk) merge(tables manifest, discardTs uint64, write func([]byte) error
 			heap.Pop(&runs)
 		}
 	}
-	if err == nil && b.bytes > 0 {
-		err = write(b.finish())
+	if err == nil && b.Bytes() > 0 {
+		err = write(b.Finish())
 	}
 	return err
 }
 
-func (d *Disk) level1InKeyOrder(tables manifest) (numbers []uint64) {
-	infos := slices.DeleteFunc(d.db.Tables(), func(t badger.TableInfo) bool { return tables[t.ID] == 0 })
-	slices.SortFunc(infos, func(a, b badger.TableInfo) int { return y.CompareKeys(a.Left, b.Left) })
-	for _, t := range infos {
-		numbers = append(numbers, t.ID)
-	}
-	return numbers
-}
-
 // entriesOf yields the entries of some tables in turn, or sets failure.
-func (d *Disk) entriesOf(numbers []uint64, failure *error) iter.Seq[*entry] {
-	return func(yield func(*entry) bool) {
+func (d *Disk) entriesOf(numbers []uint64, failure *error) iter.Seq[*badgerfile.Entry] {
+	return func(yield func(*badgerfile.Entry) bool) {
 		more := true
 		for i := 0; more && i < len(numbers); i++ {
-			err := d.readTable(numbers[i], func(t *tableFile) error {
-				for e := range t.entries() {
+			err := d.readTable(numbers[i], func(t *badgerfile.Table) error {
+				return t.Each(func(e *badgerfile.Entry) bool {
 					more = yield(e)
-					if !more {
-						break
-					}
-				}
-				return nil
+					return more
+				})
 			})
 			if err != nil {
 				*failure, more = err, false
@@ -160,12 +148,12 @@ func (d *Disk) entriesOf(numbers []uint64, failure *error) iter.Seq[*entry] {
 	}
 }
 
-func (d *Disk) readTable(n uint64, use func(*tableFile) error) error {
+func (d *Disk) readTable(n uint64, use func(*badgerfile.Table) error) error {
 	return catchFault(func() error {
-		t, err := mapTable(d.dir.tablePath(n))
-		defer t.close()
+		t, err := badgerfile.OpenTable(d.dir.tablePath(n))
 		switch {
 		case err == nil:
+			defer t.Close()
 			return errors.Join(use(t), d.halted())
 		case errors.Is(err, persistence.ErrDamaged):
 			return err
@@ -177,8 +165,8 @@ func (d *Disk) readTable(n uint64, use func(*tableFile) error) error {
 // run is a sorted source of a merge.
 type run struct {
 	rank  int
-	entry *entry
-	next  func() (*entry, bool)
+	entry *badgerfile.Entry
+	next  func() (*badgerfile.Entry, bool)
 	stop  func()
 }
 
@@ -194,7 +182,7 @@ func (h runHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h *runHeap) Push(r any)   { *h = append(*h, r.(*run)) }
 
 func (h runHeap) Less(i, j int) bool {
-	order := y.CompareKeys(h[i].entry.key, h[j].entry.key)
+	order := h[i].entry.Compare(h[j].entry)
 	return order < 0 || order == 0 && h[i].rank < h[j].rank
 }
 
@@ -246,8 +234,8 @@ func (d *Disk) thinTables() error {
 	for _, n := range tables.numbers() {
 		var data []byte
 		var before int
-		err := d.readTable(n, func(t *tableFile) (err error) {
-			before = len(t.data)
+		err := d.readTable(n, func(t *badgerfile.Table) (err error) {
+			before = t.Bytes()
 			data, err = d.thinned(t)
 			return err
 		})
@@ -273,14 +261,15 @@ func (d *Disk) thinTables() error {
 
 // thinned keeps the first entry, so that there is a table, and the heads, which
 // recovery goes by.
-func (d *Disk) thinned(t *tableFile) (data []byte, err error) {
+func (d *Disk) thinned(t *badgerfile.Table) ([]byte, error) {
+	var err error
 	discardTs, first := d.readers.oldest(), true
-	data = filtered(t.entries(), func(e *entry) bool {
-		keep := first || e.deletes() || e.isHead() || e.ts() > discardTs
+	data, readErr := t.Filtered(func(e *badgerfile.Entry) bool {
+		keep := first || e.Deletes() || isHead(e) || e.Ts() > discardTs
 		first = false
 		if !keep && err == nil {
-			err = d.lookUp(y.ParseKey(e.key), discardTs, func(item *badger.Item) error {
-				keep = item.Version() == e.ts()
+			err = d.lookUp(e.Key(), discardTs, func(item *badger.Item) error {
+				keep = item.Version() == e.Ts()
 				return nil
 			})
 			if errors.Is(err, persistence.ErrNotFound) {
@@ -289,5 +278,5 @@ func (d *Disk) thinned(t *tableFile) (data []byte, err error) {
 		}
 		return keep
 	})
-	return data, err
+	return data, errors.Join(err, readErr)
 }

@@ -35,8 +35,7 @@ type reclaim struct {
 	wake   signal
 	merges atomic.Int64
 
-	startTs      uint64 // of the head that the store opened with
-	counted      bool
+	startTs      uint64    // of the head that the store opened with
 	waitingSince time.Time // for garbage to stop coming, or zero
 	keptBefore   uint64    // a reader from before this timestamp kept the last merge from dropping all
 	thinnedAt    int64     // the tables' garbage after they were last thinned
@@ -94,7 +93,7 @@ func (p *reclaimPass) due(grew time.Time) bool {
 // reclaimRound does what is due, and reports whether more will be.
 func (d *Disk) reclaimRound(atOnce bool) (waiting bool, _ error) {
 	r := &d.reclaim
-	if !r.counted {
+	if !d.garbage.counted { // which only this goroutine changes
 		if err := d.countGarbage(); err != nil {
 			return false, err
 		}

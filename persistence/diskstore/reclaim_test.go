@@ -2,9 +2,12 @@ package diskstore
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"testing"
+
+	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
 )
@@ -12,6 +15,7 @@ import (
 const blockBytes = 64 << 10
 
 func TestSpaceComesBackAfterADrain(t *testing.T) {
+	t.Parallel()
 	for name, shape := range map[string]struct{ count, size int }{"blocks": {400, blockBytes}, "inline": {40_000, 200}} {
 		t.Run(name, func(t *testing.T) {
 			d := open(t, t.TempDir(), small())
@@ -28,6 +32,7 @@ func TestSpaceComesBackAfterADrain(t *testing.T) {
 
 // Nothing but the keys says what is garbage, so no crash can lose the counts.
 func TestGarbageOfAnEarlierRunIsReclaimed(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	apply(t, d, slices.Concat(puts(0, 300, blockBytes), puts(300, 20_000, 200))...)
 	apply(t, d, dels(0, 20_000)...)
@@ -39,6 +44,7 @@ func TestGarbageOfAnEarlierRunIsReclaimed(t *testing.T) {
 }
 
 func TestSpaceLevelsOffUnderLoad(t *testing.T) {
+	t.Parallel()
 	const perCommit, backlog = 4, 40
 	d := open(t, t.TempDir(), small())
 	old := put("old", noise(0, blockBytes))
@@ -53,6 +59,7 @@ func TestSpaceLevelsOffUnderLoad(t *testing.T) {
 	expect(t, d, persistence.Range{}, modelOf([]persistence.Write{old}, puts(n-backlog, n, blockBytes)))
 }
 
+// It runs alone, since a checkpoint that is kept waiting may take a later layer too early.
 func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
 	d := open(t, t.TempDir(), manual())
 	for n := range 200 {
@@ -70,6 +77,7 @@ func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
 }
 
 func TestReclaimFollowsTheGarbage(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	apply(t, d, puts(1000, 30_000, 200)...)
 	round(t, d)
@@ -89,6 +97,7 @@ func TestReclaimFollowsTheGarbage(t *testing.T) {
 }
 
 func TestReclaimSparesAnOpenReader(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	writes := slices.Concat(puts(0, 100, blockBytes), puts(100, 10_000, 200))
 	apply(t, d, writes...)
@@ -122,6 +131,7 @@ func TestReclaimSparesAnOpenReader(t *testing.T) {
 }
 
 func TestMergeAndThinningBringNothingBack(t *testing.T) {
+	t.Parallel()
 	d, want := open(t, t.TempDir(), manual()), model{}
 	for i, step := range []func() error{d.mergeTables, d.thinTables, d.thinTables, d.mergeTables, d.mergeTables} {
 		writes := slices.Concat(puts(1000*i, 1000*i+6000, 50+100*(i%4)), dels(500*i, 900*i))
@@ -135,6 +145,7 @@ func TestMergeAndThinningBringNothingBack(t *testing.T) {
 
 // A directory in the way makes creating a table fail, as a lack of descriptors would.
 func TestAMergeThatCannotWriteLosesNothing(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	apply(t, d, puts(0, 10_000, 100)...)
 	check(t, os.Mkdir(d.dir.join("1.merge"+temporarySuffix), 0o700))
@@ -145,6 +156,7 @@ func TestAMergeThatCannotWriteLosesNothing(t *testing.T) {
 }
 
 func TestIdleStoreDoesNothing(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), small())
 	apply(t, d, puts(0, 100, blockBytes)...)
 	apply(t, d, dels(0, 1)...) // too little to be worth anything
@@ -162,6 +174,7 @@ func TestIdleStoreDoesNothing(t *testing.T) {
 }
 
 func TestRestartsLeaveFewFiles(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for i := range 30 {
 		d := open(t, dir, manual())
@@ -173,4 +186,53 @@ func TestRestartsLeaveFewFiles(t *testing.T) {
 		t.Fatalf("%d value logs", len(logs))
 	}
 	expect(t, open(t, dir, manual()), persistence.Range{}, modelOf(puts(0, 30, 1000)))
+}
+
+// In format 1 Badger's own collection wrote values again under their old timestamps, and
+// may have been cut short. So one transaction's values can lie in any value logs.
+func TestValuesThatBadgerMovedAreKeptAndReclaimed(t *testing.T) {
+	t.Parallel()
+	const count, size = 60, 20_000
+	dir := t.TempDir()
+	d := open(t, dir, manual())
+	apply(t, d, puts(0, count, size)...)
+	check(t, errors.Join(d.checkpointAll(), d.reopen(nil)))
+	apply(t, d, puts(count, 2*count, size)...)
+	check(t, errors.Join(d.checkpointAll(), d.reopen(nil)))
+	for i := 0; i < count; i += 3 {
+		key := appendKey(nil, 0, persistence.Replicated, []byte(name(i)))
+		var ts uint64
+		check(t, d.lookUp(key, d.ts, func(item *badger.Item) error { ts = item.Version(); return nil }))
+		txn := d.db.NewTransactionAt(ts, true)
+		check(t, errors.Join(txn.Set(key, noise(i, size)), txn.CommitAt(ts, nil)))
+	}
+	check(t, d.Close())
+
+	for _, merged := range []bool{false, true} { // which drops the pointers to the old copies
+		d := open(t, copyFiles(t, dir), manual())
+		if merged {
+			check(t, d.mergeTables())
+		}
+		want, random := modelOf(puts(0, 2*count, size)), rand.New(rand.NewPCG(1, 2))
+		for some := range slices.Chunk(random.Perm(2*count), count/4) {
+			var writes []persistence.Write
+			for _, i := range some {
+				writes = append(writes, del(name(i)))
+			}
+			apply(t, d, writes...)
+			want.apply(persistence.Replicated, writes)
+			round(t, d)
+			expect(t, d, persistence.Range{}, want)
+		}
+		for _, l := range d.garbage.valueLogs() {
+			if !l.isWritten || l.live != (tally{}) {
+				t.Fatalf("value log %d is left, and counted as %v", l.number, l.live)
+			}
+		}
+		for _, group := range d.garbage.origins {
+			if len(group) != 1 || group[0].valueLog != d.writing.valueLog {
+				t.Fatalf("the origins of removed files are kept: %v", group)
+			}
+		}
+	}
 }

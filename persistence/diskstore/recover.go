@@ -10,6 +10,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // recoverStore brings the directory to its last whole commit, and opens Badger.
@@ -104,7 +105,7 @@ func (d *Disk) mend(dir *directory, in *inspection) error {
 			return err
 		}
 	}
-	if data := tableOf(in.walEntries, in.head.ts); data != nil {
+	if data := badgerfile.TableOf(in.walEntries, in.head.ts); data != nil {
 		n := 1 + max(highest(in.files.tables), highest(in.tables.numbers()))
 		if err := write(tableName(n), data); err != nil {
 			return err
@@ -122,13 +123,13 @@ func (d *Disk) mend(dir *directory, in *inspection) error {
 // salvage returns a table of the sound entries of another up to ts, or nil.
 func salvage(path string, ts uint64) (data []byte, err error) {
 	err = catchFault(func() error {
-		t, err := mapTable(path)
-		defer t.close()
-		if err != nil && !errors.Is(err, persistence.ErrDamaged) {
+		t, err := badgerfile.CheckTable(path)
+		if err != nil {
 			return err
 		}
-		data = filtered(t.entries(), func(e *entry) bool { return e.ts() <= ts })
-		return nil
+		defer t.Close()
+		data, err = t.Filtered(func(e *badgerfile.Entry) bool { return e.Ts() <= ts })
+		return err
 	})
 	return data, err
 }
@@ -148,11 +149,11 @@ func (dir *directory) removeLeftovers(in *inspection) (err error) {
 	}
 	for _, n := range in.files.valueLogs {
 		name, path := valueLogName(n), dir.valueLogPath(n)
-		if info, statErr := os.Stat(path); statErr == nil && info.Size() < fileHeaderBytes {
+		if info, statErr := os.Stat(path); statErr == nil && info.Size() < badgerfile.LogHeaderBytes {
 			names = append(names, name)
 		} else if in.lost(name) {
 			err = errors.Join(err, dir.replace(name, func(f *os.File) error {
-				return errors.Join(copyOf(path)(f), writeZeros(f, 0, keyIDBytes))
+				return errors.Join(copyOf(path)(f), writeZeros(f, 0, badgerfile.LogHeaderBytes))
 			}))
 		}
 	}

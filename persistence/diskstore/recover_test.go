@@ -20,6 +20,7 @@ import (
 )
 
 func TestCrashBetweenParts(t *testing.T) {
+	t.Parallel()
 	before := slices.Concat(puts(0, 1000, 20), puts(5000, 5004, 300_000))
 	staged := slices.Concat(dels(0, 500), puts(500, 1500, 30), puts(5002, 5008, 290_000), puts(0, 10, 40), dels(5000, 5001))
 
@@ -55,6 +56,7 @@ func TestCrashBetweenParts(t *testing.T) {
 }
 
 func TestFailureStopsLaterCommits(t *testing.T) {
+	t.Parallel()
 	dir, o := t.TempDir(), manual()
 	broken := errors.New("broken")
 	o.afterPart = func() error { return broken }
@@ -70,6 +72,7 @@ func TestFailureStopsLaterCommits(t *testing.T) {
 }
 
 func TestLoggedErrorFailsCommit(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	d.options.afterPart = func() error {
 		d.db.Opts().Logger.Errorf("Error while curlf sync: %v\n", "input/output error")
@@ -80,8 +83,20 @@ func TestLoggedErrorFailsCommit(t *testing.T) {
 	}
 }
 
+// A directory in the way of a table makes the flush fail, which Badger only logs.
+func TestFailedFlushStopsTheStore(t *testing.T) {
+	t.Parallel()
+	d := open(t, t.TempDir(), manual())
+	check(t, os.Mkdir(d.dir.tablePath(1), 0o700))
+	err := d.Apply(&persistence.Commit{Number: 1, Writes: puts(0, 5000, 200)})
+	if err == nil || !strings.Contains(err.Error(), tableName(1)) || d.failed() == nil || d.Last() != 0 {
+		t.Fatalf("got %v, and Last is %d", err, d.Last())
+	}
+}
+
 // Badger lists a flushed table before the table's name is synced.
 func TestWriteAheadLogOutlivesItsFlush(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	apply(t, d, puts(0, 100, 100)...)
 	check(t, d.checkpointAll())
@@ -103,6 +118,7 @@ func TestWriteAheadLogOutlivesItsFlush(t *testing.T) {
 }
 
 func TestReadOnlyChangesNothing(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	writes := slices.Concat(puts(0, 5000, 100), puts(5000, 5010, 5000))
 	apply(t, d, writes...)
@@ -138,6 +154,7 @@ func expectRefusal(t *testing.T, dir string, o Options, cause string) error {
 }
 
 func TestUnusableDirectory(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "new", "nested")
 	d := open(t, dir, manual())
 	_ = expectRefusal(t, dir, manual(), "locked")
@@ -151,6 +168,7 @@ func TestUnusableDirectory(t *testing.T) {
 }
 
 func TestUnknownFormatIsLeftUntouched(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	db, err := badger.Open(badger.DefaultOptions(dir).WithLogger(nil).WithExternalMagic(formatVersion + 1))
 	check(t, err)
@@ -161,6 +179,7 @@ func TestUnknownFormatIsLeftUntouched(t *testing.T) {
 }
 
 func TestEmptyFilesOfACrashAreRemoved(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	writes := slices.Concat(puts(0, 3, 10), puts(3, 6, 10_000))
 	apply(t, d, writes...)
@@ -198,6 +217,7 @@ func killCommit(n int) []persistence.Write {
 }
 
 func TestKill(t *testing.T) {
+	t.Parallel()
 	const dirVariable = "SETTMQ_TEST_KILL_DIR"
 	if dir := os.Getenv(dirVariable); dir != "" {
 		d := open(t, dir, small())

@@ -35,6 +35,7 @@ func watchAlarm(o *Options) (alarm func() string) {
 
 // This test uses the real sizes.
 func TestFullDiskAlarmsAndDrains(t *testing.T) {
+	t.Parallel()
 	o := Options{tick: small().tick}
 	alarm := watchAlarm(&o)
 	d := open(t, mountTmpfs(t, "size=400m"), o)
@@ -85,6 +86,7 @@ func leave(t *testing.T, d *Disk, bytes int64) (undo func()) {
 }
 
 func TestAlarmFollowsOtherUsersOfTheDisk(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=64m"), small()
 	o.FreeLimit = 48 << 20
 	alarm := watchAlarm(&o)
@@ -102,6 +104,7 @@ func TestAlarmFollowsOtherUsersOfTheDisk(t *testing.T) {
 }
 
 func TestRoomCountsWhatIsOnlyInTheLog(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=64m"), manual()
 	o.FreeLimit = 48 << 20
 	alarm := watchAlarm(&o)
@@ -129,8 +132,10 @@ func drain(t *testing.T, d *Disk, from, to, step int) {
 }
 
 func TestDiskFilledByAnotherProgramIsDrained(t *testing.T) {
+	t.Parallel()
 	for what, shape := range map[string]struct{ count, size int }{"value logs": {800, blockBytes}, "tables": {100_000, 220}} {
 		t.Run(what, func(t *testing.T) {
+			t.Parallel()
 			mount, o := mountTmpfs(t, "size=128m"), small()
 			o.FreeLimit = 1
 			dir := filepath.Join(mount, "data")
@@ -153,6 +158,7 @@ func TestDiskFilledByAnotherProgramIsDrained(t *testing.T) {
 
 // Every value log is 60% garbage, and the one being written has most.
 func TestInterleavedGarbageIsCollectedOnAFullDisk(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=128m"), small()
 	d := open(t, filepath.Join(mount, "data"), o)
 	want := model{}
@@ -175,6 +181,7 @@ func TestInterleavedGarbageIsCollectedOnAFullDisk(t *testing.T) {
 }
 
 func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
+	t.Parallel()
 	mount := mountTmpfs(t, "size=16m")
 	dir := filepath.Join(mount, "data")
 	d := open(t, dir, small())
@@ -188,6 +195,7 @@ func TestNewDataFailsOnAFullDiskAndHarmsNothing(t *testing.T) {
 }
 
 func TestABatchWaitsForSpaceThatIsTakenBetweenItsParts(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=64m"), small()
 	var undo func()
 	waited := false
@@ -216,6 +224,7 @@ func TestABatchWaitsForSpaceThatIsTakenBetweenItsParts(t *testing.T) {
 }
 
 func TestALogMadeOnAFullDiskGrowsLater(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=128m"), small()
 	o.FreeLimit = 1
 	undo := fill(t, mount, 3<<20)
@@ -232,6 +241,7 @@ func TestALogMadeOnAFullDiskGrowsLater(t *testing.T) {
 }
 
 func TestCommitsGoOnWithoutInodes(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=400m,nr_inodes=300"), manual()
 	alarm := watchAlarm(&o)
 	d := open(t, filepath.Join(mount, "data"), o)
@@ -249,6 +259,7 @@ func TestCommitsGoOnWithoutInodes(t *testing.T) {
 	expect(t, d, persistence.Range{}, modelOf(puts(500, 1000, 100)))
 }
 
+// This test lowers a limit of the whole process, so it runs alone.
 func TestReclaimWaitsForDescriptors(t *testing.T) {
 	o := small()
 	alarm := watchAlarm(&o)
@@ -275,6 +286,7 @@ func TestReclaimWaitsForDescriptors(t *testing.T) {
 }
 
 func TestReadOnlyDirectory(t *testing.T) {
+	t.Parallel()
 	mount := mountTmpfs(t, "size=16m")
 	used, unused := filepath.Join(mount, "used"), filepath.Join(mount, "unused")
 	check(t, errors.Join(open(t, used, manual()).Close(), os.Mkdir(unused, 0o700)))
@@ -292,6 +304,7 @@ func TestFreeSpaceIsCountedInFragments(t *testing.T) {
 }
 
 func TestOnlyFilesBeingWrittenHaveNoReadAhead(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	apply(t, d, puts(0, 5, 1<<20)...)
 	smaps, err := os.ReadFile("/proc/self/smaps")
@@ -311,6 +324,7 @@ func TestOnlyFilesBeingWrittenHaveNoReadAhead(t *testing.T) {
 }
 
 func TestAMemberWaitsOutAFullDisk(t *testing.T) {
+	t.Parallel()
 	mount, o := mountTmpfs(t, "size=64m"), small()
 	o.tick = 100 * time.Microsecond
 	d := open(t, filepath.Join(mount, "data"), o)

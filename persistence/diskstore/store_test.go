@@ -31,6 +31,7 @@ func eachStore(t *testing.T, test func(t *testing.T, s persistence.Store, restar
 }
 
 func TestRefusedCommitChangesNothing(t *testing.T) {
+	t.Parallel()
 	eachStore(t, func(t *testing.T, s persistence.Store, _ func(persistence.Store) persistence.Store) {
 		apply(t, s)
 		good := put("a", []byte("1"))
@@ -55,6 +56,7 @@ func TestRefusedCommitChangesNothing(t *testing.T) {
 }
 
 func TestStoreSharesNoBuffers(t *testing.T) {
+	t.Parallel()
 	eachStore(t, func(t *testing.T, s persistence.Store, _ func(persistence.Store) persistence.Store) {
 		for _, size := range []int{10, 10_000} {
 			w := put("a", noise(1, size))
@@ -71,6 +73,7 @@ func TestStoreSharesNoBuffers(t *testing.T) {
 }
 
 func TestClosedStoreRefuses(t *testing.T) {
+	t.Parallel()
 	eachStore(t, func(t *testing.T, s persistence.Store, _ func(persistence.Store) persistence.Store) {
 		check(t, errors.Join(s.Close(), s.Close()))
 		_, getErr := s.Get(persistence.Local, []byte("a"))
@@ -83,6 +86,7 @@ func TestClosedStoreRefuses(t *testing.T) {
 }
 
 func TestPanicInVisitReachesCaller(t *testing.T) {
+	t.Parallel()
 	eachStore(t, func(t *testing.T, s persistence.Store, _ func(persistence.Store) persistence.Store) {
 		apply(t, s, puts(0, 1, 1)...)
 		defer func() {
@@ -95,6 +99,7 @@ func TestPanicInVisitReachesCaller(t *testing.T) {
 }
 
 func TestStoreMatchesModel(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			eachStore(t, func(t *testing.T, s persistence.Store, restart func(persistence.Store) persistence.Store) {
@@ -163,6 +168,7 @@ func runModel(t *testing.T, seed uint64, s persistence.Store, restart func(persi
 
 // Each commit gives all keys one value, in several parts, while reclaim runs.
 func TestReadersSeeWholeCommits(t *testing.T) {
+	t.Parallel()
 	eachStore(t, func(t *testing.T, s persistence.Store, _ func(persistence.Store) persistence.Store) {
 		const keys = 40
 		write := func(n int) {

@@ -7,6 +7,7 @@ import (
 )
 
 func TestSwapAndSkip(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for name, s := range map[string]persistence.Store{"memory": persistence.NewMemory(), "disk": open(t, dir, manual())} {
 		t.Run(name, func(t *testing.T) {

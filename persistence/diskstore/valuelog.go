@@ -3,13 +3,12 @@ package diskstore
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/y"
 
 	"github.com/settmq/settmq/persistence"
+	"github.com/settmq/settmq/persistence/diskstore/internal/badgerfile"
 )
 
 // Badger's own collection deletes a value log before the values that it moved are
@@ -18,17 +17,22 @@ import (
 
 // collect moves the live values out of value log n.
 func (d *Disk) collect(n uint64) error {
+	f, err := os.Open(d.dir.valueLogPath(n))
+	if err != nil {
+		return fmt.Errorf("%w: %w", errPostponed, err)
+	}
 	m := mover{d: d, from: n}
-	if err := walkValueLog(d.dir.valueLogPath(n), m.consider); err != nil {
+	if err := errors.Join(badgerfile.ValueLogKeys(f, m.consider), f.Close()); err != nil {
 		return err
 	}
 	if err := m.move(); err != nil || d.garbage.liveIn(n).values == 0 {
 		return err
 	}
-	// The file is damaged, so only the tables can name the rest.
+	// The file is damaged, or is charged with values that lie elsewhere (origins.go), so
+	// only the tables can name the rest.
 	var keys [][]byte
-	err := d.versions(nil, d.readers.peek().ts, func(item *badger.Item, newest bool) error {
-		if at, long := valueLogOf(item); newest && long && at == n {
+	err = d.versions(nil, d.readers.peek().ts, func(item *badger.Item, newest bool) error {
+		if newest && d.garbage.charges(n, item) {
 			keys = append(keys, item.KeyCopy(nil))
 		}
 		return d.halted()
@@ -45,35 +49,6 @@ func (d *Disk) collect(n uint64) error {
 	return err
 }
 
-// walkValueLog visits the keys of a value log, for as far as its lengths make sense.
-func walkValueLog(path string, visit func(key []byte) error) error {
-	const usualKeyBytes = 128
-	f, err := os.Open(path)
-	if err != nil {
-		return fmt.Errorf("%w: %w", errPostponed, err)
-	}
-	defer func() { _ = f.Close() }()
-	b := make([]byte, maxEntryHeaderBytes+maxPrefixBytes+persistence.MaxKeyBytes+timestampBytes)
-	for at := int64(fileHeaderBytes); ; {
-		n, err := f.ReadAt(b[:maxEntryHeaderBytes+usualKeyBytes], at)
-		h, ok := parseEntryHeader(b[:min(n, maxEntryHeaderBytes)])
-		end := h.headerBytes + h.keyBytes
-		if ok && end > n {
-			n, err = f.ReadAt(b[:end], at)
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if !ok || end > n {
-			return nil
-		}
-		if err := visit(y.ParseKey(b[h.headerBytes:end])); err != nil {
-			return err
-		}
-		at += int64(h.entryBytes())
-	}
-}
-
 // mover moves values out of one value log, a few at a time so that checkpoints
 // get their turn.
 type mover struct {
@@ -86,7 +61,7 @@ type mover struct {
 // ifThere calls use if the value that key has at ts lies in the value log.
 func (m *mover) ifThere(key []byte, ts uint64, use func(*badger.Item)) error {
 	err := m.d.lookUp(key, ts, func(item *badger.Item) error {
-		if n, long := valueLogOf(item); long && n == m.from {
+		if m.d.garbage.charges(m.from, item) {
 			use(item)
 		}
 		return nil
@@ -126,7 +101,7 @@ func (m *mover) move() error {
 	for key := range m.keys {
 		var value []byte
 		err := m.ifThere([]byte(key), b.before, func(item *badger.Item) {
-			value, _ = copyValue(item)
+			value, _ = d.copyValue(item)
 			if value == nil {
 				value = []byte{} // stays unreadable
 			}
