@@ -25,6 +25,7 @@ func migrateCommand() *cli.Command {
 		option(messages, "messages", "move the messages too: each is removed there once it is confirmed here"),
 		&cli.StringFlag{Category: messages, Name: "vhost", Usage: "move only those in the vhost `NAME`"},
 		&cli.StringFlag{Category: messages, Name: "queues", Usage: "move only those in the queues that `PATTERN` matches"},
+		option(messages, "trust-timestamps", "count a TTL from a time that the publisher may have set; an old one ends it early"),
 		&cli.StringFlag{Category: messages, Name: "from-amqp", Usage: "reach RabbitMQ's AMQP at `URL`", DefaultText: "the port that its API names"},
 		&cli.StringFlag{Category: messages, Name: "to-amqp", Usage: "reach settmq's AMQP at `URL`", DefaultText: "the port that its API names"},
 		option(live, "live", "link the two brokers, so that messages go to whichever has their consumers"),
@@ -82,7 +83,7 @@ func (c *call) checkMigrationFlags() error {
 	mode := append(modes, "")[0]
 	for _, rule := range [][]string{
 		{"vhost", "messages", "live", "status", "finish", "cancel"}, {"queues", "messages"}, {"from-amqp", "messages", "live"}, {"to-amqp", "messages"},
-		{"wait", "status"}, {"back", "live", "status", "finish"},
+		{"trust-timestamps", "messages"}, {"wait", "status"}, {"back", "live", "status", "finish"},
 	} {
 		if flag, needed := rule[0], rule[1:]; c.IsSet(flag) && !slices.Contains(needed, mode) && (flag != "vhost" || !c.Bool("dry-run")) {
 			return fmt.Errorf("--%s is about messages, and needs --%s; the definitions are always copied whole", flag, strings.Join(needed, " or --"))
@@ -100,7 +101,8 @@ func (c *call) migration() (config migrate.Config, err error) {
 	progress := c.progress()
 	config = migrate.Config{
 		To: c.api, FromAMQP: c.String("from-amqp"), ToAMQP: c.String("to-amqp"), Messages: c.Bool("messages"), VHost: c.String("vhost"),
-		Links: c.Bool("links"), Back: c.Bool("back"), Progress: func(text string) { progress.tell("%s", text) },
+		Links: c.Bool("links"), Back: c.Bool("back"), TrustTimestamps: c.Bool("trust-timestamps"),
+		Progress: func(text string) { progress.tell("%s", text) },
 	}
 	if err := c.checkMigrationFlags(); err != nil {
 		return config, err

@@ -3,11 +3,13 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -161,32 +163,86 @@ func TestMigrateMovesASingleActiveConsumersQueue(t *testing.T) {
 	m.to.has(m.to.run(m.words()), "tight 7 0")
 }
 
-func TestMigrateKeepsWhatIsLeftOfATTL(t *testing.T) {
+// after lets time pass at the target, where each of the queues must then hold so many messages.
+func (m *migration) after(d time.Duration, want int, queues ...string) {
+	m.Helper()
+	m.target.Advance(d)
+	here := m.here()
+	for _, queue := range queues {
+		if got := m.depth(here, queue); got != want {
+			m.Errorf("%s has %d messages, want %d", queue, got, want)
+		}
+	}
+}
+
+// stampsArrivals reports whether the source overwrites the times in a message, as RabbitMQ does
+// with message_interceptors.incoming.set_header_timestamp.overwrite = true.
+func (m *migration) stampsArrivals() bool {
+	m.source("declare queue probe")
+	m.fill("", "probe", 1, amqp.Publishing{Headers: amqp.Table{"timestamp_in_ms": int64(1)}})
+	return drain(m.T, m.there, "probe")[0].Headers["timestamp_in_ms"] != int64(1)
+}
+
+func TestMigrateLetsNoPublishersTimeShortenATTL(t *testing.T) {
 	m := newMigration(t)
+	old := time.Now().Add(-59 * time.Minute)
+	death := amqp.Table{"queue": "work", "reason": "rejected", "count": int64(1), "time": old}
+	messages := map[string]amqp.Publishing{
+		"event": {Timestamp: old}, "zero": {Timestamp: time.Unix(0, 0)}, "milliseconds": {Timestamp: time.Unix(old.UnixMilli(), 0)},
+		"forwarded": {Timestamp: old, Headers: amqp.Table{"timestamp_in_ms": old.UnixMilli()}},
+		"retried":   {Headers: amqp.Table{"x-death": []any{death}}},
+	}
+	m.source("declare queue work --arg x-dead-letter-exchange=")
+	for queue, message := range messages {
+		m.source("declare queue " + queue + " --arg x-message-ttl=3600000")
+		m.fill("", queue, 1, message)
+	}
+	m.to.run(m.words())
+	queues := slices.Collect(maps.Keys(messages))
+	m.after(59*time.Minute, 1, queues...)
+	m.after(2*time.Minute, 0, queues...)
+}
+
+func TestMigrateKeepsWhatIsLeftOfATTLByTheSourcesStamp(t *testing.T) {
+	m := newMigration(t)
+	if !m.stampsArrivals() {
+		t.Skip("this needs a RabbitMQ with message_interceptors.incoming.set_header_timestamp.overwrite = true")
+	}
+	m.source("declare queue q --arg x-message-ttl=3600000")
+	m.fill("", "q", 1, amqp.Publishing{})
+	time.Sleep(12 * time.Second) // its age is what is tested
+	m.to.has(m.to.run(m.words()), "q 1 0 -")
+	m.after(time.Hour-time.Minute, 1, "q")
+	m.after(50*time.Second, 0, "q")
+}
+
+func TestMigrateKeepsWhatIsLeftOfATTLByTrustedTimestamps(t *testing.T) {
+	m := newMigration(t)
+	if m.stampsArrivals() {
+		t.Skip("the source overwrites the publisher's times")
+	}
 	m.source("declare queue own", "declare queue policy", "declare queue stamped --arg x-message-ttl=3600000", "declare queue silent", "declare queue event",
 		"declare policy ttl ^policy --set message-ttl=3600000")
 	sent := time.Now().Add(-40 * time.Minute)
 	m.fill("", "own", 1, amqp.Publishing{Expiration: "3600000", Timestamp: sent})
 	m.fill("", "policy", 1, amqp.Publishing{Timestamp: sent})
-	m.fill("", "stamped", 1, amqp.Publishing{Headers: amqp.Table{"timestamp_in_ms": sent.UnixMilli()}, Timestamp: time.Now()})
+	m.fill("", "stamped", 1, amqp.Publishing{Headers: amqp.Table{"timestamp_in_ms": sent.UnixMilli()}, Timestamp: sent.Add(-10 * time.Minute)})
 	m.fill("", "silent", 1, amqp.Publishing{Expiration: "3600000"})
 	m.fill("", "event", 1, amqp.Publishing{Expiration: "3600000", Timestamp: sent.Add(-24 * time.Hour)})
-	m.to.has(m.to.run(m.words()), "silent 1 0 the TTL of 1 starts again", "event 1 0 the TTL of 1 starts again", "own 1 0 -")
+	m.to.has(m.to.run(m.words(), "--trust-timestamps"), "silent 1 0 the TTL of 1 starts again", "event 1 0 the TTL of 1 starts again", "own 1 0 -")
+	m.after(15*time.Minute, 1, "own", "policy", "stamped")
+	m.after(6*time.Minute, 0, "own", "policy", "stamped")
+	m.after(30*time.Minute, 1, "silent", "event")
+	m.after(10*time.Minute, 0, "silent", "event")
+}
 
-	here := m.here()
-	after := func(d time.Duration, want int, queues ...string) {
-		t.Helper()
-		m.target.Advance(d)
-		for _, queue := range queues {
-			if got := m.depth(here, queue); got != want {
-				t.Errorf("%s has %d messages, want %d", queue, got, want)
-			}
-		}
-	}
-	after(15*time.Minute, 1, "own", "policy", "stamped")
-	after(6*time.Minute, 0, "own", "policy", "stamped")
-	after(30*time.Minute, 1, "silent", "event")
-	after(10*time.Minute, 0, "silent", "event")
+func TestMigrateMovesNothingIntoAQueueThatWouldDropIt(t *testing.T) {
+	m := newMigration(t)
+	m.source("declare queue q")
+	m.fill("", "q", 3, amqp.Publishing{})
+	m.to.run("declare vhost", m.name)
+	m.to.run("declare policy none ^q$ --set message-ttl=0 --vhost", m.name)
+	m.to.has(m.to.fails(m.words()), "q 0 3 the queue has a TTL of 0 here")
 }
 
 func TestMigrateKeepsADeadLettersHistory(t *testing.T) {

@@ -23,6 +23,8 @@ type Config struct {
 	Messages bool
 	VHost    string
 	Queues   *pattern.Pattern
+	// TrustTimestamps says that the times which publishers put in messages are those of their publishing.
+	TrustTimestamps bool
 	// Links asks for the shovels and federation upstreams too, as moving all of a vhost's messages does.
 	Links bool
 	// Back says that the applications of a live move return to the source.

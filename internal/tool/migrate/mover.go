@@ -23,6 +23,7 @@ type mover struct {
 	from, to *endpoint
 	jobs     map[[2]string]*job // by vhost and name
 	granted  map[string]bool    // the vhosts that the target's user may use
+	stamping *stamping          // nil until a message needs it
 }
 
 // job is one queue's move, over all rounds.
@@ -120,6 +121,7 @@ func (m *mover) move(ctx context.Context, q queue, j *job) error {
 
 	t := transfer{from: from, to: to, origins: origins{
 		queueTTL: to.queue.limit("message-ttl"), deadLetterExchanges: map[string][]any{},
+		ages:   ages{m.TrustTimestamps, func() stamping { return m.sourceStamping(ctx, q.VHost) }},
 		lookUp: func(name string) (queue, error) { return m.targetQueue(context.WithoutCancel(ctx), q.VHost, name) },
 	}}
 	if q.Type == stream && j.nextOffset == 0 {
@@ -131,6 +133,13 @@ func (m *mover) move(ctx context.Context, q queue, j *job) error {
 	j.Moved, j.Left = j.Moved+t.moved, max(0, from.count-t.moved)
 	j.restarted, j.nextOffset = j.restarted+t.origins.restarted, from.nextOffset
 	return cmp.Or(err, from.finish())
+}
+
+func (m *mover) sourceStamping(ctx context.Context, vhost string) stamping {
+	if m.stamping == nil {
+		m.stamping = new(m.from.findStamping(ctx, vhost))
+	}
+	return *m.stamping
 }
 
 func (m *mover) targetQueue(ctx context.Context, vhost, name string) (here queue, err error) {
@@ -159,6 +168,9 @@ func (m *mover) openTarget(ctx context.Context, q queue) (*target, error) {
 	if q.Type == stream && here.Type != stream {
 		return nil, errors.New("the queue of that name here is not a stream")
 	}
+	if here.limit("message-ttl") == 0 {
+		return nil, errors.New("the queue has a TTL of 0 here, and would drop the messages")
+	}
 	return openTarget(m.to, here)
 }
 
@@ -171,7 +183,7 @@ func (m *mover) reports() []QueueReport {
 		case j.nextOffset > 0:
 			j.Note = "a stream is copied, and stays at the source"
 		case j.restarted > 0:
-			j.Note = fmt.Sprintf("the TTL of %d starts again, since they do not tell when they arrived", j.restarted)
+			j.Note = fmt.Sprintf("the TTL of %d starts again, since the source does not tell when they arrived", j.restarted)
 		}
 		if j.Moved > 0 || j.Left > 0 || j.Problem+j.Note != "" {
 			reports = append(reports, j.QueueReport)

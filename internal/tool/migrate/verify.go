@@ -65,8 +65,7 @@ func (e *endpoint) verify(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = ch.Close() }()
-	const durable, autoDelete, exclusive = false, true, true
-	mark, err := ch.QueueDeclare("", durable, autoDelete, exclusive, false, amqp.Table{"x-queue-type": "classic"})
+	mark, err := declarePrivate(ch)
 	if err != nil {
 		return e.awaitOwnConnection(ctx)
 	}
@@ -76,6 +75,12 @@ func (e *endpoint) verify(ctx context.Context) error {
 		return fmt.Errorf("the broker at %s is not the source", e.url.Host)
 	}
 	return err
+}
+
+// declarePrivate declares a queue that ends with its connection.
+func declarePrivate(ch *amqp.Channel) (amqp.Queue, error) {
+	const durable, autoDelete, exclusive = false, true, true
+	return ch.QueueDeclare("", durable, autoDelete, exclusive, false, amqp.Table{"x-queue-type": "classic"})
 }
 
 // awaitOwnConnection also goes by the addresses, which are all that RabbitMQ lists
