@@ -175,12 +175,11 @@ func (m *migration) after(d time.Duration, want int, queues ...string) {
 	}
 }
 
-// stampsArrivals reports whether the source overwrites the times in a message, as RabbitMQ does
-// with message_interceptors.incoming.set_header_timestamp.overwrite = true.
-func (m *migration) stampsArrivals() bool {
+// stampOf returns the header timestamp_in_ms of a message that was published to the source with these headers.
+func (m *migration) stampOf(headers amqp.Table) any {
 	m.source("declare queue probe")
-	m.fill("", "probe", 1, amqp.Publishing{Headers: amqp.Table{"timestamp_in_ms": int64(1)}})
-	return drain(m.T, m.there, "probe")[0].Headers["timestamp_in_ms"] != int64(1)
+	m.fill("", "probe", 1, amqp.Publishing{Headers: headers})
+	return drain(m.T, m.there, "probe")[0].Headers["timestamp_in_ms"]
 }
 
 func TestMigrateLetsNoPublishersTimeShortenATTL(t *testing.T) {
@@ -205,7 +204,7 @@ func TestMigrateLetsNoPublishersTimeShortenATTL(t *testing.T) {
 
 func TestMigrateKeepsWhatIsLeftOfATTLByTheSourcesStamp(t *testing.T) {
 	m := newMigration(t)
-	if !m.stampsArrivals() {
+	if m.stampOf(amqp.Table{"timestamp_in_ms": int64(1)}) == int64(1) {
 		t.Skip("this needs a RabbitMQ with message_interceptors.incoming.set_header_timestamp.overwrite = true")
 	}
 	m.source("declare queue q --arg x-message-ttl=3600000")
@@ -218,8 +217,8 @@ func TestMigrateKeepsWhatIsLeftOfATTLByTheSourcesStamp(t *testing.T) {
 
 func TestMigrateKeepsWhatIsLeftOfATTLByTrustedTimestamps(t *testing.T) {
 	m := newMigration(t)
-	if m.stampsArrivals() {
-		t.Skip("the source overwrites the publisher's times")
+	if m.stampOf(nil) != nil {
+		t.Skip("this needs a source that stamps no messages")
 	}
 	m.source("declare queue own", "declare queue policy", "declare queue stamped --arg x-message-ttl=3600000", "declare queue silent", "declare queue event",
 		"declare policy ttl ^policy --set message-ttl=3600000")
