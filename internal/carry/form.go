@@ -199,7 +199,7 @@ func (c *coder) mqtt(v *MQTT) {
 	number(c, &v.Client.Bytes)
 	numbers(c, &v.Client.Expiry, &v.Leave.Expiry, &v.Leave.WillDelay)
 	c.message(&v.Leave.Will)
-	for _, seqs := range []*[]uint64{&v.Leave.Unreceived, &v.Unreceived} {
+	for _, seqs := range []*[]uint64{&v.Acks.Reserve, &v.Unreceived} {
 		list(c, seqs, number)
 	}
 	for _, ids := range []*[]uint16{&v.Acks.Pubrec, &v.Acks.Pubrel, &v.Acks.Pubcomp, &v.Received, &v.Released} {

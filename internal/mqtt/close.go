@@ -45,10 +45,10 @@ func (c *client) Fail(f session.Failure) error {
 func (c *client) Release(cause error) {
 	c.replays.stop()
 	c.Mu.Lock()
-	unreceived := c.outbound.end(c.Session)
+	c.outbound.end(c.Session)
 	waiting := len(c.answers) > 0
 	c.Mu.Unlock()
-	leave := session.MQTTLeave{Expiry: c.expiry, Unreceived: unreceived}
+	leave := session.MQTTLeave{Expiry: c.expiry}
 	if c.will != nil {
 		c.prepareWill(&leave)
 	}

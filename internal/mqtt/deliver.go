@@ -38,17 +38,19 @@ func (o *outbound) tidy() {
 	if len(o.byID) == 0 {
 		o.byID = nil
 	}
+	if len(o.reserved) == 0 {
+		o.reserved = nil
+	}
 	if len(o.held) == 0 {
 		o.held = nil
 	}
 	o.matches, o.name, o.properties = nil, nil, nil
 }
 
-// end stops deliveries, and returns what the next connection has to know.
-func (o *outbound) end(s *session.Session) (unreceived []uint64) {
+// end stops deliveries.
+func (o *outbound) end(s *session.Session) {
 	s.Hold(-sizeOf(o.held))
 	o.held, o.ended = nil, true
-	return o.leftUnreceived()
 }
 
 func sizeOf(deliveries []session.Delivery) (bytes int) {
@@ -111,7 +113,7 @@ func (c *client) encodeDelivery(d *session.Delivery) bool {
 	}
 	own := d.Consumer.Tag == c.queues[1] || d.Consumer.Tag == c.queues[0]
 	wanted := c.applySubscriptions(&p, d, &h, own)
-	if own && !d.Consumer.NoAck && o.wasSent(d) {
+	if own && !d.Consumer.NoAck && o.mayHaveSent(d) {
 		p.QoS = 2
 	}
 	newAlias := c.alias(&p)
@@ -142,10 +144,10 @@ func (c *client) launch(p *packet.Publish, d *session.Delivery, own bool) bool {
 	if p.ID == 0 {
 		return false
 	}
-	sent := flight{tag: d.Tag, seq: d.Seq(), awaits: packet.TypePuback}
+	sent := flight{tag: d.Tag, awaits: packet.TypePuback}
 	if p.QoS == 2 {
 		sent.awaits = packet.TypePubrec
-		delete(c.outbound.unreceived, p.ID)
+		delete(c.outbound.reserved, p.ID)
 	}
 	c.outbound.add(p.ID, sent)
 	return true

@@ -1,9 +1,6 @@
 package mqtt
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/settmq/settmq/internal/mqtt/packet"
 	"github.com/settmq/settmq/internal/packetid"
 	"github.com/settmq/settmq/internal/session"
@@ -11,36 +8,31 @@ import (
 )
 
 // A message from the session's own queue gets its packet identifier from its sequence number
-// there. So it is sent again under the same one, after a crash too, and nothing has to be
-// written before it is first sent. Each QoS has a range of its own, since an acknowledgement
-// of QoS 1 is not synced. The last range is for any other message.
+// there, so it is sent again under the same one, after a crash too. Each QoS has a range of its
+// own, since an acknowledgement of QoS 1 is not synced. The last range is for any other message.
 const (
-	exactlyOnceIDs = 1 << 14
 	atLeastOnceIDs = 1 << 15
-	firstSpareID   = 1 + exactlyOnceIDs + atLeastOnceIDs
+	firstSpareID   = 1 + packetid.ExactlyOnceIDs + atLeastOnceIDs
 	spareIDs       = 1<<16 - firstSpareID
 )
 
-func exactlyOnceID(seq uint64) uint16 { return uint16(1 + seq%exactlyOnceIDs) }
-func atLeastOnceID(seq uint64) uint16 { return uint16(1 + exactlyOnceIDs + seq%atLeastOnceIDs) }
+func atLeastOnceID(seq uint64) uint16 {
+	return uint16(1 + packetid.ExactlyOnceIDs + seq%atLeastOnceIDs)
+}
 
 // flight is a message that has been sent, and that the client has yet to be done with.
 type flight struct {
-	tag, seq uint64
-	awaits   packet.Type
+	tag    uint64
+	awaits packet.Type
 }
 
 // flights is the broker's messages in flight.
 type flights struct {
 	byID  map[uint16]flight
 	spare uint16 // counts those that were given a spare identifier
-	// unreceived has the sequence numbers of the QoS 2 messages that earlier connections have
-	// sent and had no answer to. The client may be keeping their identifiers.
-	unreceived map[uint16]uint64
-	// completed has identifiers that the store may still show as released until completedAt.
-	// A crash would have them released again, and with them any message that reused one.
-	completed   packetid.Set
-	completedAt session.Epoch
+	// reserved is the reservations of the messages with QoS 2 that have yet to be sent on this connection.
+	reserved  map[uint16]reservation
+	reserving bool // the reader has been asked for more
 }
 
 func (f *flights) add(id uint16, added flight) {
@@ -55,13 +47,13 @@ func (c *client) resumeFlights() {
 	released, unreceived := c.mqtt.InFlight()
 	c.Mu.Lock()
 	defer c.Mu.Unlock()
-	for _, id := range released {
-		c.release(id)
-	}
 	f := &c.outbound.flights
-	f.unreceived = make(map[uint16]uint64, len(unreceived))
+	for _, id := range released {
+		f.add(id, flight{awaits: packet.TypePubcomp})
+		c.answers = append(c.answers, answer{Ack: packet.Ack{Type: packet.TypePubrel, ID: id}})
+	}
 	for _, seq := range unreceived {
-		f.unreceived[exactlyOnceID(seq)] = seq
+		f.reserve(reservation{seq: seq, inherited: true})
 	}
 }
 
@@ -83,60 +75,24 @@ func (c *client) exactlyOnce() (tags []uint64) {
 	return tags
 }
 
-// release sends a PUBREL that has nothing to wait for. It needs the mutex.
-func (c *client) release(id uint16) {
-	c.outbound.add(id, flight{awaits: packet.TypePubcomp})
-	c.answers = append(c.answers, answer{Ack: packet.Ack{Type: packet.TypePubrel, ID: id}})
-}
-
-// leftUnreceived returns what the next connection has to know as unreceived.
-func (f *flights) leftUnreceived() []uint64 {
-	seqs := slices.Collect(maps.Values(f.unreceived))
-	for _, sent := range f.byID {
-		if sent.awaits == packet.TypePubrec {
-			seqs = append(seqs, sent.seq)
-		}
-	}
-	return seqs
-}
-
-// wasSent reports whether an earlier connection has sent the message with QoS 2.
-func (f *flights) wasSent(d *session.Delivery) bool {
-	if len(f.unreceived) == 0 || !d.Redelivered {
-		return false
-	}
-	seq, ok := f.unreceived[exactlyOnceID(d.Seq())]
-	return ok && seq == d.Seq()
-}
-
 // freeID returns the packet identifier for a delivery, or 0 if that has to wait. It needs the mutex.
 func (c *client) freeID(d *session.Delivery, qos uint8, own bool) uint16 {
 	f := &c.outbound.flights
-	if len(f.byID) >= c.window {
+	// A reservation is asked for first, so that its commit overlaps the wait for the window.
+	if (qos == 2 && !c.isReserved(d)) || len(f.byID) >= c.window {
 		return 0
 	}
 	if qos == 2 {
-		return c.freeExactlyOnceID(d)
+		id := packetid.ExactlyOnce(d.Seq())
+		if _, taken := f.byID[id]; taken {
+			return 0
+		}
+		return id
 	}
 	id := atLeastOnceID(d.Seq())
 	for _, taken := f.byID[id]; taken || !own; _, taken = f.byID[id] {
 		f.spare = (f.spare + 1) % spareIDs
 		id, own = firstSpareID+f.spare, true
-	}
-	return id
-}
-
-func (c *client) freeExactlyOnceID(d *session.Delivery) uint16 {
-	f, id := &c.outbound.flights, exactlyOnceID(d.Seq())
-	if _, taken := f.byID[id]; taken || (f.completed.Has(id) && !c.Session.Committed(f.completedAt)) {
-		return 0
-	}
-	if _, kept := f.unreceived[id]; kept && !f.wasSent(d) {
-		// That message has expired or been purged, and the client would take this one for it.
-		delete(f.unreceived, id)
-		c.release(id)
-		c.encodeAnswers()
-		return 0
 	}
 	return id
 }
@@ -189,9 +145,13 @@ func (c *client) sortAck(a packet.Ack) {
 	case a.Type != sent.awaits:
 	case a.Type == packet.TypePubcomp:
 		run.steps.Pubcomp = append(run.steps.Pubcomp, a.ID)
-	case a.Type == packet.TypePuback || a.Code.Failed():
+	case a.Type == packet.TypePuback:
 		delete(f.byID, a.ID)
 		run.tags = append(run.tags, sent.tag)
+	case a.Code.Failed(): // the client has refused the message, and keeps no identifier
+		f.byID[a.ID] = flight{}
+		run.tags = append(run.tags, sent.tag)
+		run.steps.Pubrec, run.steps.Pubcomp = append(run.steps.Pubrec, a.ID), append(run.steps.Pubcomp, a.ID)
 	default:
 		f.byID[a.ID] = flight{awaits: packet.TypePubcomp}
 		run.tags, run.steps.Pubrec = append(run.tags, sent.tag), append(run.steps.Pubrec, a.ID)
@@ -204,18 +164,8 @@ func (c *client) sortAck(a packet.Ack) {
 func (c *client) complete(ids []uint16) {
 	c.Mu.Lock()
 	defer c.Mu.Unlock()
-	f := &c.outbound.flights
-	if len(ids) > 0 && c.mqtt.Stored() {
-		if c.Session.Committed(f.completedAt) {
-			f.completed = packetid.Set{}
-		}
-		f.completedAt = c.Session.NextCommit()
-		for _, id := range ids {
-			f.completed.Add(id)
-		}
-	}
 	for _, id := range ids {
-		delete(f.byID, id)
+		delete(c.outbound.byID, id)
 	}
 	if len(c.outbound.held) > 0 {
 		c.WakeWriter()

@@ -101,6 +101,20 @@ func TestTheIdentifierOfAMessageThatExpiredInFlightIsReleased(t *testing.T) {
 	equal(t, "the packet identifier", s.expect(c, "t=second q2").ID, id)
 }
 
+func TestARefusedMessageLeavesNoIdentifierBehind(t *testing.T) {
+	s := start(t)
+	c := s.connect(kept("c"))
+	c.Subscribe(to("t", 2))
+	s.clean().Publish(msg("t", 2, "first"))
+	id := s.expect(c, "t=first q2").ID
+	c.Write(packet.Ack{Type: packet.TypePubrec, ID: id, Code: packet.QuotaExceeded}.Append(nil, packet.V5))
+	c.Disconnect()
+	c = s.connect(kept("c"))
+	s.Registry().VHost("/").Queue("mqtt-subscription-cqos1").SkipTo(1 << 14)
+	s.clean().Publish(msg("t", 2, "second"))
+	equal(t, "the packet identifier", s.expect(c, "t=second q2").ID, id)
+}
+
 func TestReceiveMaximumCountsUntilPubcomp(t *testing.T) {
 	s := start(t)
 	c := s.connect(packet.Connect{ClientID: "c", Properties: number(packet.ReceiveMaximum, 1)})

@@ -35,6 +35,7 @@ type site struct {
 	t       testing.TB
 	address string
 	clients int
+	dialled []*mqtttest.Client
 	// registry is set where there is no node.
 	registry *vhost.Registry
 }
@@ -43,6 +44,10 @@ func start(t testing.TB, change ...func(*node.Config)) *site {
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
 	}
+	return startAnother(t, change...)
+}
+
+func startAnother(t testing.TB, change ...func(*node.Config)) *site {
 	c := node.Config{InMemory: true, AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", MQTTAddr: "127.0.0.1:0", MemoryLimit: -1}
 	for _, f := range change {
 		f(&c)
@@ -104,6 +109,7 @@ func (s *site) eventually(what string, holds func() bool) {
 func (s *site) dial() *mqtttest.Client {
 	c := mqtttest.Dial(s.address, func(err error) { s.t.Fatalf("%v\n%s", err, debug.Stack()) })
 	s.t.Cleanup(c.Close)
+	s.dialled = append(s.dialled, c)
 	return c
 }
 

@@ -73,7 +73,10 @@ type client struct {
 }
 
 // The connection's own events.
-const eventReplay = connection.FirstProtocolEvent
+const (
+	eventReplay = connection.FirstProtocolEvent << iota
+	eventReserve
+)
 
 func (c *client) Attend(posted session.Event) error {
 	if posted&session.EventTidy != 0 {
@@ -81,6 +84,9 @@ func (c *client) Attend(posted session.Event) error {
 	}
 	if posted&eventReplay != 0 {
 		c.replay()
+	}
+	if posted&eventReserve != 0 {
+		c.reserveHeld()
 	}
 	return nil
 }

@@ -45,13 +45,22 @@ func TestNoAnswerComesBeforeTheSync(t *testing.T) {
 			s.clean().Publish(msg("here", 2, "x"))
 			return ack(packet.TypePubrec, c.Receive().ID)
 		}, packet.TypePubrel},
+		"room for a delivery with QoS 2": {func(s *site, c *mqtttest.Client) []byte {
+			c.Subscribe(to("here", 2))
+			pub := s.clean()
+			pub.Publish(msg("here", 1, "x"))
+			pub.Publish(msg("here", 2, "y"))
+			return ack(packet.TypePuback, c.Receive().ID)
+		}, packet.TypePublish},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, store := startGated(t)
 			away := s.connect(kept("away"))
 			away.Subscribe(to("away", 2))
 			away.Disconnect()
-			c := s.connect(kept("c"))
+			connect := kept("c")
+			connect.Properties = connect.Properties.WithNumber(packet.ReceiveMaximum, 1)
+			c := s.connect(connect)
 			question := step.ask(s, c)
 
 			resume := store.Stall()

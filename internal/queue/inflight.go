@@ -8,6 +8,13 @@ import "github.com/settmq/settmq/internal/clock"
 // Seq returns the message's sequence number in its queue, which a restart keeps.
 func (c Receipt) Seq() uint64 { return c.ref.Seq() }
 
+// SkipTo has the next message numbered past seq. A restart may otherwise use the number of one that has gone.
+func (q *Queue) SkipTo(seq uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.logs.SkipTo(seq)
+}
+
 // Expires returns when the message's time in its queue is up, or 0.
 func (c Receipt) Expires() clock.Time { return c.expires }
 

@@ -134,13 +134,15 @@ func (m *carriedMQTT) acknowledge(taken []queue.Receipt, acks *MQTTAcks) {
 	for _, id := range acks.Pubrel {
 		m.received.Remove(id)
 	}
-	if len(acks.Pubrec)+len(acks.Pubrel)+len(acks.Pubcomp) == 0 {
+	if acks.Empty() {
 		c.settle(queue.Settlement{Receipts: taken})
 		return
 	}
 	serial, steps := c.nextSerial(), &mqttSteps{*acks, taken}
 	if awaitsCommit(acks, m.stored) {
-		steps = &mqttSteps{MQTTAcks{Pubrec: slices.Clone(acks.Pubrec), Pubrel: slices.Clone(acks.Pubrel), Pubcomp: slices.Clone(acks.Pubcomp)}, slices.Clone(taken)}
+		steps = &mqttSteps{taken: slices.Clone(taken), acks: MQTTAcks{
+			Pubrec: slices.Clone(acks.Pubrec), Pubrel: slices.Clone(acks.Pubrel), Pubcomp: slices.Clone(acks.Pubcomp), Reserve: slices.Clone(acks.Reserve),
+		}}
 		c.retain(pendingRun{serial: serial, steps: steps})
 	}
 	if c.line != nil && c.failure == nil && !c.line.isLost() {

@@ -291,7 +291,6 @@ func (c *carried) awaitCommit() error {
 
 // askForCommit finds the commit asked for, by the call that needed it.
 func (c *carried) askForCommit() Epoch { return Epoch(c.latest) }
-func (c *carried) nextCommit() Epoch   { return Epoch(c.latest) }
 
 func (c *carried) committed(e Epoch) bool { return uint64(e) <= c.done.Load() }
 

@@ -44,7 +44,6 @@ type core interface {
 	throttle()
 	awaitCommit() error
 	askForCommit() Epoch
-	nextCommit() Epoch
 	committed(Epoch) bool
 	wakeWriterAfter(Epoch)
 

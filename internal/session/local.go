@@ -84,7 +84,6 @@ func (l *local) commit(_ *Channel, tx *transaction) error {
 func (l *local) throttle()               { l.env.Committer.Throttle() }
 func (l *local) awaitCommit() error      { return l.env.Committer.Flush() }
 func (l *local) askForCommit() Epoch     { return l.env.Committer.Sync() }
-func (l *local) nextCommit() Epoch       { return l.env.Committer.Gathering() }
 func (l *local) committed(e Epoch) bool  { return l.env.Committer.Done(e) }
 func (l *local) wakeWriterAfter(e Epoch) { l.env.Committer.Notify(e, l.session.wakeWriter) }
 
@@ -211,7 +210,7 @@ func (m localMQTT) inFlight() (released []uint16, unreceived []uint64) {
 	for id := range m.Released() {
 		released = append(released, id)
 	}
-	return released, m.TakeUnreceived(m.access)
+	return released, m.Unreceived()
 }
 
 func (m localMQTT) bindings(queue string) ([]BindingDefinition, bool) {

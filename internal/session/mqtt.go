@@ -167,9 +167,6 @@ func (m MQTT) CountConfirms(n int) { m.confirms.published += uint64(n) }
 // AskForCommit starts a commit of every change so far.
 func (s *Session) AskForCommit() Epoch { return s.core.askForCommit() }
 
-// NextCommit returns the commit that every change so far will be in at the latest.
-func (s *Session) NextCommit() Epoch { return s.core.nextCommit() }
-
 // AwaitCommit returns once every change so far is synced.
 func (s *Session) AwaitCommit() error { return s.core.awaitCommit() }
 

@@ -3,6 +3,7 @@ package session_test
 import (
 	"net"
 	"slices"
+	"testing"
 
 	"github.com/settmq/settmq/internal/mqtt/mqtttest"
 	"github.com/settmq/settmq/internal/mqtt/packet"
@@ -70,4 +71,45 @@ func (s *simulation) subscribeExactlyOnce(m *member, stream string, clean bool) 
 			c.SendAck(packet.TypePubrec, message.ID)
 		}
 	}()
+}
+
+func TestAnIdentifierOfQoS2OutlastsItsMemberAndItsMessage(t *testing.T) {
+	const own, identifiers = "mqtt-subscription-cqos1", 1 << 14
+	for name, lost := range map[string]int{"the leader": 0, "a follower": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, 1)
+			s, m, rest := &simulation{world: w}, w.members[lost], []*member{w.members[1-lost], w.members[2]}
+			c, pub := s.connectMQTT(m, "c", false), s.connectMQTT(rest[1], "pub", true)
+			c.Subscribe(mqtttest.To("t", 2))
+			pub.Publish(packet.Publish{Topic: "t", QoS: 2, Payload: []byte("first")})
+			id := c.Receive().ID
+			check(t, c.Err)
+			if lost == 0 {
+				w.end(true)
+				w.elect(2, rest...)
+			} else {
+				m.cut()
+			}
+			m.carrier.Stop()
+			m.mqtt.Drop()
+
+			ch := w.channel(w.dial(rest[0]))
+			eventually(t, "the message is purged", func() bool {
+				n, err := ch.QueuePurge(own, false)
+				check(t, err)
+				return n == 1
+			})
+			w.end(true)
+			w.elect(2, rest...)
+			w.leader.registry.VHost("/").Queue(own).SkipTo(identifiers)
+			pub.Publish(packet.Publish{Topic: "t", QoS: 2, Payload: []byte("second")})
+			c = s.connectMQTT(rest[0], "c", false)
+			c.ExpectAck(packet.TypePubrel, id)
+			c.SendAck(packet.TypePubcomp, id)
+			if m := c.Receive(); c.Err != nil || m.ID != id || string(m.Payload) != "second" {
+				t.Fatalf("got %q as %d, want the second as %d: %v", m.Payload, m.ID, id, c.Err)
+			}
+		})
+	}
 }

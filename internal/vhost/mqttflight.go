@@ -2,7 +2,10 @@ package vhost
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
+	"github.com/settmq/settmq/internal/packetid"
 	"github.com/settmq/settmq/internal/queue"
 )
 
@@ -26,6 +29,13 @@ func (s *MQTTSession) Released() iter.Seq[uint16] { return s.released.All() }
 type MQTTAcks struct {
 	// Pubrec, Pubrel and Pubcomp are the identifiers in the packets of those types.
 	Pubrec, Pubrel, Pubcomp []uint16
+	// Reserve is the sequence numbers of the messages that are to be sent once it is committed.
+	Reserve []uint64
+}
+
+// Empty reports whether the run has no step of QoS 2.
+func (a *MQTTAcks) Empty() bool {
+	return len(a.Pubrec)+len(a.Pubrel)+len(a.Pubcomp)+len(a.Reserve) == 0
 }
 
 // Acknowledge removes the messages that a client has taken, and moves identifiers on.
@@ -33,7 +43,7 @@ func (s *MQTTSession) Acknowledge(a *Access, taken []queue.Receipt, acks *MQTTAc
 	a.op.Begin()
 	defer a.op.End()
 	a.op.Settle(taken, queue.Ack)
-	if len(acks.Pubrec)+len(acks.Pubrel)+len(acks.Pubcomp) == 0 {
+	if acks.Empty() {
 		return
 	}
 	for _, id := range acks.Pubrel {
@@ -41,20 +51,27 @@ func (s *MQTTSession) Acknowledge(a *Access, taken []queue.Receipt, acks *MQTTAc
 	}
 	for _, id := range acks.Pubrec {
 		s.released.Add(id)
+		delete(s.unreceived, id)
 	}
 	for _, id := range acks.Pubcomp {
 		s.released.Remove(id)
 	}
+	for _, seq := range acks.Reserve {
+		s.reserve(seq)
+	}
+	if len(s.unreceived) == 0 {
+		s.unreceived = nil
+	}
 	s.touch()
 }
 
-// TakeUnreceived returns the sequence numbers of the QoS 2 messages that had been sent and
-// not answered when the last connection ended. They are true only until the next is sent, so
-// they leave the record.
-func (s *MQTTSession) TakeUnreceived(a *Access) (seqs []uint64) {
-	a.op.Begin()
-	defer a.op.End()
-	seqs, s.unreceived = s.unreceived, nil
-	s.touch()
-	return seqs
+// Unreceived returns the sequence numbers of the broker's messages that may have been sent, and
+// have had no PUBREC.
+func (s *MQTTSession) Unreceived() []uint64 { return slices.Sorted(maps.Values(s.unreceived)) }
+
+func (s *MQTTSession) reserve(seq uint64) {
+	if s.unreceived == nil {
+		s.unreceived = map[uint16]uint64{}
+	}
+	s.unreceived[packetid.ExactlyOnce(seq)] = seq
 }

@@ -64,7 +64,7 @@ func (s *MQTTSession) Collect(batch *commit.Batch) {
 		shares = append(shares, field.Field{Name: name, Value: field.Nested(subscription)})
 	}
 	var unreceived []byte
-	for _, seq := range s.unreceived {
+	for _, seq := range s.Unreceived() {
 		unreceived = binary.BigEndian.AppendUint64(unreceived, seq)
 	}
 	number := func(name string, n int64) field.Field { return field.Field{Name: name, Value: field.Int(n)} }
@@ -105,8 +105,13 @@ func (v *VHost) loadMQTTSession(id uint64, rec record) error {
 	s.id, s.stored, s.user, s.received, s.released = id, true, rec.text("user"), received, released
 	s.expiry, s.ends = time.Duration(number("expiry"))*time.Microsecond, clock.Time(number("ends"))
 	s.queues, s.will, s.willDue = int(number("queues")), will, clock.Time(number("will-due"))
+	own := v.queues[MQTTQueues(s.clientID)[1]]
 	for b := []byte(rec.text("unreceived")); len(b) >= 8; b = b[8:] {
-		s.unreceived = append(s.unreceived, binary.BigEndian.Uint64(b))
+		seq := binary.BigEndian.Uint64(b)
+		s.reserve(seq)
+		if own != nil {
+			own.SkipTo(seq) // or a new message could be taken for that one
+		}
 	}
 	shares, _ := rec.get("shares").AsTable()
 	s.shares = make(map[string]field.Table, len(shares))

@@ -67,7 +67,8 @@ type MQTTSession struct {
 	// received has the client's QoS 2 messages from PUBLISH to PUBREL, and released the
 	// broker's from PUBREC to PUBCOMP.
 	received, released packetid.Set
-	unreceived         []uint64
+	// unreceived has the sequence numbers of the broker's by identifier, from before PUBLISH to PUBREC.
+	unreceived map[uint16]uint64
 }
 
 type holder struct {
@@ -243,14 +244,12 @@ type MQTTLeave struct {
 	// session is resumed first. The delay is no longer than Expiry.
 	Will      message.Message
 	WillDelay time.Duration
-	// Unreceived is for the next connection; see TakeUnreceived.
-	Unreceived []uint64
 }
 
 // Detach ends a connection's hold, after Access.Close.
 func (s *MQTTSession) Detach(a *Access, l MQTTLeave) {
 	_ = a.change(func(*VHost) error { // a vhost that is deleted needs nothing more
-		s.expiry, s.ends, s.unreceived = l.Expiry, a.op.Now.Add(l.Expiry), l.Unreceived
+		s.expiry, s.ends = l.Expiry, a.op.Now.Add(l.Expiry)
 		s.will, s.willDue = l.Will, a.op.Now.Add(l.WillDelay)
 		s.changed()
 		return nil
