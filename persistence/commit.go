@@ -11,13 +11,17 @@ import (
 const (
 	MaxKeyBytes   = 32 << 10
 	MaxValueBytes = 1 << 20
+	MaxFreshBytes = 128
 )
 
 // Write puts Value under Key, or deletes Key if Value is nil. A key has 1 byte
 // to 32 KiB and a value 1 byte to 1 MiB. A value cannot be empty, because that
 // is how Badger presents one that it failed to read.
 type Write struct {
-	Space      Space
+	Space Space
+	// Fresh says that the key seldom has a value yet, and never one of over MaxFreshBytes.
+	// A store then need not look for what it replaces. It is a hint, and is not encoded.
+	Fresh      bool
 	Key, Value []byte
 }
 
@@ -32,6 +36,8 @@ func (w *Write) Check() error {
 		return errors.New("empty value")
 	case len(w.Value) > MaxValueBytes:
 		return fmt.Errorf("value of %d bytes, limit is %d", len(w.Value), MaxValueBytes)
+	case w.Fresh && (w.Value == nil || len(w.Value) > MaxFreshBytes):
+		return fmt.Errorf("fresh value of %d bytes, range is 1 to %d", len(w.Value), MaxFreshBytes)
 	}
 	return w.Space.Check()
 }

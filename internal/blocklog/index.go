@@ -125,7 +125,7 @@ func (x *Index) write(batch *commit.Batch) {
 				if b := x.storeKey(key, p.Number); p.Seq == 0 {
 					batch.Delete(space, b)
 				} else {
-					batch.Put(space, b, commit.Seal(b, p.append(batch.Buffer(placeBytes+commit.SealBytes))))
+					batch.PutFresh(space, b, commit.Seal(b, p.append(batch.Buffer(placeBytes+commit.SealBytes))))
 				}
 			}
 		}

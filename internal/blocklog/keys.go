@@ -133,7 +133,7 @@ func (k *Keys) write(batch *commit.Batch) {
 			if b := storeKey(prefix, key); m == (Mark{}) {
 				batch.Delete(k.log.area.space, b)
 			} else {
-				batch.Put(k.log.area.space, b, commit.Seal(b, m.append(batch.Buffer(16+commit.SealBytes))))
+				batch.PutFresh(k.log.area.space, b, commit.Seal(b, m.append(batch.Buffer(16+commit.SealBytes))))
 			}
 		}
 		return nil

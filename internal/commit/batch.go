@@ -39,6 +39,11 @@ func (c *Batch) Put(space persistence.Space, key, value []byte) {
 	c.commit.Writes = append(c.commit.Writes, persistence.Write{Space: space, Key: key, Value: value})
 }
 
+// PutFresh is Put for a key that is [persistence.Write.Fresh].
+func (c *Batch) PutFresh(space persistence.Space, key, value []byte) {
+	c.commit.Writes = append(c.commit.Writes, persistence.Write{Space: space, Fresh: true, Key: key, Value: value})
+}
+
 // Delete adds the removal of a key.
 func (c *Batch) Delete(space persistence.Space, key []byte) { c.Put(space, key, nil) }
 

@@ -111,6 +111,13 @@ func (b *batch) put(key, value []byte) error {
 	return b.add(key, value)
 }
 
+// putFresh is put without the look at what the key held. That can only be a short value,
+// and a merge of the tables, which their growth brings about, drops it uncounted.
+func (b *batch) putFresh(key, value []byte) error {
+	b.d.definitions.notice(key)
+	return b.add(key, value)
+}
+
 // add needs key and value to stay unchanged until the part is committed.
 func (b *batch) add(key, value []byte) error {
 	const headRoom = 256

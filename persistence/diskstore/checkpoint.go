@@ -175,7 +175,11 @@ func (b *batch) addLayer(l layerView, newer *Overlay) (movedBytes int64, err err
 				return false
 			}
 		}
-		err = b.put(appendKey(make([]byte, 0, maxPrefixBytes+len(c.Key)), b.d.head.generation, c.Space, c.Key), value)
+		if key := appendKey(make([]byte, 0, maxPrefixBytes+len(c.Key)), b.d.head.generation, c.Space, c.Key); c.Fresh {
+			err = b.putFresh(key, value)
+		} else {
+			err = b.put(key, value)
+		}
 		return err == nil
 	})
 	return movedBytes, err

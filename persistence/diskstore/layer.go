@@ -84,7 +84,7 @@ func (l *layer) add(r record, c *persistence.Commit, f footprint, checksums bool
 	for i := range c.Writes {
 		w, next := &c.Writes[i], &changes[i]
 		end += encodedBytes(w)
-		next.Space, next.Key = w.Space, keep(w.Key)
+		next.Space, next.Fresh, next.Key = w.Space, w.Fresh, keep(w.Key)
 		if len(w.Value) >= inlineBelowBytes {
 			next.at, next.size = uint32(end)-uint32(len(w.Value)), uint32(len(w.Value))
 			if checksums && w.Space != persistence.Local { // no peer gets those unchecked

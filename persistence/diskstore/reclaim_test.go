@@ -59,6 +59,28 @@ func TestSpaceLevelsOffUnderLoad(t *testing.T) {
 	expect(t, d, persistence.Range{}, modelOf([]persistence.Write{old}, puts(n-backlog, n, blockBytes)))
 }
 
+func TestSpaceLevelsOffThoughFreshKeysAreNot(t *testing.T) {
+	t.Parallel()
+	const keys, size = 2000, persistence.MaxFreshBytes
+	d := open(t, t.TempDir(), manual())
+	writes := puts(0, keys, size)
+	var level int64
+	for n := range 60 {
+		for i := range writes {
+			writes[i].Fresh, writes[i].Value = true, append(writes[i].Value[1:], byte(n))
+		}
+		apply(t, d, writes...)
+		round(t, d)
+		if n == 0 {
+			level = usedBytes(t, d)
+		}
+	}
+	if used := usedBytes(t, d); used > level+20*keys*size {
+		t.Fatalf("%d bytes in use, and %d at first", used, level)
+	}
+	expect(t, d, persistence.Range{}, modelOf(writes))
+}
+
 // It runs alone, since a checkpoint that is kept waiting may take a later layer too early.
 func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
 	d := open(t, t.TempDir(), manual())

@@ -42,6 +42,8 @@ func TestRefusedCommitChangesNothing(t *testing.T) {
 			"empty key":       {Number: 2, Writes: []persistence.Write{good, del("")}},
 			"long key":        {Number: 2, Writes: []persistence.Write{good, {Key: make([]byte, persistence.MaxKeyBytes+1)}}},
 			"long value":      {Number: 2, Writes: []persistence.Write{good, put("b", make([]byte, persistence.MaxValueBytes+1))}},
+			"fresh delete":    {Number: 2, Writes: []persistence.Write{good, {Key: []byte("b"), Fresh: true}}},
+			"long and fresh":  {Number: 2, Writes: []persistence.Write{good, {Key: []byte("b"), Fresh: true, Value: make([]byte, persistence.MaxFreshBytes+1)}}},
 			"unknown space":   {Number: 2, Writes: []persistence.Write{good, {Space: persistence.SpaceCount, Key: []byte("b")}}},
 		} {
 			if s.Apply(&c) == nil || s.Last() != 1 {
