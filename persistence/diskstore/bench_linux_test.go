@@ -99,16 +99,18 @@ func BenchmarkReadTables(b *testing.B) {
 		})
 	}
 	for _, read := range []struct {
-		name string
-		call func() error
+		name   string
+		stride uint64
+		call   func() error
 	}{
-		{"get", func() error { _, err := d.Get(persistence.Replicated, r.From); return err }},
-		{"scan1", func() error { return scan(1) }},
-		{"scan1000", func() error { return scan(1000) }},
+		{"get", 7919, func() error { _, err := d.Get(persistence.Replicated, r.From); return err }},
+		{"scan1", 7919, func() error { return scan(1) }},
+		{"scan1-in-order", 1, func() error { return scan(1) }},
+		{"scan1000", 7919, func() error { return scan(1000) }},
 	} {
 		b.Run(read.name, func(b *testing.B) {
 			defer reportCost(b)()
-			for n := uint64(0); b.Loop(); n += 7919 {
+			for n := uint64(0); b.Loop(); n += read.stride {
 				r.From = blockKey(r.From, 1, n%keys)
 				check(b, read.call())
 			}

@@ -98,6 +98,12 @@ type cursor struct {
 	from, to []byte
 	ts       uint64
 	key      []byte // the last one passed
+	shown    []byte // a copy, which a visitor may scribble on
+
+	// If a value was asked for, the next step copies a short one while it has the lock.
+	valueFunc func() []byte
+	asked     bool
+	short     []byte
 
 	txn   *badger.Txn
 	it    *badger.Iterator
@@ -110,26 +116,35 @@ type cursors struct {
 	open map[*cursor]struct{}
 }
 
+// idleCursors saves a short scan, which is the usual one, most of its allocations.
+var idleCursors = sync.Pool{New: func() any {
+	c := new(cursor)
+	c.valueFunc = c.value
+	return c
+}}
+
 // walk visits the Badger keys in [from, to) that had a value at ts.
 func (d *Disk) walk(from, to []byte, ts uint64, visit lazyVisit) error {
-	c := &cursor{d: d, from: from, to: to, ts: ts}
+	c := idleCursors.Get().(*cursor)
+	c.d, c.from, c.to, c.ts = d, from, to, ts
 	defer func() {
 		d.dbMu.RLock()
 		defer d.dbMu.RUnlock()
 		c.release()
+		*c = cursor{key: c.key[:0], shown: c.shown, valueFunc: c.valueFunc}
+		idleCursors.Put(c)
 	}()
-	var found bool
-	var key []byte
-	value, step := c.value, func() (err error) {
-		found, err = c.step()
-		return err
-	}
 	for {
-		if err := d.reading(step); err != nil || !found {
+		var found bool
+		err := d.reading(func() (err error) {
+			found, err = c.step()
+			return err
+		})
+		if err != nil || !found {
 			return err
 		}
-		key = append(key[:0], c.key...)
-		if !visit(key, value) {
+		c.shown = append(c.shown[:0], c.key...)
+		if !visit(c.shown, c.valueFunc) {
 			return nil
 		}
 	}
@@ -153,6 +168,11 @@ func (c *cursor) step() (found bool, err error) {
 		case !bytes.Equal(item.Key(), c.key):
 			c.key, older = append(c.key[:0], item.Key()...), 0
 			if !item.IsDeletedOrExpired() {
+				c.short = nil
+				if c.asked && !isLong(item) {
+					c.short, _ = c.d.copyValue(item)
+				}
+				c.asked = false
 				return true, nil
 			}
 		case older == seekAfterVersions:
@@ -170,11 +190,10 @@ func (c *cursor) step() (found bool, err error) {
 // the range, or with an error.
 func (c *cursor) seek() (*badger.Item, error) {
 	key := c.from
-	if c.key != nil {
+	if len(c.key) > 0 {
 		key = append(c.key, 0)
 	}
-	c.trail.Start(c.d.watch.Load(), key, c.ts)
-	if err := c.trail.BeforeMove(); err != nil {
+	if err := c.trail.Start(c.d.watch.Load(), key, c.ts); err != nil {
 		return nil, c.d.fail(err)
 	}
 	c.it.Seek(key)
@@ -183,11 +202,13 @@ func (c *cursor) seek() (*badger.Item, error) {
 
 // next is seek for the next version of any key.
 func (c *cursor) next() (*badger.Item, error) {
-	// The iterator may have had a flushed table before the watch did.
-	if watch := c.d.watch.Load(); !c.trail.Follows(watch) {
-		c.trail.Start(watch, c.key, c.it.Item().Version())
+	var err error
+	if watch := c.d.watch.Load(); c.trail.Follows(watch) {
+		err = c.trail.BeforeStep()
+	} else { // the iterator may have had a flushed table before the watch did
+		err = c.trail.Start(watch, c.key, c.it.Item().Version())
 	}
-	if err := c.trail.BeforeMove(); err != nil {
+	if err != nil {
 		return nil, c.d.fail(err)
 	}
 	c.it.Next()
@@ -209,6 +230,11 @@ func (c *cursor) arrive() (item *badger.Item, _ error) {
 
 // value returns nil if the value is unreadable.
 func (c *cursor) value() (value []byte) {
+	c.asked = true
+	if c.short != nil {
+		value, c.short = c.short, nil
+		return value
+	}
 	placed := false
 	_ = c.d.reading(func() (err error) {
 		placed = c.it != nil

@@ -134,6 +134,8 @@ func TestReadsAcrossDamagedTablesAreRightOrFail(t *testing.T) {
 		path := tables[random.IntN(len(tables))]
 		blockBytes, _ := indexOf(t, path)
 		at, from := random.Int64N(blockBytes), random.IntN(len(sorted))
+		// A read before the damage leaves what the watch remembers of it.
+		check(t, d.Scan(persistence.Range{From: []byte(sorted[from])}, func(_, _ []byte) bool { return false }))
 		flip(t, path, at)
 		left := sorted[from:]
 		err := d.Scan(persistence.Range{From: []byte(left[0])}, func(key, value []byte) bool {

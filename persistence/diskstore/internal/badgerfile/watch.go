@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +32,8 @@ type Watch struct {
 type watched struct {
 	*Table
 	number      uint64
-	first, last []byte // of its keys
+	first, last []byte    // of its keys
+	probes      sync.Pool // they hold only memory, so none is closed
 
 	indexSum uint32
 	opened   time.Time
@@ -148,16 +150,51 @@ func (w *Watch) AfterGet(key []byte, ts uint64) error {
 			if t.reader.DoesNotHave(hash) || t.endsBefore(sought) {
 				continue
 			}
-			it := t.reader.NewIterator(0)
-			it.Seek(sought)
-			sound := it.Valid()
-			_ = it.Close() // it fails only for a table's last user
+			p := t.probe()
+			sound := p.seek(sought)
+			t.probes.Put(p)
 			if !sound {
 				return t.badBlock()
 			}
 		}
 	}
 	return nil
+}
+
+// probe is an iterator that remembers the last gap that it has found. A gap stays one
+// whatever becomes of the file, so reads in order need not seek again in a table that has
+// nothing near them.
+type probe struct {
+	it      *table.Iterator
+	gapFrom []byte // there is no entry from here to the iterator's; nil if that is not known
+}
+
+func (t *watched) probe() *probe {
+	if p, ok := t.probes.Get().(*probe); ok {
+		return p
+	}
+	return &probe{it: t.reader.NewIterator(0)}
+}
+
+// seek needs an entry at or after sought, which must not change afterwards.
+func (p *probe) seek(sought []byte) (sound bool) {
+	p.gapFrom = nil
+	p.it.Seek(sought)
+	if p.it.Valid() {
+		p.gapFrom = sought
+	}
+	return p.it.Valid()
+}
+
+// next needs a further entry.
+func (p *probe) next() (sound bool) {
+	p.gapFrom = nil
+	p.it.Next()
+	return p.it.Valid()
+}
+
+func (p *probe) inGap(key []byte) bool {
+	return p.gapFrom != nil && y.CompareKeys(p.gapFrom, key) <= 0 && y.CompareKeys(key, p.it.Key()) <= 0
 }
 
 func (t *watched) endsBefore(sought []byte) bool {
@@ -176,32 +213,47 @@ type Trail struct {
 
 // leg is a trail's place in a run of tables.
 type leg struct {
-	tables []*watched      // those that are left
-	it     *table.Iterator // in the first of them, once the trail has reached that
-	key    []byte          // no entry before this one is left; with its timestamp
+	tables []*watched // those that are left
+	key    []byte     // no entry before this one is left; with its timestamp
+	probe  *probe     // of the first table
+	begun  bool       // the probe is at key, and has checked its way there
 }
 
-// Start begins t anew, for a seek of key at ts.
-func (t *Trail) Start(w *Watch, key []byte, ts uint64) {
+func (t *Trail) legOf(tables []*watched) leg {
+	l := leg{tables: tables, key: tables[0].reader.Smallest(), probe: tables[0].probe()}
+	if l.probe.inGap(t.start) {
+		l.key = l.probe.it.Key()
+	}
+	return l
+}
+
+// Start begins t anew. It comes before the iterator seeks key at ts.
+func (t *Trail) Start(w *Watch, key []byte, ts uint64) error {
 	t.Close()
 	t.watch, t.start, t.level1 = w, y.KeyWithTs(key, ts), w.level1From(key)
 	t.legs = t.few[:0]
 	for i, in := range w.level0 {
 		if !in.endsBefore(t.start) {
-			t.legs = append(t.legs, leg{tables: w.level0[i : i+1], key: in.reader.Smallest()})
+			t.legs = append(t.legs, t.legOf(w.level0[i:i+1]))
 		}
 	}
 	if len(t.level1) > 0 {
-		t.legs = append(t.legs, leg{tables: t.level1, key: t.level1[0].reader.Smallest()})
+		t.legs = append(t.legs, t.legOf(t.level1))
 	}
 	slices.SortFunc(t.legs, func(a, b leg) int { return y.CompareKeys(a.key, b.key) })
+	for i := range t.legs {
+		if err := t.legs[i].tables[0].checkIndex(); err != nil {
+			return err
+		}
+	}
+	return t.BeforeStep()
 }
 
 // Follows reports whether t was started with w.
 func (t *Trail) Follows(w *Watch) bool { return t.watch == w }
 
-// BeforeMove comes before the iterator seeks or steps.
-func (t *Trail) BeforeMove() error { return checkRoots(t.watch.level0, nearest(t.level1)) }
+// BeforeStep comes before the iterator steps.
+func (t *Trail) BeforeStep() error { return checkRoots(t.watch.level0, nearest(t.level1)) }
 
 // Reach checks the way that the iterator has come, up to the version of key at ts.
 func (t *Trail) Reach(key []byte, ts uint64) error {
@@ -225,42 +277,34 @@ func (t *Trail) Reach(key []byte, ts uint64) error {
 }
 
 func (t *Trail) advance(l *leg) error {
-	in := l.tables[0]
+	in, sound := l.tables[0], false
 	switch {
-	case l.it == nil && !in.endsBefore(t.start):
+	case !l.begun && !in.endsBefore(t.start):
 		if err := in.checkIndex(); err != nil {
 			return err
 		}
-		l.it = in.reader.NewIterator(0)
-		l.it.Seek(t.start)
-	case l.it != nil && !bytes.Equal(l.key, in.reader.Biggest()):
-		l.it.Next()
+		l.begun, sound = true, l.probe.seek(t.start)
+	case l.begun && !bytes.Equal(l.key, in.reader.Biggest()):
+		sound = l.probe.next()
 	default:
-		l.close()
+		in.probes.Put(l.probe)
 		l.tables = l.tables[1:]
 		if len(l.tables) > 0 { // so this is level 1
-			l.key, t.level1 = l.tables[0].reader.Smallest(), l.tables
+			*l, t.level1 = t.legOf(l.tables), l.tables
 		}
 		return nil
 	}
-	if !l.it.Valid() {
+	if !sound {
 		return in.badBlock()
 	}
-	l.key = l.it.Key()
+	l.key = l.probe.it.Key()
 	return nil
-}
-
-func (l *leg) close() {
-	if l.it != nil {
-		_ = l.it.Close() // it fails only for a table's last user
-		l.it = nil
-	}
 }
 
 // Close ends t, which must be done before its Watch is closed.
 func (t *Trail) Close() {
 	for i := range t.legs {
-		t.legs[i].close()
+		t.legs[i].tables[0].probes.Put(t.legs[i].probe)
 	}
-	t.watch, t.legs = nil, nil
+	*t = Trail{}
 }
