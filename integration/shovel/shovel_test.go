@@ -243,6 +243,44 @@ func TestShovelOutlastsARestartAndCanBeChangedAndRemoved(t *testing.T) {
 	}
 }
 
+func TestAShovelDoesNotFeedItself(t *testing.T) {
+	pairs(t, func(t *testing.T, near, far *site) {
+		if near.rabbit {
+			t.Skip("RabbitMQ's shovel goes round for ever")
+		}
+		near.bind("amq.fanout", "q", "")
+		near.bind("amq.fanout", "other", "")
+		near.publish("amq.fanout", "", numbered(0, 3)...)
+		here := func(keys object) object {
+			keys["src-uri"], keys["dest-uri"] = near.local(), near.local()
+			return keys
+		}
+		for _, keys := range []object{{"src-queue": "q", "dest-queue": "q"}, {"src-queue": "q"}, {"src-queue": "q", "dest-exchange": "amq.fanout"}} {
+			near.shovel("s", here(keys))
+			near.awaitShovel("s", "blocked", "go round for ever")
+			near.delete("shovels", "vhost", near.vhost, "s")
+		}
+		near.expect("other", 0, 3)
+
+		// With a count it ends.
+		near.shovel("once", here(object{"src-queue": "q", "dest-queue": "q", "src-delete-after": "queue-length"}))
+		eventually(t, "the shovel's end", func() bool { return len(near.list("parameters", "shovel", near.vhost)) == 0 })
+		near.expect("q", 0, 3)
+
+		near.shovel("s", here(object{"src-exchange": "amq.fanout"}))
+		near.awaitShovel("s", "running", "")
+		near.publish("amq.fanout", "", numbered(3, 4)...)
+		near.awaitShovel("s", "blocked", "go round for ever")
+		near.expect("other", 3, 4)
+
+		for name, keys := range map[string]object{"queue": {"src-queue": "q", "dest-queue": "q"}, "exchange": {"src-exchange": "amq.topic", "src-exchange-key": "#"}} {
+			keys["src-uri"], keys["dest-uri"] = far.uri(), far.uri()
+			near.shovel(name, keys)
+			near.awaitShovel(name, "terminated", "go round for ever")
+		}
+	})
+}
+
 // Were the messages given back at each refusal, the source would drop them at its delivery limit.
 func TestShovelKeepsWhatIsRefusedUntilItIsTaken(t *testing.T) {
 	pairs(t, func(t *testing.T, near, far *site) {

@@ -59,6 +59,9 @@ func (a *Admin) DeleteComponentParameter(v *VHost, component, name string, only 
 // Revision grows with each change that may bear on the vhost's components.
 func (v *VHost) Revision() uint64 { return v.core().Revision() }
 
+// Reaches reports whether a message would be routed to the named queue now.
+func (v *VHost) Reaches(p *Publication, queue string) bool { return v.core().Reaches(p.Message, queue) }
+
 // Revised tells its one receiver that the Revision of some vhost has grown.
 func (a *Admin) Revised() <-chan struct{} { return a.registry.Revised() }
 

@@ -32,6 +32,8 @@ type local struct {
 	channel *session.Channel
 	tag     string // of the consumer, if there is one
 	arrived []letter
+	// comesBack, if not nil, tells of a message that would be routed to the link's own source.
+	comesBack func(*session.Publication) bool
 	// The letters that have left the outbox count as held by the links. Once those hold too much, the
 	// last write stays open instead, so that the session pays and is given no more than it can pay for.
 	held int64
@@ -294,6 +296,9 @@ func (e *local) accept(letters []letter) ([]session.Publication, error) {
 		e.channel.EndBody()
 		copy(body, l.body)
 		run = append(run, session.Publication{Message: m, Destination: o.Destination})
+		if e.comesBack != nil && e.comesBack(&run[len(run)-1]) {
+			return nil, errLoop
+		}
 	}
 	return run, nil
 }

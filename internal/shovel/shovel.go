@@ -66,6 +66,11 @@ func (j *shovelJob) move(ctx context.Context, l *link, from, to end) error {
 	if err != nil {
 		return atSource(err)
 	}
+	if j.DeleteAfter == spec.Never {
+		if err := j.preventLoop(l, from, to, source.Name); err != nil {
+			return atDestination(err)
+		}
+	}
 	if j.remaining == spec.QueueLength {
 		j.remaining = int64(source.Messages)
 	}
@@ -100,6 +105,30 @@ func (j *shovelJob) move(ctx context.Context, l *link, from, to end) error {
 		if n == 0 {
 			m.await(ctx, nil)
 		}
+	}
+	return nil
+}
+
+var errLoop = errors.New("a message would return to the shovel's source, and go round for ever")
+
+// preventLoop keeps a shovel from feeding itself, which would take a core, and fill every other queue
+// on the way. The definition is not refused, since RabbitMQ accepts it and bindings change.
+// Within a vhost here each message's route is looked at. On another broker only the names can tell.
+func (j *shovelJob) preventLoop(l *link, from, to end, source string) error {
+	_, nearSource := from.(*local)
+	near, nearDestination := to.(*local)
+	if nearSource && nearDestination && from.site() == to.site() {
+		if v := l.links.admin.VHost(near.at.VHost); v != nil {
+			near.comesBack = func(p *session.Publication) bool { return p.Destination == "" && v.Reaches(p, source) }
+		}
+		return nil
+	}
+	s, d := &j.Source, &j.Destination
+	sameQueue := d.Queue != nil && *d.Queue == source
+	sameExchange := s.Exchange != nil && d.Queue == nil && *cmp.Or(d.Exchange, s.Exchange) == *s.Exchange &&
+		(d.Key == nil || *d.Key == *cmp.Or(s.Key, new("")))
+	if !nearSource && !nearDestination && from.uri() == to.uri() && (sameQueue || sameExchange) {
+		return errLoop
 	}
 	return nil
 }

@@ -177,6 +177,14 @@ func (v *VHost) delete(op *queue.Op) {
 	v.committer().Delete(commit.KindVHost.Key(v.id))
 }
 
+// Reaches reports whether a message would be routed to the named queue now.
+func (v *VHost) Reaches(m message.Message, name string) bool {
+	if m.Exchange() == "" && !m.HasExtraKeys() {
+		return m.RoutingKey() == name
+	}
+	return slices.ContainsFunc((*host)(v).Route(m.Exchange(), m, nil), func(q *queue.Queue) bool { return q.Name == name })
+}
+
 // host is a VHost as its queues see it.
 type host VHost
 
