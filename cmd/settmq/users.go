@@ -72,14 +72,34 @@ func usersCommand() *cli.Command {
 		}, resetUser),
 		apiCommand("grant NAME", "set a user's permissions in a vhost", []cli.Flag{
 			vhostFlag(), pattern("configure"), pattern("write"), pattern("read"),
-		}, func(c *call) error {
-			return c.change(http.MethodPut, c.inVHost("permissions", c.args[0]),
-				apiclient.Object{"configure": c.String("configure"), "write": c.String("write"), "read": c.String("read")})
-		}),
+		}, grant),
 		apiCommand("revoke NAME", "take away a user's permissions in a vhost", []cli.Flag{vhostFlag()}, func(c *call) error {
 			return c.change(http.MethodDelete, c.inVHost("permissions", c.args[0]), nil)
 		}),
 	)
+}
+
+// grant sets all three patterns, so one that is left out may widen what the user had. It says so.
+func grant(c *call) error {
+	path := c.inVHost("permissions", c.args[0])
+	var had apiclient.Object
+	if err := c.api.Get(c.ctx, path, &had); err != nil && !apiclient.NotFound(err) {
+		return err
+	}
+	rights := apiclient.Object{}
+	var replaced []string
+	for _, right := range []string{"configure", "write", "read"} {
+		rights[right] = c.String(right)
+		if old, ok := had[right].(string); ok && old != c.String(right) {
+			replaced = append(replaced, fmt.Sprintf("%s was %q and is now %q", right, old, c.String(right)))
+		}
+	}
+	err := c.change(http.MethodPut, path, rights)
+	if err == nil && len(replaced) > 0 {
+		_, _ = fmt.Fprintf(c.App.ErrWriter, "This has replaced the permissions of %q in the vhost %q: %s.\n", // nothing depends on it
+			c.args[0], c.String("vhost"), strings.Join(replaced, "; "))
+	}
+	return err
 }
 
 func resetUser(c *call) error {

@@ -64,6 +64,21 @@ func TestTopologyAndMessages(t *testing.T) {
 	s.run("delete policy cap")
 }
 
+func TestGrantSaysWhatItReplaces(t *testing.T) {
+	s, _ := start(t)
+	s.run("users add ada secret")
+	for _, step := range [][2]string{
+		{"--write ^own --read ^$", ""},
+		{"--write ^own --read ^$", ""},
+		{"--read ^own", `This has replaced the permissions of "ada" in the vhost "/": write was "^own" and is now ".*"; read was "^$" and is now "^own".`},
+	} {
+		out, said, err := s.try("users grant ada " + step[0])
+		if err != nil || out != "" || strings.TrimSpace(said) != step[1] {
+			t.Errorf("%s: got %q, %q and %v; want %q", step[0], out, said, err, step[1])
+		}
+	}
+}
+
 func TestUsersAndDefinitions(t *testing.T) {
 	s, _ := start(t)
 	s.run("declare vhost shop")
