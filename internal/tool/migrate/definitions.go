@@ -3,12 +3,14 @@ package migrate
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/settmq/settmq/internal/shovel/spec"
 	"github.com/settmq/settmq/internal/tool/apiclient"
+	"github.com/settmq/settmq/internal/vhost"
 )
 
 // export is the source's definitions, as they are to be imported.
@@ -35,6 +37,9 @@ func readDefinitions(ctx context.Context, c Config) (x export, err error) {
 	}
 	x.report = &Report{Definitions: countEntries(x.sections), Queues: []QueueReport{}}
 	x.report.Skipped = keepLogin(x.sections, c.To.Login())
+	if err := x.holdClusterName(ctx, c); err != nil {
+		return x, err
+	}
 	// They would start at once, and take messages that the source's consumers still wait for.
 	x.drop("parameters", func(e entry) bool {
 		last := c.Messages && c.Queues == nil && (c.VHost == "" || c.VHost == e.VHost)
@@ -49,6 +54,32 @@ func readDefinitions(ctx context.Context, c Config) (x export, err error) {
 	})
 	x.text, err = json.Marshal(x.sections)
 	return x, err
+}
+
+// holdClusterName leaves out the source's name while both brokers may run federation links. The name is
+// in that of a link's queue at the upstream, and RabbitMQ would delete the shared queue with its own link.
+// Only a target whose links start with the last step takes the name, and with it what waits in those queues.
+func (x *export) holdClusterName(ctx context.Context, c Config) error {
+	var parameters, upstreamsHere []entry
+	_ = json.Unmarshal(x.sections["parameters"], &parameters) // the target says what is wrong with them
+	if !slices.ContainsFunc(parameters, func(e entry) bool { return e.Component == spec.UpstreamComponent }) {
+		return nil
+	}
+	var here, there struct{ Name string }
+	err := errors.Join(c.To.Get(ctx, "cluster-name", &here), c.From.Get(ctx, "cluster-name", &there),
+		c.To.Get(ctx, apiclient.Path("parameters", spec.UpstreamComponent), &upstreamsHere))
+	if err != nil || here == there || (c.Messages && c.Queues == nil && len(upstreamsHere) == 0) {
+		return err
+	}
+	x.drop("global_parameters", func(e entry) bool {
+		if e.Name == vhost.ClusterNameParameter {
+			x.report.Skipped = append(x.report.Skipped, apiclient.Skipped{
+				Entry: "cluster name " + there.Name, Reason: "with one name, the federation links of the two brokers would share their queues at an upstream",
+			})
+		}
+		return e.Name == vhost.ClusterNameParameter
+	})
+	return nil
 }
 
 // ofMove reports whether a live move has given the name.
