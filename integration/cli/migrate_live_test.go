@@ -239,6 +239,59 @@ func TestMigrateLiveServesWhatIsDeclaredOnlyHere(t *testing.T) {
 	m.leftNothing()
 }
 
+func TestMigrateLiveLetsNoQueueExpireWhoseTwinHasConsumers(t *testing.T) {
+	m := newMigration(t)
+	m.source("declare queue stays --arg x-expires=600000", "declare queue moves", "declare queue unused --arg x-expires=600000",
+		"declare policy expiry ^moves --set expires=600000")
+	m.to.run(m.live("--live"))
+	here := m.here()
+	must(t, here.Qos(1, 0, false))
+	for queue, ch := range map[string]*amqp.Channel{"stays": m.there, "moves": here} {
+		_, err := ch.Consume(queue, "", false, false, false, false, nil)
+		must(t, err)
+	}
+	// The link stops consuming there, since the consumer here is far behind.
+	m.fill("", "moves", 2500, amqp.Publishing{})
+	eventually(t, "the link's pause", func() bool {
+		q, err := m.there.QueueDeclarePassive("moves", true, false, false, false, nil)
+		must(t, err)
+		return q.Consumers == 0 && q.Messages < 2500
+	})
+	for range 40 { // each link needs a turn in one of any thirty
+		m.target.Advance(20 * time.Second)
+		m.standIn.Advance(20 * time.Second)
+		time.Sleep(50 * time.Millisecond)
+	}
+	if n := m.depth(here, "moves") + m.depth(m.there, "moves") + m.depth(here, "stays"); n != 2499 {
+		t.Errorf("%d messages are ready, want 2499", n)
+	}
+	if out := m.to.run("list queues --vhost", m.name); strings.Contains(out, "unused") {
+		t.Errorf("a queue with no consumer on either broker is kept:\n%s", out)
+	}
+	m.to.run(m.live("--cancel"))
+}
+
+func TestMigrateGivesNoTwoRunningFederationsOneName(t *testing.T) {
+	from, source := start(t)
+	from.piping(`{"global_parameters": [{"name": "cluster_name", "value": "shop"}]}`).run("definitions import -")
+	from.run("declare upstream u", source.URL())
+	migrate := func(to shell, flags string, named bool) {
+		t.Helper()
+		out := to.run("migrate "+flags+" --from", from.url)
+		if strings.Contains(to.run("definitions export"), `"shop"`) != named || strings.Contains(out, "cluster name shop") == named {
+			t.Errorf("with %q, the target should have the source's name: %t\n%s", flags, named, out)
+		}
+	}
+	sideBySide, _ := start(t)
+	for _, flags := range []string{"", "--live", "--links", "--messages"} {
+		migrate(sideBySide, flags, false)
+	}
+	successor, _ := start(t)
+	migrate(successor, "", false)
+	migrate(successor, "--messages", true)
+	migrate(successor, "--messages", true)
+}
+
 func TestMigrateLiveRefusesWhatCannotWork(t *testing.T) {
 	m := newMigration(t)
 	m.source("declare queue q")

@@ -235,6 +235,19 @@ func TestMigrateKeepsWhatIsLeftOfATTLByTrustedTimestamps(t *testing.T) {
 	m.after(10*time.Minute, 0, "silent", "event")
 }
 
+func TestMigrateRenewsAQueueThatExpires(t *testing.T) {
+	m := newMigration(t)
+	m.source("declare queue own --arg x-expires=3600000", "declare queue empty --arg x-expires=3600000",
+		"declare queue policy", "declare policy unused ^policy --set expires=3600000")
+	m.to.run("migrate --from", m.from.url)
+	m.target.Advance(59 * time.Minute) // while the applications still use the source
+	m.fill("", "own", 1, amqp.Publishing{})
+	m.fill("", "policy", 1, amqp.Publishing{})
+	m.to.run(m.words())
+	m.target.Advance(59 * time.Minute)
+	m.to.has(m.to.run("list queues --vhost", m.name), "own", "policy", "empty")
+}
+
 func TestMigrateMovesNothingIntoAQueueThatWouldDropIt(t *testing.T) {
 	m := newMigration(t)
 	m.source("declare queue q")

@@ -27,7 +27,7 @@ type migration struct {
 	*testing.T
 	from, to            shell
 	name                string
-	target              *brokertest.Server
+	target, standIn     *brokertest.Server // the latter is the source unless a RabbitMQ is
 	there               *amqp.Channel
 	ports               map[string]int // the source's, by protocol
 	amqpThere, amqpHere string
@@ -35,8 +35,9 @@ type migration struct {
 
 func newMigration(t *testing.T) *migration {
 	to, target := start(t)
-	from := shell{T: t, url: cmp.Or(os.Getenv("SETTMQ_TEST_MIGRATE_FROM"), brokertest.New(t).HTTPURL())}
-	m := &migration{T: t, from: from, to: to, target: target, name: "m-" + rand.Text()[:8]}
+	standIn := brokertest.New(t)
+	from := shell{T: t, url: cmp.Or(os.Getenv("SETTMQ_TEST_MIGRATE_FROM"), standIn.HTTPURL())}
+	m := &migration{T: t, from: from, to: to, target: target, standIn: standIn, name: "m-" + rand.Text()[:8]}
 	api, err := apiclient.New(apiclient.Config{URL: from.url})
 	must(t, err)
 	from.run("declare vhost", m.name)

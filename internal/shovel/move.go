@@ -154,12 +154,16 @@ func (j *moveJob) steer(ctx context.Context, in, out *tap) error {
 	var polled time.Time
 	gets := j.queue.Demand(0).Gets
 	outlet := outlet{job: j, there: in.from, open: out.mend}
+	lease := lease{job: j, link: in.link, here: in.to, there: in.from}
 	for pace := new(pacer); ; {
 		d := j.queue.Demand(linkPriority + 1)
 		if d.Gets != gets {
 			gets, polled = d.Gets, time.Now()
 		}
 		d.Consumed = d.Consumed || time.Since(polled) < pollerPatience
+		if err := lease.renew(d.Consumed); err != nil {
+			return err
+		}
 		pull, push := j.wantedHere(d, in.open), false
 		if !pull && in.from.idle() {
 			var err error

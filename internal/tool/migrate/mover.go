@@ -70,6 +70,9 @@ func (m *mover) job(vhost, name string) *job {
 // moveAll moves what it can, and then finds out what is left.
 func (m *mover) moveAll(ctx context.Context) error {
 	defer m.close()
+	if err := m.renewQueues(ctx); err != nil {
+		return fmt.Errorf("at the target: %w", err)
+	}
 	for range maxRounds {
 		moved, err := m.round(ctx)
 		if err != nil {
@@ -80,6 +83,33 @@ func (m *mover) moveAll(ctx context.Context) error {
 		}
 	}
 	return m.countLeft(ctx)
+}
+
+// renewQueues uses the target's queues that expire. An earlier run may have made them long ago,
+// while the applications have used the source's until now.
+func (m *mover) renewQueues(ctx context.Context) error {
+	var queues []queue
+	if err := m.To.Get(ctx, apiclient.Within("queues", m.VHost), &queues); err != nil {
+		return err
+	}
+	for _, q := range queues {
+		if q.Exclusive || q.limit("expires") == unlimited || (m.Queues != nil && !m.Queues.Match(q.Name)) {
+			continue
+		}
+		if err := m.grant(ctx, q.VHost); err != nil {
+			return err
+		}
+		ch, err := m.to.channel(q.VHost)
+		if err != nil {
+			return err
+		}
+		_, err = ch.QueueDeclarePassive(q.Name, false, false, false, false, nil)
+		_ = ch.Close() // a refusal has closed it already
+		if err != nil && !errors.Is(orGone(err), errGone) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *mover) round(ctx context.Context) (moved int, err error) {
