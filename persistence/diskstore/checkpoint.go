@@ -53,6 +53,7 @@ func (d *Disk) scheduleCheckpoint(r record) {
 	}
 	frozen, active, limit := d.frozen.Load(), d.active, d.options.layerBytes
 	if frozen != nil && (frozen.memoryBytes > limit/8 || active.memoryBytes > limit/8 || active.usedBytes >= active.log.segmentBytes/2) {
+		frozen.due.Store(true)
 		d.checkpointDue.raise()
 	}
 }
@@ -71,7 +72,11 @@ func (d *Disk) runCheckpoints() {
 				deadline = time.After(checkpointTicks * d.options.tick)
 			}
 		case <-d.checkpointDue:
-			err, busy = d.checkpoint(), true
+			// The signal may be for a layer that a waiting commit has moved meanwhile.
+			if l := d.frozen.Load(); l != nil && l.due.Load() {
+				err = d.checkpointLayer(l)
+			}
+			busy = true
 		case <-deadline:
 			// Under load, what the log has now is recent, and much of it is about to be deleted.
 			if busy {
@@ -112,13 +117,17 @@ func (d *Disk) checkpointAll() error {
 
 // checkpoint moves the frozen layer into Badger, if there is one.
 func (d *Disk) checkpoint() error {
-	if d.frozen.Load() == nil {
-		return nil
+	if l := d.frozen.Load(); l != nil {
+		return d.checkpointLayer(l)
 	}
+	return nil
+}
+
+// checkpointLayer does nothing if l has been moved while it waited for its turn.
+func (d *Disk) checkpointLayer(l *layer) error {
 	d.writeMu.Lock()
 	defer d.writeMu.Unlock()
-	l := d.frozen.Load()
-	if l == nil {
+	if d.frozen.Load() != l {
 		return nil
 	}
 	b, err := d.beginBatch(l.diskBytes.Load())

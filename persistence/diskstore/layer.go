@@ -31,6 +31,7 @@ type layer struct {
 	usedBytes   int64  // of the segment
 	memoryBytes int64
 	diskBytes   atomic.Int64 // bounds what it will take in Badger
+	due         atomic.Bool  // its checkpoint should not wait for the deadline
 
 	readers atomic.Int32
 	mu      sync.RWMutex

@@ -81,8 +81,8 @@ func TestSpaceLevelsOffThoughFreshKeysAreNot(t *testing.T) {
 	expect(t, d, persistence.Range{}, modelOf(writes))
 }
 
-// It runs alone, since a checkpoint that is kept waiting may take a later layer too early.
 func TestWhatIsSoonDeletedNeverReachesBadger(t *testing.T) {
+	t.Parallel()
 	d := open(t, t.TempDir(), manual())
 	for n := range 200 {
 		apply(t, d, append(puts(n, n+1, blockBytes), del(name(n-1)))...)
