@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/settmq/settmq/internal/clock"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/session"
 )
@@ -15,7 +14,7 @@ type lease struct {
 	job         *moveJob
 	link        *link
 	here, there topology
-	due         clock.Time
+	due         time.Time
 }
 
 // longestLease is how soon a new policy is noticed.
@@ -23,8 +22,8 @@ const longestLease = 5 * time.Second
 
 // renew relies on a passive declare counting as a use. So the twin outlasts the queue here by one period.
 func (l *lease) renew(consumedHere bool) error {
-	now := l.link.links.admin.Now()
-	if now < l.due || l.job.private {
+	now := time.UnixMicro(int64(l.link.links.admin.Now()))
+	if now.Before(l.due) || l.job.private {
 		return nil
 	}
 	period, expires := expiryOf(l.link.vhost, l.job.queue)

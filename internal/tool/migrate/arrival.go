@@ -106,7 +106,7 @@ func (a ages) of(d *amqp.Delivery, now time.Time) (age time.Duration, known bool
 	}
 	_, delayed := d.Headers["x-delay"] // it has waited in an exchange since
 	latest := slices.MaxFunc(times, time.Time.Compare)
-	if delayed || latest.IsZero() || latest.After(now.Add(time.Second)) || !(known || a.trustPublishers) {
+	if delayed || latest.IsZero() || latest.After(now.Add(time.Second)) || (!known && !a.trustPublishers) {
 		return 0, false
 	}
 	// Most of these times are rounded down to a second, and each is taken just before the message is enqueued.

@@ -10,16 +10,16 @@ import (
 func TestAnAgeIsNeverMoreThanTheTimeInTheQueue(t *testing.T) {
 	const unknown = -1
 	now := time.Unix(1_800_000_000, 0)
-	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
-	stamp := func(minutes time.Duration) int64 { return ago(minutes).UnixMilli() }
-	died := func(minutes time.Duration, count int64) []any {
+	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
+	stamp := func(minutes int) int64 { return ago(minutes).UnixMilli() }
+	died := func(minutes int, count int64) []any {
 		return []any{amqp.Table{"time": ago(minutes), "count": count}}
 	}
 	overwriting := stamping{since: ago(60)}
 	for name, c := range map[string]struct {
 		source  stamping
 		headers amqp.Table
-		minutes time.Duration
+		minutes int
 	}{
 		"a stamp":                        {overwriting, amqp.Table{stampHeader: stamp(10)}, 10},
 		"a stamp that may be a copy":     {stamping{}, amqp.Table{stampHeader: stamp(10)}, unknown},
@@ -35,7 +35,7 @@ func TestAnAgeIsNeverMoreThanTheTimeInTheQueue(t *testing.T) {
 	} {
 		a := ages{stamping: func() stamping { return c.source }}
 		age, known := a.of(&amqp.Delivery{Timestamp: ago(30), Headers: c.headers}, now)
-		if known != (c.minutes != unknown) || known && age != c.minutes*time.Minute-time.Second {
+		if known != (c.minutes != unknown) || known && age != time.Duration(c.minutes)*time.Minute-time.Second {
 			t.Errorf("%s: got %v, %t; want a second less than %d minutes", name, age, known, c.minutes)
 		}
 	}
