@@ -21,4 +21,5 @@ func tuneCollector(memoryLimit int64) {
 	if memoryLimit > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memoryLimit / 10 * 9)
 	}
+	go restWhenIdle()
 }
