@@ -67,28 +67,30 @@ func (d *Disk) saveDefinitions() {
 func (d *Disk) copyDefinitions(h head) error {
 	kinds := d.definitions.kinds
 	c := persistence.Commit{Number: h.number}
-	old, err := d.dir.readDefinitions()
-	if err != nil {
-		return err
-	}
+	var oldErr error
+	old := sync.OnceValue(func() (old definitionsCopy) { // it is large, and rarely needed
+		old, oldErr = d.dir.readDefinitions()
+		return old
+	})
 	for _, kind := range []byte(kinds) {
 		from := appendKey(nil, h.generation, persistence.Replicated, []byte{kind})
 		err := d.walk(from, successor(bytes.Clone(from)), h.ts, func(key []byte, value func() []byte) bool {
 			w := persistence.Write{Key: bytes.Clone(key[maxPrefixBytes:]), Value: value()}
 			if w.Value == nil { // unreadable, which is what the copy is for
-				w, _ = old.values.Get(persistence.Replicated, w.Key)
+				w, _ = old().values.Get(persistence.Replicated, w.Key)
 			}
 			if w.Value != nil {
 				c.Writes = append(c.Writes, w)
 			}
 			return true
 		})
-		if err != nil {
+		if err = errors.Join(err, oldErr); err != nil {
 			return err
 		}
 	}
 	b := append(binary.BigEndian.AppendUint64(nil, h.ts), byte(len(kinds)))
-	if b, err = c.AppendBinary(append(b, kinds...)); err != nil {
+	b, err := c.AppendBinary(append(b, kinds...))
+	if err != nil {
 		return err
 	}
 	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
