@@ -26,7 +26,9 @@ type interruptible struct {
 
 	// The reader's own.
 	reading bool
-	buffer  []byte // the goroutine's while reading
+	small   []byte  // the goroutine's while reading, unless there is a large one
+	large   *[]byte // likewise
+	filled  bool    // the last read took all its room, so more is waiting
 	left    readResult
 
 	mu       sync.Mutex
@@ -65,22 +67,45 @@ func (c *interruptible) await(size int) error {
 		expired = time.After(time.Until(deadline))
 	}
 	if !c.reading {
-		if len(c.buffer) != size { // so it shrinks with the reader's own
-			c.buffer = make([]byte, size)
-		}
 		c.reading = true
 		go func(buffer []byte) {
 			n, err := c.Conn.Read(buffer)
-			c.arrived <- readResult{buffer[:n], err}
-		}(c.buffer)
+			c.arrived <- readResult{buffer[:n:len(buffer)], err}
+		}(c.nextBuffer(size))
 	}
 	select {
 	case c.left = <-c.arrived:
-		c.reading = false
+		c.reading, c.filled = false, len(c.left.bytes) == cap(c.left.bytes)
 	case <-c.moved:
 	case <-expired:
 	}
 	return nil
+}
+
+const smallBytes = 2 << 10
+
+var largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// nextBuffer is large only if bytes are waiting, since a read keeps it until some come.
+func (c *interruptible) nextBuffer(size int) []byte {
+	c.left.bytes = nil
+	if c.filled && size > smallBytes {
+		if c.large == nil {
+			c.large = largeBuffers.Get().(*[]byte)
+		}
+		if len(*c.large) < size {
+			*c.large = make([]byte, size)
+		}
+		return (*c.large)[:size]
+	}
+	if c.large != nil {
+		largeBuffers.Put(c.large)
+		c.large = nil
+	}
+	if c.small == nil {
+		c.small = make([]byte, smallBytes)
+	}
+	return c.small[:min(size, smallBytes)]
 }
 
 func (c *interruptible) SetReadDeadline(t time.Time) error {
