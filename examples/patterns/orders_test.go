@@ -6,20 +6,18 @@ import (
 	"flag"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 var rounds = flag.Int("rounds", 1, "have each of the shop's ten faults happen this often")
 
 func TestTheShopDeliversExactlyTheOrdersThatItCommits(t *testing.T) {
-	python, settmq := pythonWithPika(t), filepath.Join(t.TempDir(), "settmq")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", settmq, "../../cmd/settmq").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	python, settmq := pythonWithPika(t), binarytest.Build(t)
 	out, err := exec.CommandContext(t.Context(), python, "-B", "../python/orders/crashes.py", "--settmq", settmq, "--rounds", strconv.Itoa(*rounds)).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "each row has exactly one message") || strings.Contains(string(out), "\n0 rows") {
 		t.Fatalf("%v\n%s", err, out)

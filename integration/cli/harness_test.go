@@ -3,10 +3,8 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,22 +13,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/settmq/settmq/broker/brokertest"
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 var binary string
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "settmq-cli")
-	if err != nil {
-		panic(err)
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	binary = filepath.Join(dir, "settmq.exe")
-	if out, err := exec.Command("go", "build", "-o", binary, "github.com/settmq/settmq/cmd/settmq").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v: %s", err, out))
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { os.Exit(binarytest.Run(m, &binary)) }
 
 func must(t *testing.T, err error) {
 	t.Helper()

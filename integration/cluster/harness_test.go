@@ -21,6 +21,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 // patience is how long anything may take on a busy machine.
@@ -30,29 +32,12 @@ var binary string
 
 func TestMain(m *testing.M) {
 	flag.StringVar(&binary, "binary", "", "test this settmq binary, in place of one that is built now")
-	if err := flag.Set("test.parallel", "6"); err != nil { // the tests mostly wait for elections
+	if err := flag.Set("test.parallel", "10"); err != nil { // the tests mostly wait for elections
 		panic(err)
 	}
 	flag.Parse()
 	enterOwnNetwork()
-	if binary != "" {
-		os.Exit(m.Run())
-	}
-	dir, err := os.MkdirTemp("", "settmq-cluster")
-	if err == nil {
-		binary = filepath.Join(dir, "settmq")
-		build := exec.Command("go", "build", "-o", binary, "github.com/settmq/settmq/cmd/settmq")
-		build.Stderr = os.Stderr
-		err = build.Run()
-	}
-	code := 1
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "cannot build settmq:", err)
-	} else {
-		code = m.Run()
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
+	os.Exit(binarytest.Run(m, &binary))
 }
 
 func check(t testing.TB, err error) {
@@ -64,7 +49,8 @@ func check(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(10 * time.Millisecond) {
+	// A look costs the nodes a request or more, so a long wait takes them less often.
+	for start := time.Now(); !holds(); time.Sleep(min(10*time.Millisecond+time.Since(start)/10, 100*time.Millisecond)) {
 		if time.Since(start) > patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}

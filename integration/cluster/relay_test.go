@@ -123,11 +123,14 @@ func TestClientsCannotTakeTheMembersDescriptors(t *testing.T) {
 	crowded, restarted := c.others(leader)[0], c.others(leader)[1]
 	for _, n := range []*node{crowded, leader} {
 		eventually(t, n.name+" has no room for a client", func() bool {
-			conn, err := n.dial(0)
-			if err == nil {
+			for range n.descriptors {
+				conn, err := n.dial(0)
+				if err != nil {
+					return true
+				}
 				t.Cleanup(func() { _ = conn.CloseDeadline(time.Now()) })
 			}
-			return err != nil
+			return false
 		})
 	}
 	// The restarted node must connect to the full leader to make a majority.

@@ -3,15 +3,13 @@ package faults
 import (
 	"flag"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/settmq/settmq/integration/internal/loopimage"
 )
 
 var (
@@ -20,75 +18,36 @@ var (
 	previous   = flag.String("previous", "", "upgrade what this settmq binary, of the last release, has written")
 )
 
-// image is a filesystem in a file of the test's own.
-type image struct {
-	t           *testing.T
-	file, mount string
-}
+type image struct{ *loopimage.Image }
 
-func newImage(t *testing.T) *image {
+func newImage(t *testing.T) image {
 	if *cuts == 0 {
 		t.Skip("needs -cuts, and root")
 	}
-	dir := t.TempDir()
-	i := &image{t, filepath.Join(dir, "image"), filepath.Join(dir, "mount")}
-	must(t, os.Mkdir(i.mount, 0o700))
-	must(t, os.WriteFile(i.file, nil, 0o600))
-	must(t, os.Truncate(i.file, 8<<30))
-	i.run("mkfs."+*filesystem, "-q", i.file)
-	i.run("mount", "-o", "loop", i.file, i.mount)
-	t.Cleanup(i.unmount)
-	return i
+	return image{loopimage.New(t, *filesystem)}
 }
 
-func (i *image) run(command ...string) {
-	i.t.Helper()
-	if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-		i.t.Fatalf("%v: %v\n%s", command, err, output)
-	}
-}
-
-// unmount waits for the loop device too, which another mount would otherwise reuse.
-func (i *image) unmount() {
-	eventually(i.t, "the image is unmounted", func() bool { return syscall.Unmount(i.mount, 0) == nil })
-	eventually(i.t, "the loop device is gone", func() bool {
-		devices, err := exec.Command("losetup", "-j", i.file).Output()
-		return err == nil && len(devices) == 0
-	})
-}
-
-// cutPower stops the filesystem at once, so that all it has not written is lost.
-func (i *image) cutPower(p *process) {
-	const shutdown, noLogFlush = 0x8004587d, 2 // the same on ext4 and XFS
-	i.t.Helper()
+// cutPower ends a broker that has been sound so far, with all that it had not synced.
+func (i image) cutPower(p *process) {
+	p.t.Helper()
 	if trouble := p.output(); strings.Contains(trouble, `"level":"error"`) || strings.Contains(trouble, "settmq: ") {
-		i.t.Fatalf("the broker was in trouble before the cut:\n%s", trouble)
+		p.t.Fatalf("the broker was in trouble before the cut:\n%s", trouble)
 	}
-	root, err := os.Open(i.mount)
-	must(i.t, err)
-	var inside, outside unix.Stat_t
-	must(i.t, unix.Fstat(int(root.Fd()), &inside))
-	must(i.t, unix.Stat(i.file, &outside))
-	if inside.Dev == outside.Dev {
-		i.t.Fatal("the image is not mounted, and the cut would stop the machine's own disk")
-	}
-	must(i.t, unix.IoctlSetPointerInt(int(root.Fd()), shutdown, noLogFlush))
-	must(i.t, root.Close())
+	i.ShutDown()
 	p.kill()
-	i.unmount()
-	i.run("mount", "-o", "loop", i.file, i.mount)
+	i.Remount()
 }
 
 func TestPowerCuts(t *testing.T) {
 	i := newImage(t)
-	s := newSoak(t, filepath.Join(i.mount, "data"), i.cutPower)
+	s := newSoak(t, filepath.Join(i.Mount, "data"), i.cutPower)
 	s.run(*cuts)
 	s.verify()
 }
 
 func TestPowerCutAsReclaimBegins(t *testing.T) {
 	i := newImage(t)
-	dir := filepath.Join(i.mount, "data")
+	dir := filepath.Join(i.Mount, "data")
 	p := serve(t, dir)
 	c := dial(t, p.url)
 	c.declare("q", nil)
@@ -112,7 +71,7 @@ func TestPowerCutWhileUpgrading(t *testing.T) {
 	}
 	ends := []func(*process){(*process).crash, (*process).stop, i.cutPower}
 	for n := range max(len(ends), *cuts/10) {
-		s := newSoak(t, filepath.Join(i.mount, "data"), ends[n%len(ends)])
+		s := newSoak(t, filepath.Join(i.Mount, "data"), ends[n%len(ends)])
 		s.binary = *previous
 		for _, l := range s.ledgers {
 			l.stopped = true

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"bufio"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 var binaryPath = flag.String("binary", "", "test this settmq binary instead of building one")
@@ -26,28 +27,11 @@ const mib = 1 << 20
 
 func TestMain(m *testing.M) {
 	flag.DurationVar(&patience, "patience", 2*time.Minute, "give up on what is bound to happen after this long")
+	if err := flag.Set("test.parallel", "5"); err != nil { // the tests mostly wait, for a time-out or a disk
+		panic(err)
+	}
 	flag.Parse()
-	code, err := runWithBinary(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
-}
-
-func runWithBinary(m *testing.M) (code int, err error) {
-	if *binaryPath != "" {
-		return m.Run(), nil
-	}
-	dir, err := os.MkdirTemp("", "settmq-faults")
-	if err != nil {
-		return 1, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	*binaryPath = filepath.Join(dir, "settmq")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", *binaryPath, "../../cmd/settmq").CombinedOutput(); err != nil {
-		return 1, fmt.Errorf("building settmq: %w\n%s", err, out)
-	}
-	return m.Run(), nil
+	os.Exit(binarytest.Run(m, binaryPath))
 }
 
 func must(t *testing.T, err error) {

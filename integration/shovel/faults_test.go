@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -17,6 +16,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 var kills = flag.Int("kills", 0, "kill each of settmq and the RabbitMQ of scripts/with-rabbitmq so many times")
@@ -236,15 +237,8 @@ func freeAddress(t testing.TB) string {
 	return l.Addr().String()
 }
 
-// onDisk builds the binary, unless SETTMQ_BINARY names one.
 func onDisk(t testing.TB) (*process, *site) {
-	binary, dir, amqpAddr, httpAddr := os.Getenv("SETTMQ_BINARY"), t.TempDir(), freeAddress(t), freeAddress(t)
-	if binary == "" {
-		binary = filepath.Join(t.TempDir(), "settmq")
-		if out, err := exec.Command("go", "build", "-o", binary, "../../cmd/settmq").CombinedOutput(); err != nil {
-			t.Fatalf("go build: %v\n%s", err, out)
-		}
-	}
+	binary, dir, amqpAddr, httpAddr := binarytest.Build(t), t.TempDir(), freeAddress(t), freeAddress(t)
 	p := &process{t: t, ready: httpAddr, command: func() *exec.Cmd {
 		return exec.Command(binary, "serve", "--data-dir", dir, "--amqp-addr", amqpAddr, "--http-addr", httpAddr)
 	}}

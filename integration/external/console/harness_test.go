@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -44,6 +45,13 @@ func findChromium(t *testing.T) string {
 	}
 	t.Skip(why)
 	return ""
+}
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "6"); err != nil { // most of a flow's time goes by waiting for the next poll
+		panic(err)
+	}
+	m.Run()
 }
 
 // TestConsole runs every flow in one browser, each in a window with its own cookies and broker.
@@ -102,7 +110,7 @@ func TestConsole(t *testing.T) {
 		"phone":        testPhone,
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel() // most of a flow's time goes by waiting for the next poll
+			t.Parallel()
 			flow(newPage(t, browser))
 		})
 	}

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 var withRabbitMQ = flag.Bool("rabbitmq", false, "compare with a RabbitMQ that scripts/with-rabbitmq starts, on seven ports from RABBITMQ_FIRST_PORT")
@@ -34,11 +36,7 @@ func start(t *testing.T, cmd *exec.Cmd, ready string) (lines []string) {
 }
 
 func startCommand(t *testing.T, conf string) map[string]string {
-	dir := t.TempDir()
-	binary, file := filepath.Join(dir, "settmq"), filepath.Join(dir, "rabbitmq.conf")
-	if output, err := exec.Command("go", "build", "-C", root, "-o", binary, "./cmd/settmq").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	binary, file := binarytest.Build(t), filepath.Join(t.TempDir(), "rabbitmq.conf")
 	check(t, os.WriteFile(file, []byte(conf), 0o600))
 	cmd := exec.Command(binary, "serve", "--in-memory", "--log-level", "error", "--config", file)
 	for _, protocol := range []string{"amqp", "http", "mqtt", "stomp"} {
