@@ -5,26 +5,28 @@ package footprint
 
 import (
 	"bufio"
+	"flag"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/procfs"
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/settmq/settmq/internal/binarytest"
 )
 
 const mebibyte = 1 << 20
 
 // broker is a settmq process with the default settings, on free ports.
 type broker struct {
-	b           testing.TB
-	binary, dir string
-	cmd         *exec.Cmd
-	url, http   string
+	b         testing.TB
+	dir       string // empty for a broker in memory
+	cmd       *exec.Cmd
+	url, http string
 	// flags are further ones for serve.
 	flags []string
 }
@@ -38,35 +40,44 @@ func must[T any](v T, err error) T {
 
 func check(err error) { must(0, err) }
 
-// newBroker builds the binary, unless SETTMQ_BINARY names one.
+var binaryPath string
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "4"); err != nil { // the tests of connections wait for them to go idle
+		panic(err)
+	}
+	os.Exit(binarytest.Run(m, &binaryPath))
+}
+
 func newBroker(b testing.TB) *broker {
 	if _, err := procfs.Self(); err != nil {
 		b.Skip("needs /proc")
 	}
-	p := &broker{b: b, binary: os.Getenv("SETTMQ_BINARY"), dir: b.TempDir()}
-	if p.binary == "" {
-		cache := filepath.Join(b.TempDir(), "settmq")
-		if out, err := exec.Command("go", "build", "-o", cache, "../../cmd/settmq").CombinedOutput(); err != nil {
-			b.Fatalf("go build: %v\n%s", err, out)
-		}
-		p.binary = cache
-	}
+	p := &broker{b: b, dir: b.TempDir()}
 	b.Cleanup(p.kill)
 	return p
 }
 
+// launch starts the process, and returns a function that gives the next address which it prints.
+func (p *broker) launch() (next func() string) {
+	p.cmd = exec.Command(binaryPath, "serve", "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0")
+	if p.dir != "" {
+		p.cmd.Args = append(p.cmd.Args, "--data-dir", p.dir)
+	}
+	p.cmd.Args = append(p.cmd.Args, p.flags...)
+	lines := bufio.NewReader(must(p.cmd.StdoutPipe()))
+	check(p.cmd.Start())
+	return func() string {
+		line := strings.Fields(must(lines.ReadString('\n')))
+		return line[len(line)-1]
+	}
+}
+
 // start returns a connection, and how long after the exec it was open.
 func (p *broker) start() (*amqp.Connection, time.Duration) {
-	p.cmd = exec.Command(p.binary, "serve", "--data-dir", p.dir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0")
-	p.cmd.Args = append(p.cmd.Args, p.flags...)
-	out := must(p.cmd.StdoutPipe())
 	began := time.Now()
-	check(p.cmd.Start())
-	lines := bufio.NewReader(out)
-	for _, address := range []*string{&p.url, &p.http} {
-		line := strings.Fields(must(lines.ReadString('\n')))
-		*address = line[len(line)-1]
-	}
+	next := p.launch()
+	p.url, p.http = next(), next()
 	return must(amqp.Dial(p.url)), time.Since(began)
 }
 

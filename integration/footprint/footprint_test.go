@@ -13,8 +13,9 @@ import (
 	"github.com/settmq/settmq/internal/wire"
 )
 
-// settle is how long a broker is left alone before it counts as idle.
-const settle = 3 * time.Second
+// settle is how long a broker is left alone before it counts as idle. By then it has copied
+// its definitions, and given its garbage back.
+const settle = 30 * time.Second
 
 func BenchmarkIdle(b *testing.B) {
 	p := newBroker(b)
@@ -62,9 +63,10 @@ func BenchmarkIdleQueues(b *testing.B) {
 	for i := range n {
 		must(ch.QueueDeclare(fmt.Sprint("queue-", i), true, false, false, i < n-1, nil))
 	}
+	b.ReportMetric((p.memory()-before)/n/1024, "KiB/queue-at-first")
 	time.Sleep(settle)
 	b.ReportMetric((p.memory()-before)/n/1024, "KiB/queue")
-	reportIdleCPU(b, p, 5*time.Second)
+	reportIdleCPU(b, p, 130*time.Second) // Go would collect every two minutes
 	p.kill()
 	_, ready := p.start()
 	b.ReportMetric(ready.Seconds()*1e3, "ms-to-ready")

@@ -14,8 +14,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// Together these take most of the quota.
-const manyQueues, manyBindings = 50_000, 25_000
+// Together these take all of the quota, and more once the queues are used.
+const manyQueues, manyBindings = 50_000, 6_000
 
 // crowded is a broker with the memory limit of a 512 MiB container, and many queues,
 // each with a message whose age a scrape has to find out.
@@ -32,12 +32,14 @@ func newCrowded(tb testing.TB) *crowded {
 	c.publisher = must(conn.Channel())
 	for i := range manyQueues {
 		must(c.publisher.QueueDeclare(fmt.Sprint("queue-", i), true, false, false, true, nil))
-		check(c.publisher.Publish("", fmt.Sprint("queue-", i), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 100)}))
 		if i < manyBindings {
 			check(c.publisher.QueueBind(fmt.Sprint("queue-", i), fmt.Sprint(i), "amq.direct", true, nil))
 		}
 	}
 	must(c.publisher.QueueDeclare("busy", true, false, false, false, amqp.Table{"x-max-length": 10}))
+	for i := range manyQueues {
+		check(c.publisher.Publish("", fmt.Sprint("queue-", i), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 100)}))
+	}
 	check(c.publisher.Confirm(false))
 	notices := conn.NotifyBlocked(make(chan amqp.Blocking, 1))
 	go func() {
@@ -123,6 +125,7 @@ func (c *crowded) beside(load func()) (wait time.Duration, memory float64) {
 }
 
 func TestLargeAnswersBlockNoPublisher(t *testing.T) {
+	t.Parallel()
 	c := newCrowded(t)
 	_, memory := c.beside(func() {
 		for _, path := range []string{"/metrics", "/api/queues", "/api/bindings", "/api/definitions"} {

@@ -45,7 +45,7 @@ func BenchmarkIdleMQTTConnections(b *testing.B) {
 
 // BenchmarkMQTTFanout measures what one message of 1 MiB writes on its way to 10,000 kept sessions.
 func BenchmarkMQTTFanout(b *testing.B) {
-	const n = 10_000
+	const n, checkpoint = 10_000, 3 * time.Second
 	p := newBroker(b)
 	connect := p.startMQTT()
 	for i := range n {
@@ -53,13 +53,13 @@ func BenchmarkMQTTFanout(b *testing.B) {
 		c.Subscribe(mqtttest.To("firmware", 1))
 		c.Disconnect()
 	}
-	time.Sleep(settle)
+	time.Sleep(checkpoint)
 	written := func() float64 { return float64(must(p.process().IO()).WriteBytes) }
 	payload := make([]byte, mebibyte)
 	must(rand.Read(payload))
 	before, began := written(), time.Now()
 	connect("publisher", true).Publish(packet.Publish{Topic: "firmware", QoS: 1, Payload: payload})
 	b.ReportMetric(time.Since(began).Seconds()*1e3, "ms-to-PUBACK")
-	time.Sleep(settle)
+	time.Sleep(checkpoint)
 	b.ReportMetric((written()-before)/mebibyte, "MiB-written")
 }

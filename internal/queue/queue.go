@@ -68,6 +68,7 @@ type Queue struct {
 	unfinished bool // work is left for the timer
 	trimming   bool // see trim
 	reporting  reporting
+	partBytes  int32 // as the quota has them
 
 	unacked      int
 	unackedBytes int64
@@ -106,6 +107,7 @@ func open(op *Op, host Host, id uint64, def Definition, policy field.Table, f *f
 	if q.Type == Delay {
 		q.openHold()
 	}
+	q.countParts()
 	q.logs.Report()
 	// Finding the first deadline reads a block, which is left to the timer so
 	// that a start costs nothing per message. So is the trim of a queue that a
@@ -159,6 +161,7 @@ func (q *Queue) lock() {
 func (q *Queue) unlock(op *Op) {
 	q.changed = op.Now
 	q.reportChange()
+	q.countParts()
 	if !q.deleted {
 		q.arm(q.deadline(op.Now))
 	}

@@ -1,6 +1,6 @@
 // Package quota owns the limits on what clients make and keep: queues, exchanges,
 // bindings and consumer groups, and connections, channels and consumers. None of
-// these can be paged out, so each is counted at about the memory that it takes.
+// these can be paged out, so each is counted at no less than the memory that it keeps.
 package quota
 
 import (
@@ -23,16 +23,19 @@ const (
 	Clients
 )
 
-// What each object counts for, without its names and arguments.
+// What each object counts for, without its names and arguments. A test in integration/footprint
+// holds these to the live heap and stacks.
 const (
-	QueueBytes      = 1792
+	QueueBytes      = 2048             // without the parts that it makes when it needs them
 	ReaderBytes     = QueueBytes + 512 // of a stream
-	ExchangeBytes   = 1024
-	BindingBytes    = 512
+	ExchangeBytes   = 1280
+	BindingBytes    = 768
 	WordBytes       = 160 // of a binding key
-	ConsumerBytes   = 384
-	ChannelBytes    = 768
-	ConnectionBytes = 20 << 10
+	ConsumerBytes   = 640
+	ChannelBytes    = 1152
+	ConnectionBytes = 22 << 10
+	TLSBytes        = 48 << 10 // beside the connection's, and mostly a buffer for the largest record
+	WebSocketBytes  = 20 << 10 // likewise beside it
 )
 
 // Size returns what an object's arguments and names count for.

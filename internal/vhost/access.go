@@ -72,6 +72,7 @@ func (r *Registry) connect(id uint64, user *auth.User, vhost string, client Clie
 	if !user.IsStored() {
 		s.user = user
 	}
+	bytes := connectionCost(user, client)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.vhost = r.vhosts[vhost]
@@ -86,7 +87,6 @@ func (r *Registry) connect(id uint64, user *auth.User, vhost string, client Clie
 		if err := s.checkConnectionLimits(); err != nil && id == 0 {
 			return nil, err
 		}
-		bytes := quota.ConnectionBytes + user.Token.Bytes()
 		if err := s.op.Client.Check(quota.Clients, bytes, "open a connection"); err != nil {
 			return nil, reply.NotAllowed.Errorf("%s", reply.From(err).Detail)
 		}

@@ -1,8 +1,11 @@
 package vhost
 
 import (
+	"strings"
+
 	"github.com/settmq/settmq/binding"
 	"github.com/settmq/settmq/exchange"
+	"github.com/settmq/settmq/internal/auth"
 	"github.com/settmq/settmq/internal/commit"
 	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/queue"
@@ -20,16 +23,36 @@ func exchangeCost(def *exchange.Definition) int64 {
 	if def.Holds() {
 		bytes += quota.QueueBytes
 	}
+	if def.Deduplicates() {
+		bytes += quota.QueueBytes
+	}
 	return bytes
 }
 
 // bindingCost counts a key by its words too, each of which a topic index may have to keep.
 func bindingCost(key string, arguments field.Table) int64 {
-	bytes := quota.BindingBytes + 2*quota.Size(arguments, key) + exchange.SelectorBytes(arguments) + int64(binding.ExtraLevels(binding.Filter(key, arguments)))*quota.WordBytes
+	bytes := quota.BindingBytes + 2*quota.Size(nil, key) + 4*quota.Size(arguments) +
+		exchange.SelectorBytes(arguments) + int64(binding.ExtraLevels(binding.Filter(key, arguments)))*quota.WordBytes
 	for i := range len(key) {
 		if key[i] == '.' {
 			bytes += quota.WordBytes
 		}
+	}
+	return bytes
+}
+
+// connectionCost asks the client, so it needs that no lock is held. The broker's own sessions have none.
+func connectionCost(user *auth.User, client Client) int64 {
+	if client == nil {
+		return 0
+	}
+	d := client.Describe()
+	bytes := quota.ConnectionBytes + user.Token.Bytes() + quota.Size(d.Properties, d.ContainerID)
+	if d.TLS != nil {
+		bytes += quota.TLSBytes
+	}
+	if strings.HasPrefix(d.Protocol, "Web ") {
+		bytes += quota.WebSocketBytes
 	}
 	return bytes
 }
