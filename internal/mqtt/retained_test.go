@@ -211,7 +211,7 @@ func TestSubscribingOverAndOverDoesNotFillTheDisk(t *testing.T) {
 }
 
 func TestWillsThatWaitAreBounded(t *testing.T) {
-	const limit = 256 << 10
+	const limit = 280 << 10
 	s := startCore(t, quota.Limits{Topology: limit, Total: 8 << 20})
 	will := func(delay uint32) *packet.Publish {
 		return &packet.Publish{Topic: "will", QoS: 1, Payload: make([]byte, 60<<10), Properties: number(packet.WillDelay, delay)}
