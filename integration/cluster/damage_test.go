@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -125,8 +126,15 @@ func TestTheScrubRepairsAllMembersAtOnce(t *testing.T) {
 		n.flags = append(n.flags, "--cluster-scrub-interval", "1s")
 	}
 	c.start()
+	repair := regexp.MustCompile(`"key":"(\w+)".*"repaired a damaged value"`)
 	for _, n := range c.nodes {
-		eventually(t, n.name+" has repaired both", func() bool { return strings.Count(n.log(), "repaired a damaged value") == 2 })
+		eventually(t, n.name+" has repaired both", func() bool {
+			keys := map[string]bool{} // one that both the scrub and a queue have read can be repaired twice
+			for _, match := range repair.FindAllStringSubmatch(n.log(), -1) {
+				keys[match[1]] = true
+			}
+			return len(keys) == 2
+		})
 	}
 	readBacklog(t, c.nodes[0], false)
 	c.stopAndCheck()
