@@ -22,7 +22,7 @@ const longestLease = 5 * time.Second
 
 // renew relies on a passive declare counting as a use. So the twin outlasts the queue here by one period.
 func (l *lease) renew(consumedHere bool) error {
-	now := time.UnixMicro(int64(l.link.links.admin.Now()))
+	now := l.link.links.admin.Now().Std()
 	if now.Before(l.due) || l.job.private {
 		return nil
 	}
