@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/settmq/settmq/internal/node"
 )
 
 // The collector is paced by allocation, which serves an idle process badly. The garbage of the
@@ -95,12 +97,7 @@ func suspendCollector(now heapReading, collected chan<- struct{}) (resume func()
 	limit := debug.SetMemoryLimit(-1)
 	debug.SetMemoryLimit(min(limit, int64(now.held+max(now.live, leastGarbage))))
 	percent := debug.SetGCPercent(-1)
-	runtime.AddCleanup(new(*byte), func(collected chan<- struct{}) {
-		select {
-		case collected <- struct{}{}:
-		default:
-		}
-	}, collected)
+	node.SignalAfterCollection(collected)
 	return func() {
 		debug.SetGCPercent(percent)
 		debug.SetMemoryLimit(limit)

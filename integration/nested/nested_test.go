@@ -47,7 +47,7 @@ func TestExternalModule(t *testing.T) {
 func declareInputs(t *testing.T) {
 	for _, name := range []string{
 		"PATH", "AMQP_URL", "MANAGEMENT_URL", "RABBITMQ_SOURCE",
-		"SETTMQ_RECORD", "SETTMQ_TEST_BROWSER", "SETTMQ_TEST_CHROMIUM", "SETTMQ_TEST_SCREENSHOTS",
+		"SETTMQ_BINARY", "SETTMQ_RECORD", "SETTMQ_TEST_BROWSER", "SETTMQ_TEST_CHROMIUM", "SETTMQ_TEST_SCREENSHOTS",
 	} {
 		os.Getenv(name)
 	}

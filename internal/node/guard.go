@@ -60,7 +60,7 @@ func (n *Node) guard() {
 		pause, woken := guardInterval, chan struct{}(nil)
 		if gauge.idle() && !squeezed && n.member == nil && n.sockets.Alarm() == "" {
 			pause, woken = longestRest, collected
-			signalAfterCollection(collected)
+			SignalAfterCollection(collected)
 		}
 		select {
 		case <-n.stop:
@@ -105,7 +105,8 @@ func (n *Node) guard() {
 	}
 }
 
-func signalAfterCollection(signal chan<- struct{}) {
+// SignalAfterCollection sends once the garbage has next been collected, unless signal is full.
+func SignalAfterCollection(signal chan<- struct{}) {
 	runtime.AddCleanup(new(*byte), func(signal chan<- struct{}) {
 		select {
 		case signal <- struct{}{}:
