@@ -89,7 +89,7 @@ func (b *batch) buffer(size int) ([]byte, error) {
 // once for a key at most. It counts what the key held as garbage, and spares
 // Badger the delete of a key that it never had.
 func (b *batch) put(key, value []byte) error {
-	// A new value is written whatever is found, so only a delete rests on the answer.
+	// A new value is written whatever is found, so only a delete rests on finding nothing.
 	err := b.d.lookUpChecking(value == nil, key, b.before, func(item *badger.Item) error {
 		b.tableGarbage += tableBytesOf(item)
 		if isLong(item) {

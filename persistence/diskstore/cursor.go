@@ -45,8 +45,10 @@ func (d *Disk) lookUp(key []byte, ts uint64, use func(*badger.Item) error) error
 	return d.lookUpChecking(true, key, ts, use)
 }
 
-// lookUpChecking is lookUp, which without check may miss a version in a damaged block.
-func (d *Disk) lookUpChecking(check bool, key []byte, ts uint64, use func(*badger.Item) error) error {
+// lookUpChecking is lookUp, which without always may miss a version in a damaged block. But it
+// never shows a long value in that one's place: counted as garbage twice, that would have its value
+// log removed while another value lives there.
+func (d *Disk) lookUpChecking(always bool, key []byte, ts uint64, use func(*badger.Item) error) error {
 	return d.reading(func() error {
 		if err := d.watch.Load().BeforeGet(key); err != nil {
 			return d.fail(err)
@@ -54,7 +56,7 @@ func (d *Disk) lookUpChecking(check bool, key []byte, ts uint64, use func(*badge
 		txn := d.db.NewTransactionAt(ts, false)
 		defer txn.Discard()
 		item, err := txn.Get(key)
-		if check {
+		if always || err == nil && isLong(item) {
 			if err := d.watch.Load().AfterGet(key, ts); err != nil {
 				return d.fail(err)
 			}

@@ -164,3 +164,38 @@ func TestReadsAcrossDamagedTablesAreRightOrFail(t *testing.T) {
 		t.Fatal("no scan met the damage")
 	}
 }
+
+// Behind the bad block lies a version that has been counted as garbage already. To count it
+// again would be to take another value of its file for garbage.
+func TestAPutOverABadBlockCostsNoOtherValue(t *testing.T) {
+	t.Parallel()
+	const size = 20_000
+	dir := t.TempDir()
+	d := open(t, dir, manual())
+	other := put("other", noise(0, size))
+	for _, writes := range [][]persistence.Write{
+		{other, put(name(150), noise(1, size))},
+		slices.Concat(puts(0, 150, 200), []persistence.Write{put(name(150), noise(2, size))}, puts(151, 300, 200)),
+	} {
+		apply(t, d, writes...)
+		check(t, errors.Join(d.checkpointAll(), d.reopen(nil)))
+	}
+	check(t, d.countGarbage())
+	flipIn(t, dir, "*.sst", noise(149, 200))
+	flipIn(t, dir, "*.sst", noise(151, 200))
+
+	apply(t, d, put(name(150), noise(3, size)))
+	err := d.checkpointAll()
+	if err == nil {
+		err = (&reclaimPass{d: d}).removeEmpty()
+	}
+	if !errors.Is(err, persistence.ErrDamaged) {
+		t.Errorf("the checkpoint gives %v", err)
+	}
+	o := manual()
+	o.AcceptLoss = true
+	got, err := open(t, crashCopy(t, d), o).Get(persistence.Replicated, other.Key)
+	if err != nil || !bytes.Equal(got, other.Value) {
+		t.Fatalf("the other value has %d bytes left: %v", len(got), err)
+	}
+}
