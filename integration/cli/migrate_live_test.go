@@ -288,6 +288,8 @@ func TestMigrateGivesNoTwoRunningFederationsOneName(t *testing.T) {
 	}
 	successor, _ := start(t)
 	migrate(successor, "", false)
+	from.run("declare vhost plain")
+	migrate(successor, "--messages --vhost plain", false) // the source's links go on
 	migrate(successor, "--messages", true)
 	migrate(successor, "--messages", true)
 }

@@ -42,8 +42,7 @@ func readDefinitions(ctx context.Context, c Config) (x export, err error) {
 	}
 	// They would start at once, and take messages that the source's consumers still wait for.
 	x.drop("parameters", func(e entry) bool {
-		last := c.Messages && c.Queues == nil && (c.VHost == "" || c.VHost == e.VHost)
-		held := (e.Component == spec.ShovelComponent || e.Component == spec.UpstreamComponent) && !c.Links && !last
+		held := (e.Component == spec.ShovelComponent || e.Component == spec.UpstreamComponent) && !c.Links && !c.empties(e.VHost)
 		if held {
 			x.report.Skipped = append(x.report.Skipped, apiclient.Skipped{
 				Entry:  fmt.Sprintf("%s %s in vhost %s", e.Component, e.Name, e.VHost),
@@ -56,19 +55,26 @@ func readDefinitions(ctx context.Context, c Config) (x export, err error) {
 	return x, err
 }
 
+// empties reports whether all of a vhost's messages are to move, which is its last step.
+func (c *Config) empties(vhost string) bool {
+	return c.Messages && c.Queues == nil && (c.VHost == "" || c.VHost == vhost)
+}
+
 // holdClusterName leaves out the source's name while both brokers may run federation links. The name is
 // in that of a link's queue at the upstream, and RabbitMQ would delete the shared queue with its own link.
 // Only a target whose links start with the last step takes the name, and with it what waits in those queues.
 func (x *export) holdClusterName(ctx context.Context, c Config) error {
 	var parameters, upstreamsHere []entry
 	_ = json.Unmarshal(x.sections["parameters"], &parameters) // the target says what is wrong with them
-	if !slices.ContainsFunc(parameters, func(e entry) bool { return e.Component == spec.UpstreamComponent }) {
+	upstreams := slices.DeleteFunc(parameters, func(e entry) bool { return e.Component != spec.UpstreamComponent })
+	if len(upstreams) == 0 {
 		return nil
 	}
+	last := slices.ContainsFunc(upstreams, func(e entry) bool { return c.empties(e.VHost) })
 	var here, there struct{ Name string }
 	err := errors.Join(c.To.Get(ctx, "cluster-name", &here), c.From.Get(ctx, "cluster-name", &there),
 		c.To.Get(ctx, apiclient.Path("parameters", spec.UpstreamComponent), &upstreamsHere))
-	if err != nil || here == there || (c.Messages && c.Queues == nil && len(upstreamsHere) == 0) {
+	if err != nil || here == there || (last && len(upstreamsHere) == 0) {
 		return err
 	}
 	x.drop("global_parameters", func(e entry) bool {
