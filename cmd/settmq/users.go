@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -83,7 +84,11 @@ func usersCommand() *cli.Command {
 func grant(c *call) error {
 	path := c.inVHost("permissions", c.args[0])
 	var had apiclient.Object
-	if err := c.api.Get(c.ctx, path, &had); err != nil && !apiclient.NotFound(err) {
+	err := c.api.Get(c.ctx, path, &had)
+	if apiclient.NotFound(err) { // the API would not say which of the two is missing, if one is
+		err = cmp.Or(c.api.Get(c.ctx, apiclient.Path("users", c.args[0]), nil), c.api.Get(c.ctx, apiclient.Path("vhosts", c.String("vhost")), nil))
+	}
+	if err != nil {
 		return err
 	}
 	rights := apiclient.Object{}
@@ -94,7 +99,7 @@ func grant(c *call) error {
 			replaced = append(replaced, fmt.Sprintf("%s was %q and is now %q", right, old, c.String(right)))
 		}
 	}
-	err := c.change(http.MethodPut, path, rights)
+	err = c.change(http.MethodPut, path, rights)
 	if err == nil && len(replaced) > 0 {
 		_, _ = fmt.Fprintf(c.App.ErrWriter, "This has replaced the permissions of %q in the vhost %q: %s.\n", // nothing depends on it
 			c.args[0], c.String("vhost"), strings.Join(replaced, "; "))

@@ -79,6 +79,15 @@ func TestGrantSaysWhatItReplaces(t *testing.T) {
 	}
 }
 
+func TestGrantNamesWhatIsMissing(t *testing.T) {
+	s, _ := start(t)
+	s.has(s.fails("users grant ada"), `not found: user "ada"`)
+	s.has(s.fails("users grant guest --vhost shop"), `not found: vhost "shop"`)
+	s.run("declare vhost shop")
+	s.run("users revoke guest --vhost shop")
+	s.run("users grant guest --vhost shop") // an administrator needs no right there
+}
+
 func TestUsersAndDefinitions(t *testing.T) {
 	s, _ := start(t)
 	s.run("declare vhost shop")
