@@ -1,17 +1,27 @@
 package connection
 
+import "runtime"
+
 // BacklogBytes of unwritten output stop the reader, so a client that asks and
 // does not listen holds up only itself.
 const BacklogBytes = 1 << 20
+
+// shortWriteBytes is the size under which a write costs more for the call than for its bytes.
+const shortWriteBytes = 16 << 10
 
 // writeLoop sends all that waits in one write, and never waits on a timer: what
 // gathers during a write is the next batch.
 func (c *Conn) writeLoop() {
 	progress := c.Session.OutputMoves
-	var last, hangUp bool
+	var last, hangUp, short bool
 	for !last {
 		if !c.awaitWake() {
 			return
+		}
+		if short {
+			// A writer runs straight after whoever woke it. Those that are ready go first, so
+			// that deliveries from many publishers share a write.
+			runtime.Gosched()
 		}
 		c.Mu.Lock()
 		if !c.WriterGone() {
@@ -38,6 +48,7 @@ func (c *Conn) writeLoop() {
 			c.traffic.sent.Add(int64(out.Size()))
 			c.traffic.writes.Add(1)
 		}
+		short = out.Size() < shortWriteBytes
 		out.release()
 		c.Session.EndWrite(write, !c.WriterGone())
 	}
