@@ -37,26 +37,31 @@ func TestDueDelaysFillNoFollower(t *testing.T) {
 		n.onSmallDisk("150m")
 	}
 	c.start().transferTo(leader)
-	ch := leader.channel()
-	check(t, ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
+	publisher := leader.channel()
+	check(t, publisher.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
 	for i := range queues {
 		// A body is stored once for all queues, but each dead letter is a message of its own.
 		name := fmt.Sprint("q", i)
-		declare(t, ch, name, nil)
-		declare(t, ch, name+".passing", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": name})
-		check(t, ch.QueueBind(name+".passing", "", "later", false, nil))
+		declare(t, publisher, name, nil)
+		declare(t, publisher, name+".passing", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": name})
+		check(t, publisher.QueueBind(name+".passing", "", "later", false, nil))
 	}
 	blocked := func() bool {
 		status, _ := leader.get("/api/health/checks/alarms")
 		return status == 503
 	}
+	// On a slow machine the first fall due before the last are sent, and the alarm then holds those back.
 	due := time.Now().Add(3 * time.Second)
-	sent := 0
-	for ; sent < messages && time.Until(due) > 0; sent++ {
-		m := persistent(fmt.Appendf(nil, "%0*d", bodyBytes, sent))
-		m.Headers = amqp.Table{"x-delay": time.Until(due).Milliseconds()}
-		check(t, ch.Publish("later", "", false, false, m))
-	}
+	published := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < messages && err == nil; i++ {
+			m := persistent(fmt.Appendf(nil, "%0*d", bodyBytes, i))
+			m.Headers = amqp.Table{"x-delay": max(1, time.Until(due).Milliseconds())}
+			err = publisher.Publish("later", "", false, false, m)
+		}
+		published <- err
+	}()
 	eventually(t, "a follower's disk is at its limit", blocked)
 
 	// The followers have to start on those disks, too.
@@ -66,7 +71,7 @@ func TestDueDelaysFillNoFollower(t *testing.T) {
 		c.awaitWhole()
 	}
 	next := make([]int, queues)
-	ch = leader.channel()
+	ch := leader.channel()
 	eventually(t, "every message has come to every queue", func() bool {
 		if ch.IsClosed() {
 			ch = leader.channel()
@@ -78,10 +83,11 @@ func TestDueDelaysFillNoFollower(t *testing.T) {
 					next[i]++
 				}
 			}
-			done = done && next[i] >= sent
+			done = done && next[i] >= messages
 		}
 		return done
 	})
+	check(t, <-published)
 	for _, n := range c.nodes {
 		if strings.Contains(n.log(), "commits are waiting") {
 			t.Errorf("the disk of %s was filled", n.name)
