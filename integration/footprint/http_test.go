@@ -41,6 +41,8 @@ func newCrowded(tb testing.TB) *crowded {
 		check(c.publisher.Publish("", fmt.Sprint("queue-", i), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, 100)}))
 	}
 	check(c.publisher.Confirm(false))
+	// The first confirm waits for the commits of all the above, which no later load is to be blamed for.
+	must(c.publisher.PublishWithDeferredConfirm("", "busy", false, false, amqp.Publishing{DeliveryMode: amqp.Persistent})).Wait()
 	notices := conn.NotifyBlocked(make(chan amqp.Blocking, 1))
 	go func() {
 		for notice := range notices {
