@@ -9,7 +9,7 @@ import (
 // differences in docs/compatibility.md that take several steps to meet. Like
 // hasRace, it assumes that all that was ever declared exists throughout.
 func meetsListedDifference(steps []step) bool {
-	var quorum, refusing, shared, limited, autoAcked []string
+	var quorum, refusing, shared, limited, autoAcked, requeuing []string
 	var ranks, ranked, expires, restarts, unlimited, dies, repeatsKey, consumes, vanishes, rejectsMany bool
 	for _, s := range flatten(steps) {
 		if s.table["x-queue-type"] == "quorum" {
@@ -37,6 +37,9 @@ func meetsListedDifference(steps []step) bool {
 		if s.has(global) {
 			shared = append(shared, s.queue)
 		}
+		if s.has(requeue) {
+			requeuing = append(requeuing, s.queue)
+		}
 	}
 	isQuorum := func(queue string) bool { return slices.Contains(quorum, queue) }
 	switch {
@@ -57,6 +60,9 @@ func meetsListedDifference(steps []step) bool {
 		return true
 	case slices.ContainsFunc(shared, isQuorum):
 		// On both, a consumer would then close the connection, and so end the game.
+		return true
+	case consumes && slices.ContainsFunc(requeuing, func(queue string) bool { return slices.Contains(shared, queue) }):
+		// RabbitMQ's queue may hear of the room in the global prefetch before it hears of the requeue.
 		return true
 	case dies && repeatsKey:
 		// RabbitMQ reorders the keys in x-death.
