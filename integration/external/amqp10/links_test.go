@@ -180,6 +180,9 @@ func TestWhatIsMissingOrGoesEndsOnlyItsLink(t *testing.T) {
 		err = s.Send(e.ctx, text("b"), nil)
 	}
 	e.refused(err, amqp.ErrCondResourceDeleted)
+	if external() {
+		e.connect() // RabbitMQ ends the session if a transfer has crossed its detach
+	}
 	e.send(e.declare("next", nil), text("c"))
 }
 
