@@ -93,13 +93,12 @@ func (p *past) count(index int) (sum int64) {
 }
 
 // rated gives rates to the present counts, of which the first are lengths and the others only
-// go up. A rate is the average since a tick that is 2 to 7 seconds old.
+// go up. A rate is the average since the tick before the latest, so the shortest burst shows
+// for a whole tick, and a client that asks as often does not miss it.
 func (p *past) rated(counts []count, lengths int) rated {
-	now := time.Now()
-	base := p.base(now)
 	then := past{p.recording, slices.Clone(p.series)}
-	then.rewind(base.Tick)
-	seconds := max(now.Sub(base.read), firstWindow).Seconds()
+	then.rewind(p.previous.Tick)
+	seconds := max(time.Since(p.previous.read), firstWindow).Seconds()
 	changes := make([]change, len(counts))
 	for i, c := range counts {
 		growth := c.value - then.count(i)

@@ -29,14 +29,6 @@ type tick struct {
 	read time.Time
 }
 
-// base returns the tick from which a rate is measured.
-func (h *recording) base(now time.Time) tick {
-	if now.Sub(h.latest.read) < rateWindow {
-		return h.previous
-	}
-	return h.latest
-}
-
 // recorder adds to the recording at each tick. It looks only at the queues that have changed
 // and at their vhosts, so an idle broker pays for a look at each vhost's counter of publishes.
 type recorder struct {

@@ -61,9 +61,11 @@ func TestARateIsThatOfThePresent(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Hour + 4*time.Second)
-		f.publish("amq.fanout", "", 20)
+		f.publish("amq.fanout", "", 45)
 		expect(5) // though nobody has asked before
-		time.Sleep(10 * time.Second)
+		time.Sleep(5 * time.Second)
+		expect(5) // for a client that asks as seldom as RabbitMQ's own console
+		time.Sleep(2 * time.Second)
 		expect(0)
 	})
 }

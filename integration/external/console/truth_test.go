@@ -30,7 +30,8 @@ func testFigures(p *page) {
 	p.visit("#/queues/%2F/idle", "idle")
 	p.sees("main", "No ready messages", "Per second")
 	p.fillQueue(ch, "idle", 100)
-	p.until(`parseFloat(document.querySelector('.legend b').textContent) > 0`)
+	// The legend has the burst only for some seconds, which a starved browser can miss. The line keeps it.
+	p.until(`new Set(document.querySelector('.chart .series-0 .stroke').getAttribute('d').match(/,[\d.]+/g)).size > 1`)
 	p.count(".message", 20)
 
 	// The chart is the broker's, so a page that has just opened has a line with a past.
