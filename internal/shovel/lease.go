@@ -1,10 +1,8 @@
 package shovel
 
 import (
-	"math"
 	"time"
 
-	"github.com/settmq/settmq/internal/field"
 	"github.com/settmq/settmq/internal/session"
 )
 
@@ -21,34 +19,20 @@ type lease struct {
 const longestLease = 5 * time.Second
 
 // renew relies on a passive declare counting as a use. So the twin outlasts the queue here by one period.
-func (l *lease) renew(consumedHere bool) error {
+func (l *lease) renew(here session.Demand) error {
 	now := l.link.links.admin.Now().Std()
 	if now.Before(l.due) || l.job.private {
 		return nil
 	}
-	period, expires := expiryOf(l.link.vhost, l.job.queue)
-	if !expires {
+	if here.Expires < 0 {
 		l.due = now.Add(longestLease)
 		return nil
 	}
-	l.due = now.Add(min(period/4, longestLease))
+	l.due = now.Add(min(here.Expires/4, longestLease))
 	twin, err := l.there.checkQueue(l.job.there)
-	if err != nil || consumedHere || twin.Consumers == 0 {
+	if err != nil || here.Consumed || twin.Consumers == 0 {
 		return atSource(err)
 	}
 	_, err = l.here.checkQueue(l.job.queue.Name)
 	return atDestination(err)
-}
-
-// expiryOf returns for how long a queue may be unused, if there is a limit.
-func expiryOf(v *session.VHost, q *session.Queue) (period time.Duration, expires bool) {
-	own, _ := q.Arguments.Get("x-expires")
-	given, _ := v.Policies().ForQueue(q.Name, q.Type).Definition.Get("expires")
-	lowest := int64(math.MaxInt64 / time.Millisecond)
-	for _, setting := range []field.Value{own, given} {
-		if ms, set := setting.AsInt(); set {
-			lowest, expires = min(lowest, ms), true
-		}
-	}
-	return time.Duration(lowest) * time.Millisecond, expires
 }

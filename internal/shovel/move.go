@@ -161,7 +161,7 @@ func (j *moveJob) steer(ctx context.Context, in, out *tap) error {
 			gets, polled = d.Gets, time.Now()
 		}
 		d.Consumed = d.Consumed || time.Since(polled) < pollerPatience
-		if err := lease.renew(d.Consumed); err != nil {
+		if err := lease.renew(d); err != nil {
 			return err
 		}
 		pull, push := j.wantedHere(d, in.open), false
