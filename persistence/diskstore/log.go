@@ -36,8 +36,6 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-var zeroBlock [logBlockBytes]byte
-
 // logFile is what the log needs of a file.
 type logFile interface {
 	io.ReaderAt
@@ -180,7 +178,7 @@ func (l *commitLog) write(r record, c *persistence.Commit) error {
 	if written := &l.writtenTo[r.segment]; w.offset > *written && r.bytes < logBufferBytes/8 {
 		*written = min(w.offset+logBufferBytes, l.offset(r.segment, l.segmentBytes))
 		for w.offset < *written {
-			w.buffer = zeroBlock[:]
+			w.buffer = zeros[:logBlockBytes]
 			w.flush()
 		}
 	}
