@@ -332,7 +332,7 @@ func (s *MQTTSession) cost() int64 {
 	bytes := int64(s.will.Size())
 	if s.stored || !s.will.IsZero() {
 		ids := min(s.received.Len(), 1024) + min(s.released.Len(), 1024)
-		bytes += int64(mqttSessionBytes + len(s.clientID) + 16*ids + 8*len(s.unreceived))
+		bytes += int64(mqttSessionBytes + len(s.clientID) + 16*ids + 40*len(s.unreceived)) // a slot of a half-empty map
 	}
 	for name, subscription := range s.shares {
 		bytes += shareCost(name, subscription)
